@@ -1,0 +1,23 @@
+//! Regenerates `proto/src/generated` from the `.proto` files: `cargo run -p bloomsmith-codegen`.
+
+use std::{fs, path::Path};
+
+const FILES: [&str; 2] = ["bloomsmith/v1/filter_service.proto", "bloomsmith/v1/error.proto"];
+
+fn main() -> anyhow::Result<()> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let out = root.join("src/generated");
+
+    let mut compiler = protox::Compiler::new([&root])?;
+    compiler.include_imports(true).include_source_info(true).open_files(FILES)?;
+    // Reflection serves this; `compile_fds` does not write it.
+    fs::write(out.join("descriptor.binpb"), compiler.encode_file_descriptor_set())?;
+
+    tonic_prost_build::configure()
+        .out_dir(&out)
+        .emit_rerun_if_changed(false)
+        .bytes(".")
+        .extern_path(".bloomsmith.v1.Batch", "crate::Batch")
+        .compile_fds(compiler.file_descriptor_set())?;
+    Ok(())
+}

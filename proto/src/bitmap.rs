@@ -1,0 +1,45 @@
+//! Answers as a bitmap: answer `i` is bit `i % 8`, counted from the low end, of byte `i / 8`.
+
+/// Packs answers into a bitmap.
+pub fn pack(answers: &[bool]) -> Vec<u8> {
+    // The product moves the low bit of each byte into the top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let byte = |eight: &[bool; 8]| {
+        (u64::from_le_bytes(eight.map(u8::from)).wrapping_mul(GATHER) >> 56) as u8
+    };
+    let (whole, rest) = answers.as_chunks::<8>();
+    let mut bitmap = Vec::with_capacity(answers.len().div_ceil(8));
+    bitmap.extend(whole.iter().map(byte));
+    if !rest.is_empty() {
+        let mut last = [false; 8];
+        last[..rest.len()].copy_from_slice(rest);
+        bitmap.push(byte(&last));
+    }
+    bitmap
+}
+
+/// The `count` answers of a bitmap, or `None` if it does not have that length.
+pub fn unpack(bitmap: &[u8], count: usize) -> Option<impl ExactSizeIterator<Item = bool> + '_> {
+    (bitmap.len() == count.div_ceil(8))
+        .then(|| (0..count).map(move |i| bitmap[i / 8] >> (i % 8) & 1 == 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_answer_is_the_lowest_bit() {
+        let answers = [true, false, false, true, false, false, false, false, false, true];
+        assert_eq!(pack(&answers), [0b1001, 0b10]);
+        assert!(unpack(&[0b1001, 0b10], 10).unwrap().eq(answers));
+        assert!(unpack(&[0b1001], 10).is_none());
+    }
+
+    #[test]
+    fn every_byte_survives_a_round_trip() {
+        let bitmap: Vec<u8> = (0..=255).collect();
+        let answers: Vec<bool> = unpack(&bitmap, 256 * 8).unwrap().collect();
+        assert_eq!(pack(&answers), bitmap);
+    }
+}

@@ -1,0 +1,21 @@
+//! The gRPC contract of bloomsmith: its messages, and the tonic client and server.
+//!
+//! Rust programs will usually prefer the typed SDK, `bloomsmith-client`.
+
+mod batch;
+pub mod bitmap;
+pub mod limits;
+
+#[allow(missing_docs, clippy::all, clippy::unwrap_used)]
+#[rustfmt::skip]
+#[path = "generated/bloomsmith.v1.rs"]
+mod generated;
+
+pub use batch::{Batch, KeyList};
+pub use generated::*;
+
+/// The encoded `FileDescriptorSet` of the contract and its imports.
+pub const DESCRIPTOR: &[u8] = include_bytes!("generated/descriptor.binpb");
+
+/// The domain of every `google.rpc.ErrorInfo` that the server sends.
+pub const ERROR_DOMAIN: &str = "bloomsmith";

@@ -1,0 +1,13 @@
+//! The limits that the contract states.
+
+/// The largest message that the server takes. It is gRPC's default, so stock clients agree.
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+
+/// The most keys in one batch.
+pub const MAX_BATCH_KEYS: usize = 500_000;
+
+/// The longest key.
+pub const MAX_KEY_BYTES: usize = 1 << 20;
+
+/// The longest filter name.
+pub const MAX_NAME_BYTES: usize = 200;

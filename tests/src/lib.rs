@@ -1,0 +1,8 @@
+//! What the end-to-end tests and the benchmarks share.
+
+// A helper that cannot do its job fails the test that called it.
+#![allow(clippy::expect_used, clippy::panic)]
+
+mod server;
+
+pub use server::{Server, Stub, bloomsmith};

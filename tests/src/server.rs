@@ -1,0 +1,126 @@
+//! Real `bloomsmith` processes.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use bloomsmith_proto::filter_service_client::FilterServiceClient;
+use tempfile::TempDir;
+use tonic::transport::Channel;
+
+/// The generated client, as any language would have it.
+pub type Stub = FilterServiceClient<Channel>;
+
+fn binary() -> PathBuf {
+    std::env::var_os("CARGO_BIN_EXE_bloomsmith-under-test").expect("run by cargo").into()
+}
+
+/// The `bloomsmith` command, with none of the caller's `BLOOMSMITH_*` settings.
+pub fn bloomsmith() -> Command {
+    let mut command = Command::new(binary());
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"BLOOMSMITH_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// A server process on a free loopback port, killed when dropped.
+pub struct Server {
+    child: Child,
+    addr: String,
+    args: Vec<String>,
+    data_dir: TempDir,
+    log: Arc<Mutex<String>>,
+}
+
+impl Server {
+    /// Starts a server with default settings.
+    pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// Starts a server with more arguments to `serve`.
+    pub fn start_with(args: &[&str]) -> Self {
+        let args: Vec<String> = args.iter().map(ToString::to_string).collect();
+        let data_dir = TempDir::new().expect("a temporary directory");
+        let log = Arc::default();
+        let (child, addr) = launch("127.0.0.1:0", data_dir.path(), &args, &log);
+        Self { child, addr, args, data_dir, log }
+    }
+
+    /// `HOST:PORT`.
+    pub fn addr(&self) -> &str {
+        &self.addr
+    }
+
+    /// The process id.
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The server's `--data-dir`.
+    pub fn data_dir(&self) -> &Path {
+        self.data_dir.path()
+    }
+
+    /// What the server has logged so far.
+    pub fn log(&self) -> String {
+        self.log.lock().expect("the log").clone()
+    }
+
+    /// A generated client on a connection of its own.
+    pub async fn stub(&self) -> Stub {
+        Stub::connect(format!("http://{}", self.addr)).await.expect("a connection")
+    }
+
+    /// A `bloomsmith --server ADDR` command, to which to add arguments.
+    pub fn cli(&self) -> Command {
+        let mut command = bloomsmith();
+        command.args(["--server", &self.addr]);
+        command
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        // Both fail only if it has already ended.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// Kills the server and starts it again on the same data. Its address changes.
+    pub fn restart(&mut self) {
+        self.kill();
+        (self.child, self.addr) = launch("127.0.0.1:0", self.data_dir(), &self.args, &self.log);
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn launch(listen: &str, dir: &Path, args: &[String], log: &Arc<Mutex<String>>) -> (Child, String) {
+    let mut child = bloomsmith()
+        .args(["serve", "--listen", listen, "--data-dir"])
+        .arg(dir)
+        .args(args)
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect("the server starts");
+    let stderr = BufReader::new(child.stderr.take().expect("a pipe"));
+    let (log, kept) = (Arc::clone(log), Arc::clone(log));
+    let mut lines = stderr.lines().map_while(Result::ok).inspect(move |line| {
+        kept.lock().expect("the log").extend([line, "\n"]);
+    });
+    let addr = lines.find_map(|line| Some(line.split_once("listening on ")?.1.to_owned()));
+    std::thread::spawn(move || lines.count());
+    let Some(addr) = addr else {
+        let status = child.wait().expect("an exit status");
+        panic!("the server ended with {status}:\n{}", log.lock().expect("the log"));
+    };
+    (child, addr)
+}
