@@ -1,1 +1,48 @@
-//! Crate root.
+//! Fast concurrent Bloom filters that grow, expire, merge and travel as files.
+//!
+//! This is the engine of the bloomsmith server, and works alone: a batch job can build a filter,
+//! write it to a file and upload that, or download one and query it in process.
+//!
+//! ```
+//! use bloomsmith_filter::{Filter, Format, Spec};
+//!
+//! let monday = Filter::new(Spec::capacity(1_000_000, 0.01))?;
+//! assert_eq!(monday.add_all(["ada", "grace", "ada"])?, [true, true, false]);
+//!
+//! let tuesday = Filter::new(*monday.spec())?;
+//! tuesday.add("edsger")?;
+//! tuesday.merge(&monday)?;
+//! assert_eq!(tuesday.contains_all(["ada", "edsger", "alan"])?, [true, true, false]);
+//!
+//! let mut file = Vec::new();
+//! tuesday.export(Format::Native)?.write_to(&mut file)?;
+//! let copy = Filter::read_from(std::io::Cursor::new(file))?;
+//! assert_eq!(copy.digest(), tuesday.digest());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Every method takes `&self` and is safe from many threads, and queries take no lock. Batches are
+//! several times faster than single keys, because their cache misses overlap.
+
+mod budget;
+mod census;
+mod error;
+mod file;
+mod filter;
+mod geometry;
+mod kernel;
+mod key;
+mod layer;
+mod sizing;
+mod source;
+mod spec;
+mod window;
+
+pub use budget::{Budget, Reservation};
+pub use error::{Error, FileError};
+pub use file::{Export, FileReader, Format, Header, Origin};
+pub use filter::{Filter, LayerStats, Load, MergeReport, PreparedMerge, Resources, WhenTooFull};
+pub use geometry::Geometry;
+pub use key::{AsKey, Key, KeyHash};
+pub use spec::{Funnel, GuavaStrategy, KeyType, Scheme, Size, Spec, WhenFull};
+pub use window::Clock;

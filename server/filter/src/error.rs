@@ -1,0 +1,125 @@
+//! What can go wrong.
+
+use crate::KeyType;
+
+/// Why an operation was refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A field of the spec is out of range or contradicts another.
+    #[error("{field} is {value}, but must be {allowed}")]
+    InvalidSpec {
+        /// The field's name.
+        field: &'static str,
+        /// What was given.
+        value: String,
+        /// What would be accepted.
+        allowed: &'static str,
+    },
+    /// The key is not of the filter's key type.
+    #[error("the filter's key type is {expected}, but {given} keys were given")]
+    WrongKeyType {
+        /// The filter's key type.
+        expected: KeyType,
+        /// The key's.
+        given: KeyType,
+    },
+    /// The filter's Guava funnel cannot take the key.
+    #[error("key {index} of the batch {problem}")]
+    InvalidKey {
+        /// The key's position, from 0.
+        index: usize,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// The memory budget has no room.
+    #[error("{needed} bytes of memory are needed, but the budget of {limit} bytes has {free} free")]
+    OverBudget {
+        /// The bytes asked for.
+        needed: u128,
+        /// The bytes left.
+        free: u64,
+        /// The whole budget.
+        limit: u64,
+    },
+    /// The operating system has no memory.
+    #[error("the system refused {needed} bytes of memory: {cause}")]
+    OutOfMemory {
+        /// The bytes asked for.
+        needed: u64,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// The two filters of a merge turn keys into different bits.
+    #[error("the filters differ in {what}: the target has {ours}, the source {theirs}")]
+    Incompatible {
+        /// The first thing that differs.
+        what: &'static str,
+        /// Its value in the target.
+        ours: String,
+        /// Its value in the source.
+        theirs: String,
+    },
+    /// The union would ruin the target.
+    #[error(
+        "the union would have a false-positive rate of {rate:.3e} ({:.2}%), over twice the \
+         target's {asked}; size both filters for all of their keys, or force the merge",
+        rate * 100.0
+    )]
+    MergeTooFull {
+        /// The rate that would result.
+        rate: f64,
+        /// The rate in the target's spec.
+        asked: f64,
+    },
+    /// A native filter cannot be written as Guava's file.
+    #[error("only a filter with a Guava scheme can be written in Guava's format")]
+    NotGuava,
+    /// A filter with a window was given no clock.
+    #[error("a filter with a window needs a clock among its resources")]
+    NoClock,
+    /// The file is not a sound filter.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// The file could not be read.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// What is wrong with a filter's file.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FileError {
+    /// It does not start as a native file does.
+    #[error("this is not a bloomsmith filter file; for Guava's, name the format and the funnel")]
+    NotNative,
+    /// It does not start as Guava's file does.
+    #[error("this is not a file from Guava's BloomFilter.writeTo: {0}")]
+    NotGuava(&'static str),
+    /// A later release wrote it.
+    #[error("the file has format version {found}, but this release reads only version {known}")]
+    UnknownVersion {
+        /// The file's version.
+        found: u32,
+        /// The version that this release writes.
+        known: u32,
+    },
+    /// It ends inside its header.
+    #[error("the file is cut short: it ends inside its header")]
+    HeaderCutShort,
+    /// It is shorter or longer than its header says.
+    #[error("the file {}: its header declares {declared} bytes, but it has {actual}",
+        if actual < declared { "is cut short" } else { "is too long" })]
+    WrongLength {
+        /// The length that follows from the header.
+        declared: u64,
+        /// The bytes that are there.
+        actual: u64,
+    },
+    /// Some bytes have changed.
+    #[error("the file is damaged: the checksum of the part that starts at byte {0} does not match")]
+    Checksum(u64),
+    /// The header makes no sense.
+    #[error("the file's header is invalid: {0}")]
+    InvalidHeader(String),
+}

@@ -1,0 +1,78 @@
+//! Writing a live filter as a file.
+
+use std::io::{self, Write};
+
+use super::{CHECKSUM_BYTES, Checksums, Format, Header, swap_words};
+use crate::source::{Snapshot, Span};
+use crate::{Error, Filter};
+
+/// A filter's file, as pieces of up to 256 KiB that are read from the filter when asked for. It
+/// has every key that was added before [`Filter::export`], and perhaps some later ones.
+pub struct Export {
+    snapshot: Snapshot,
+    /// The first piece, until it is taken.
+    start: Option<Vec<u8>>,
+    spans: Box<dyn Iterator<Item = Span> + Send>,
+    checksums: Checksums,
+}
+
+impl Filter {
+    /// Starts writing the filter as a file, without pausing or copying it.
+    pub fn export(&self, format: Format) -> Result<Export, Error> {
+        if format == Format::Guava {
+            self.spec().funnel().ok_or(Error::NotGuava)?;
+            // Guava's file cannot say that there are no words yet.
+            self.allocate()?;
+        }
+        let mut snapshot = self.snapshot();
+        snapshot.header.format = format;
+        let start = snapshot.header.encode();
+        Ok(Export {
+            spans: Box::new(snapshot.header.spans()),
+            checksums: Checksums::after(&start),
+            start: Some(start),
+            snapshot,
+        })
+    }
+}
+
+impl Export {
+    /// What the file holds, and how long it is.
+    pub fn header(&self) -> &Header {
+        &self.snapshot.header
+    }
+
+    /// Writes the rest of the file.
+    pub fn write_to(mut self, mut out: impl Write) -> io::Result<()> {
+        let mut piece = Vec::new();
+        while self.next_into(&mut piece) {
+            out.write_all(&piece)?;
+        }
+        out.flush()
+    }
+
+    fn next_into(&mut self, piece: &mut Vec<u8>) -> bool {
+        if let Some(start) = self.start.take() {
+            *piece = start;
+            return true;
+        }
+        let Some(span) = self.spans.next() else { return false };
+        piece.reserve_exact((span.padded_bytes() + CHECKSUM_BYTES).saturating_sub(piece.len()));
+        self.snapshot.copy(span, piece);
+        piece.truncate(span.words * 8);
+        match self.snapshot.header.format {
+            Format::Native => piece.extend(self.checksums.next(piece)),
+            Format::Guava => swap_words(piece),
+        }
+        true
+    }
+}
+
+impl Iterator for Export {
+    type Item = Vec<u8>;
+
+    fn next(&mut self) -> Option<Vec<u8>> {
+        let mut piece = Vec::new();
+        self.next_into(&mut piece).then_some(piece)
+    }
+}

@@ -1,0 +1,75 @@
+//! Reading a filter's file.
+
+use std::io::{Read, Seek, SeekFrom};
+
+use super::{Checksums, Format, Header, Origin, swap_words};
+use crate::source::{Chunk, Source};
+use crate::{Error, FileError, Filter, Resources};
+
+/// A file whose header is sound and whose length is right, so that nothing is allocated on the
+/// word of a header alone. The bits are verified as they are read.
+#[derive(Debug)]
+pub struct FileReader<R> {
+    file: R,
+    header: Header,
+}
+
+impl<R: Read + Seek> FileReader<R> {
+    /// Reads the header.
+    pub fn open(mut file: R, origin: Origin) -> Result<Self, Error> {
+        let mut start = Vec::new();
+        file.rewind()?;
+        file.by_ref().take(Header::MAX_BYTES as u64).read_to_end(&mut start)?;
+        let header = Header::parse(&start, origin)?;
+        header.check_length(file.seek(SeekFrom::End(0))?)?;
+        Ok(Self { file, header })
+    }
+
+    /// What the file holds.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Builds the filter, without any slots that have since expired.
+    pub fn to_filter(&mut self, resources: &Resources) -> Result<Filter, Error> {
+        Filter::copy_of(self, resources)
+    }
+}
+
+impl Filter {
+    /// Reads a native file, with no limit on memory and no clock. [`FileReader`] has more choices.
+    pub fn read_from(file: impl Read + Seek) -> Result<Self, Error> {
+        FileReader::open(file, Origin::Native)?.to_filter(&Resources::default())
+    }
+}
+
+impl<R: Read + Seek> Source for FileReader<R> {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn read(&mut self, visit: &mut dyn FnMut(Chunk<'_>)) -> Result<(), Error> {
+        let start = self.header.encode();
+        let mut checksums = Checksums::after(&start);
+        let mut offset = self.file.seek(SeekFrom::Start(start.len() as u64))?;
+        let mut bytes = Vec::new();
+        for span in self.header.spans() {
+            let length = span.words * 8;
+            bytes.resize(length + self.header.trailer_bytes(), 0);
+            self.file.read_exact(&mut bytes)?;
+            let (words, checksum) = bytes.split_at_mut(length);
+            match self.header.format {
+                Format::Native if checksums.next(words) != checksum => {
+                    return Err(FileError::Checksum(offset).into());
+                }
+                Format::Native => {}
+                Format::Guava => swap_words(words),
+            }
+            offset += bytes.len() as u64;
+            bytes.truncate(length);
+            bytes.resize(span.padded_bytes(), 0);
+            visit(span.chunk(&bytes));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! A filter: layers that grow in number, in slots that expire.
+
+mod add;
+mod compatibility;
+mod load;
+mod merge;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+
+pub use load::{LayerStats, Load};
+pub use merge::{MergeReport, PreparedMerge, WhenTooFull};
+
+use crate::kernel::BLOCK;
+use crate::layer::{self, Layer, LayerId};
+use crate::source::{Snapshot, Source};
+use crate::window::{MAX_LIVE_SLOTS, Slots};
+use crate::{AsKey, Budget, Clock, Error, Header, KeyHash, Spec, sizing};
+
+/// What a filter needs from the program around it.
+#[derive(Clone, Default)]
+pub struct Resources {
+    /// Where its memory is counted.
+    pub budget: Budget,
+    /// The time. Only a filter with a window needs it.
+    pub clock: Option<Arc<dyn Clock>>,
+}
+
+impl Resources {
+    /// A clock, and no limit on memory.
+    pub fn with_clock(clock: impl Clock + 'static) -> Self {
+        Self { clock: Some(Arc::new(clock)), ..Self::default() }
+    }
+}
+
+/// A Bloom filter. See the [crate's introduction](crate).
+pub struct Filter {
+    spec: Spec,
+    resources: Resources,
+    /// In order of id. Replaced only under the write side of `gate`.
+    layers: ArcSwap<Vec<Arc<Layer>>>,
+    /// The slot whose last layer takes adds. Adds share this lock, so while they run all write to
+    /// the same layer, and its stripe locks alone decide which of two is new.
+    gate: RwLock<u64>,
+    /// Held from a merge's check to its end, or two that each fit could together ruin the filter.
+    merging: Mutex<()>,
+}
+
+/// Proof that no add is running.
+type Exclusive<'a> = RwLockWriteGuard<'a, u64>;
+
+impl Filter {
+    /// An empty filter, with no limit on memory and no clock.
+    pub fn new(spec: Spec) -> Result<Self, Error> {
+        Self::new_in(spec, &Resources::default())
+    }
+
+    /// An empty filter.
+    pub fn new_in(spec: Spec, resources: &Resources) -> Result<Self, Error> {
+        let filter = Self::unallocated(spec, resources)?;
+        filter.allocate()?;
+        Ok(filter)
+    }
+
+    /// An empty filter that takes its memory at its first add, or on
+    /// [`allocate`](Self::allocate). It can replace one whose memory it will need.
+    pub fn unallocated(spec: Spec, resources: &Resources) -> Result<Self, Error> {
+        spec.validate()?;
+        if spec.window.is_some() && resources.clock.is_none() {
+            return Err(Error::NoClock);
+        }
+        Ok(Self {
+            spec,
+            resources: resources.clone(),
+            layers: ArcSwap::default(),
+            gate: RwLock::new(0),
+            merging: Mutex::new(()),
+        })
+    }
+
+    /// Takes the memory of the first layer, if the filter has none. With a window, whose slots
+    /// take theirs as they are written, checks that a full set of slots would fit.
+    pub fn allocate(&self) -> Result<(), Error> {
+        if !self.layers.load().is_empty() {
+            return Ok(());
+        }
+        if self.spec.window.is_some() {
+            let bytes = sizing::geometry(&self.spec, 0).bytes() * u128::from(MAX_LIVE_SLOTS);
+            return self.resources.budget.reserve(bytes).map(drop);
+        }
+        let first = self.new_layer(LayerId { slot: 0, index: 0 })?;
+        self.publish(&self.gate.write(), vec![first]);
+        Ok(())
+    }
+
+    /// A filter with the live layers of `source`.
+    pub(crate) fn copy_of(mut source: impl Source, resources: &Resources) -> Result<Self, Error> {
+        let Header { spec, layers, .. } = source.header();
+        let filter = Self::unallocated(*spec, resources)?;
+        let slots = filter.slots();
+        let mut copies = Vec::new();
+        for &(id, geometry) in layers {
+            let copy = || Layer::new(spec, id, geometry, &resources.budget).map(Arc::new);
+            copies.push(slots.is_live(id.slot).then(copy).transpose()?);
+        }
+        source.read(&mut |chunk| copies[chunk.layer].iter().for_each(|copy| copy.or(&chunk)))?;
+        filter.publish(&filter.gate.write(), copies.into_iter().flatten().collect());
+        Ok(filter)
+    }
+
+    /// What the filter was asked to be.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// Whether the key may have been added. `false` is certain.
+    pub fn contains(&self, key: impl AsKey) -> Result<bool, Error> {
+        Ok(self.contains_all([key])? == [true])
+    }
+
+    /// [`contains`](Self::contains) for each key, in order.
+    pub fn contains_all(&self, keys: impl IntoIterator<Item: AsKey>) -> Result<Vec<bool>, Error> {
+        self.by_blocks(keys, |block| Ok(self.contains_hashes(block)))
+    }
+
+    /// [`contains_all`](Self::contains_all) for keys hashed by [`Spec::hash_into`].
+    pub fn contains_hashes(&self, hashes: &[KeyHash]) -> Vec<bool> {
+        let (layers, slots) = (self.layers.load(), self.slots());
+        find(|| live(&layers, slots), hashes)
+    }
+
+    /// Frees the slots that have left the window. Their keys are gone whether or not this is
+    /// called, and adds call it; an idle filter needs it only to give memory back.
+    pub fn expire(&self) {
+        let slots = self.slots();
+        if self.layers.load().first().is_some_and(|oldest| !slots.is_live(oldest.id.slot)) {
+            self.publish(&self.gate.write(), Vec::new());
+        }
+    }
+
+    /// Hashes and answers a block at a time, so that memory does not grow with the input.
+    fn by_blocks(
+        &self,
+        keys: impl IntoIterator<Item: AsKey>,
+        mut answer: impl FnMut(&[KeyHash]) -> Result<Vec<bool>, Error>,
+    ) -> Result<Vec<bool>, Error> {
+        let mut keys = keys.into_iter();
+        let (mut block, mut answers) = (Vec::new(), Vec::new());
+        loop {
+            block.clear();
+            self.spec.hash_into(keys.by_ref().take(BLOCK), &mut block).map_err(|mut error| {
+                if let Error::InvalidKey { index, .. } = &mut error {
+                    *index += answers.len();
+                }
+                error
+            })?;
+            if answers.is_empty() {
+                answers = answer(&block)?;
+            } else {
+                answers.append(&mut answer(&block)?);
+            }
+            if block.len() < BLOCK {
+                return Ok(answers);
+            }
+        }
+    }
+
+    fn slots(&self) -> Slots {
+        match (&self.resources.clock, self.spec.window) {
+            (Some(clock), Some(window)) => Slots::at(&**clock, window),
+            _ => Slots::default(),
+        }
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let slots = self.slots();
+        let mut layers = Vec::clone(&self.layers.load());
+        layers.retain(|layer| slots.is_live(layer.id.slot));
+        let shapes = layers.iter().map(|layer| (layer.id, layer.geometry)).collect();
+        Snapshot { header: Header::native(self.spec, shapes), layers }
+    }
+
+    fn new_layer(&self, id: LayerId) -> Result<Arc<Layer>, Error> {
+        let geometry = sizing::geometry(&self.spec, id.index);
+        Layer::new(&self.spec, id, geometry, &self.resources.budget).map(Arc::new)
+    }
+
+    /// Adds those of `fresh` whose place is free, and drops expired layers.
+    fn publish(&self, _: &Exclusive<'_>, fresh: Vec<Arc<Layer>>) {
+        let slots = self.slots();
+        let mut layers = Vec::clone(&self.layers.load());
+        layers.extend(fresh);
+        layers.retain(|layer| slots.is_live(layer.id.slot));
+        layers.sort_by_key(|layer| layer.id);
+        layers.dedup_by_key(|layer| layer.id);
+        self.layers.store(Arc::new(layers));
+    }
+}
+
+fn live(layers: &[Arc<Layer>], slots: Slots) -> impl DoubleEndedIterator<Item = &Layer> {
+    layers.iter().map(Arc::as_ref).filter(move |layer| slots.is_live(layer.id.slot))
+}
+
+/// For each hash, whether one of `layers` has it.
+fn find<'a, L>(layers: impl Fn() -> L, hashes: &[KeyHash]) -> Vec<bool>
+where
+    L: DoubleEndedIterator<Item = &'a Layer>,
+{
+    let mut present = vec![false; hashes.len()];
+    for (block, present) in hashes.chunks(BLOCK).zip(present.chunks_mut(BLOCK)) {
+        layer::find(layers(), block, present);
+    }
+    present
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Filter").field("spec", &self.spec).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,116 @@
+//! The shape of one layer's bits.
+//!
+//! A native layer is cut into one *section* for each cache line that a key touches, so that its
+//! lines are distinct and independent. A large section is cut into 16 *stripes*, and all of a
+//! key's lines lie in the stripe that its hash picks, so one lock covers them.
+
+use crate::{GuavaStrategy, Scheme};
+
+pub(crate) const LINE_WORDS: usize = 8;
+pub(crate) const LINE_BITS: u64 = 512;
+pub(crate) const STRIPES: usize = 16;
+
+/// Smaller sections have one stripe: they gain little, and stripes would fill unevenly.
+const MIN_STRIPED_LINES: u64 = 4096;
+
+/// How a hash picks a layer's bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    Lines,
+    Guava(GuavaStrategy),
+}
+
+impl Layout {
+    pub(crate) fn of(scheme: Scheme) -> Self {
+        match scheme {
+            Scheme::Native { .. } => Self::Lines,
+            Scheme::Guava { strategy, .. } => Self::Guava(strategy),
+        }
+    }
+
+    pub(crate) fn max_hashes(self) -> u32 {
+        match self {
+            Self::Lines => 64,
+            Self::Guava(_) => 255,
+        }
+    }
+}
+
+/// The shape of one layer's bits. It is a pure function of the spec and the layer's index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub(crate) layout: Layout,
+    pub(crate) words: u64,
+    pub(crate) hashes: u32,
+}
+
+impl Geometry {
+    /// The smallest native geometry with at least `section_lines` lines in each section.
+    pub(crate) fn native(section_lines: u64, hashes: u32) -> Self {
+        let lines = section_lines.next_multiple_of(stripes(section_lines) as u64);
+        let words = lines.saturating_mul(u64::from(sections(hashes)) * LINE_WORDS as u64);
+        Self { layout: Layout::Lines, words, hashes }
+    }
+
+    /// The number of bits.
+    pub fn bits(&self) -> u64 {
+        self.words.saturating_mul(64)
+    }
+
+    /// How many bits a key sets.
+    pub fn hashes(&self) -> u32 {
+        self.hashes
+    }
+
+    /// The memory that the bits take.
+    pub fn bytes(&self) -> u128 {
+        u128::from(self.lines()) * 64
+    }
+
+    pub(crate) fn lines(&self) -> u64 {
+        self.words.div_ceil(LINE_WORDS as u64)
+    }
+
+    /// Guava's bits are one section.
+    pub(crate) fn sections(&self) -> u32 {
+        match self.layout {
+            Layout::Lines => sections(self.hashes),
+            Layout::Guava(_) => 1,
+        }
+    }
+
+    pub(crate) fn section_lines(&self) -> u64 {
+        self.lines() / u64::from(self.sections())
+    }
+
+    /// How many bits a key sets in its line of a native section: 1 to 8, shared out evenly.
+    pub(crate) fn section_hashes(&self, section: u32) -> u32 {
+        (self.hashes + self.sections() - 1 - section) / self.sections()
+    }
+
+    pub(crate) fn stripes(&self) -> usize {
+        match self.layout {
+            Layout::Lines => stripes(self.section_lines()),
+            Layout::Guava(_) => 1,
+        }
+    }
+
+    /// Whether a geometry from a file is one that could have been built.
+    pub(crate) fn is_valid(&self) -> bool {
+        (1..=self.layout.max_hashes()).contains(&self.hashes)
+            && self.words > 0
+            && match self.layout {
+                Layout::Lines => *self == Self::native(self.section_lines(), self.hashes),
+                Layout::Guava(_) => i32::try_from(self.words).is_ok(),
+            }
+    }
+}
+
+/// A key sets at most one bit in each word of a line.
+pub(crate) fn sections(hashes: u32) -> u32 {
+    hashes.div_ceil(LINE_WORDS as u32)
+}
+
+fn stripes(section_lines: u64) -> usize {
+    if section_lines < MIN_STRIPED_LINES { 1 } else { STRIPES }
+}

@@ -1,0 +1,142 @@
+//! One bit array of a filter, and how full it is.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use crate::census::Census;
+use crate::kernel::{BLOCK, Bits, Selection};
+use crate::sizing::{self, model};
+use crate::source::Chunk;
+use crate::{Budget, Error, Geometry, KeyHash, Reservation, Spec};
+
+/// A layer's place in its filter. Layers merge with those in the same place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LayerId {
+    pub(crate) slot: u64,
+    pub(crate) index: u8,
+}
+
+/// The point at which a layer has used its share of the filter's rate. It rests on set bits, not
+/// on a count of adds, so it survives a merge and ignores repeated keys.
+struct Seal {
+    rate: f64,
+    keys: u64,
+    bits: u64,
+}
+
+pub(crate) struct Layer {
+    pub(crate) id: LayerId,
+    pub(crate) geometry: Geometry,
+    pub(crate) bits: Bits,
+    seal: Seal,
+    set_bits: AtomicU64,
+    /// The most bits that adds in progress may yet set.
+    claimed_bits: AtomicU64,
+    _memory: Reservation,
+}
+
+/// Room in a layer, held for an add in progress.
+pub(crate) struct Claim<'a> {
+    layer: &'a Layer,
+    bits: u64,
+}
+
+impl Layer {
+    pub(crate) fn new(
+        spec: &Spec,
+        id: LayerId,
+        geometry: Geometry,
+        budget: &Budget,
+    ) -> Result<Self, Error> {
+        let memory = budget.reserve(geometry.bytes())?;
+        let bits = Bits::new(&geometry, id.index)
+            .map_err(|cause| Error::OutOfMemory { needed: geometry.bytes() as u64, cause })?;
+        let rate = sizing::rate_share(spec, id.index).unwrap_or(1.0);
+        let keys = sizing::keys_at_rate(&geometry, rate);
+        let seal_bits = (model::fill(&geometry, keys as f64) * geometry.bits() as f64) as u64;
+        Ok(Self {
+            id,
+            geometry,
+            bits,
+            seal: Seal { rate, keys, bits: seal_bits },
+            set_bits: AtomicU64::new(0),
+            claimed_bits: AtomicU64::new(0),
+            _memory: memory,
+        })
+    }
+
+    /// Sets the bits of the keys of `block` in `keys`, and `changed` for each that lacked one.
+    pub(crate) fn insert(&self, block: &[KeyHash], keys: &Selection, changed: &mut [bool]) {
+        self.set_bits.fetch_add(self.bits.insert(block, keys, changed), SeqCst);
+    }
+
+    pub(crate) fn insert_all(&self, hashes: &[KeyHash]) {
+        for block in hashes.chunks(BLOCK) {
+            self.insert(block, &Selection::all(block.len()), &mut [false; BLOCK]);
+        }
+    }
+
+    pub(crate) fn or(&self, chunk: &Chunk<'_>) {
+        self.set_bits.fetch_add(self.bits.or(chunk.first_line, chunk.lines()), SeqCst);
+    }
+
+    pub(crate) fn set_bits(&self) -> u64 {
+        self.set_bits.load(SeqCst)
+    }
+
+    /// Holds room for `keys` keys, if they fit below the seal even should every bit be new.
+    pub(crate) fn claim(&self, keys: usize) -> Option<Claim<'_>> {
+        let bits = keys as u64 * u64::from(self.geometry.hashes);
+        let claimed = self.claimed_bits.fetch_add(bits, SeqCst) + bits;
+        let claim = Claim { layer: self, bits };
+        (claimed + self.set_bits() <= self.seal.bits).then_some(claim)
+    }
+
+    /// How many distinct keys that the layer now lacks would bring it to its seal.
+    pub(crate) fn room(&self) -> usize {
+        // The model counts keys that were false positives too, which absent keys are not.
+        ((self.seal.keys as f64 - self.estimated_count()) * (1.0 - self.modelled_rate())) as usize
+    }
+
+    pub(crate) fn estimated_count(&self) -> f64 {
+        model::keys(&self.geometry, self.set_bits())
+    }
+
+    /// An upper bound on [`modelled_rate`](Self::modelled_rate), cheap enough for every add.
+    pub(crate) fn rate_ceiling(&self) -> f64 {
+        let excess = self.set_bits() as f64 / self.seal.bits as f64;
+        self.seal.rate * excess.max(1.0).powi(self.geometry.hashes as i32)
+    }
+
+    /// The rate that a layer with this many set bits has on average.
+    pub(crate) fn modelled_rate(&self) -> f64 {
+        model::rate(&self.geometry, self.estimated_count())
+    }
+
+    /// The rate of these very bits.
+    pub(crate) fn measured_rate(&self) -> f64 {
+        let mut census = Census::new(self.geometry);
+        census.count(0..self.geometry.lines() as usize, |line| self.bits.line(line));
+        census.rate(self.set_bits())
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.layer.claimed_bits.fetch_sub(self.bits, SeqCst);
+    }
+}
+
+/// Sets `present` for each key of `block` that is in one of `layers`, which are oldest first.
+pub(crate) fn find<'a>(
+    layers: impl DoubleEndedIterator<Item = &'a Layer>,
+    block: &[KeyHash],
+    present: &mut [bool],
+) {
+    present.fill(false);
+    // The newest layer is the largest, so it settles the most keys.
+    for (tried, layer) in layers.rev().enumerate() {
+        let mut keys =
+            if tried == 0 { Selection::all(block.len()) } else { Selection::unflagged(present) };
+        layer.bits.find(block, &mut keys, present);
+    }
+}

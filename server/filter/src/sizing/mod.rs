@@ -1,0 +1,123 @@
+//! From a spec to the geometry and the share of the error rate of each layer.
+//!
+//! Filters merge only if these functions agree, so changing a constant here parts new filters from
+//! stored ones.
+
+pub(crate) mod model;
+
+use std::f64::consts::LN_2;
+
+use libm::{ceil, log, log2, pow, round, sqrt};
+
+use crate::geometry::{self, Geometry, LINE_BITS, Layout};
+use crate::window::{MAX_LIVE_SLOTS, SLOTS_PER_WINDOW};
+use crate::{Size, Spec, WhenFull};
+
+/// The first layer's share of the rate. A filter that never grows pays 2% of memory for the rest.
+const FIRST_SHARE: f64 = 0.9;
+
+/// Each later layer's share, relative to the one before. All shares add up to 1.
+const TIGHTENING: f64 = 0.9;
+
+/// One line delivers a rate of 2^-10.2 for 1.1 times the classic formula's memory. Below that,
+/// another cache miss is the better price.
+const BITS_OF_RATE_PER_LINE: f64 = 10.2;
+
+/// Past half full, set bits say too little about the number of keys.
+const MAX_LAYER_RATE: f64 = 0.5;
+
+/// Each layer holds twice the keys of the one before, so no memory can hold this many.
+pub(crate) const MAX_LAYERS: u8 = 48;
+
+/// How many layers a slot of this filter may have.
+pub(crate) fn max_layers(spec: &Spec) -> u8 {
+    match (spec.when_full, spec.window) {
+        (WhenFull::Grow, _) => MAX_LAYERS,
+        // Three hold seven fifths of the capacity, so a whole window's keys may come in a burst.
+        (WhenFull::Degrade, Some(_)) => 3,
+        (WhenFull::Degrade, None) => 1,
+    }
+}
+
+/// The part of the spec's rate that layer `index` may use. Raw sizes ask for no rate.
+pub(crate) fn rate_share(spec: &Spec, index: u8) -> Option<f64> {
+    let rate = spec.fp_rate()?;
+    if spec.funnel().is_some() {
+        return Some(rate);
+    }
+    let slots = if spec.window.is_some() { MAX_LIVE_SLOTS } else { 1 };
+    let share = match index {
+        0 => FIRST_SHARE,
+        _ => (1.0 - FIRST_SHARE) * (1.0 - TIGHTENING) * pow(TIGHTENING, f64::from(index - 1)),
+    };
+    Some((rate / slots as f64 * share).min(MAX_LAYER_RATE))
+}
+
+/// The geometry of layer `index` of each slot.
+pub(crate) fn geometry(spec: &Spec, index: u8) -> Geometry {
+    let layout = Layout::of(spec.scheme);
+    match (layout, spec.size) {
+        (Layout::Lines, Size::Raw { bits, hashes }) => {
+            let sections = u64::from(geometry::sections(hashes));
+            Geometry::native(bits.div_ceil(LINE_BITS * sections), hashes)
+        }
+        (Layout::Lines, Size::Capacity { capacity, fp_rate }) => {
+            let rate = rate_share(spec, index).unwrap_or(fp_rate);
+            native(keys_to_hold(capacity, spec.window.is_some(), index), rate)
+        }
+        (Layout::Guava(_), Size::Raw { bits, hashes }) => {
+            Geometry { layout, words: bits.div_ceil(64), hashes }
+        }
+        (Layout::Guava(_), Size::Capacity { capacity, fp_rate }) => {
+            let bits = (-(capacity as f64) * log(fp_rate) / (LN_2 * LN_2)) as u64;
+            let hashes = round(-log(fp_rate) / LN_2) as u32;
+            Geometry { layout, words: bits.div_ceil(64).max(1), hashes: hashes.max(1) }
+        }
+    }
+}
+
+/// Fullness is judged from set bits, which is noisy, so a layer has room beyond its capacity. A
+/// slot has more, since the keys that arrive in it vary too. The last key is [`keys_at_rate`]'s.
+fn keys_to_hold(capacity: u64, windowed: bool, index: u8) -> f64 {
+    let (first, deviations) =
+        if windowed { (capacity.div_ceil(SLOTS_PER_WINDOW), 3.0) } else { (capacity, 2.0) };
+    let keys = first as f64 * pow(2.0, index.into());
+    ceil(keys + deviations * sqrt(keys)) + 1.0
+}
+
+/// The smallest native geometry that holds `keys` keys at `rate`.
+fn native(keys: f64, rate: f64) -> Geometry {
+    let sections = ceil(-log2(rate) / BITS_OF_RATE_PER_LINE);
+    let section_rate = pow(rate, 1.0 / sections);
+    // Uneven lines make the best count a little lower than the classic log2(1 / rate).
+    let bits = round(-0.9 * log2(section_rate)).clamp(1.0, 8.0) as u32;
+    let lines = least(|lines| model::section_rate(lines, bits, keys) <= section_rate);
+    Geometry::native(lines, sections as u32 * bits)
+}
+
+/// How many keys `geometry` holds at `rate`, less one, since the key that seals a layer is in it.
+pub(crate) fn keys_at_rate(geometry: &Geometry, rate: f64) -> u64 {
+    least(|keys| model::rate(geometry, keys as f64) > rate).saturating_sub(2)
+}
+
+/// The least number from 1 up for which `enough` holds, given that it holds for all above.
+fn least(enough: impl Fn(u64) -> bool) -> u64 {
+    const BEYOND_ANY_MEMORY: u64 = 1 << 62;
+    let mut high = 1;
+    while high < BEYOND_ANY_MEMORY && !enough(high) {
+        high *= 2;
+    }
+    let mut low = high / 2;
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        *(if enough(middle) { &mut high } else { &mut low }) = middle;
+    }
+    high
+}
+
+impl Spec {
+    /// The geometry of layer `index`. Only a filter that grows has more than layer 0.
+    pub fn geometry(&self, index: u8) -> Result<Geometry, crate::Error> {
+        self.validate().map(|()| geometry(self, index))
+    }
+}

@@ -1,0 +1,227 @@
+//! What a filter is asked to be.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::{Error, geometry, sizing};
+
+const MIN_RATE: f64 = 1e-15;
+const MIN_WINDOW: Duration = Duration::from_secs(1);
+const MAX_WINDOW: Duration = Duration::from_secs(3653 * 24 * 3600);
+
+/// What a filter is asked to be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spec {
+    /// How large it is.
+    pub size: Size,
+    /// How keys become bits.
+    pub scheme: Scheme,
+    /// How long it remembers a key, if not for ever.
+    pub window: Option<Duration>,
+    /// What it does past its capacity. This is policy: it does not affect what can merge.
+    pub when_full: WhenFull,
+}
+
+/// The two ways to size a filter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Size {
+    /// By what it must hold.
+    Capacity {
+        /// Distinct keys; with a window, those of one window.
+        capacity: u64,
+        /// The highest acceptable false-positive rate.
+        fp_rate: f64,
+    },
+    /// By its bits.
+    Raw {
+        /// The least number of bits.
+        bits: u64,
+        /// How many bits a key sets.
+        hashes: u32,
+    },
+}
+
+/// The rule that turns a key into bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    /// XXH3-128, with bits grouped in cache lines.
+    Native {
+        /// The one type of key that the filter takes.
+        key_type: KeyType,
+        /// The seed of the hash.
+        seed: u64,
+    },
+    /// The sizing and bits of Guava's `BloomFilter`.
+    Guava {
+        /// Which of Guava's index rules.
+        strategy: GuavaStrategy,
+        /// How Guava turns a key into bytes.
+        funnel: Funnel,
+    },
+}
+
+/// The type of a filter's keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyType {
+    /// Byte strings; text is UTF-8.
+    Bytes,
+    /// Signed 64-bit integers.
+    Int64,
+}
+
+/// Guava's index rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GuavaStrategy {
+    /// `MURMUR128_MITZ_32`, found in old files.
+    Mitz32,
+    /// `MURMUR128_MITZ_64`, which `BloomFilter.create` uses.
+    Mitz64,
+}
+
+/// Guava's standard funnels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Funnel {
+    /// `byteArrayFunnel()`.
+    Bytes,
+    /// `stringFunnel(UTF_8)`.
+    Utf8,
+    /// `unencodedCharsFunnel()`. Keys are still given as UTF-8.
+    Utf16,
+    /// `integerFunnel()`.
+    Int,
+    /// `longFunnel()`.
+    Long,
+}
+
+/// What a filter does when it is given more keys than its capacity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    /// Add layers and keep the rate.
+    Grow,
+    /// Keep the size and let the rate rise.
+    Degrade,
+}
+
+impl Spec {
+    /// A growing filter of byte keys.
+    pub fn capacity(capacity: u64, fp_rate: f64) -> Self {
+        let scheme = Scheme::Native { key_type: KeyType::Bytes, seed: 0 };
+        let size = Size::Capacity { capacity, fp_rate };
+        Self { size, scheme, window: None, when_full: WhenFull::Grow }
+    }
+
+    /// A fixed filter of byte keys, with at least `bits` bits.
+    pub fn raw(bits: u64, hashes: u32) -> Self {
+        Self { size: Size::Raw { bits, hashes }, ..Self::capacity(0, 0.0).degrade() }
+    }
+
+    /// This spec with integer keys, in the native scheme.
+    pub fn int64(self) -> Self {
+        Self { scheme: Scheme::Native { key_type: KeyType::Int64, seed: self.seed() }, ..self }
+    }
+
+    /// This spec with a fixed size.
+    pub fn degrade(self) -> Self {
+        Self { when_full: WhenFull::Degrade, ..self }
+    }
+
+    /// This spec with a sliding window.
+    pub fn window(self, window: Duration) -> Self {
+        Self { window: Some(window), ..self }
+    }
+
+    /// This spec as Guava's `BloomFilter.create` would build it.
+    pub fn guava(self, funnel: Funnel) -> Self {
+        Self { scheme: Scheme::Guava { strategy: GuavaStrategy::Mitz64, funnel }, ..self.degrade() }
+    }
+
+    /// The one type of key that the filter takes.
+    pub fn key_type(&self) -> KeyType {
+        match self.scheme {
+            Scheme::Native { key_type, .. } => key_type,
+            Scheme::Guava { funnel: Funnel::Int | Funnel::Long, .. } => KeyType::Int64,
+            Scheme::Guava { .. } => KeyType::Bytes,
+        }
+    }
+
+    /// The seed of the hash.
+    pub fn seed(&self) -> u64 {
+        match self.scheme {
+            Scheme::Native { seed, .. } => seed,
+            Scheme::Guava { .. } => 0,
+        }
+    }
+
+    /// The funnel of a Guava filter.
+    pub fn funnel(&self) -> Option<Funnel> {
+        match self.scheme {
+            Scheme::Native { .. } => None,
+            Scheme::Guava { funnel, .. } => Some(funnel),
+        }
+    }
+
+    /// The rate asked for. Raw sizes ask for none.
+    pub fn fp_rate(&self) -> Option<f64> {
+        match self.size {
+            Size::Capacity { fp_rate, .. } => Some(fp_rate),
+            Size::Raw { .. } => None,
+        }
+    }
+
+    /// Checks every field, and names the first that is wrong.
+    pub fn validate(&self) -> Result<(), Error> {
+        let guava = self.funnel().is_some();
+        match self.size {
+            Size::Capacity { capacity, fp_rate } => {
+                require(capacity > 0, "capacity", capacity, "at least 1")?;
+                let valid = (MIN_RATE..1.0).contains(&fp_rate);
+                require(valid, "fp_rate", fp_rate, "at least 1e-15 and below 1")?;
+            }
+            Size::Raw { bits, hashes } => {
+                require(bits > 0, "bits", bits, "at least 1")?;
+                let valid = (1..=geometry::Layout::of(self.scheme).max_hashes()).contains(&hashes);
+                require(valid, "hashes", hashes, "from 1 to 64, or to 255 in a Guava scheme")?;
+            }
+        }
+        if guava || self.fp_rate().is_none() {
+            let degrades = self.when_full == WhenFull::Degrade;
+            let allowed = "degrade with raw sizes or a Guava scheme";
+            require(degrades, "when_full", format_args!("grow"), allowed)?;
+            if let Some(window) = self.window {
+                require(false, "window", window, "unset with raw sizes or a Guava scheme")?;
+            }
+        }
+        if let Some(window) = self.window {
+            let valid = (MIN_WINDOW..=MAX_WINDOW).contains(&window)
+                && window.subsec_nanos().is_multiple_of(1_000_000);
+            require(valid, "window", window, "whole milliseconds, from 1 second to 10 years")?;
+        }
+        if guava {
+            let first = sizing::geometry(self, 0);
+            let allowed = "under 2^37, the most that Guava can hold";
+            require(first.is_valid(), "the size in bits", first.bits(), allowed)?;
+        }
+        Ok(())
+    }
+}
+
+fn require(
+    valid: bool,
+    field: &'static str,
+    value: impl fmt::Debug,
+    allowed: &'static str,
+) -> Result<(), Error> {
+    if valid {
+        return Ok(());
+    }
+    Err(Error::InvalidSpec { field, value: format!("{value:?}"), allowed })
+}
+
+impl fmt::Display for KeyType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bytes => "bytes",
+            Self::Int64 => "int64",
+        })
+    }
+}
