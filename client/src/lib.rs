@@ -1,1 +1,68 @@
-//! Crate root.
+//! The typed Rust SDK for bloomsmith, a Bloom filter service.
+//!
+//! ```no_run
+//! use bloomsmith_client::{Added, Client, Spec};
+//!
+//! # async fn run() -> bloomsmith_client::Result<()> {
+//! let client = Client::connect("127.0.0.1:50051").await?;
+//! let seen = client.create("seen", Spec::capacity(1_000_000).fp_rate(0.001)).await?;
+//!
+//! assert_eq!(seen.add("alice").await?, Added::New);
+//! assert_eq!(seen.contains_all(["alice", "bob"]).await?, [true, false]);
+//! # Ok(()) }
+//! ```
+//!
+//! A [`Client`] is one connection and a [`Filter`] is a name on it. Both are cheap to clone and to
+//! share between tasks. They need a Tokio runtime with I/O and time enabled.
+//!
+//! | Keys | Add | Query |
+//! |---|---|---|
+//! | One | [`Filter::add`] | [`Filter::contains`] |
+//! | A slice or an iterator | [`Filter::add_all`] | [`Filter::contains_all`] |
+//! | A stream | [`Filter::add_stream`] | [`Filter::contains_stream`] |
+//! | Any number, with no answer for each | [`Filter::bulk_add`] | |
+//! | A stream of [`KeyBatch`]es | [`Filter::add_batches`] | [`Filter::contains_batches`] |
+//!
+//! A key is text, bytes, an integer, a tuple of those, or any type that implements [`Key`].
+//!
+//! # Failures
+//!
+//! Calls are [retried](ClientBuilder::retries) when the connection breaks or the server restarts,
+//! and streams resume from their first unanswered batch. An add whose reply was lost may have been
+//! applied, so a key that its retry finds is [`Added::Unknown`], not [`Added::Seen`]. A server
+//! that stops answering gives a [timeout](ClientBuilder::timeout). [`Error::kind`] tells errors
+//! apart.
+
+#![forbid(unsafe_code)]
+
+mod batch;
+mod client;
+mod connection;
+mod error;
+mod export;
+mod filter;
+mod import;
+mod info;
+mod key;
+mod lane;
+mod lifecycle;
+mod merge;
+mod pipeline;
+mod reply;
+mod retry;
+mod source;
+mod spec;
+
+pub use batch::KeyBatch;
+pub use client::{Client, ClientBuilder};
+pub use error::{Error, ErrorKind, Result};
+pub use export::Export;
+pub use filter::Filter;
+pub use import::ImportOptions;
+pub use info::{Digest, FilterInfo, LayerInfo};
+pub use key::{Key, KeyRef, KeyWriter};
+pub use lifecycle::Created;
+pub use merge::{MergeFrom, MergeReport};
+pub use reply::{Added, Answer, BulkSummary, Reply};
+pub use source::KeySource;
+pub use spec::{FileFormat, Funnel, KeyType, Scheme, Spec, WhenFull};

@@ -1,0 +1,245 @@
+//! Keys packed end to end, as they travel.
+
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use bloomsmith_proto::{Batch, PackedKeys};
+use bytes::Bytes;
+
+use crate::key::wire_length;
+use crate::{Key, KeyRef, KeyWriter};
+
+/// Enough to hide the cost of a message, and few enough to stay in the processor's cache.
+const FULL_KEYS: usize = 4096;
+/// With one more key of the greatest length, a batch is still well within a message.
+const FULL_BYTES: usize = 256 << 10;
+
+/// Keys that are sent as one message, packed into one buffer.
+///
+/// All must be byte keys, or all integers. A batch comes back with its [`Reply`](crate::Reply),
+/// when it is cheap to clone and can be [cleared](KeyBatch::clear) and filled again.
+///
+/// ```
+/// use bloomsmith_client::{KeyBatch, KeyRef};
+///
+/// let mut batch = KeyBatch::new();
+/// batch.push("a");
+/// batch.push(b"bc");
+/// assert!(batch.iter().eq([KeyRef::Bytes(b"a"), KeyRef::Bytes(b"bc")]));
+/// assert!(!batch.is_full());
+/// ```
+#[derive(Clone, Default)]
+pub struct KeyBatch {
+    /// The keys while they can change. Sharing them all along would cost an atomic a key.
+    open: Keys,
+    /// The keys once they have been sent, when `open` is empty.
+    sealed: Option<Arc<Keys>>,
+}
+
+#[derive(Clone, Default)]
+struct Keys {
+    /// An integer takes 8 little-endian bytes.
+    data: Vec<u8>,
+    /// Empty while every key is `width` long.
+    lengths: Vec<u32>,
+    width: usize,
+    count: usize,
+    int_count: usize,
+}
+
+/// What a batch holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    Empty,
+    Bytes,
+    Ints,
+    Mixed,
+}
+
+impl KeyBatch {
+    /// An empty batch.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// An empty batch with room for `bytes` of keys. An integer takes 8.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { open: Keys { data: Vec::with_capacity(bytes), ..Keys::default() }, sealed: None }
+    }
+
+    /// Appends a key, even to a full batch.
+    #[inline]
+    pub fn push(&mut self, key: impl Key) {
+        if self.sealed.is_some() {
+            self.reopen();
+        }
+        let keys = &mut self.open;
+        let start = keys.data.len();
+        key.write_key(KeyWriter { data: &mut keys.data, int_count: &mut keys.int_count });
+        let length = keys.data.len() - start;
+        if keys.count == 0 {
+            keys.width = length;
+        }
+        // On the wire a width of 0 means "none", so empty keys need lengths.
+        if length != keys.width || length == 0 || !keys.lengths.is_empty() {
+            keys.lengths.resize(keys.count, wire_length(keys.width));
+            keys.lengths.push(wire_length(length));
+        }
+        keys.count += 1;
+    }
+
+    /// Whether it is time to send the batch: it has 4,096 keys or 256 KiB. The server takes up to
+    /// 500,000 keys and 4 MiB.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.len() >= FULL_KEYS || self.size_bytes() >= FULL_BYTES
+    }
+
+    /// The number of keys.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.keys().count
+    }
+
+    /// Whether there are no keys.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The length of all keys together.
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        self.keys().data.len()
+    }
+
+    /// Removes the keys, and keeps the memory unless a clone shares it.
+    pub fn clear(&mut self) {
+        let sealed = self.sealed.take().and_then(Arc::into_inner);
+        let Keys { mut data, mut lengths, .. } =
+            sealed.unwrap_or_else(|| mem::take(&mut self.open));
+        data.clear();
+        lengths.clear();
+        self.open = Keys { data, lengths, ..Keys::default() };
+    }
+
+    /// The keys, in order.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = KeyRef<'_>> {
+        let (keys, ints) = (self.keys(), self.form() == Form::Ints);
+        let mut rest = &keys.data[..];
+        (0..keys.count).map(move |index| {
+            let length = keys.lengths.get(index).map_or(keys.width, |&length| length as usize);
+            let key;
+            (key, rest) = rest.split_at(length);
+            match key.first_chunk() {
+                Some(&int) if ints => KeyRef::Int(i64::from_le_bytes(int)),
+                _ => KeyRef::Bytes(key),
+            }
+        })
+    }
+
+    pub(crate) fn form(&self) -> Form {
+        match self.keys() {
+            Keys { count: 0, .. } => Form::Empty,
+            Keys { int_count: 0, .. } => Form::Bytes,
+            Keys { count, int_count, .. } if count == int_count => Form::Ints,
+            _ => Form::Mixed,
+        }
+    }
+
+    /// The batch as a message, which shares its bytes.
+    pub(crate) fn seal(&mut self) -> Batch {
+        let form = self.form();
+        let keys = self.sealed.get_or_insert_with(|| Arc::new(mem::take(&mut self.open)));
+        match form {
+            Form::Empty => Batch::default(),
+            Form::Ints => {
+                let ints = keys.data.as_chunks().0.iter().map(|&int| i64::from_le_bytes(int));
+                Batch { ints: ints.collect(), ..Batch::default() }
+            }
+            Form::Bytes | Form::Mixed => {
+                let packed = PackedKeys {
+                    data: Bytes::from_owner(SharedData(Arc::clone(keys))),
+                    lengths: keys.lengths.clone(),
+                    width: if keys.lengths.is_empty() { wire_length(keys.width) } else { 0 },
+                };
+                Batch { packed: Some(packed), ..Batch::default() }
+            }
+        }
+    }
+
+    #[inline]
+    fn keys(&self) -> &Keys {
+        self.sealed.as_deref().unwrap_or(&self.open)
+    }
+
+    #[cold]
+    fn reopen(&mut self) {
+        if let Some(keys) = self.sealed.take() {
+            self.open = Arc::unwrap_or_clone(keys);
+        }
+    }
+}
+
+struct SharedData(Arc<Keys>);
+
+impl AsRef<[u8]> for SharedData {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.data
+    }
+}
+
+impl<K: Key> Extend<K> for KeyBatch {
+    fn extend<I: IntoIterator<Item = K>>(&mut self, keys: I) {
+        keys.into_iter().for_each(|key| self.push(key));
+    }
+}
+
+impl<K: Key> FromIterator<K> for KeyBatch {
+    fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Self {
+        let mut batch = Self::new();
+        batch.extend(keys);
+        batch
+    }
+}
+
+/// Leaves out the keys, which may be private.
+impl fmt::Debug for KeyBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyBatch").field("len", &self.len()).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lengths_and_width(keys: &[&str]) -> (Vec<u32>, u32) {
+        let mut batch = KeyBatch::from_iter(keys);
+        let packed = batch.seal().packed.unwrap();
+        assert_eq!(packed.data, keys.concat());
+        assert!(batch.iter().eq(keys.iter().map(|key| KeyRef::Bytes(key.as_bytes()))));
+        (packed.lengths, packed.width)
+    }
+
+    #[test]
+    fn only_equally_long_keys_travel_by_width() {
+        assert_eq!(lengths_and_width(&["ab", "cd"]), (vec![], 2));
+        assert_eq!(lengths_and_width(&["ab", "cd", "e", "fg"]), (vec![2, 2, 1, 2], 0));
+        assert_eq!(lengths_and_width(&["", ""]), (vec![0, 0], 0));
+    }
+
+    #[test]
+    fn changing_a_sent_batch_leaves_its_clones_alone() {
+        let mut batch = KeyBatch::from_iter([1, -2]);
+        assert_eq!(batch.seal().ints, [1, -2]);
+        let (mut grown, mut cleared) = (batch.clone(), batch.clone());
+        grown.push(3_u8);
+        cleared.clear();
+        cleared.push("a");
+        assert_eq!(grown.seal().ints, [1, -2, 3]);
+        assert!(cleared.iter().eq([KeyRef::Bytes(b"a")]));
+        assert!(batch.iter().eq([KeyRef::Int(1), KeyRef::Int(-2)]));
+    }
+}

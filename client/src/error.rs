@@ -1,0 +1,171 @@
+//! What can go wrong.
+
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io, iter};
+
+use bloomsmith_proto::{ERROR_DOMAIN, ErrorReason};
+use tonic::{Code, Status};
+use tonic_types::StatusExt;
+
+/// The result of a call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No filter has that name.
+    FilterNotFound,
+    /// The name is taken.
+    FilterExists,
+    /// The filter was cleared or replaced during the call.
+    UidMismatch,
+    /// A name is not 1 to 200 printable ASCII characters without spaces.
+    InvalidName,
+    /// A field of the spec is out of range or contradicts another.
+    InvalidSpec,
+    /// A key is too long or does not fit the funnel, or a batch has too many keys.
+    InvalidBatch,
+    /// The keys are not of the filter's key type.
+    WrongKeyType,
+    /// Another argument is wrong.
+    InvalidRequest,
+    /// A batch is over 4 MiB.
+    MessageTooLarge,
+    /// The filter, its growth or a merge does not fit the server's memory budget.
+    MemoryExhausted,
+    /// The filters cannot be merged, or the filter cannot be written in that format.
+    Incompatible,
+    /// The union would have over twice the target's rate.
+    MergeTooFull,
+    /// The server may not dial that peer.
+    PeerNotAllowed,
+    /// The server could not pull from the peer. The target is unchanged.
+    PeerFailed,
+    /// The file is cut short, damaged, of another format or of a newer version.
+    InvalidFile,
+    /// The server's disk is full or failing. The change may or may not have been applied.
+    StorageFailed,
+    /// The server's address is not `HOST:PORT`.
+    InvalidAddress,
+    /// The server could not be reached or is stopping, or the connection broke. The change may or
+    /// may not have been applied.
+    Unavailable,
+    /// The server did not answer in time. The change may or may not have been applied.
+    Timeout,
+    /// The reader of an import or the writer of an export failed: see [`Error::io_error`].
+    Io,
+    /// The server gave an answer that this version does not understand.
+    Unexpected,
+}
+
+/// A failed call: a [kind](Error::kind) for programs and a [message](Error::message) for people.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    io: Option<Arc<io::Error>>,
+}
+
+impl Error {
+    /// Why the call failed.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What went wrong, in the server's words if it refused the call.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Whether the same call may succeed later with nothing changed.
+    ///
+    /// The failed call may still have been applied. After repeating an add by hand, read
+    /// [`Seen`](crate::Added::Seen) as [`Unknown`](crate::Added::Unknown).
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Timeout | ErrorKind::PeerFailed)
+    }
+
+    /// The reader's or writer's own error, if the kind is [`ErrorKind::Io`].
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.io.as_deref()
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), io: None }
+    }
+
+    pub(crate) fn io(doing: &str, error: io::Error) -> Self {
+        let message = format!("cannot {doing}: {error}");
+        Self { kind: ErrorKind::Io, message, io: Some(Arc::new(error)) }
+    }
+
+    pub(crate) fn timeout(addr: &str, limit: Duration) -> Self {
+        Self::new(ErrorKind::Timeout, format!("no answer from {addr} in {limit:?}"))
+    }
+
+    pub(crate) fn bad_reply(fault: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unexpected, format!("the server's reply {fault}"))
+    }
+
+    /// A failure below gRPC, described by its root cause: the layers above only say "error".
+    pub(crate) fn transport(addr: &str, error: &(dyn StdError + 'static)) -> Self {
+        let causes = || iter::successors(Some(error), |&error| error.source());
+        let timed_out = causes().filter_map(|e| e.downcast_ref()).any(hyper::Error::is_timeout);
+        let kind = if timed_out { ErrorKind::Timeout } else { ErrorKind::Unavailable };
+        let cause = causes().last().unwrap_or(error);
+        Self::new(kind, format!("the connection to {addr} failed: {cause}"))
+    }
+
+    pub(crate) fn from_status(addr: &str, status: &Status) -> Self {
+        // Only a status made on this side has a source.
+        if let Some(source) = status.source() {
+            return Self::transport(addr, source);
+        }
+        let info = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN);
+        let reason = info.and_then(|info| ErrorReason::from_str_name(&info.reason));
+        if let Some(kind) = reason.and_then(kind_of) {
+            return Self::new(kind, status.message());
+        }
+        let kind = match status.code() {
+            Code::Unavailable | Code::Cancelled => ErrorKind::Unavailable,
+            Code::DeadlineExceeded => ErrorKind::Timeout,
+            Code::OutOfRange => ErrorKind::MessageTooLarge,
+            _ => ErrorKind::Unexpected,
+        };
+        Self::new(kind, format!("{addr} answered {:?}: {}", status.code(), status.message()))
+    }
+}
+
+fn kind_of(reason: ErrorReason) -> Option<ErrorKind> {
+    Some(match reason {
+        ErrorReason::Unspecified | ErrorReason::Transport => return None,
+        ErrorReason::FilterNotFound => ErrorKind::FilterNotFound,
+        ErrorReason::FilterExists => ErrorKind::FilterExists,
+        ErrorReason::UidMismatch => ErrorKind::UidMismatch,
+        ErrorReason::InvalidName => ErrorKind::InvalidName,
+        ErrorReason::InvalidSpec => ErrorKind::InvalidSpec,
+        ErrorReason::InvalidBatch => ErrorKind::InvalidBatch,
+        ErrorReason::WrongKeyType => ErrorKind::WrongKeyType,
+        ErrorReason::InvalidRequest => ErrorKind::InvalidRequest,
+        ErrorReason::MessageTooLarge => ErrorKind::MessageTooLarge,
+        ErrorReason::MemoryExhausted => ErrorKind::MemoryExhausted,
+        ErrorReason::Incompatible => ErrorKind::Incompatible,
+        ErrorReason::MergeTooFull => ErrorKind::MergeTooFull,
+        ErrorReason::PeerNotAllowed => ErrorKind::PeerNotAllowed,
+        ErrorReason::PeerFailed => ErrorKind::PeerFailed,
+        ErrorReason::InvalidFile => ErrorKind::InvalidFile,
+        ErrorReason::StorageFailed => ErrorKind::StorageFailed,
+        ErrorReason::ShuttingDown => ErrorKind::Unavailable,
+    })
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for Error {}

@@ -1,0 +1,124 @@
+//! Uploading a filter's file.
+
+use std::io;
+use std::pin::{Pin, pin};
+
+use bloomsmith_proto::ImportFilterRequest;
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::spec::to_wire;
+use crate::{Client, Error, FileFormat, FilterInfo, Funnel, Result};
+
+const PIECE_BYTES: usize = 1 << 20;
+
+/// How [`Client::import`] treats a file. By default it is a native file, and the name must be free.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct ImportOptions {
+    format: Option<FileFormat>,
+    funnel: Option<Funnel>,
+    merge: bool,
+    force: bool,
+}
+
+impl ImportOptions {
+    /// A file in the native format.
+    pub fn native() -> Self {
+        Self::default()
+    }
+
+    /// A file from Guava's `BloomFilter.writeTo`. It does not record its funnel, and with a wrong
+    /// one none of its keys is found.
+    pub fn guava(funnel: Funnel) -> Self {
+        Self::default().format(FileFormat::Guava).funnel(funnel)
+    }
+
+    /// Sets the file's layout.
+    pub fn format(self, format: FileFormat) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Sets the funnel that a Guava file was built with.
+    pub fn funnel(self, funnel: Funnel) -> Self {
+        Self { funnel: Some(funnel), ..self }
+    }
+
+    /// Merges the file into an existing filter.
+    pub fn merge(self) -> Self {
+        Self { merge: true, ..self }
+    }
+
+    /// Merges even if the target ends above twice its rate.
+    pub fn force(self) -> Self {
+        Self { force: true, ..self }
+    }
+}
+
+impl Client {
+    /// Creates a filter from a file, or merges the file into one. A file that is damaged, cut
+    /// short or unreadable changes nothing. This is not retried, since a reader is read only once.
+    ///
+    /// ```no_run
+    /// # use bloomsmith_client::{Client, Funnel, ImportOptions};
+    /// # async fn run(client: Client) -> Result<(), Box<dyn std::error::Error>> {
+    /// let file = tokio::fs::File::open("users.bloom").await?;
+    /// let info = client.import("users", file, ImportOptions::guava(Funnel::Utf8)).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn import(
+        &self,
+        name: impl AsRef<str>,
+        reader: impl AsyncRead,
+        options: ImportOptions,
+    ) -> Result<FilterInfo> {
+        let header = ImportFilterRequest {
+            name: name.as_ref().to_owned(),
+            data: Bytes::new(),
+            format: to_wire(options.format),
+            funnel: to_wire(options.funnel),
+            merge: options.merge,
+            force: options.force,
+        };
+        let (requests, outbox) = mpsc::channel(1);
+        let mut stub = self.connection().stub();
+        tokio::select! {
+            biased;
+            Err(error) = upload(header, reader, requests) => {
+                Err(Error::io("read the file to import", error))
+            }
+            reply = stub.import_filter(ReceiverStream::new(outbox)) => {
+                let reply = reply.map_err(|status| self.connection().error(&status))?;
+                FilterInfo::from_wire(reply.into_inner().filter)
+            }
+        }
+    }
+}
+
+/// Sends each piece only once the next has been read, so that the server never has the whole file
+/// from a reader that fails.
+async fn upload(
+    mut request: ImportFilterRequest,
+    reader: impl AsyncRead,
+    requests: mpsc::Sender<ImportFilterRequest>,
+) -> io::Result<()> {
+    let mut reader = pin!(reader);
+    request.data = read_piece(reader.as_mut()).await?;
+    loop {
+        let is_short = request.data.len() < PIECE_BYTES;
+        let data = if is_short { Bytes::new() } else { read_piece(reader.as_mut()).await? };
+        // If the call has ended, its reply says why.
+        if requests.send(request).await.is_err() || data.is_empty() {
+            return Ok(());
+        }
+        request = ImportFilterRequest { data, ..Default::default() };
+    }
+}
+
+async fn read_piece(reader: Pin<&mut impl AsyncRead>) -> io::Result<Bytes> {
+    let mut piece = Vec::with_capacity(PIECE_BYTES);
+    reader.take(PIECE_BYTES as u64).read_to_end(&mut piece).await?;
+    Ok(piece.into())
+}

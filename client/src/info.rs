@@ -1,0 +1,105 @@
+//! What a filter holds.
+
+use std::fmt;
+
+use bloomsmith_proto::{self as wire, GetFilterRequest};
+
+use crate::connection::Stub;
+use crate::{Error, Filter, Result, Spec};
+
+/// A filter and how full it is.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FilterInfo {
+    /// The filter's name.
+    pub name: String,
+    /// Identifies the filter's bits. A rename keeps it, and a clear replaces it.
+    pub uid: String,
+    /// The spec, with its defaults filled in.
+    pub spec: Spec,
+    /// Memory that the bits take.
+    pub size_bytes: u64,
+    /// Distinct keys, estimated from the bits.
+    pub estimated_count: u64,
+    /// The chance that a key never added is reported present, as of now.
+    pub estimated_fp_rate: f64,
+    /// The current rate is clearly above the spec's.
+    pub over_capacity: bool,
+    /// Set by [`Filter::info_with_digest`].
+    pub digest: Option<Digest>,
+    /// The bit arrays, oldest first. Growth and windows make several.
+    pub layers: Vec<LayerInfo>,
+}
+
+/// One bit array of a filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LayerInfo {
+    /// Its size in bits.
+    pub bits: u64,
+    /// How many bits a key sets in it.
+    pub hashes: u32,
+    /// How many of its bits are set.
+    pub set_bits: u64,
+}
+
+/// A fingerprint of a filter's bits, whatever its name and uid. It displays as hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Digest(pub [u8; 16]);
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Digest({self})")
+    }
+}
+
+impl FilterInfo {
+    pub(crate) fn from_wire(info: Option<wire::FilterInfo>) -> Result<Self> {
+        let info = info.ok_or_else(|| Error::bad_reply("has no filter"))?;
+        let layer =
+            |wire::LayerInfo { bits, hashes, set_bits }| LayerInfo { bits, hashes, set_bits };
+        Ok(Self {
+            name: info.name,
+            uid: info.uid,
+            spec: Spec::from_wire(info.spec.ok_or_else(|| Error::bad_reply("has no spec"))?),
+            size_bytes: info.size_bytes,
+            estimated_count: info.estimated_count,
+            estimated_fp_rate: info.estimated_fp_rate,
+            over_capacity: info.over_capacity,
+            digest: info.digest[..].try_into().ok().map(Digest),
+            layers: info.layers.into_iter().map(layer).collect(),
+        })
+    }
+}
+
+impl Filter {
+    /// Describes the filter.
+    pub async fn info(&self) -> Result<FilterInfo> {
+        let request = GetFilterRequest { name: self.name().to_owned(), with_digest: false };
+        FilterInfo::from_wire(self.connection().call(&request, get).await?.filter)
+    }
+
+    /// Describes the filter with its digest, for which the server reads every bit.
+    pub async fn info_with_digest(&self) -> Result<FilterInfo> {
+        let request = GetFilterRequest { name: self.name().to_owned(), with_digest: true };
+        FilterInfo::from_wire(self.connection().long_call(&request, get).await?.filter)
+    }
+
+    /// The filter's digest. Filters with equal digests hold the same bits.
+    pub async fn digest(&self) -> Result<Digest> {
+        self.info_with_digest().await?.digest.ok_or_else(|| Error::bad_reply("has no digest"))
+    }
+}
+
+async fn get(
+    mut stub: Stub,
+    request: GetFilterRequest,
+) -> tonic::Result<tonic::Response<wire::GetFilterResponse>> {
+    stub.get_filter(request).await
+}

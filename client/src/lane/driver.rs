@@ -1,0 +1,209 @@
+//! The task of a lane: sends batches, matches replies to them, and sends again what got none.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::gather::{Group, gather};
+use super::link::{Event, Link};
+use super::{Call, MAX_IN_FLIGHT, Mode, Op};
+use crate::connection::Connection;
+use crate::reply::Outcome;
+use crate::retry::{TICKS_PER_TIMEOUT, backoff};
+use crate::{Error, ErrorKind};
+
+/// The two things that use up a call's patience. Both count from its arrival or the server's
+/// latest reply, whichever is later, so a long queue that moves is never cut.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Clock {
+    ticks: u64,
+    breaks: u64,
+}
+
+pub(super) struct Driver {
+    connection: Connection,
+    op: Op,
+    mode: Mode,
+    link: Link,
+    waiting: VecDeque<Call>,
+    in_flight: VecDeque<Group>,
+    /// The bound on `in_flight`. A refusal costs all that was sent behind it, so it starts again
+    /// from one and grows with each reply.
+    window: usize,
+    now: Clock,
+    last_reply: Clock,
+    /// A private lane has failed a call.
+    stopped: bool,
+}
+
+impl Driver {
+    pub fn new(connection: Connection, op: Op, mode: Mode) -> Self {
+        Self {
+            connection,
+            op,
+            mode,
+            link: Link::Closed,
+            waiting: VecDeque::new(),
+            in_flight: VecDeque::new(),
+            window: MAX_IN_FLIGHT,
+            now: Clock::default(),
+            last_reply: Clock::default(),
+            stopped: false,
+        }
+    }
+
+    pub async fn run(mut self, mut inbox: UnboundedReceiver<Call>) {
+        let policy = self.connection.policy;
+        let mut ticker = policy.ticker();
+        while !self.stopped {
+            let is_busy = self.oldest().is_some();
+            tokio::select! {
+                biased;
+                // Heeded when idle too, so that no add is sent into a stream known to be dead.
+                event = self.link.event() => match event {
+                    Event::Opened => {}
+                    Event::Reply(outcome) => self.on_reply(outcome),
+                    Event::Ended(status) => self.on_end(&self.connection.error(&status)),
+                },
+                _ = ticker.tick(), if is_busy => self.on_tick(),
+                call = inbox.recv() => {
+                    let Some(call) = call else { break };
+                    self.accept(call);
+                    if self.mode == Mode::Shared {
+                        // Lets every task that is ready make its call first.
+                        tokio::task::yield_now().await;
+                    }
+                    while let Ok(call) = inbox.try_recv() {
+                        self.accept(call);
+                    }
+                }
+            }
+            self.send();
+        }
+        if self.in_flight.is_empty() {
+            let _ = tokio::time::timeout(policy.timeout, self.link.close()).await;
+        }
+    }
+
+    fn accept(&mut self, call: Call) {
+        let alone = self.mode == Mode::Private;
+        self.waiting.push_back(Call { since: self.now, alone, ..call });
+    }
+
+    fn send(&mut self) {
+        let room = self.window.saturating_sub(self.in_flight.len());
+        if self.waiting.is_empty() || room == 0 || self.stopped {
+            return;
+        }
+        match &self.link {
+            Link::Closed => {
+                let breaks = self.waited().breaks;
+                let pause = if breaks == 0 { Duration::ZERO } else { backoff(breaks) };
+                self.link = Link::open_after(pause, &self.connection, self.op);
+            }
+            Link::Opening(_) => {}
+            Link::Open(messages, _) => {
+                for mut group in gather(&mut self.waiting, room) {
+                    // If the stream has ended, its replies will say why.
+                    let _ = messages.send(group.message());
+                    self.in_flight.push_back(group);
+                }
+            }
+        }
+    }
+
+    fn on_reply(&mut self, outcome: Outcome) {
+        let fits = |group: &Group| {
+            self.op == Op::AddWithoutAnswers
+                || outcome.bitmap.len() == group.key_count().div_ceil(8)
+        };
+        if !self.in_flight.front().is_some_and(fits) {
+            return self.on_end(&Error::bad_reply("does not have one answer for each key"));
+        }
+        self.last_reply = self.now;
+        self.window = MAX_IN_FLIGHT.min(self.window + 1);
+        if let Some(group) = self.in_flight.pop_front() {
+            group.answer(outcome);
+        }
+    }
+
+    fn on_end(&mut self, error: &Error) {
+        use ErrorKind::*;
+        match error.kind() {
+            // The calls of a message agree on all that these depend on.
+            FilterNotFound | InvalidName | WrongKeyType => self.on_refusal(error, true),
+            InvalidBatch | InvalidRequest | MessageTooLarge | MemoryExhausted => {
+                self.on_refusal(error, false);
+            }
+            kind => {
+                self.take_back(true);
+                self.now.breaks += 1;
+                let may_pass = matches!(kind, Unavailable | Timeout);
+                let retries = if may_pass { self.connection.policy.retries } else { 0 };
+                self.give_up(error, |waited| waited.breaks > retries.into());
+            }
+        }
+    }
+
+    /// The server refused the oldest message, and applied neither it nor those behind it.
+    fn on_refusal(&mut self, error: &Error, blame_all: bool) {
+        self.last_reply = self.now;
+        self.window = 1;
+        match self.in_flight.front_mut() {
+            Some(group) if group.calls.len() > 1 && !blame_all => {
+                group.calls.iter_mut().for_each(|call| call.alone = true);
+            }
+            Some(group) => {
+                group.calls.drain(..).for_each(|call| call.finish(Err(error.clone())));
+                self.stopped = self.mode == Mode::Private;
+            }
+            // The stream itself was refused.
+            None => self.give_up(error, |_| true),
+        }
+        self.take_back(false);
+    }
+
+    fn on_tick(&mut self) {
+        self.now.ticks += 1;
+        let is_late = |waited: Clock| waited.ticks > TICKS_PER_TIMEOUT.into();
+        if is_late(self.waited()) {
+            self.take_back(true);
+            self.give_up(&self.connection.timed_out(), is_late);
+        }
+    }
+
+    /// Closes the link, and queues what it left unanswered to be sent first.
+    fn take_back(&mut self, maybe_applied: bool) {
+        self.link = Link::Closed;
+        for call in self.in_flight.drain(..).flat_map(|group| group.calls).rev() {
+            self.waiting.push_front(Call { retry: call.retry || maybe_applied, ..call });
+        }
+    }
+
+    /// Fails the waiting calls that are out of patience.
+    fn give_up(&mut self, error: &Error, is_over: impl Fn(Clock) -> bool) {
+        for call in std::mem::take(&mut self.waiting) {
+            if is_over(self.waited_by(&call)) {
+                call.finish(Err(error.clone()));
+                self.stopped = self.mode == Mode::Private;
+            } else {
+                self.waiting.push_back(call);
+            }
+        }
+    }
+
+    fn oldest(&self) -> Option<&Call> {
+        self.in_flight.front().and_then(|group| group.calls.first()).or(self.waiting.front())
+    }
+
+    /// How long the oldest call has waited.
+    fn waited(&self) -> Clock {
+        self.oldest().map(|call| self.waited_by(call)).unwrap_or_default()
+    }
+
+    fn waited_by(&self, call: &Call) -> Clock {
+        let start = call.since.max(self.last_reply);
+        Clock { ticks: self.now.ticks - start.ticks, breaks: self.now.breaks - start.breaks }
+    }
+}

@@ -1,0 +1,121 @@
+//! Creating, clearing, renaming and deleting.
+
+use bloomsmith_proto::{
+    ClearFilterRequest, CreateFilterRequest, DeleteFilterRequest, RenameFilterRequest,
+};
+use tonic::{Response, Status};
+
+use crate::connection::Stub;
+use crate::{Error, ErrorKind, Filter, FilterInfo, Result, Spec};
+
+/// What [`Filter::create`] did.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Created {
+    /// The filter.
+    pub info: FilterInfo,
+    /// False if it was already there, which after a retry may be the work of the first try.
+    pub is_new: bool,
+}
+
+/// How a change to the filter of one uid ended.
+enum Change<T> {
+    Done(T),
+    /// A retry found that the name no longer has this uid, as it would had the first try landed.
+    Gone(String, Error),
+}
+
+impl Filter {
+    /// Like [`Client::create`](crate::Client::create), but describes the result.
+    pub async fn create(&self, spec: Spec) -> Result<Created> {
+        let request =
+            CreateFilterRequest { name: self.name().to_owned(), spec: Some(spec.to_wire()) };
+        let create = |mut stub: Stub, request| async move { stub.create_filter(request).await };
+        let reply = self.connection().call(&request, create).await?;
+        Ok(Created { info: FilterInfo::from_wire(reply.filter)?, is_new: reply.created })
+    }
+
+    /// Forgets every key. The filter keeps its name and spec. A retry never wipes keys that were
+    /// added after its first try landed.
+    pub async fn clear(&self) -> Result<FilterInfo> {
+        let clear = |mut stub: Stub, expected_uid| async move {
+            let name = self.name().to_owned();
+            stub.clear_filter(ClearFilterRequest { name, expected_uid }).await
+        };
+        let change = self.change(clear).await?;
+        self.note_over_capacity(None);
+        match change {
+            Change::Done(reply) => FilterInfo::from_wire(reply.filter),
+            Change::Gone(..) => self.info().await,
+        }
+    }
+
+    /// Deletes the filter. A retry never deletes a newer filter of the same name.
+    pub async fn delete(&self) -> Result<()> {
+        let delete = |mut stub: Stub, expected_uid| async move {
+            let name = self.name().to_owned();
+            stub.delete_filter(DeleteFilterRequest { name, expected_uid }).await
+        };
+        self.change(delete).await.map(drop)
+    }
+
+    /// Gives the filter a name that is free, and returns a handle for that name.
+    pub async fn rename(&self, new_name: impl AsRef<str>) -> Result<Filter> {
+        self.rename_to(self.client.filter(new_name), false).await
+    }
+
+    /// Renames the filter, and in the same atomic step deletes any filter that had the new name.
+    ///
+    /// ```no_run
+    /// # use bloomsmith_client::{Client, Result, Spec};
+    /// # async fn run(client: Client) -> Result<()> {
+    /// let staging = client.create("blocked:next", Spec::capacity(1000)).await?;
+    /// staging.bulk_add(["a.example", "b.example"]).await?;
+    /// let live = staging.rename_replacing("blocked").await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn rename_replacing(&self, new_name: impl AsRef<str>) -> Result<Filter> {
+        self.rename_to(self.client.filter(new_name), true).await
+    }
+
+    async fn rename_to(&self, renamed: Filter, replace: bool) -> Result<Filter> {
+        let rename = |mut stub: Stub, expected_uid| {
+            let (name, new_name) = (self.name().to_owned(), renamed.name().to_owned());
+            let request = RenameFilterRequest { name, new_name, replace, expected_uid };
+            async move { stub.rename_filter(request).await }
+        };
+        let Change::Gone(uid, gone) = self.change(rename).await? else { return Ok(renamed) };
+        match renamed.info().await {
+            Ok(info) if info.uid == uid => Ok(renamed),
+            Err(error) if error.kind() != ErrorKind::FilterNotFound => Err(error),
+            _ => Err(gone),
+        }
+    }
+
+    /// Makes a call that names the filter's current uid, and so is safe to repeat.
+    async fn change<T, F>(&self, rpc: impl Fn(Stub, String) -> F) -> Result<Change<T>>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        loop {
+            let uid = self.info().await?.uid;
+            let mut tries = 0_u64;
+            let counted = |stub, uid| {
+                tries += 1;
+                rpc(stub, uid)
+            };
+            let error = match self.connection().call(&uid, counted).await {
+                Ok(reply) => return Ok(Change::Done(reply)),
+                Err(error) => error,
+            };
+            match error.kind() {
+                ErrorKind::UidMismatch | ErrorKind::FilterNotFound if tries > 1 => {
+                    return Ok(Change::Gone(uid, error));
+                }
+                // Someone else changed the filter between the two calls, and ours did nothing.
+                ErrorKind::UidMismatch => {}
+                _ => return Err(error),
+            }
+        }
+    }
+}

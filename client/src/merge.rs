@@ -1,0 +1,74 @@
+//! Adding all keys of another filter.
+
+use bloomsmith_proto::{self as wire, MergeRequest, Peer};
+
+use crate::connection::Stub;
+use crate::{Error, Filter, Result};
+
+/// The source of a [`Filter::merge`], and how to treat it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct MergeFrom {
+    source: String,
+    peer: Option<String>,
+    dry_run: bool,
+    force: bool,
+}
+
+impl MergeFrom {
+    /// The filter of this name, on the target's server unless a [peer](MergeFrom::peer) is given.
+    pub fn new(source: impl AsRef<str>) -> Self {
+        Self { source: source.as_ref().to_owned(), peer: None, dry_run: false, force: false }
+    }
+
+    /// Has the target's server pull the source from the server at `HOST:PORT`.
+    pub fn peer(self, addr: impl AsRef<str>) -> Self {
+        Self { peer: Some(addr.as_ref().to_owned()), ..self }
+    }
+
+    /// Changes nothing, and gives the report or the error that the merge would.
+    pub fn dry_run(self) -> Self {
+        Self { dry_run: true, ..self }
+    }
+
+    /// Merges even if the target ends above twice its rate.
+    pub fn force(self) -> Self {
+        Self { force: true, ..self }
+    }
+}
+
+/// The result of a merge, or in a dry run what it would be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct MergeReport {
+    /// Bits that the target did not have. A retry does not count those of its first try.
+    pub added_bits: u64,
+    /// The target's estimated count of distinct keys afterwards.
+    pub estimated_count: u64,
+    /// The target's false-positive rate afterwards.
+    pub estimated_fp_rate: f64,
+    /// That rate is clearly above the spec's.
+    pub over_capacity: bool,
+}
+
+impl Filter {
+    /// Adds every key of another filter. A merge that is refused or breaks changes nothing.
+    ///
+    /// ```no_run
+    /// # use bloomsmith_client::{Filter, MergeFrom, Result};
+    /// # async fn run(filter: Filter) -> Result<()> {
+    /// let report = filter.merge(MergeFrom::new("seen").peer("127.0.0.1:50052")).await?;
+    /// println!("now about {} keys", report.estimated_count);
+    /// # Ok(()) }
+    /// ```
+    pub async fn merge(&self, from: MergeFrom) -> Result<MergeReport> {
+        let MergeFrom { source, peer, dry_run, force } = from;
+        let peer = peer.map(|address| Peer { address });
+        let request = MergeRequest { name: self.name().to_owned(), source, peer, dry_run, force };
+        let merge = |mut stub: Stub, request| async move { stub.merge(request).await };
+        let report = self.connection().long_call(&request, merge).await?.report;
+        let wire::MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity } =
+            report.ok_or_else(|| Error::bad_reply("has no report"))?;
+        Ok(MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity })
+    }
+}

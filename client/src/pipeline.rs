@@ -1,0 +1,133 @@
+//! The streams that large calls return. They are named types, not chains of closures, which
+//! would keep a caller's future from being `Send` when its keys are borrowed.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_util::{FutureExt, Stream, StreamExt};
+
+use crate::lane::{Lane, MAX_IN_FLIGHT, Mode, Op, Ticket};
+use crate::source::Batches;
+use crate::{Answer, Filter, Key, KeyBatch, Reply, Result};
+
+/// Bounds the read-ahead when batches are large.
+const MAX_BYTES_IN_FLIGHT: usize = 8 << 20;
+
+/// Sends batches ahead on a lane of its own, and yields their replies in order.
+pub(crate) struct Replies<S, A> {
+    filter: Filter,
+    op: Op,
+    batches: S,
+    takes_more: bool,
+    /// Started by the first batch.
+    lane: Option<Lane>,
+    /// Each with the size of its batch.
+    tickets: VecDeque<(Result<Ticket>, usize)>,
+    bytes_in_flight: usize,
+    answer: PhantomData<A>,
+}
+
+impl<S: Stream<Item = KeyBatch> + Unpin, A: Answer> Replies<S, A> {
+    pub fn new(filter: &Filter, op: Op, batches: S) -> Self {
+        Self {
+            filter: filter.clone(),
+            op,
+            batches,
+            takes_more: true,
+            lane: None,
+            tickets: VecDeque::new(),
+            bytes_in_flight: 0,
+            answer: PhantomData,
+        }
+    }
+
+    pub fn send(&mut self, batch: KeyBatch) {
+        let connection = self.filter.connection();
+        let spawn = || Lane::spawn(connection.clone(), self.op, Mode::Private);
+        let size = batch.size_bytes();
+        let ticket = self.filter.submit(self.lane.get_or_insert_with(spawn), batch);
+        self.takes_more = ticket.is_ok();
+        self.bytes_in_flight += size;
+        self.tickets.push_back((ticket, size));
+    }
+
+    fn read_ahead(&mut self, cx: &mut Context<'_>) {
+        while self.takes_more
+            && self.tickets.len() < MAX_IN_FLIGHT
+            && self.bytes_in_flight < MAX_BYTES_IN_FLIGHT
+        {
+            match self.batches.poll_next_unpin(cx) {
+                Poll::Ready(Some(batch)) => self.send(batch),
+                Poll::Ready(None) => self.takes_more = false,
+                Poll::Pending => break,
+            }
+        }
+    }
+}
+
+impl<S: Stream<Item = KeyBatch> + Unpin, A: Answer> Stream for Replies<S, A> {
+    type Item = Result<Reply<A>>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        this.read_ahead(cx);
+        let Some((ticket, size)) = this.tickets.front_mut() else {
+            if this.takes_more {
+                return Poll::Pending;
+            }
+            this.lane = None;
+            return Poll::Ready(None);
+        };
+        let result = match ticket {
+            Ok(ticket) => ready!(ticket.poll_unpin(cx)),
+            Err(error) => Err(error.clone()),
+        };
+        this.bytes_in_flight -= *size;
+        this.tickets.pop_front();
+        if result.is_err() {
+            this.takes_more = false;
+            this.tickets.clear();
+        }
+        Poll::Ready(Some(
+            result.map(|(batch, outcome)| this.filter.receive(this.op, batch, outcome)),
+        ))
+    }
+}
+
+/// Yields each key with its answer.
+pub(crate) struct Answers<S, K, A> {
+    replies: Replies<Batches<S, K>, A>,
+    /// The reply being handed out, and the index of its next answer.
+    current: Option<(Reply<A>, usize)>,
+}
+
+impl<S: Stream<Item = K>, K: Key, A: Answer> Answers<S, K, A> {
+    pub fn new(filter: &Filter, op: Op, keys: S) -> Self {
+        Self { replies: Replies::new(filter, op, Batches::keeping(keys)), current: None }
+    }
+}
+
+impl<S: Stream<Item = K>, K: Key, A: Answer> Stream for Answers<S, K, A> {
+    type Item = Result<(K, A)>;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        loop {
+            if let Some((reply, index)) = &mut this.current
+                && *index < reply.batch().len()
+            {
+                let answer = reply.answer(*index);
+                *index += 1;
+                let key = this.replies.batches.kept.as_mut().and_then(VecDeque::pop_front);
+                return Poll::Ready(key.map(|key| Ok((key, answer))));
+            }
+            match ready!(this.replies.poll_next_unpin(cx)?) {
+                Some(reply) => this.current = Some((reply, 0)),
+                None => return Poll::Ready(None),
+            }
+        }
+    }
+}
