@@ -27,6 +27,8 @@ pub struct Filter {
     excess_rate: Arc<AtomicU64>,
 }
 
+// Iterators and their items are type parameters here, not associated types: otherwise rustc cannot
+// prove a call on `keys.iter().map(|key| key.as_bytes())` to be `Send`.
 impl Filter {
     pub(crate) fn new(client: Client, name: &str) -> Self {
         Self { client, name: name.into(), excess_rate: Arc::default() }
@@ -51,13 +53,19 @@ impl Filter {
 
     /// Adds any number of keys, and answers for each in order. After an error, the batches before
     /// the failed one have been added.
-    pub async fn add_all(&self, keys: impl IntoIterator<Item: Key>) -> Result<Vec<Added>> {
-        self.answer_all(Op::Add, keys).await
+    pub async fn add_all<K: Key, I: Iterator<Item = K>>(
+        &self,
+        keys: impl IntoIterator<IntoIter = I>,
+    ) -> Result<Vec<Added>> {
+        self.answer_all(Op::Add, keys.into_iter()).await
     }
 
     /// Queries any number of keys, and answers for each in order.
-    pub async fn contains_all(&self, keys: impl IntoIterator<Item: Key>) -> Result<Vec<bool>> {
-        self.answer_all(Op::Contains, keys).await
+    pub async fn contains_all<K: Key, I: Iterator<Item = K>>(
+        &self,
+        keys: impl IntoIterator<IntoIter = I>,
+    ) -> Result<Vec<bool>> {
+        self.answer_all(Op::Contains, keys.into_iter()).await
     }
 
     /// Adds all keys of an iterator or a stream in bounded memory, and only counts the answers.
@@ -68,7 +76,10 @@ impl Filter {
     /// println!("{} of {} keys were new", summary.new_count, summary.key_count);
     /// # Ok(()) }
     /// ```
-    pub async fn bulk_add<Kind>(&self, keys: impl KeySource<Kind>) -> Result<BulkSummary> {
+    pub async fn bulk_add<K: Key, S: Stream<Item = K>, Kind>(
+        &self,
+        keys: impl KeySource<Kind, Keys = S>,
+    ) -> Result<BulkSummary> {
         let mut batches = Batches::new(keys.into_keys());
         // With no keys, an empty batch still finds out whether the filter exists.
         let first = batches.next().await.unwrap_or_default();
@@ -168,10 +179,10 @@ impl Filter {
         Ok(self.receive(op, batch, outcome))
     }
 
-    async fn answer_all<A: Answer>(
+    async fn answer_all<K: Key, A: Answer>(
         &self,
         op: Op,
-        keys: impl IntoIterator<Item: Key>,
+        keys: impl Iterator<Item = K>,
     ) -> Result<Vec<A>> {
         let mut batches = Batches::new(stream::iter(keys));
         let first = batches.next().await.unwrap_or_default();

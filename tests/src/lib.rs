@@ -3,6 +3,8 @@
 // A helper that cannot do its job fails the test that called it.
 #![allow(clippy::expect_used, clippy::panic)]
 
+mod proxy;
 mod server;
 
+pub use proxy::{Flow, Proxy};
 pub use server::{Server, Stub, bloomsmith};
