@@ -1,1 +1,48 @@
-//! Crate root.
+//! The client commands of the `bloomsmith` binary, built on the SDK alone.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod commands;
+mod describe;
+mod input;
+mod output;
+mod progress;
+
+use std::process::ExitCode;
+
+use bloomsmith_client::ErrorKind;
+
+pub use args::{Command, Options};
+
+/// The status that clap exits with, too.
+const WRONG_USAGE: u8 = 2;
+
+/// Runs a command to its end, prints any error, and returns the exit status.
+pub fn run(options: Options, command: Command) -> ExitCode {
+    match block_on(commands::run(options, command)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::error(&error);
+            if is_wrong_usage(&error) { WRONG_USAGE.into() } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    // The command blocks this thread on its output, so the connection gets one of its own.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let result = runtime.block_on(command);
+    // A read of an idle standard input cannot be cancelled, and must not be waited for.
+    runtime.shutdown_background();
+    result
+}
+
+/// Whether the arguments are wrong on any server, whatever it holds.
+fn is_wrong_usage(error: &anyhow::Error) -> bool {
+    use ErrorKind::{InvalidAddress, InvalidName, InvalidRequest, InvalidSpec};
+    let kind = error.downcast_ref().map(bloomsmith_client::Error::kind);
+    matches!(kind, Some(InvalidAddress | InvalidName | InvalidRequest | InvalidSpec))
+}

@@ -1,0 +1,236 @@
+//! The command line. Doc comments here are the text of `--help`.
+
+mod count;
+mod spec;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use bloomsmith_client::{FileFormat, Funnel};
+use clap::{Args, Subcommand, ValueEnum};
+
+use spec::{SpecArgs, choice};
+
+/// What every client command takes.
+#[derive(Args, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Options {
+    /// The server to talk to, as HOST:PORT
+    #[arg(long, global = true, value_name = "ADDR", display_order = 100)]
+    #[arg(env = "BLOOMSMITH_SERVER", default_value = "127.0.0.1:50051")]
+    pub server: String,
+}
+
+/// A client command.
+#[derive(Subcommand, Debug)]
+#[command(about = None, long_about = None)]
+pub enum Command {
+    /// Create a filter
+    ///
+    /// Repeating it with the same spec succeeds and keeps the keys.
+    #[command(after_help = "Examples:
+  bloomsmith create seen --capacity 100M --fp-rate 0.001
+  bloomsmith create events --capacity 1e6 --window 24h
+  bloomsmith create ids --capacity 1M --scheme guava --funnel long")]
+    Create(Create),
+
+    /// Add keys from arguments, a file or standard input
+    #[command(after_help = "Examples:
+  bloomsmith add seen alice bob
+  bloomsmith add seen --file users.txt
+  cut -f1 access.log | bloomsmith add seen")]
+    Add(Add),
+
+    /// Look keys up, and print "maybe" or "no", a tab, and the key
+    ///
+    /// "no" is certain. "maybe" is a key that was added, or a false positive. The exit status is 0
+    /// whatever the answers are.
+    #[command(after_help = "Examples:
+  bloomsmith contains seen alice mallory
+  bloomsmith contains words --file essay.txt --only no")]
+    Contains(Contains),
+
+    /// Add each line, and print those not seen before
+    ///
+    /// A false positive drops a new line, at the filter's rate. A line whose answer was lost with a
+    /// connection is printed.
+    #[command(after_help = "Examples:
+  tail -f events.log | bloomsmith dedup seen
+  bloomsmith dedup crawled --file urls.txt > fresh.txt")]
+    Dedup(Dedup),
+
+    /// Add every key of another filter, on this server or a peer
+    ///
+    /// The source is untouched. A merge cannot be undone, so one that would leave the target above
+    /// twice its rate is refused.
+    #[command(after_help = "Examples:
+  bloomsmith merge week --from monday --dry-run
+  bloomsmith merge seen --from seen --peer eu.example.com:50051")]
+    Merge(Merge),
+
+    /// Show a filter's spec, size, count, current rate and digest
+    Info(Named),
+
+    /// List the filters
+    List(List),
+
+    /// Forget every key of a filter, and keep its name and spec
+    Clear(Named),
+
+    /// Delete a filter
+    Delete(Named),
+
+    /// Rename a filter, or swap it in for another
+    #[command(after_help = "Examples:
+  bloomsmith rename blocklist:staging blocklist --replace")]
+    Rename(Rename),
+
+    /// Save a filter to a file
+    ///
+    /// A file of that name is replaced only once the export is complete.
+    #[command(after_help = "Examples:
+  bloomsmith export seen seen.bloom
+  bloomsmith export ids ids.bin --format guava
+  bloomsmith export seen - | zstd > seen.bloom.zst")]
+    Export(Export),
+
+    /// Create a filter from a file, or merge the file into one
+    ///
+    /// A damaged file changes nothing.
+    #[command(after_help = "Examples:
+  bloomsmith import seen seen.bloom
+  bloomsmith import ids ids.bin --format guava --funnel long
+  zstdcat seen.bloom.zst | bloomsmith import seen - --merge")]
+    Import(Import),
+}
+
+#[derive(Args, Debug)]
+pub struct Named {
+    /// The filter's name
+    pub name: String,
+    /// Print the result as JSON
+    #[arg(long, display_order = 99)]
+    pub json: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Create {
+    #[command(flatten)]
+    pub target: Named,
+    #[command(flatten)]
+    pub spec: SpecArgs,
+}
+
+#[derive(Args, Debug)]
+pub struct KeySource {
+    /// The keys. Without any, they are read from standard input, one a line
+    #[arg(value_name = "KEY", allow_negative_numbers = true)]
+    pub keys: Vec<OsString>,
+    /// Read the keys from this file, one a line
+    #[arg(long, conflicts_with = "keys")]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args, Debug)]
+pub struct Add {
+    #[command(flatten)]
+    pub target: Named,
+    #[command(flatten)]
+    pub source: KeySource,
+}
+
+#[derive(Args, Debug)]
+pub struct Contains {
+    /// The filter's name
+    pub name: String,
+    #[command(flatten)]
+    pub source: KeySource,
+    /// Print only the keys with this answer, and not the answer
+    #[arg(long, value_name = "ANSWER")]
+    pub only: Option<Answer>,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq)]
+pub enum Answer {
+    Maybe,
+    No,
+}
+
+#[derive(Args, Debug)]
+pub struct Dedup {
+    /// The filter's name
+    pub name: String,
+    /// Read the lines from this file instead of standard input
+    #[arg(long)]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args, Debug)]
+pub struct Merge {
+    #[command(flatten)]
+    pub target: Named,
+    /// The filter whose keys to add
+    #[arg(long, value_name = "SOURCE")]
+    pub from: String,
+    /// The server that holds the source, as HOST:PORT. The target's server dials it
+    #[arg(long, value_name = "ADDR")]
+    pub peer: Option<String>,
+    /// Change nothing, and report what the merge would do
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Merge even if the target ends above twice its rate
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct List {
+    /// List only the names that start with this
+    #[arg(long)]
+    pub prefix: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Rename {
+    #[command(flatten)]
+    pub target: Named,
+    /// Its new name
+    pub new: String,
+    /// Delete any filter that has the new name, in the same atomic step
+    #[arg(long)]
+    pub replace: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Export {
+    #[command(flatten)]
+    pub target: Named,
+    /// The file to write, or - for standard output
+    pub file: PathBuf,
+    /// The file's layout. "guava" is that of Guava's BloomFilter.writeTo
+    #[arg(long, default_value = "native", value_parser = choice(FileFormat::ALL, FileFormat::as_str))]
+    pub format: FileFormat,
+}
+
+#[derive(Args, Debug)]
+pub struct Import {
+    #[command(flatten)]
+    pub target: Named,
+    /// The file to read, or - for standard input
+    pub file: PathBuf,
+    /// The file's layout. "guava" is that of Guava's BloomFilter.writeTo
+    #[arg(long, default_value = "native", value_parser = choice(FileFormat::ALL, FileFormat::as_str))]
+    pub format: FileFormat,
+    /// The funnel that a Guava file was built with. A wrong one finds none of its keys
+    #[arg(long, required_if_eq("format", "guava"), value_parser = choice(Funnel::ALL, Funnel::as_str))]
+    pub funnel: Option<Funnel>,
+    /// Merge the file into a filter that exists
+    #[arg(long)]
+    pub merge: bool,
+    /// Merge even if the target ends above twice its rate
+    #[arg(long, requires = "merge")]
+    pub force: bool,
+}

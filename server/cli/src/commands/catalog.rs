@@ -1,0 +1,55 @@
+//! `create`, `info`, `list`, `clear`, `delete` and `rename`.
+
+use anyhow::Result;
+use bloomsmith_client::{Client, Created};
+use bytesize::ByteSize;
+use serde_json::json;
+
+use crate::args::{Create, List, Named, Rename};
+use crate::describe;
+use crate::output::report;
+use crate::progress::with_spinner;
+
+pub async fn create(client: &Client, Create { target, spec }: Create) -> Result<()> {
+    let filter = client.filter(&target.name);
+    let Created { info, is_new, .. } = with_spinner(filter.create(spec.to_spec())).await?;
+    let mut json = describe::json(&info);
+    json["created"] = is_new.into();
+    let text = if is_new {
+        format!("created {}: {}", info.name, ByteSize(info.size_bytes))
+    } else {
+        format!("{} already exists with this spec", info.name)
+    };
+    report(target.json, json, text)
+}
+
+pub async fn info(client: &Client, Named { name, json }: Named) -> Result<()> {
+    let info = with_spinner(client.filter(name).info_with_digest()).await?;
+    report(json, describe::json(&info), describe::details(&info))
+}
+
+pub async fn list(client: &Client, List { prefix, json }: List) -> Result<()> {
+    let filters = with_spinner(client.list(prefix.unwrap_or_default())).await?;
+    report(json, filters.iter().map(describe::json).collect(), describe::table(&filters))
+}
+
+pub async fn clear(client: &Client, Named { name, json }: Named) -> Result<()> {
+    let info = with_spinner(client.filter(&name).clear()).await?;
+    report(json, describe::json(&info), format!("cleared {name}"))
+}
+
+pub async fn delete(client: &Client, Named { name, json }: Named) -> Result<()> {
+    client.filter(&name).delete().await?;
+    report(json, json!({ "name": name }), format!("deleted {name}"))
+}
+
+pub async fn rename(client: &Client, Rename { target, new, replace }: Rename) -> Result<()> {
+    let Named { name, json } = target;
+    let filter = client.filter(&name);
+    if replace {
+        filter.rename_replacing(&new).await?;
+    } else {
+        filter.rename(&new).await?;
+    }
+    report(json, json!({ "name": new, "old_name": name }), format!("renamed {name} to {new}"))
+}

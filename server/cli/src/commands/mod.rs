@@ -1,0 +1,29 @@
+//! What each command does.
+
+mod catalog;
+mod destination;
+mod keys;
+mod transfer;
+
+use anyhow::Result;
+use bloomsmith_client::Client;
+
+use crate::{Command, Options};
+
+pub async fn run(options: Options, command: Command) -> Result<()> {
+    let client = &Client::connect(&options.server).await?;
+    match command {
+        Command::Create(args) => catalog::create(client, args).await,
+        Command::Add(args) => keys::add(client, args).await,
+        Command::Contains(args) => keys::contains(client, args).await,
+        Command::Dedup(args) => keys::dedup(client, args).await,
+        Command::Merge(args) => transfer::merge(client, args).await,
+        Command::Info(args) => catalog::info(client, args).await,
+        Command::List(args) => catalog::list(client, args).await,
+        Command::Clear(args) => catalog::clear(client, args).await,
+        Command::Delete(args) => catalog::delete(client, args).await,
+        Command::Rename(args) => catalog::rename(client, args).await,
+        Command::Export(args) => transfer::export(client, args).await,
+        Command::Import(args) => transfer::import(client, args).await,
+    }
+}

@@ -1,0 +1,117 @@
+//! `merge`, `export` and `import`: the commands that move whole filters.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result, bail, ensure};
+use bloomsmith_client::{Client, ImportOptions, MergeFrom};
+use bytesize::ByteSize;
+use futures_util::TryStreamExt;
+use indicatif::HumanCount;
+use serde_json::json;
+
+use super::destination::Destination;
+use crate::args::{Export, Import, Merge};
+use crate::describe;
+use crate::input::Source;
+use crate::output::{self, report};
+use crate::progress::{Progress, with_spinner};
+
+pub async fn merge(client: &Client, args: Merge) -> Result<()> {
+    let Merge { target, from, peer, dry_run, force } = args;
+    let (name, mut request) = (&target.name, MergeFrom::new(&from));
+    if let Some(peer) = peer {
+        request = request.peer(peer);
+    }
+    if dry_run {
+        request = request.dry_run();
+    }
+    if force {
+        request = request.force();
+    }
+    let merged = with_spinner(client.filter(name).merge(request)).await?;
+
+    match (merged.over_capacity, dry_run) {
+        (false, _) => {}
+        (true, false) => output::warn(describe::over_capacity(name, merged.estimated_fp_rate)),
+        (true, true) => output::warn(format!("{name} would be over capacity")),
+    }
+    let json = json!({
+        "name": name,
+        "dry_run": dry_run,
+        "added_bits": merged.added_bits,
+        "estimated_count": merged.estimated_count,
+        "estimated_fp_rate": merged.estimated_fp_rate,
+        "over_capacity": merged.over_capacity,
+    });
+    let text = format!(
+        "{} {from} into {name}: {} new bits, {}",
+        if dry_run { "would merge" } else { "merged" },
+        HumanCount(merged.added_bits),
+        describe::fullness(merged.estimated_count, merged.estimated_fp_rate),
+    );
+    report(target.json, json, text)
+}
+
+pub async fn export(client: &Client, Export { target, file, format }: Export) -> Result<()> {
+    let cannot_write = || format!("cannot write {}", file.display());
+    let mut export = with_spinner(client.filter(&target.name).export(format)).await?;
+    let mut destination = Destination::open(&file).with_context(cannot_write)?;
+    let to_stdout = matches!(destination, Destination::Stdout);
+    ensure!(
+        !(to_stdout && io::stdout().is_terminal()),
+        "an export is binary: redirect standard output, or name a file"
+    );
+    let failed = |error| match to_stdout {
+        true => output::stdout_error(error),
+        false => anyhow::Error::new(error).context(cannot_write()),
+    };
+
+    let (total_bytes, is_staged) =
+        (export.total_bytes(), matches!(destination, Destination::Staged { .. }));
+    let download = async {
+        let progress = Progress::bytes(Some(total_bytes));
+        while let Some(piece) = export.try_next().await? {
+            destination.write(&piece).map_err(failed)?;
+            progress.bar.inc(piece.len() as u64);
+        }
+        destination.commit().map_err(failed)
+    };
+    tokio::select! {
+        result = download => result?,
+        // Dying of the signal would leave the staging file behind.
+        Ok(()) = async { tokio::signal::ctrl_c().await }, if is_staged => bail!("interrupted"),
+    }
+
+    if to_stdout {
+        return Ok(());
+    }
+    let json = json!({ "name": target.name, "file_bytes": total_bytes });
+    report(target.json, json, format!("exported {}: {}", target.name, ByteSize(total_bytes)))
+}
+
+pub async fn import(client: &Client, args: Import) -> Result<()> {
+    let Import { target, file, format, funnel, merge, force } = args;
+    let mut options = ImportOptions::default().format(format);
+    if let Some(funnel) = funnel {
+        options = options.funnel(funnel);
+    }
+    if merge {
+        options = options.merge();
+    }
+    if force {
+        options = options.force();
+    }
+    let source = Source::open(&file)?;
+    let progress = source.progress();
+    let reader = progress.bar.wrap_async_read(tokio::fs::File::from_std(source.file));
+    let imported = client.import(&target.name, reader, options).await;
+    let info = imported.with_context(|| format!("cannot import {}", source.label))?;
+    drop(progress);
+
+    if info.over_capacity {
+        output::warn(describe::over_capacity(&info.name, info.estimated_fp_rate));
+    }
+    let done = if merge { "merged the file into" } else { "imported" };
+    let fullness = describe::fullness(info.estimated_count, info.estimated_fp_rate);
+    report(target.json, describe::json(&info), format!("{done} {}: {fullness}", info.name))
+}

@@ -1,0 +1,126 @@
+//! Filters in words and in JSON.
+
+use bloomsmith_client::{FilterInfo, LayerInfo, Spec};
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+use serde_json::{Value, json};
+
+/// Three significant digits, in a form that `--fp-rate` reads.
+pub fn rate(rate: f64) -> String {
+    let scientific = format!("{rate:.2e}");
+    match scientific.parse::<f64>() {
+        Ok(rounded) if rounded == 0.0 || rounded >= 1e-4 => rounded.to_string(),
+        Ok(rounded) => format!("{rounded:e}"),
+        Err(_) => scientific,
+    }
+}
+
+pub fn keys(count: u64) -> String {
+    format!("{} {}", HumanCount(count), if count == 1 { "key" } else { "keys" })
+}
+
+pub fn fullness(count: u64, current_rate: f64) -> String {
+    format!("about {}, false-positive rate {}", keys(count), rate(current_rate))
+}
+
+pub fn over_capacity(name: &str, current_rate: f64) -> String {
+    format!("{name} is over capacity: its false-positive rate is now {}", rate(current_rate))
+}
+
+pub fn json(info: &FilterInfo) -> Value {
+    let layer = |layer: &LayerInfo| json!({ "bits": layer.bits, "hashes": layer.hashes, "set_bits": layer.set_bits });
+    let mut json = json!({
+        "name": info.name,
+        "uid": info.uid,
+        "spec": spec_json(&info.spec),
+        "size_bytes": info.size_bytes,
+        "estimated_count": info.estimated_count,
+        "estimated_fp_rate": info.estimated_fp_rate,
+        "over_capacity": info.over_capacity,
+        "layers": info.layers.iter().map(layer).collect::<Value>(),
+    });
+    if let Some(digest) = info.digest {
+        json["digest"] = digest.to_string().into();
+    }
+    json
+}
+
+fn spec_json(spec: &Spec) -> Value {
+    json!({
+        "capacity": spec.capacity,
+        "fp_rate": spec.fp_rate,
+        "bits": spec.bits,
+        "hashes": spec.hashes,
+        "when_full": shown(spec.when_full),
+        "window_seconds": spec.window.map(|window| window.as_secs_f64()),
+        "key_type": shown(spec.key_type),
+        "seed": spec.seed,
+        "scheme": shown(spec.scheme),
+        "funnel": shown(spec.funnel),
+    })
+}
+
+/// One line for each fact that applies to the filter.
+pub fn details(info: &FilterInfo) -> String {
+    let spec = &info.spec;
+    let facts = [
+        ("name", Some(info.name.clone())),
+        ("uid", Some(info.uid.clone())),
+        ("capacity", shown(spec.capacity.map(HumanCount))),
+        ("fp rate", spec.fp_rate.map(rate)),
+        ("bits", shown(spec.bits.map(HumanCount))),
+        ("hashes", shown(spec.hashes)),
+        ("when full", shown(spec.when_full)),
+        ("window", shown(spec.window.map(humantime::format_duration))),
+        ("key type", shown(spec.key_type)),
+        ("seed", shown(Some(spec.seed).filter(|&seed| seed != 0))),
+        ("scheme", shown(spec.scheme)),
+        ("funnel", shown(spec.funnel)),
+        ("size", Some(ByteSize(info.size_bytes).to_string())),
+        ("layers", Some(info.layers.len().to_string())),
+        ("estimated count", Some(HumanCount(info.estimated_count).to_string())),
+        ("current rate", Some(current_rate(info))),
+        ("digest", shown(info.digest)),
+    ];
+    let lines = facts.into_iter().filter_map(|(fact, value)| Some(format!("{fact:17}{}", value?)));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A header, and one line a filter.
+pub fn table(filters: &[FilterInfo]) -> String {
+    let header = ["NAME", "COUNT", "CAPACITY", "SIZE", "CURRENT RATE"].map(String::from);
+    let row = |info: &FilterInfo| {
+        [
+            info.name.clone(),
+            HumanCount(info.estimated_count).to_string(),
+            shown(info.spec.capacity.map(HumanCount)).unwrap_or_else(|| "-".into()),
+            ByteSize(info.size_bytes).to_string(),
+            current_rate(info),
+        ]
+    };
+    let rows: Vec<_> = [header].into_iter().chain(filters.iter().map(row)).collect();
+    let [a, b, c, d] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].len()).max().unwrap_or_default()
+    });
+    let line = |[name, count, capacity, size, rate]: &[String; 5]| {
+        format!("{name:a$}  {count:>b$}  {capacity:>c$}  {size:>d$}  {rate}")
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn current_rate(info: &FilterInfo) -> String {
+    rate(info.estimated_fp_rate) + if info.over_capacity { " (over capacity)" } else { "" }
+}
+
+fn shown(value: Option<impl ToString>) -> Option<String> {
+    value.map(|value| value.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn rates_keep_three_digits_at_any_size() {
+        let rates = [0.0, 0.01, 0.012_345, 0.999_9, 1e-7, 1.234_5e-12].map(super::rate);
+        assert_eq!(rates, ["0", "0.01", "0.0123", "1", "1e-7", "1.23e-12"]);
+    }
+}

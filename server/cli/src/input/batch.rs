@@ -1,0 +1,92 @@
+//! Turns lines into the keys that a filter takes.
+
+use std::str::FromStr;
+
+use bloomsmith_client::{Funnel, KeyBatch, KeyRef, KeyType, Spec};
+
+use super::lines::Fault;
+
+/// How much of a bad key an error quotes.
+const QUOTED_BYTES: usize = 60;
+
+/// What a filter takes. The server checks too, but it would refuse the whole batch, and could not
+/// name the line.
+#[derive(Clone, Copy)]
+pub enum Takes {
+    Bytes,
+    Utf8,
+    Int32,
+    Int64,
+}
+
+impl Takes {
+    pub fn of(spec: &Spec) -> Self {
+        match (spec.funnel, spec.key_type) {
+            (Some(Funnel::Utf8 | Funnel::Utf16), _) => Self::Utf8,
+            (Some(Funnel::Int), _) => Self::Int32,
+            (_, Some(KeyType::Int64)) => Self::Int64,
+            _ => Self::Bytes,
+        }
+    }
+
+    #[cold]
+    fn refuse(self, key: &[u8]) -> Fault {
+        let expected = match self {
+            Self::Bytes => "bytes",
+            Self::Utf8 => "UTF-8 text",
+            Self::Int32 => "decimal integers of 32 signed bits",
+            Self::Int64 => "decimal integers of 64 signed bits",
+        };
+        let (quoted, rest) = key.split_at(key.len().min(QUOTED_BYTES));
+        let cut = if rest.is_empty() { "" } else { "..." };
+        Fault::WrongType { value: format!("\"{}\"{cut}", quoted.escape_ascii()), expected }
+    }
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub keys: KeyBatch,
+    pub spellings: Spellings,
+}
+
+impl Batch {
+    #[inline]
+    pub fn push(&mut self, key: &[u8], takes: Takes) -> Result<(), Fault> {
+        let int = match takes {
+            Takes::Utf8 if str::from_utf8(key).is_err() => None,
+            Takes::Bytes | Takes::Utf8 => {
+                self.keys.push(key);
+                return Ok(());
+            }
+            Takes::Int32 => parse::<i32>(key).map(i64::from),
+            Takes::Int64 => parse(key),
+        };
+        self.keys.push(int.ok_or_else(|| takes.refuse(key))?);
+        self.spellings.0.push(key);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.keys.is_full() || self.spellings.0.is_full()
+    }
+}
+
+fn parse<T: FromStr>(key: &[u8]) -> Option<T> {
+    str::from_utf8(key).ok()?.parse().ok()
+}
+
+/// Integers as they were written, so that `007` is printed as it came. Empty for byte keys.
+#[derive(Default)]
+pub struct Spellings(KeyBatch);
+
+impl Spellings {
+    /// The text of each of the keys that these came with.
+    pub fn lines<'a>(&'a self, keys: &'a KeyBatch) -> impl Iterator<Item = &'a [u8]> {
+        let texts = if self.0.is_empty() { keys } else { &self.0 };
+        texts.iter().filter_map(|key| match key {
+            KeyRef::Bytes(text) => Some(text),
+            KeyRef::Int(_) => None,
+        })
+    }
+}

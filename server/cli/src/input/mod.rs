@@ -1,0 +1,130 @@
+//! Keys from arguments, a file or standard input, read on a thread of their own.
+
+mod batch;
+mod decode;
+mod lines;
+mod source;
+
+use std::ffi::OsString;
+use std::io::BufReader;
+use std::mem;
+use std::path::Path;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result, anyhow};
+use indicatif::ProgressBar;
+use tokio::sync::mpsc;
+
+pub use batch::{Batch, Spellings, Takes};
+use lines::{Fault, Lines, StrayByte};
+pub use source::Source;
+
+use crate::args::KeySource;
+use crate::output;
+use crate::progress::Progress;
+
+/// Enough to keep the reader busy while a reply is printed.
+const QUEUED_BATCHES: usize = 16;
+
+/// The reading of keys, under way.
+pub struct Input {
+    /// Ends at the end of the input, or just before its first fault.
+    pub batches: mpsc::Receiver<Batch>,
+    pub progress: Progress,
+    reader: JoinHandle<Result<()>>,
+}
+
+impl Input {
+    pub fn start(
+        KeySource { keys, file }: KeySource,
+        takes: Takes,
+        show_bar: bool,
+    ) -> Result<Self> {
+        let source =
+            keys.is_empty().then(|| Source::open(file.as_deref().unwrap_or(Path::new("-"))));
+        let source = source.transpose()?;
+        let progress =
+            source.as_ref().filter(|_| show_bar).map_or_else(Progress::hidden, Source::progress);
+        let bar = progress.bar.clone();
+
+        let (sender, batches) = mpsc::channel(QUEUED_BATCHES);
+        let reader = thread::Builder::new().spawn(move || {
+            let mut batcher = Batcher { batch: Batch::default(), takes, sender };
+            let result = match source {
+                Some(source) => read_lines(source, &mut batcher, &bar),
+                None => read_arguments(&keys, &mut batcher),
+            };
+            batcher.flush();
+            result
+        })?;
+        Ok(Self { batches, progress, reader })
+    }
+
+    /// Once the batches have ended, whether that was the end of the input.
+    pub fn finish(self) -> Result<()> {
+        self.reader.join().map_err(|_| anyhow!("the thread that reads the keys crashed"))?
+    }
+}
+
+struct Batcher {
+    batch: Batch,
+    takes: Takes,
+    sender: mpsc::Sender<Batch>,
+}
+
+impl Batcher {
+    #[inline]
+    fn push(&mut self, key: &[u8]) -> Result<(), Fault> {
+        self.batch.push(key, self.takes)?;
+        if self.batch.is_full() {
+            self.flush();
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) {
+        if !self.batch.keys.is_empty() {
+            // This fails only once the command has ended.
+            let _ = self.sender.blocking_send(mem::take(&mut self.batch));
+        }
+    }
+}
+
+fn read_arguments(keys: &[OsString], batcher: &mut Batcher) -> Result<()> {
+    (1_u64..).zip(keys).try_for_each(|(number, key)| {
+        batcher.push(key.as_encoded_bytes()).map_err(|fault| anyhow!("key {number} {fault}"))
+    })
+}
+
+fn read_lines(
+    Source { file, label }: Source,
+    batcher: &mut Batcher,
+    bar: &ProgressBar,
+) -> Result<()> {
+    let text = decode::decode(BufReader::new(bar.wrap_read(file)));
+    let mut lines = Lines::new(text.with_context(|| format!("cannot read {label}"))?);
+    let mut warned = false;
+    loop {
+        let read = lines.read(|key| batcher.push(key));
+        if let Some(stray) = lines.first_stray().filter(|_| !warned) {
+            bar.suspend(|| warn_of(stray, &label));
+            warned = true;
+        }
+        let more = read.map_err(|fault| anyhow!("line {} of {label} {fault}", lines.number()))?;
+        // The next read may wait, and these keys must not wait with it.
+        batcher.flush();
+        if !more || batcher.sender.is_closed() {
+            return Ok(());
+        }
+    }
+}
+
+fn warn_of(StrayByte { line, byte }: StrayByte, label: &str) {
+    let (name, advice) = match byte {
+        0 => ("a NUL", "if this is UTF-16 without a byte order mark, convert it with iconv"),
+        _ => ("a lone CR", "if it is a line ending, convert it with tr '\\r' '\\n'"),
+    };
+    output::warn(format!(
+        "line {line} of {label} holds {name}, taken as part of the key; {advice}"
+    ));
+}

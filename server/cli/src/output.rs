@@ -1,0 +1,110 @@
+//! Results on standard output; warnings and errors on standard error.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Result;
+use same_file::Handle;
+use serde_json::Value;
+
+/// Whoever read the results has had enough, as `head` does. That is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
+pub struct ClosedPipe;
+
+pub fn stdout_error(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => ClosedPipe.into(),
+        _ => anyhow::Error::new(error).context("cannot write to standard output"),
+    }
+}
+
+/// False for a terminal, and for a pipe, which may end at one.
+pub fn stdout_is_file() -> bool {
+    Handle::stdout().and_then(|out| out.as_file().metadata()).is_ok_and(|out| out.is_file())
+}
+
+pub fn write(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(stdout_error)
+}
+
+/// Prints a command's result in the form that was asked for.
+pub fn report(as_json: bool, json: Value, text: impl Display) -> Result<()> {
+    write(if as_json { format!("{json:#}\n") } else { format!("{text}\n") }.as_bytes())
+}
+
+pub fn warn(message: impl Display) {
+    complain("warning", &message.to_string());
+}
+
+pub fn error(error: &anyhow::Error) {
+    complain("error", &format!("{error:#}"));
+}
+
+fn complain(level: &str, message: &str) {
+    // With standard error closed there is nowhere left to complain.
+    let _ = io::stderr().write_all(format!("{level}: {}\n", printable(message)).as_bytes());
+}
+
+/// Escapes what a terminal would obey instead of showing.
+fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && character != '\t' {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// Prints keys, with one write for a whole batch.
+pub struct KeyPrinter {
+    buffer: Vec<u8>,
+    at_terminal: bool,
+}
+
+impl KeyPrinter {
+    pub fn new() -> Self {
+        Self { buffer: Vec::new(), at_terminal: io::stdout().is_terminal() }
+    }
+
+    #[inline]
+    pub fn line(&mut self, label: &str, key: &[u8]) {
+        self.buffer.extend_from_slice(label.as_bytes());
+        if self.at_terminal {
+            self.push_escaped(key);
+        } else {
+            self.buffer.extend_from_slice(key);
+        }
+        self.buffer.push(b'\n');
+    }
+
+    #[cold]
+    fn push_escaped(&mut self, key: &[u8]) {
+        for chunk in key.utf8_chunks() {
+            self.buffer.extend(printable(chunk.valid()).bytes());
+            self.buffer.extend(chunk.invalid().escape_ascii());
+        }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        write(&self.buffer)?;
+        self.buffer.clear();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_cannot_drive_a_terminal() {
+        let mut printer = KeyPrinter { buffer: Vec::new(), at_terminal: true };
+        printer.line("no\t", b"\x1b[2Jcaf\xc3\xa9\t\r\x9b");
+        assert_eq!(String::from_utf8(printer.buffer).unwrap(), "no\t\\u{1b}[2Jcafé\t\\r\\x9b\n");
+    }
+}
