@@ -4,7 +4,6 @@ use crate::KeyType;
 
 /// Why an operation was refused.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A field of the spec is out of range or contradicts another.
     #[error("{field} is {value}, but must be {allowed}")]

@@ -93,6 +93,16 @@ pub enum Funnel {
     Long,
 }
 
+impl Funnel {
+    /// The type of key that it takes.
+    pub fn key_type(self) -> KeyType {
+        match self {
+            Self::Bytes | Self::Utf8 | Self::Utf16 => KeyType::Bytes,
+            Self::Int | Self::Long => KeyType::Int64,
+        }
+    }
+}
+
 /// What a filter does when it is given more keys than its capacity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WhenFull {
@@ -139,8 +149,7 @@ impl Spec {
     pub fn key_type(&self) -> KeyType {
         match self.scheme {
             Scheme::Native { key_type, .. } => key_type,
-            Scheme::Guava { funnel: Funnel::Int | Funnel::Long, .. } => KeyType::Int64,
-            Scheme::Guava { .. } => KeyType::Bytes,
+            Scheme::Guava { funnel, .. } => funnel.key_type(),
         }
     }
 

@@ -1,0 +1,163 @@
+//! The time for windows, safe against a wall clock that steps.
+//!
+//! Slots follow the wall clock, so that servers agree. But a step forward must not expire keys that
+//! are still young, so the clock remembers its earlier settings, and slots expire by the earliest.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use bloomsmith_filter::Clock;
+use parking_lot::RwLock;
+
+/// Smaller changes are the jitter of reading two clocks. The shortest window's margin is 50 ms.
+const STEP: Duration = Duration::from_millis(5);
+
+/// The wall clock, and a monotonic one, read together.
+type Reading = (SystemTime, Duration);
+
+/// A setting of the wall clock: what it read when the monotonic clock read zero.
+#[derive(Clone, Copy)]
+struct Setting {
+    origin: SystemTime,
+    /// The monotonic time at which it was found to have ended.
+    until: Duration,
+}
+
+pub(crate) struct SteadyClock {
+    read: Box<dyn Fn() -> Reading + Send + Sync>,
+    /// The current setting comes last. Origins ascend, since an older setting matters only while
+    /// no newer one is earlier.
+    settings: RwLock<Vec<Setting>>,
+}
+
+impl SteadyClock {
+    pub(crate) fn system() -> Self {
+        let start = Instant::now();
+        Self::new(move || {
+            // A thread that is paused between the two reads would see a step.
+            loop {
+                let (before, wall) = (start.elapsed(), SystemTime::now());
+                if start.elapsed() - before < STEP / 2 {
+                    return (wall, before);
+                }
+            }
+        })
+    }
+
+    fn new(read: impl Fn() -> Reading + Send + Sync + 'static) -> Self {
+        let clock = Self { read: Box::new(read), settings: RwLock::default() };
+        clock.observe();
+        clock
+    }
+
+    fn observe(&self) -> Reading {
+        let (wall, steady) = (self.read)();
+        let origin = wall - steady;
+        let unchanged = |last: &Setting| last.origin < origin + STEP && origin < last.origin + STEP;
+        if !self.settings.read().last().is_some_and(unchanged) {
+            let mut settings = self.settings.write();
+            if let Some(last) = settings.last_mut() {
+                last.until = steady;
+            }
+            settings.retain(|setting| setting.origin < origin);
+            settings.push(Setting { origin, until: Duration::MAX });
+        }
+        (wall, steady)
+    }
+}
+
+impl Clock for SteadyClock {
+    fn now(&self) -> SystemTime {
+        self.observe().0
+    }
+
+    fn earliest(&self, span: Duration) -> SystemTime {
+        let (wall, steady) = self.observe();
+        let settings = self.settings.read();
+        let recent = settings.iter().find(|setting| setting.until >= steady.saturating_sub(span));
+        recent.map_or(wall, |setting| wall.min(setting.origin + steady))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use bloomsmith_filter::{Filter, Resources, Spec};
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    struct World {
+        time: Arc<Mutex<Reading>>,
+        filter: Filter,
+    }
+
+    impl World {
+        fn with_a_window_of_20_hours() -> Self {
+            let time = Arc::new(Mutex::new((SystemTime::UNIX_EPOCH + HOUR * 500_001, HOUR)));
+            let shared = Arc::clone(&time);
+            let resources = Resources::with_clock(SteadyClock::new(move || *shared.lock()));
+            let spec = Spec::capacity(1000, 1e-6).window(HOUR * 20);
+            Self { time, filter: Filter::new_in(spec, &resources).unwrap() }
+        }
+
+        fn step(&self, hours: i32) {
+            let (wall, by) = (&mut self.time.lock().0, HOUR * hours.unsigned_abs());
+            *wall = if hours < 0 { *wall - by } else { *wall + by };
+        }
+
+        fn pass(&self, hours: u32) {
+            for _ in 0..hours {
+                let (wall, steady) = *self.time.lock();
+                *self.time.lock() = (wall + HOUR, steady + HOUR);
+                self.filter.expire();
+            }
+        }
+
+        fn has(&self, key: &str) -> bool {
+            self.filter.contains(key).unwrap()
+        }
+    }
+
+    #[test]
+    fn a_step_forward_expires_nothing_early_and_nothing_late() {
+        let world = World::with_a_window_of_20_hours();
+        world.filter.add("before").unwrap();
+        world.step(1000);
+        world.filter.add("after").unwrap();
+        world.pass(20);
+        assert!(world.has("before") && world.has("after"));
+        world.pass(6);
+        assert!(!world.has("before") && !world.has("after"));
+    }
+
+    #[test]
+    fn keys_added_while_the_clock_was_behind_last_their_window() {
+        let world = World::with_a_window_of_20_hours();
+        world.filter.add("before").unwrap();
+        world.step(-1000);
+        world.filter.add("during").unwrap();
+        world.pass(1);
+        world.step(1000);
+        world.pass(19);
+        assert!(world.has("before") && world.has("during"));
+        world.pass(7);
+        assert!(!world.has("before") && !world.has("during"));
+    }
+
+    #[test]
+    fn no_sequence_of_steps_expires_a_key_early() {
+        let mut rng = fastrand::Rng::with_seed(7);
+        let world = World::with_a_window_of_20_hours();
+        for hour in 0..2000u32 {
+            if rng.u8(..8) == 0 {
+                world.step(rng.i32(-60..=60));
+            }
+            world.filter.add(hour.to_string()).unwrap();
+            assert!((hour.saturating_sub(20)..=hour).all(|added| world.has(&added.to_string())));
+            world.pass(1);
+        }
+    }
+}

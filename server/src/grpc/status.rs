@@ -1,0 +1,74 @@
+//! Errors as the contract has them: a code, a message and an `ErrorInfo`.
+
+use bloomsmith_filter::Error as FilterError;
+use bloomsmith_proto::{ERROR_DOMAIN, ErrorReason as Reason};
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::error::Error;
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let (code, reason) = classify(&error);
+        if reason == Reason::StorageFailed {
+            tracing::error!("{error}");
+        }
+        let message = match &error {
+            Error::Transport(status) => status.message().into(),
+            _ => error.to_string(),
+        };
+        let details = ErrorDetails::with_error_info(reason.as_str_name(), ERROR_DOMAIN, []);
+        Self::with_error_details(code, message, details)
+    }
+}
+
+fn classify(error: &Error) -> (Code, Reason) {
+    match error {
+        Error::NotFound(_) | Error::NotFoundOnPeer { .. } => {
+            (Code::NotFound, Reason::FilterNotFound)
+        }
+        Error::Exists { .. } => (Code::AlreadyExists, Reason::FilterExists),
+        Error::UidMismatch { .. } => (Code::FailedPrecondition, Reason::UidMismatch),
+        Error::InvalidName { .. } => (Code::InvalidArgument, Reason::InvalidName),
+        Error::InvalidSpec(_) => (Code::InvalidArgument, Reason::InvalidSpec),
+        Error::InvalidBatch(_) => (Code::InvalidArgument, Reason::InvalidBatch),
+        Error::InvalidRequest(_) => (Code::InvalidArgument, Reason::InvalidRequest),
+        Error::PeerNotAllowed(_) => (Code::PermissionDenied, Reason::PeerNotAllowed),
+        Error::PeerFailed { .. } => (Code::Unavailable, Reason::PeerFailed),
+        Error::Storage(_) => (Code::ResourceExhausted, Reason::StorageFailed),
+        Error::ShuttingDown => (Code::Unavailable, Reason::ShuttingDown),
+        Error::Transport(status) => match status.code() {
+            Code::OutOfRange => (Code::OutOfRange, Reason::MessageTooLarge),
+            code => (code, Reason::Transport),
+        },
+        Error::Filter(error) => match error {
+            FilterError::InvalidSpec { .. } | FilterError::NoClock => {
+                (Code::InvalidArgument, Reason::InvalidSpec)
+            }
+            FilterError::WrongKeyType { .. } => (Code::InvalidArgument, Reason::WrongKeyType),
+            FilterError::InvalidKey { .. } => (Code::InvalidArgument, Reason::InvalidBatch),
+            FilterError::OverBudget { .. } | FilterError::OutOfMemory { .. } => {
+                (Code::ResourceExhausted, Reason::MemoryExhausted)
+            }
+            FilterError::Incompatible { .. } | FilterError::NotGuava => {
+                (Code::FailedPrecondition, Reason::Incompatible)
+            }
+            FilterError::MergeTooFull { .. } => (Code::FailedPrecondition, Reason::MergeTooFull),
+            FilterError::File(_) => (Code::InvalidArgument, Reason::InvalidFile),
+            FilterError::Io(_) => (Code::ResourceExhausted, Reason::StorageFailed),
+        },
+    }
+}
+
+/// Gives an `ErrorInfo` to a refusal that tonic made before any handler ran, such as that of a
+/// message that is too large.
+pub(super) fn explain_early_refusal<B>(mut response: http::Response<B>) -> http::Response<B> {
+    if let Some(status) = Status::from_header_map(response.headers())
+        && status.code() != Code::Ok
+        && status.details().is_empty()
+    {
+        // Fails only for a message that is no header value, and this one came from a header.
+        let _ = Status::from(Error::Transport(status)).add_header(response.headers_mut());
+    }
+    response
+}

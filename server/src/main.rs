@@ -1,0 +1,5 @@
+//! The `bloomsmith` command.
+
+fn main() -> std::process::ExitCode {
+    bloomsmith::main()
+}
