@@ -1,6 +1,7 @@
 //! Results on standard output; warnings and errors on standard error.
 
 use std::fmt::Display;
+use std::fs::Metadata;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
@@ -19,9 +20,8 @@ pub fn stdout_error(error: io::Error) -> anyhow::Error {
     }
 }
 
-/// False for a terminal, and for a pipe, which may end at one.
-pub fn stdout_is_file() -> bool {
-    Handle::stdout().and_then(|out| out.as_file().metadata()).is_ok_and(|out| out.is_file())
+pub fn stdout_metadata() -> io::Result<Metadata> {
+    Handle::stdout()?.as_file().metadata()
 }
 
 pub fn write(bytes: &[u8]) -> Result<()> {

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use same_file::Handle;
 use tempfile::NamedTempFile;
 
 pub enum Destination {
@@ -20,7 +19,7 @@ pub enum Destination {
 
 impl Destination {
     pub fn open(path: &Path) -> io::Result<Self> {
-        if path == "-" || path == "/dev/stdout" {
+        if path == "-" {
             return Ok(Self::Stdout);
         }
         match fs::metadata(path) {
@@ -28,8 +27,9 @@ impl Destination {
                 Self::stage(std::path::absolute(path)?, None)
             }
             Err(error) => Err(error),
+            // Such as /dev/stdout, whatever that is redirected to.
+            Ok(old) if is_stdout(&old) => Ok(Self::Stdout),
             Ok(old) if !old.is_file() => File::options().write(true).open(path).map(Self::Special),
-            Ok(_) if Handle::from_path(path)? == Handle::stdout()? => Ok(Self::Stdout),
             // Replace what a symbolic link points to, and keep the link.
             Ok(old) => Self::stage(path.canonicalize()?, Some(old.permissions())),
         }
@@ -70,4 +70,16 @@ impl Destination {
 
 fn directory(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+#[cfg(unix)]
+fn is_stdout(file: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    crate::output::stdout_metadata()
+        .is_ok_and(|out| (out.dev(), out.ino()) == (file.dev(), file.ino()))
+}
+
+#[cfg(not(unix))]
+fn is_stdout(_: &fs::Metadata) -> bool {
+    false
 }

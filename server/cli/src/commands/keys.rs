@@ -124,7 +124,9 @@ impl Job<'_> {
         mut on_reply: impl FnMut(&Reply<A>, &Spellings, &ProgressBar) -> Result<()>,
     ) -> Result<()> {
         let takes = Takes::of(&self.filter.info().await?.spec);
-        let show_bar = !self.prints_keys || output::stdout_is_file();
+        // A bar would garble keys on the same terminal, where a pipe may end too.
+        let show_bar =
+            !self.prints_keys || output::stdout_metadata().is_ok_and(|out| out.is_file());
         let mut input = Input::start(self.source, takes, show_bar)?;
 
         let unanswered = RefCell::new(VecDeque::new());

@@ -1,0 +1,60 @@
+//! How bytes become keys.
+
+use crate::run::{Cli, server_with_filter};
+
+#[test]
+fn every_way_of_saving_a_file_gives_the_same_keys() {
+    let server = server_with_filter("");
+    let clean = "a\nGrüße\n🌸\n";
+    server.feed("add f", clean).ok();
+    let windows = "\u{feff}a\r\nGrüße\r\n🌸\r\n";
+    let variants: [Vec<u8>; 7] = [
+        clean.trim_end().into(),
+        clean.replace('\n', "\r\n").into(),
+        format!("\n{}", clean.replace('\n', "\n\r\n\n")).into(),
+        format!("\u{feff}{clean}").into(),
+        windows.into(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ];
+    for variant in variants {
+        assert_eq!(server.feed("contains f --only maybe", &variant).ok(), clean, "{variant:?}");
+    }
+}
+
+#[test]
+fn a_key_is_its_exact_bytes() {
+    let server = server_with_filter("");
+    let distinct = b"a\nA\n a\na \n \n\ta\ncaf\xe9\ncaf\xe8\n\xff\xfe\n";
+    assert_eq!(server.feed("dedup f", distinct).bytes(), distinct);
+    let marked = [b"\xEF\xBB\xBF", &distinct[..]].concat();
+    assert_eq!(server.feed("contains f --only maybe", marked).bytes(), distinct);
+}
+
+#[test]
+fn the_longest_key_works_and_a_longer_one_is_named() {
+    let server = server_with_filter("");
+    let fits = format!("a\n{}\n", "x".repeat(1 << 20));
+    let ended = server.feed("dedup f", format!("{fits}{}\nb\n", "y".repeat((1 << 20) + 1)));
+    assert!(ended.exits(1, "line 3 of standard input is over the limit") == fits);
+}
+
+#[test]
+fn lone_cr_endings_are_refused_and_add_nothing() {
+    let server = server_with_filter("");
+    let empty = server.digest("f");
+    server.feed("add f", "a\rb\rc\r").exits(1, "lone CRs");
+    assert_eq!(server.digest("f"), empty);
+}
+
+#[test]
+fn a_cr_or_nul_inside_a_key_is_kept_with_one_warning() {
+    let server = server_with_filter("");
+    let input = "a\nb\rc\nd\re\n";
+    assert_eq!(
+        server.feed("dedup f", input).warns("line 2 of standard input holds a lone CR"),
+        input
+    );
+    let unmarked: Vec<u8> = "a\nb\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    server.feed("contains f", unmarked).warns("UTF-16 without a byte order mark");
+}

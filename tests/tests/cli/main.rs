@@ -1,0 +1,12 @@
+//! The client commands, through the real binary and a real server.
+
+// A helper that cannot do its job fails the test that called it.
+#![allow(clippy::expect_used, clippy::unwrap_used)]
+
+mod catalog;
+mod input;
+mod keys;
+mod pipes;
+mod run;
+mod transfer;
+mod usage;
