@@ -127,16 +127,18 @@ impl Drop for Claim<'_> {
 }
 
 /// Sets `present` for each key of `block` that is in one of `layers`, which are oldest first.
+/// `present` starts clear.
 pub(crate) fn find<'a>(
     layers: impl DoubleEndedIterator<Item = &'a Layer>,
     block: &[KeyHash],
     present: &mut [bool],
 ) {
-    present.fill(false);
     // The newest layer is the largest, so it settles the most keys.
     for (tried, layer) in layers.rev().enumerate() {
-        let mut keys =
-            if tried == 0 { Selection::all(block.len()) } else { Selection::unflagged(present) };
+        let mut keys = Selection::all(block.len());
+        if tried > 0 {
+            keys.retain(|key| !present[key]);
+        }
         layer.bits.find(block, &mut keys, present);
     }
 }

@@ -48,13 +48,12 @@ impl Filter {
 
         let mut new = vec![false; hashes.len()];
         for (block, new) in hashes.chunks(BLOCK).zip(new.chunks_mut(BLOCK)) {
-            let absent = if sealed.is_empty() {
-                Selection::all(block.len())
-            } else {
+            let mut absent = Selection::all(block.len());
+            if !sealed.is_empty() {
                 let present = &mut [false; BLOCK][..block.len()];
                 layer::find(sealed.iter().map(Arc::as_ref), block, present);
-                Selection::unflagged(present)
-            };
+                absent.retain(|key| !present[key]);
+            }
             open.insert(block, &absent, new);
         }
         unflag_keys_of_other_slots(&layers, slots, hashes, &mut new);

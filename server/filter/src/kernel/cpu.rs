@@ -223,10 +223,19 @@ mod avx2 {
     #[inline]
     #[target_feature(enable = "avx2")]
     fn words(pattern: Pattern) -> [__m256i; 2] {
-        let (bits, one) = (_mm_cvtsi64_si128(pattern as i64), _mm256_set1_epi64x(1));
-        [
-            _mm256_sllv_epi64(one, _mm256_cvtepu8_epi64(bits)),
-            _mm256_sllv_epi64(one, _mm256_cvtepu8_epi64(_mm_srli_si128::<4>(bits))),
-        ]
+        let bits = _mm_cvtsi64_si128(pattern as i64);
+        let (mut low, mut high) =
+            (_mm256_cvtepu8_epi64(bits), _mm256_cvtepu8_epi64(_mm_srli_si128::<4>(bits)));
+        // SAFETY: it touches only these registers. The intrinsic compiles to five times as much.
+        unsafe {
+            asm!(
+                "vpsllvq {low}, {one}, {low}",
+                "vpsllvq {high}, {one}, {high}",
+                low = inout(ymm_reg) low, high = inout(ymm_reg) high,
+                one = in(ymm_reg) _mm256_set1_epi64x(1),
+                options(pure, nomem, nostack, preserves_flags),
+            );
+        }
+        [low, high]
     }
 }

@@ -4,7 +4,6 @@
 //! way ahead of using them, and the misses overlap.
 
 mod cpu;
-mod pipeline;
 mod probe;
 mod selection;
 
@@ -13,13 +12,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 pub(crate) use cpu::with_cpu;
-use cpu::{Cpu, Lines};
-use pipeline::{Pipeline, Spot};
+use cpu::{Cpu, Line, Lines};
 use probe::Probe;
 pub(crate) use selection::{BLOCK, Selection};
 
 use crate::KeyHash;
-use crate::geometry::{Geometry, LINE_WORDS};
+use crate::geometry::{Geometry, LINE_WORDS, STRIPES};
+
+/// Enough misses in flight to hide main memory's latency.
+const LINES_AHEAD: usize = 32;
 
 /// The words of one cache line.
 pub(crate) type Words = [u64; LINE_WORDS];
@@ -60,12 +61,6 @@ impl Bits {
     /// Sets the bits of each key of `keys`, and `changed` for each that lacked one. Returns how
     /// many bits changed.
     pub(crate) fn insert(&self, block: &[KeyHash], keys: &Selection, changed: &mut [bool]) -> u64 {
-        let by_stripe;
-        let mut keys = keys;
-        if self.stripes.len() > 1 && keys.len() > 2 {
-            by_stripe = keys.grouped_by(|key| probe::stripe(block[key]));
-            keys = &by_stripe;
-        }
         with_cpu(
             #[inline(always)]
             |cpu| self.insert_with(cpu, block, keys, changed),
@@ -76,38 +71,25 @@ impl Bits {
     /// the first, and never cost a second miss.
     #[inline(always)]
     fn find_with(&self, cpu: Cpu, block: &[KeyHash], keys: &mut Selection, present: &mut [bool]) {
-        let lines = &*self.lines;
-        let mut pipeline = Pipeline::new(lines);
-        let Some((last, earlier)) = self.probes.split_last() else { return };
-        for &probe in earlier {
-            let mut passed = Selection::none();
-            let mut passing = passed.appender();
-            pipeline.run(
-                keys.iter().map(
-                    #[inline(always)]
-                    |key| probe.locate(block[key], key),
-                ),
-                #[inline(always)]
-                |spot| passing.push_if(spot.key(), cpu.test(&lines[spot.line], spot.pattern)),
-            );
-            drop(passing);
-            keys.copy_from(&passed);
-            if keys.len() == 0 {
-                return;
+        let (lines, present) = (&*self.lines, &mut present[..block.len()]);
+        for (done, probe) in self.probes.iter().enumerate() {
+            if done > 0 {
+                keys.retain(|key| present[key]);
             }
-        }
-        let last = *last;
-        pipeline.run(
-            keys.iter().map(
+            probe.specialize(
                 #[inline(always)]
-                |key| last.locate(block[key], key),
-            ),
-            #[inline(always)]
-            |spot| present[spot.key()] = cpu.test(&lines[spot.line], spot.pattern),
-        );
+                |probe| {
+                    let mut ahead = Lookahead::start(lines, block, [probe], keys);
+                    for key in keys.iter() {
+                        ahead.advance();
+                        let (line, pattern) = probe.locate(block[key]);
+                        present[key] = cpu.test(&lines[line], pattern);
+                    }
+                },
+            );
+        }
     }
 
-    /// A key's probes are consecutive, so all are made under one hold of its stripe's lock.
     #[inline(always)]
     fn insert_with(
         &self,
@@ -116,37 +98,51 @@ impl Bits {
         keys: &Selection,
         changed: &mut [bool],
     ) -> u64 {
-        let (lines, stripes) = (&*self.lines, &*self.stripes);
-        let (mut held, mut guard) = (usize::MAX, None);
-        let mut added = 0;
-        let mut pipeline = Pipeline::new(lines);
-        let mut write = inlined(
-            #[inline(always)]
-            |spot: Spot| {
-                let stripe = probe::stripe(block[spot.key()]) & (stripes.len() - 1);
-                if stripe != held {
-                    guard = None;
-                    (held, guard) = (stripe, Some(stripes[stripe].0.lock()));
-                }
-                let bits = cpu.set(&lines[spot.line], spot.pattern);
-                added += u64::from(bits);
-                changed[spot.key()] |= bits != 0;
-            },
-        );
-        // The usual filter has one probe, and is spared the inner loop.
-        if let [only] = *self.probes {
-            let spots = keys.iter().map(
+        match *self.probes {
+            // The usual filter has one probe, and is spared the inner loop.
+            [only] => only.specialize(
                 #[inline(always)]
-                |key| only.locate(block[key], key),
-            );
-            pipeline.run(spots, write);
+                |only| self.insert_by_stripe(cpu, [only], block, keys, changed),
+            ),
+            ref all => self.insert_by_stripe(cpu, all, block, keys, changed),
+        }
+    }
+
+    /// All of a key's probes are made under one hold of its stripe's lock.
+    #[inline(always)]
+    fn insert_by_stripe(
+        &self,
+        cpu: Cpu,
+        probes: impl AsRef<[Probe]> + Copy,
+        block: &[KeyHash],
+        keys: &Selection,
+        changed: &mut [bool],
+    ) -> u64 {
+        let (lines, changed) = (&*self.lines, &mut changed[..block.len()]);
+        let (mut keys, mut counts) = (keys, [0; STRIPES]);
+        let mut grouped;
+        if self.stripes.len() > 1 {
+            grouped = Selection::none();
+            counts = keys.group_into(&mut grouped, |key| probe::stripe(block[key]));
+            keys = &grouped;
         } else {
-            for key in keys.iter() {
-                for probe in &self.probes {
-                    pipeline.push(probe.locate(block[key], key), &mut write);
+            counts[0] = keys.len();
+        }
+
+        let mut ahead = Lookahead::start(lines, block, probes, keys);
+        let (mut keys, mut added) = (keys.iter(), 0);
+        for (stripe, count) in self.stripes.iter().zip(counts).filter(|&(_, count)| count > 0) {
+            let _guard = stripe.0.lock();
+            for key in keys.by_ref().take(count) {
+                ahead.advance();
+                let mut bits = 0;
+                for probe in probes.as_ref() {
+                    let (line, pattern) = probe.locate(block[key]);
+                    bits += cpu.set(&lines[line], pattern);
                 }
+                added += u64::from(bits);
+                changed[key] = bits != 0;
             }
-            pipeline.drain(&mut write);
         }
         added
     }
@@ -176,10 +172,34 @@ impl Bits {
     }
 }
 
-/// Lets a named closure carry `#[inline(always)]`, which Rust allows only on an argument.
-#[inline(always)]
-fn inlined<F>(closure: F) -> F {
-    closure
+/// Prefetches the lines of keys that a loop has yet to reach. Locating a line twice is cheaper
+/// than remembering it.
+struct Lookahead<'a, P> {
+    lines: &'a [Line],
+    block: &'a [KeyHash],
+    probes: P,
+    keys: selection::Iter<'a>,
+}
+
+impl<'a, P: AsRef<[Probe]>> Lookahead<'a, P> {
+    #[inline(always)]
+    fn start(lines: &'a [Line], block: &'a [KeyHash], probes: P, keys: &'a Selection) -> Self {
+        let distance = LINES_AHEAD.div_ceil(probes.as_ref().len()).min(keys.len());
+        let mut ahead = Self { lines, block, probes, keys: keys.iter() };
+        for _ in 0..distance {
+            ahead.advance();
+        }
+        ahead
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        if let Some(key) = self.keys.next() {
+            for probe in self.probes.as_ref() {
+                cpu::prefetch(self.lines, probe.locate(self.block[key]).0);
+            }
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! The rule from a key's hash to its bits. Stored filters depend on every detail of it.
 
 use super::cpu::{NO_BITS, Pattern};
-use super::pipeline::Spot;
 use crate::geometry::{Geometry, Layout};
 use crate::{GuavaStrategy, KeyHash};
 
@@ -13,10 +12,18 @@ const BIT_NUMBERS: u64 = 0x3f3f_3f3f_3f3f_3f3f;
 /// One of the cache lines that a key touches.
 #[derive(Clone, Copy)]
 pub(super) enum Probe {
-    /// Up to eight bits of one line in a section.
-    Section { salt: u64, first_line: u64, lines: u64, stripe_mask: u64, unused_words: Pattern },
+    /// The first section of the first layer, which uses the hash as it is.
+    First(Section),
+    /// Any other section, which remixes the hash so that its positions are independent.
+    Remixed { section: Section, first_line: usize, salt: u64, stripe_mask: u64 },
     /// One bit anywhere.
-    Guava { strategy: GuavaStrategy, number: u64, bits: u64 },
+    Guava { strategy: GuavaStrategy, number: u64, bits: u64, reciprocal: u64 },
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Section {
+    lines: u64,
+    unused_words: Pattern,
 }
 
 /// The stripe of all of a key's lines, in a layer that has stripes.
@@ -28,43 +35,73 @@ pub(super) fn stripe(hash: KeyHash) -> usize {
 impl Probe {
     /// The probes of layer `index`.
     pub(super) fn all(geometry: &Geometry, index: u8) -> Box<[Self]> {
-        let section = |at: u32| Self::Section {
-            salt: SALT_STEP.wrapping_mul(u64::from(index) * 8 + u64::from(at)),
-            first_line: u64::from(at) * geometry.section_lines(),
-            lines: geometry.section_lines(),
-            stripe_mask: if geometry.stripes() > 1 { u64::MAX << STRIPE_SHIFT } else { 0 },
-            unused_words: NO_BITS.unbounded_shl(8 * geometry.section_hashes(at)),
+        let (lines, bits) = (geometry.section_lines(), geometry.bits());
+        let native = |at: u32| {
+            let unused_words = NO_BITS.unbounded_shl(8 * geometry.section_hashes(at));
+            let section = Section { lines, unused_words };
+            match u64::from(index) * 8 + u64::from(at) {
+                0 => Self::First(section),
+                number => Self::Remixed {
+                    section,
+                    first_line: at as usize * lines as usize,
+                    salt: number.wrapping_mul(SALT_STEP),
+                    stripe_mask: if geometry.stripes() > 1 { u64::MAX << STRIPE_SHIFT } else { 0 },
+                },
+            }
         };
         match geometry.layout {
-            Layout::Lines => (0..geometry.sections()).map(section).collect(),
+            Layout::Lines => (0..geometry.sections()).map(native).collect(),
             Layout::Guava(strategy) => (0..geometry.hashes.into())
-                .map(|number| Self::Guava { strategy, number, bits: geometry.bits() })
+                .map(|number| Self::Guava { strategy, number, bits, reciprocal: u64::MAX / bits })
                 .collect(),
         }
     }
 
+    /// Calls `work` from a place of its own for each kind of probe, so that a loop inside it is
+    /// compiled once for each, with no branch on the kind.
     #[inline(always)]
-    pub(super) fn locate(self, hash: KeyHash, key: usize) -> Spot {
-        let KeyHash { low, high } = hash;
-        let (line, pattern) = match self {
-            Self::Section { salt, first_line, lines, stripe_mask, unused_words } => {
-                // The first probe has 128 fresh bits. Every other one remixes them.
-                let (place, bits) = match salt {
-                    0 => (high, low),
-                    _ => (high & stripe_mask | mix(high, salt) & !stripe_mask, mix(low, salt)),
-                };
-                let line = (u128::from(place) * u128::from(lines)) >> 64;
-                let unused = unused_words.rotate_left(8 * (place % 8) as u32);
-                (first_line + line as u64, bits & BIT_NUMBERS | unused)
-            }
-            Self::Guava { strategy, number, bits } => {
-                let bit = guava_index(strategy, hash, number) % bits;
-                let word = bit / 64 % 8;
-                (bit / 512, NO_BITS ^ ((64 + bit % 64) << (8 * word)))
-            }
-        };
-        Spot { line: line as usize, pattern, key: key as u16 }
+    #[allow(clippy::match_same_arms)]
+    pub(super) fn specialize<T>(self, work: impl FnOnce(Self) -> T) -> T {
+        match self {
+            Self::First(_) => work(self),
+            Self::Remixed { .. } => work(self),
+            Self::Guava { .. } => work(self),
+        }
     }
+
+    /// The line, and the bits in it.
+    #[inline(always)]
+    pub(super) fn locate(self, hash: KeyHash) -> (usize, Pattern) {
+        let KeyHash { low, high } = hash;
+        match self {
+            Self::First(section) => section.locate(high, low),
+            Self::Remixed { section, first_line, salt, stripe_mask } => {
+                let place = high & stripe_mask | mix(high, salt) & !stripe_mask;
+                let (line, pattern) = section.locate(place, mix(low, salt));
+                (first_line + line, pattern)
+            }
+            Self::Guava { strategy, number, bits, reciprocal } => {
+                // The index modulo `bits`. It is below 2^63, so the quotient is at most 1 short.
+                let index = guava_index(strategy, hash, number);
+                let rest = index - high_half(index, reciprocal) * bits;
+                let bit = rest.min(rest.wrapping_sub(bits));
+                ((bit / 512) as usize, NO_BITS ^ ((64 + bit % 64) << (bit / 64 % 8 * 8)))
+            }
+        }
+    }
+}
+
+impl Section {
+    #[inline(always)]
+    fn locate(self, place: u64, bits: u64) -> (usize, Pattern) {
+        let unused = self.unused_words.rotate_left(8 * (place % 8) as u32);
+        (high_half(place, self.lines) as usize, bits & BIT_NUMBERS | unused)
+    }
+}
+
+#[inline(always)]
+fn high_half(a: u64, b: u64) -> u64 {
+    ((u128::from(a) * u128::from(b)) >> 64) as u64
 }
 
 #[inline(always)]

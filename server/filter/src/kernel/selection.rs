@@ -12,10 +12,15 @@ pub(crate) struct Selection {
     len: usize,
 }
 
-/// Appends to a selection, keeping the length in a register until it is dropped.
-pub(super) struct Appender<'a> {
-    selection: &'a mut Selection,
-    len: usize,
+pub(super) struct Iter<'a>(std::slice::Iter<'a, u16>);
+
+impl Iterator for Iter<'_> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        self.0.next().map(|&key| key.into())
+    }
 }
 
 impl Selection {
@@ -27,19 +32,27 @@ impl Selection {
     /// Every key of a block of `len`.
     #[inline]
     pub(crate) fn all(len: usize) -> Self {
-        let mut all = Self { len, ..Self::none() };
-        all.keys[..len].iter_mut().zip(0..BLOCK as u16).for_each(|(place, key)| *place = key);
-        all
+        const EVERY_KEY: [u16; BLOCK] = {
+            let (mut keys, mut key) = ([0; BLOCK], 0);
+            while key < BLOCK {
+                keys[key] = key as u16;
+                key += 1;
+            }
+            keys
+        };
+        Self { keys: EVERY_KEY, len }
     }
 
-    /// The keys of a block whose flag is clear.
-    #[inline]
-    pub(crate) fn unflagged(flags: &[bool]) -> Self {
-        let mut selection = Self::none();
-        let mut appender = selection.appender();
-        flags.iter().enumerate().for_each(|(key, &flag)| appender.push_if(key, !flag));
-        drop(appender);
-        selection
+    /// Has no branch on `wanted`, which cannot be predicted.
+    #[inline(always)]
+    pub(crate) fn retain(&mut self, wanted: impl Fn(usize) -> bool) {
+        let mut kept = 0;
+        for at in 0..self.len.min(BLOCK) {
+            let key = self.keys[at];
+            self.keys[kept % BLOCK] = key;
+            kept += usize::from(wanted(key.into()));
+        }
+        self.len = kept;
     }
 
     pub(super) fn len(&self) -> usize {
@@ -47,48 +60,33 @@ impl Selection {
     }
 
     #[inline(always)]
-    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.keys[..self.len].iter().map(|&key| key.into())
+    pub(super) fn iter(&self) -> Iter<'_> {
+        Iter(self.keys[..self.len].iter())
     }
 
+    /// Puts the keys into `grouped` stripe by stripe, and returns how many each stripe has. Equal
+    /// keys keep their order, so that the first is the new one.
     #[inline(always)]
-    pub(super) fn appender(&mut self) -> Appender<'_> {
-        Appender { len: self.len, selection: self }
-    }
-
-    pub(super) fn copy_from(&mut self, other: &Self) {
-        self.keys[..other.len].copy_from_slice(&other.keys[..other.len]);
-        self.len = other.len;
-    }
-
-    /// The same keys, stripe by stripe. Equal keys keep their order, so the first is the new one.
-    #[inline]
-    pub(super) fn grouped_by(&self, stripe: impl Fn(usize) -> usize) -> Self {
-        let mut next = [0; STRIPES];
-        self.iter().for_each(|key| next[stripe(key)] += 1);
-        next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-        let mut grouped = Self { len: self.len, ..Self::none() };
-        for key in self.iter() {
-            let place = &mut next[stripe(key)];
-            grouped.keys[*place % BLOCK] = key as u16;
-            *place += 1;
+    pub(super) fn group_into(
+        &self,
+        grouped: &mut Self,
+        stripe: impl Fn(usize) -> usize,
+    ) -> [usize; STRIPES] {
+        let mut counts = [0; STRIPES];
+        // A key's stripe, and its rank there.
+        let mut places = [(0u8, 0u16); BLOCK];
+        for (key, place) in self.iter().zip(&mut places) {
+            let stripe = stripe(key);
+            *place = (stripe as u8, counts[stripe] as u16);
+            counts[stripe] += 1;
         }
-        grouped
-    }
-}
-
-impl Appender<'_> {
-    /// Has no branch, because `wanted` cannot be predicted.
-    #[inline(always)]
-    pub(super) fn push_if(&mut self, key: usize, wanted: bool) {
-        self.selection.keys[self.len % BLOCK] = key as u16;
-        self.len += usize::from(wanted);
-    }
-}
-
-impl Drop for Appender<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.selection.len = self.len;
+        let mut starts = counts;
+        starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        for (key, &(stripe, rank)) in self.iter().zip(&places) {
+            let at = starts[usize::from(stripe) % STRIPES] + usize::from(rank);
+            grouped.keys[at % BLOCK] = key as u16;
+        }
+        grouped.len = self.len;
+        counts
     }
 }
