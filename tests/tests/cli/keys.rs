@@ -53,7 +53,7 @@ fn dedup_prints_each_line_once_in_order_across_batches_and_runs() {
 fn integers_are_compared_by_value_and_printed_as_written() {
     let server = server_with_filter("--key-type int64");
     server.run("add f -5 9223372036854775807").ok();
-    assert_eq!(server.feed("dedup f", "007\n7\n-5\r\n+8\n").ok(), "007\n+8\n");
+    assert_eq!(server.feed("dedup f", "007\n7\n-5\r\n  \n +8 \n").ok(), "007\n +8 \n");
     assert_eq!(
         server.run("contains f 8 -05 9223372036854775807 9223372036854775806").ok(),
         "maybe\t8\nmaybe\t-05\nmaybe\t9223372036854775807\nno\t9223372036854775806\n"

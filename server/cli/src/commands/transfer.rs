@@ -1,11 +1,12 @@
 //! `merge`, `export` and `import`: the commands that move whole filters.
 
 use std::io::{self, IsTerminal};
+use std::pin::pin;
 
 use anyhow::{Context, Result, bail, ensure};
 use bloomsmith_client::{Client, ImportOptions, MergeFrom};
 use bytesize::ByteSize;
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -66,21 +67,21 @@ pub async fn export(client: &Client, Export { target, file, format }: Export) ->
         false => anyhow::Error::new(error).context(cannot_write()),
     };
 
-    let (total_bytes, is_staged) =
-        (export.total_bytes(), matches!(destination, Destination::Staged { .. }));
-    let download = async {
-        let progress = Progress::bytes(Some(total_bytes));
-        while let Some(piece) = export.try_next().await? {
-            destination.write(&piece).map_err(failed)?;
-            progress.bar.inc(piece.len() as u64);
-        }
-        destination.commit().map_err(failed)
-    };
-    tokio::select! {
-        result = download => result?,
-        // Dying of the signal would leave the staging file behind.
-        Ok(()) = async { tokio::signal::ctrl_c().await }, if is_staged => bail!("interrupted"),
+    // Dying of Ctrl-C would leave a staging file behind.
+    let is_staged = matches!(destination, Destination::Staged { .. });
+    let mut interrupt = pin!(tokio::signal::ctrl_c().fuse());
+    let total_bytes = export.total_bytes();
+    let progress = Progress::bytes(Some(total_bytes));
+    while let Some(piece) = tokio::select! {
+        biased;
+        Ok(()) = &mut interrupt, if is_staged => bail!("interrupted"),
+        piece = export.try_next() => piece?,
+    } {
+        destination.write(&piece).map_err(failed)?;
+        progress.bar.inc(piece.len() as u64);
     }
+    destination.commit().map_err(failed)?;
+    drop(progress);
 
     if to_stdout {
         return Ok(());

@@ -29,6 +29,12 @@ impl Takes {
         }
     }
 
+    /// Spaces can be a byte key, but never an integer.
+    #[inline]
+    pub fn sees_as_blank(self, line: &[u8]) -> bool {
+        matches!(self, Self::Int32 | Self::Int64) && line.trim_ascii().is_empty()
+    }
+
     #[cold]
     fn refuse(self, key: &[u8]) -> Fault {
         let expected = match self {
@@ -73,7 +79,7 @@ impl Batch {
 }
 
 fn parse<T: FromStr>(key: &[u8]) -> Option<T> {
-    str::from_utf8(key).ok()?.parse().ok()
+    str::from_utf8(key.trim_ascii()).ok()?.parse().ok()
 }
 
 /// Integers as they were written, so that `007` is printed as it came. Empty for byte keys.

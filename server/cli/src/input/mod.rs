@@ -103,9 +103,10 @@ fn read_lines(
 ) -> Result<()> {
     let text = decode::decode(BufReader::new(bar.wrap_read(file)));
     let mut lines = Lines::new(text.with_context(|| format!("cannot read {label}"))?);
-    let mut warned = false;
+    let (takes, mut warned) = (batcher.takes, false);
     loop {
-        let read = lines.read(|key| batcher.push(key));
+        let read =
+            lines.read(|line| if takes.sees_as_blank(line) { Ok(()) } else { batcher.push(line) });
         if let Some(stray) = lines.first_stray().filter(|_| !warned) {
             bar.suspend(|| warn_of(stray, &label));
             warned = true;
