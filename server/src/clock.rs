@@ -104,8 +104,10 @@ mod tests {
         }
 
         fn step(&self, hours: i32) {
-            let (wall, by) = (&mut self.time.lock().0, HOUR * hours.unsigned_abs());
-            *wall = if hours < 0 { *wall - by } else { *wall + by };
+            let (wall, by) = (self.time.lock().0, HOUR * hours.unsigned_abs());
+            self.time.lock().0 = if hours < 0 { wall - by } else { wall + by };
+            // The server looks at the clock every second.
+            self.filter.expire();
         }
 
         fn pass(&self, hours: u32) {
