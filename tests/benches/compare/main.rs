@@ -1,0 +1,127 @@
+//! Runs bloomsmith and its peers in turn, on the same keys and cores, checks every answer and
+//! prints Markdown tables. Needs Linux and two cores.
+//!
+//! ```text
+//! cargo bench -p bloomsmith-tests --bench compare -- [SUITE...] [--redis HOST:PORT] [--runs N]
+//! ```
+//!
+//! A wrong answer or an exceeded false-positive rate fails the run. A missed target is only marked.
+
+mod keys;
+mod machine;
+mod measure;
+mod redis;
+mod report;
+mod sdk;
+mod suites;
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use machine::Cores;
+use redis::Redis;
+
+/// Compares bloomsmith with its peers.
+#[derive(Parser)]
+#[command(name = "compare")]
+struct Options {
+    /// The suites to run [default: all]
+    #[arg(value_name = "SUITE")]
+    suites: Vec<Suite>,
+    /// A running RedisBloom that nothing else uses: its persistence settings and its cores are
+    /// changed, and put back at the end unless the run is interrupted
+    #[arg(long, value_name = "HOST:PORT")]
+    redis: Option<String>,
+    /// How many times to measure each figure
+    #[arg(long, value_name = "N", default_value = "5")]
+    runs: NonZeroUsize,
+    /// Shrink the sizes, to check that the suites work. Targets are not judged
+    #[arg(long)]
+    quick: bool,
+    /// Passed by `cargo bench`, and not by `cargo test --all-targets`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Suite {
+    /// The filter crate against fastbloom and sbbf-rs-safe
+    Kernel,
+    /// The filter crate against Guava
+    Guava,
+    /// Measured false-positive rates
+    Rate,
+    /// Streams and single calls against RedisBloom
+    Stream,
+    /// A filter far past its capacity, against RedisBloom
+    Growth,
+    /// Export, import, merge and restart of a 1 GiB filter
+    Large,
+}
+
+/// What every suite is given.
+struct Bench {
+    runs: usize,
+    quick: bool,
+    cores: Cores,
+}
+
+impl Bench {
+    /// A size, or its stand-in under `--quick`.
+    fn size(&self, full: usize, quick: usize) -> usize {
+        if self.quick { quick } else { full }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    if !options.bench {
+        eprintln!("skipped: run this with `cargo bench`");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let bench = Bench { runs: options.runs.get(), quick: options.quick, cores: Cores::choose()? };
+    println!("{}. Medians of {} runs, with their range.", machine::describe()?, bench.runs);
+    if bench.quick {
+        println!("\nSizes are shrunk by `--quick`, so targets are not judged.");
+    }
+
+    let mut status = ExitCode::SUCCESS;
+    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
+    for &suite in suites {
+        println!("\n## {suite:?}");
+        let start = Instant::now();
+        match run(suite, &bench, options.redis.as_deref()).await {
+            Ok(()) => eprintln!("{suite:?} took {:.0?}", start.elapsed()),
+            Err(error) => {
+                eprintln!("{suite:?} failed: {error:#}");
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}
+
+async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
+    let connect = |addr| Redis::connect(addr, bench.cores.server);
+    match (suite, redis) {
+        (Suite::Kernel, _) => suites::kernel::run(bench),
+        (Suite::Guava, _) => suites::guava::run(bench),
+        (Suite::Rate, _) => suites::rate::run(bench),
+        (Suite::Large, _) => suites::large::run(bench).await,
+        (Suite::Growth, Some(addr)) => suites::growth::run(bench, &mut connect(addr)?).await,
+        (Suite::Stream, Some(addr)) => {
+            let mut redis = connect(addr)?;
+            suites::stream::run(bench, &mut redis).await?;
+            suites::calls::run(bench, &mut redis).await
+        }
+        (Suite::Stream | Suite::Growth, None) => {
+            println!("\nSkipped: this suite needs a running RedisBloom, given by `--redis`.");
+            Ok(())
+        }
+    }
+}

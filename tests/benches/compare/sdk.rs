@@ -1,0 +1,83 @@
+//! Our side of a comparison over the network.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use bloomsmith_client::{Client, Filter, KeyBatch, Spec};
+use bloomsmith_proto::{Batch, ContainsStreamRequest};
+use bloomsmith_tests::Server;
+use futures_util::{TryStreamExt, stream};
+use tokio::task::JoinSet;
+
+use crate::keys::{BATCH, Key};
+use crate::machine::Pinned;
+use crate::measure::{Pass, RATE, Work, count_yes};
+
+/// A new server with default settings, on `core` from its start, and a filter on it.
+pub async fn start(core: usize, capacity: usize) -> Result<(Server, Filter)> {
+    let server = Pinned::this_thread(core).map(|_pinned| Server::start())?;
+    let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
+    let filter = Client::connect(server.addr()).await?.create("bench", spec).await?;
+    Ok((server, filter))
+}
+
+/// Streams batches through the SDK. Packing them is part of the time.
+pub async fn streamed(filter: &Filter, work: Work, keys: &[Key]) -> Result<Pass> {
+    let (start, mut yes) = (Instant::now(), 0);
+    let batches = stream::iter(keys.chunks(BATCH).map(|keys| {
+        let mut batch = KeyBatch::with_capacity(size_of_val(keys));
+        batch.extend(keys);
+        batch
+    }));
+    if work == Work::Add {
+        let mut replies = filter.add_batches(batches);
+        while let Some(reply) = replies.try_next().await? {
+            yes += count_yes(reply.answers().map(|added| added.is_new()));
+        }
+    } else {
+        let mut replies = filter.contains_batches(batches);
+        while let Some(reply) = replies.try_next().await? {
+            yes += count_yes(reply.answers());
+        }
+    }
+    Ok(Pass::since(start, keys.len(), yes))
+}
+
+/// Streams queries as a stock stub does: `repeated bytes` out and `repeated bool` back.
+pub async fn plain_contains(server: &Server, filter: &Filter, keys: &[Key]) -> Result<Pass> {
+    let request = |keys: &[Key]| ContainsStreamRequest {
+        name: filter.name().to_owned(),
+        batch: Some(Batch { keys: keys.iter().collect(), ..Batch::default() }),
+        bitmap: false,
+    };
+    let requests: Vec<_> = keys.chunks(BATCH).map(request).collect();
+    let mut stub = server.stub().await;
+    let (start, mut yes) = (Instant::now(), 0);
+    let mut replies = stub.contains_stream(stream::iter(requests)).await?.into_inner();
+    while let Some(reply) = replies.message().await? {
+        yes += count_yes(reply.maybe);
+    }
+    Ok(Pass::since(start, keys.len(), yes))
+}
+
+/// One key a call, from tasks that each wait for an answer before their next call.
+pub async fn calls(filter: &Filter, work: Work, keys: &[Key], callers: usize) -> Result<Pass> {
+    let keys: Arc<[Key]> = keys.into();
+    let (start, mut tasks) = (Instant::now(), JoinSet::new());
+    for caller in 0..callers {
+        let (filter, keys) = (filter.clone(), Arc::clone(&keys));
+        tasks.spawn(async move {
+            let mut yes = 0;
+            for &key in keys.iter().skip(caller).step_by(callers) {
+                yes += usize::from(match work {
+                    Work::Add => filter.add(key).await?.is_new(),
+                    Work::Hits | Work::Misses => filter.contains(key).await?,
+                });
+            }
+            Ok(yes)
+        });
+    }
+    let yes = tasks.join_all().await.into_iter().sum::<Result<_>>()?;
+    Ok(Pass::since(start, keys.len(), yes))
+}
