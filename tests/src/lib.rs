@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic)]
 
 mod proxy;
+pub mod remote;
 mod server;
 
 pub use proxy::{Flow, Proxy};

@@ -1,0 +1,75 @@
+//! Health and reflection.
+
+use prost::Message;
+use prost_types::FileDescriptorProto;
+use tonic::Code;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+
+use crate::support::*;
+
+const SERVICE: &str = "bloomsmith.v1.FilterService";
+
+#[tokio::test]
+async fn health_knows_the_server_and_the_service() {
+    let server = Server::start();
+    let mut health = HealthClient::new(channel(&server).await);
+    let of = |service: &str| HealthCheckRequest { service: service.into() };
+    for service in ["", SERVICE] {
+        let checked = health.check(of(service)).await.unwrap().into_inner();
+        assert_eq!(checked.status(), ServingStatus::Serving);
+        let mut watched = health.watch(of(service)).await.unwrap().into_inner();
+        assert_eq!(watched.message().await.unwrap(), Some(checked));
+    }
+    assert_eq!(health.check(of("other")).await.unwrap_err().code(), Code::NotFound);
+}
+
+/// The two versions have the same messages under different names.
+macro_rules! reflection_test {
+    ($test:ident, $version:ident) => {
+        #[tokio::test]
+        async fn $test() {
+            use tonic_reflection::pb::$version::ServerReflectionRequest;
+            use tonic_reflection::pb::$version::server_reflection_client::ServerReflectionClient;
+            use tonic_reflection::pb::$version::server_reflection_request::MessageRequest::*;
+            use tonic_reflection::pb::$version::server_reflection_response::MessageResponse::*;
+
+            let server = Server::start();
+            let mut client = ServerReflectionClient::new(channel(&server).await);
+            let mut ask = async |question| {
+                let request = ServerReflectionRequest {
+                    host: String::new(),
+                    message_request: Some(question),
+                };
+                let replies = client.server_reflection_info(stream::iter([request])).await;
+                replies.unwrap().into_inner().message().await.unwrap().unwrap().message_response
+            };
+
+            let Some(ListServicesResponse(list)) = ask(ListServices(String::new())).await else {
+                panic!("no list of services");
+            };
+            for name in [SERVICE, "grpc.health.v1.Health"] {
+                assert!(list.service.iter().any(|service| service.name == name), "{name}");
+            }
+
+            let symbols = [SERVICE, "bloomsmith.v1.ErrorReason"];
+            let mut questions = symbols.map(|it| FileContainingSymbol(it.into())).to_vec();
+            let mut files = Vec::new();
+            while let Some(question) = questions.pop() {
+                let Some(FileDescriptorResponse(found)) = ask(question).await else {
+                    panic!("no file");
+                };
+                let file = FileDescriptorProto::decode(&*found.file_descriptor_proto[0]).unwrap();
+                questions.extend(file.dependency.iter().cloned().map(FileByFilename));
+                files.push(file.name().to_owned());
+            }
+            for name in ["filter_service", "filter", "batch", "error", "duration"] {
+                assert!(files.iter().any(|it| it.ends_with(&format!("/{name}.proto"))), "{name}");
+            }
+        }
+    };
+}
+
+reflection_test!(reflection_v1_serves_the_contract_and_its_imports, v1);
+reflection_test!(reflection_v1alpha_serves_the_contract_and_its_imports, v1alpha);

@@ -1,0 +1,90 @@
+//! Pulls from a peer that go wrong.
+
+use bloomsmith_tests::{Flow, Proxy};
+use tonic::Status;
+
+use crate::mock_peer::MockPeer;
+use crate::support::*;
+
+/// Over the 4 MiB of one message.
+fn large() -> pb::FilterSpec {
+    raw(6 << 23, 16)
+}
+
+#[tokio::test]
+async fn a_pull_that_is_cut_leaves_the_target_unchanged() {
+    let (server, peer) = (Server::start(), Server::start());
+    let target = filled(&server, "target", large(), 0..1000).await;
+    filled(&peer, "source", large(), 1000..2000).await;
+    let (before, proxy) = (target.info().await, Proxy::start(peer.addr()));
+
+    // Not in the handshake: a call that has not been sent yet may get a new connection.
+    for bytes in [1000, 300_000, 3 << 20, 6 << 20] {
+        proxy.cut_after(Flow::Replies, bytes);
+        let outcome = target.merge(from_peer(proxy.addr(), "source")).await;
+        refused(outcome, Reason::PeerFailed, &[proxy.addr()]);
+        assert_eq!(target.info().await, before, "cut after {bytes} bytes");
+    }
+    target.merge(from_peer(proxy.addr(), "source")).await.unwrap();
+    assert_eq!(target.hits(words(0..3000)).await, 2000);
+    eventually(async || proxy.open() == 0).await;
+}
+
+#[tokio::test]
+async fn a_peer_that_sends_a_bad_file_leaves_the_target_unchanged() {
+    let server = Server::start();
+    let target = filled(&server, "target", large(), 0..1000).await;
+    let file = filled(&server, "source", large(), 1000..2000).await.export(Native).await.unwrap();
+    let (before, end) = (target.info().await, file.len());
+    let flipped = |at: usize| [&file[..at], &[file[at] ^ 1], &file[at + 1..]].concat();
+
+    for (sent, error, phrase) in [
+        (flipped(20), None, "checksum"),
+        (flipped(end / 2), None, "checksum"),
+        (flipped(end - 1), None, "checksum"),
+        (file[..end - 1].to_vec(), None, "cut short"),
+        ([&file[..], &[0]].concat(), None, "too long"),
+        (b"<html>".to_vec(), None, "not a bloomsmith filter"),
+        (Vec::new(), None, "no file"),
+        (file[..end / 2].to_vec(), Some(Status::internal("on fire")), "on fire"),
+    ] {
+        let peer = MockPeer::start(&sent, error);
+        let outcome = target.merge(from_peer(peer.addr(), "source")).await;
+        refused(outcome, Reason::PeerFailed, &[peer.addr(), phrase]);
+        assert_eq!(target.info().await, before, "{phrase}");
+    }
+    let sound = MockPeer::start(&file, None);
+    target.merge(from_peer(sound.addr(), "source")).await.unwrap();
+    assert_eq!(target.hits(words(0..3000)).await, 2000);
+}
+
+#[tokio::test]
+async fn a_missing_filter_is_told_from_a_missing_peer_filter() {
+    let (server, peer) = (Server::start(), Server::start());
+    let target = Remote::new(&server, "target", exact(10)).await;
+    let proxy = Proxy::start(peer.addr());
+
+    let outcome = target.sibling("absent").merge(from_peer(proxy.addr(), "source")).await;
+    refused(outcome, Reason::FilterNotFound, &["\"absent\""]);
+    assert_eq!(proxy.accepted(), 0);
+    let outcome = target.merge(from_peer(proxy.addr(), "target")).await;
+    refused(outcome, Reason::FilterNotFound, &["peer", proxy.addr(), "\"target\""]);
+}
+
+#[tokio::test]
+async fn only_a_plain_host_and_port_is_dialled() {
+    let peer = Server::start();
+    let proxy = Proxy::start(peer.addr());
+    let addr = proxy.addr();
+    let server = Server::start_with(&["--allow-peer", addr]);
+    let target = Remote::new(&server, "target", exact(10)).await;
+    filled(&peer, "source", exact(10), 0..5).await;
+
+    for address in [format!("http://{addr}"), format!("{addr}/path"), format!("user@{addr}")] {
+        let outcome = target.merge(from_peer(&address, "source")).await;
+        refused(outcome, Reason::InvalidRequest, &["peer.address", &address, "HOST:PORT"]);
+    }
+    assert_eq!(proxy.accepted(), 0);
+    target.merge(from_peer(addr, "source")).await.unwrap();
+    assert_eq!(target.hits(words(0..10)).await, 5);
+}
