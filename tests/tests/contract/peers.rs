@@ -59,6 +59,15 @@ async fn a_peer_that_sends_a_bad_file_leaves_the_target_unchanged() {
 }
 
 #[tokio::test]
+async fn a_long_error_from_a_peer_still_reaches_the_caller() {
+    let server = Server::start();
+    let target = Remote::new(&server, "target", exact(10)).await;
+    let peer = MockPeer::start(&[], Some(Status::internal("x".repeat(10_000))));
+    let outcome = target.merge(from_peer(peer.addr(), "source")).await;
+    refused(outcome, Reason::PeerFailed, &[peer.addr(), "xxx"]);
+}
+
+#[tokio::test]
 async fn a_missing_filter_is_told_from_a_missing_peer_filter() {
     let (server, peer) = (Server::start(), Server::start());
     let target = Remote::new(&server, "target", exact(10)).await;

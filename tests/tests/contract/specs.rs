@@ -94,6 +94,7 @@ async fn a_field_that_is_wrong_or_contradicts_another_is_named() {
         (window(1, 1), &["window", "whole milliseconds"]),
         (window(i64::MAX, i32::MAX), &["window", "10 years"]),
         (window(-5, 0), &["window", "-5"]),
+        (window(i64::MIN, i32::MIN), &["window"]),
         (windowed(plain, YEAR * 11), &["window", "10 years"]),
         (windowed(raw(64, 1), YEAR), &["window", "raw"]),
         (windowed(java, YEAR), &["window", "Guava"]),

@@ -175,6 +175,30 @@ async fn settled(sent: &AtomicUsize) -> usize {
 }
 
 #[tokio::test]
+async fn one_key_messages_in_frames_of_their_own_wait_for_a_late_reader() {
+    const COUNT: usize = 100_000;
+    let server = Server::start();
+    Remote::new(&server, "f", exact(COUNT as u64)).await;
+    // Replies soon back up, so the requests queue in the server. The connection's window is wide
+    // because this client's own h2 allows unread small frames in proportion to it.
+    let endpoint = endpoint(&server).initial_stream_window_size(1 << 16);
+    let channel = endpoint.initial_connection_window_size(1 << 30).connect().await.unwrap();
+    let sent = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&sent);
+    let messages = stream::iter(0..COUNT).then(async |number| {
+        // Keeps tonic from gathering messages into one frame, which most clients never do.
+        tokio::task::yield_now().await;
+        add_message("f", words(number..number + 1))
+    });
+    let messages = messages.inspect(move |_| _ = counter.fetch_add(1, Relaxed));
+    let replies = Stub::new(channel).add_stream(messages).await.unwrap().into_inner();
+
+    settled(&sent).await;
+    let new: Vec<_> = replies.map_ok(|reply| reply.new_count).try_collect().await.unwrap();
+    assert!(new == [1; COUNT]);
+}
+
+#[tokio::test]
 async fn unread_replies_pause_their_stream_and_no_other_call() {
     let server = Server::start();
     let filter = Remote::new(&server, "f", exact(10)).await;

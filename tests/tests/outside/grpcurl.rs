@@ -48,3 +48,14 @@ async fn grpcurl_creates_adds_and_queries() {
     let found = reply("ContainsStream", json!({"name": "ids", "batch": batch}));
     assert_eq!(found["maybe"], json!([true, true, false]));
 }
+
+#[test]
+#[ignore = "needs grpcurl"]
+fn grpcurl_shows_the_reason_of_an_error() {
+    let server = Server::start();
+    let output = call(&server, "GetFilter", json!({"name": "absent"})).output().unwrap();
+    let shown = String::from_utf8(output.stderr).unwrap();
+    for phrase in ["NotFound", "no filter named \"absent\"", "ERROR_REASON_FILTER_NOT_FOUND"] {
+        assert!(shown.contains(phrase), "{shown}");
+    }
+}
