@@ -1,0 +1,83 @@
+//! The fields of a native file, as docs/format.md gives them, with nothing checked.
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RawLayer {
+    pub slot: u64,
+    pub words: u64,
+    pub index: u8,
+    pub scheme: u8,
+    pub hashes: u8,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RawFile {
+    pub capacity: u64,
+    pub fp_rate: f64,
+    pub bits: u64,
+    pub window_ms: u64,
+    pub seed: u64,
+    pub hashes: u8,
+    pub scheme: u8,
+    pub keys: u8,
+    pub when_full: u8,
+    pub unused: u8,
+    pub layers: Vec<RawLayer>,
+}
+
+impl RawFile {
+    /// The fields of a sound file.
+    pub fn from_header(file: &[u8]) -> Self {
+        let number = |at: usize| u64::from_le_bytes(*file[at..].first_chunk().unwrap());
+        let layer = |at: usize| RawLayer {
+            slot: number(at),
+            words: number(at + 8),
+            index: file[at + 16],
+            scheme: file[at + 17],
+            hashes: file[at + 18],
+        };
+        Self {
+            capacity: number(16),
+            fp_rate: f64::from_bits(number(24)),
+            bits: number(32),
+            window_ms: number(40),
+            seed: number(48),
+            hashes: file[56],
+            scheme: file[57],
+            keys: file[58],
+            when_full: file[59],
+            unused: file[60],
+            layers: (64..).step_by(24).take(file[12].into()).map(layer).collect(),
+        }
+    }
+
+    /// The header, with a checksum that matches.
+    pub fn header(&self) -> Vec<u8> {
+        let mut bytes = b"BLOOMSMF\x01\0\0\0".to_vec();
+        bytes.extend((self.layers.len() as u32).to_le_bytes());
+        let numbers = [self.capacity, self.fp_rate.to_bits(), self.bits, self.window_ms, self.seed];
+        bytes.extend(numbers.map(u64::to_le_bytes).as_flattened());
+        bytes.extend([self.hashes, self.scheme, self.keys, self.when_full, self.unused, 0, 0, 0]);
+        for layer in &self.layers {
+            bytes.extend([layer.slot, layer.words].map(u64::to_le_bytes).as_flattened());
+            bytes.extend([layer.index, layer.scheme, layer.hashes, 0, 0, 0, 0, 0]);
+        }
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// The file, with no bit set. A layer of over 2 MiB gets no chunks, which cuts the file short.
+    pub fn empty(&self) -> Vec<u8> {
+        let mut bytes = self.header();
+        let mut seed = u64::from_le_bytes(*bytes.last_chunk().unwrap());
+        for layer in self.layers.iter().filter(|layer| layer.words <= 1 << 18) {
+            for chunk in vec![0; layer.words as usize * 8].chunks(32_768 * 8) {
+                seed = seed.wrapping_add(1);
+                bytes.extend(chunk);
+                bytes.extend(xxh3_64_with_seed(chunk, seed).to_le_bytes());
+            }
+        }
+        bytes
+    }
+}
