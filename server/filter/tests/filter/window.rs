@@ -181,3 +181,21 @@ fn a_degrading_window_stops_at_three_layers_a_slot_and_recovers() {
 fn a_window_needs_a_clock() {
     assert!(matches!(Filter::new(exact(WINDOW)), Err(Error::NoClock)));
 }
+
+#[test]
+fn merges_from_a_peer_far_ahead_never_make_a_filter_that_cannot_be_read_back() {
+    let (clock, ahead) = (TestClock::default(), TestClock::default());
+    let spec = ints(10, 0.01).window(WINDOW);
+    let (filter, peer) = (clock.filter(spec), ahead.filter(spec));
+    for slot in 0..4200 {
+        clock.set_secs(slot * 20);
+        ahead.set_secs(slot * 20 + 100_000);
+        add(&peer, slot..slot + 1);
+        // A refusal is as good an outcome as a merge.
+        if slot % 6 == 5 && filter.merge(&peer).is_err() {
+            break;
+        }
+    }
+    add(&filter, 0..1);
+    import(&export(&filter, Format::Native), Origin::Native, &clock.resources()).unwrap();
+}
