@@ -89,7 +89,7 @@ impl KeyBatch {
     }
 
     /// Whether it is time to send the batch: it has 4,096 keys or 256 KiB. The server takes up to
-    /// 500,000 keys and 4 MiB.
+    /// 250,000 keys and 4 MiB.
     #[inline]
     pub fn is_full(&self) -> bool {
         self.len() >= FULL_KEYS || self.size_bytes() >= FULL_BYTES

@@ -48,6 +48,10 @@ pub enum ErrorKind {
     InvalidFile,
     /// The server's disk is full or failing. The change may or may not have been applied.
     StorageFailed,
+    /// A file of the filter was damaged, so it may have lost keys. Restore, clear or delete it.
+    DataLoss,
+    /// The server is at its limit of filters.
+    TooManyFilters,
     /// The server's address is not `HOST:PORT`.
     InvalidAddress,
     /// The server could not be reached or is stopping, or the connection broke. The change may or
@@ -158,7 +162,9 @@ fn kind_of(reason: ErrorReason) -> Option<ErrorKind> {
         ErrorReason::PeerFailed => ErrorKind::PeerFailed,
         ErrorReason::InvalidFile => ErrorKind::InvalidFile,
         ErrorReason::StorageFailed => ErrorKind::StorageFailed,
-        ErrorReason::ShuttingDown => ErrorKind::Unavailable,
+        ErrorReason::DataLoss => ErrorKind::DataLoss,
+        ErrorReason::TooManyFilters => ErrorKind::TooManyFilters,
+        ErrorReason::ShuttingDown | ErrorReason::Busy => ErrorKind::Unavailable,
     })
 }
 

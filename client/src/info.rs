@@ -29,6 +29,9 @@ pub struct FilterInfo {
     pub digest: Option<Digest>,
     /// The bit arrays, oldest first. Growth and windows make several.
     pub layers: Vec<LayerInfo>,
+    /// Why the filter may have lost keys. Only [`Client::list`](crate::Client::list) describes
+    /// such a filter.
+    pub damage: Option<String>,
 }
 
 /// One bit array of a filter.
@@ -73,6 +76,7 @@ impl FilterInfo {
             estimated_fp_rate: info.estimated_fp_rate,
             over_capacity: info.over_capacity,
             digest: info.digest[..].try_into().ok().map(Digest),
+            damage: Some(info.damage).filter(|damage| !damage.is_empty()),
             layers: info.layers.into_iter().map(layer).collect(),
         })
     }

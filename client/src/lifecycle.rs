@@ -85,10 +85,21 @@ impl Filter {
             async move { stub.rename_filter(request).await }
         };
         let Change::Gone(uid, gone) = self.change(rename).await? else { return Ok(renamed) };
-        match renamed.info().await {
-            Ok(info) if info.uid == uid => Ok(renamed),
+        match renamed.uid().await {
+            Ok(found) if found == uid => Ok(renamed),
             Err(error) if error.kind() != ErrorKind::FilterNotFound => Err(error),
             _ => Err(gone),
+        }
+    }
+
+    /// Works for a damaged filter too, which only a list describes.
+    async fn uid(&self) -> Result<String> {
+        match self.info().await {
+            Err(error) if error.kind() == ErrorKind::DataLoss => {
+                let mut similar = self.client.list(self.name()).await?.into_iter();
+                similar.find(|info| info.name == self.name()).map(|info| info.uid).ok_or(error)
+            }
+            info => Ok(info?.uid),
         }
     }
 
@@ -98,7 +109,7 @@ impl Filter {
         F: Future<Output = Result<Response<T>, Status>>,
     {
         loop {
-            let uid = self.info().await?.uid;
+            let uid = self.uid().await?;
             let mut tries = 0_u64;
             let counted = |stub, uid| {
                 tries += 1;

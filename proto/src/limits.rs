@@ -4,7 +4,7 @@
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
 /// The most keys in one batch.
-pub const MAX_BATCH_KEYS: usize = 500_000;
+pub const MAX_BATCH_KEYS: usize = 250_000;
 
 /// The longest key.
 pub const MAX_KEY_BYTES: usize = 1 << 20;

@@ -2,18 +2,16 @@
 
 use std::fmt;
 
-use bloomsmith_proto::limits::MAX_NAME_BYTES;
+use bloomsmith_proto::limits::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES};
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+use crate::store::Refusal;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error("there is no filter named {0}")]
-    NotFound(Quoted),
-    #[error("a filter named {name} already exists{detail}")]
-    Exists { name: Quoted, detail: String },
-    #[error("the filter named {name} has uid {actual}, not the expected {expected}")]
-    UidMismatch { name: Quoted, expected: String, actual: String },
+pub enum Error {
+    #[error(transparent)]
+    Catalog(#[from] Refusal),
     #[error(
         "{field} is {value}, but must be 1 to {MAX_NAME_BYTES} printable ASCII characters \
          without spaces"
@@ -30,16 +28,36 @@ pub(crate) enum Error {
     #[error("the peer {peer} has no filter named {name}")]
     NotFoundOnPeer { peer: Quoted, name: Quoted },
     #[error("cannot pull from the peer {peer}: {cause}")]
-    PeerFailed { peer: Quoted, cause: String },
+    PeerFailed { peer: Quoted, cause: Quoted },
     #[error("the server's disk failed: {0}")]
     Storage(#[from] std::io::Error),
+    #[error(
+        "the filter {name} may have lost keys, because of {cause}; restore it from a backup, or \
+         clear or delete it"
+    )]
+    DataLoss { name: Quoted, cause: String },
+    #[error("the message has {0} bytes; the limit is {MAX_MESSAGE_BYTES}")]
+    MessageTooLarge(u32),
+    #[error("the server is at its limit of {limit} {what} (--max-{what}); try again")]
+    Busy { what: &'static str, limit: usize },
+    #[error("the server is at its limit of {0} filters (--max-filters)")]
+    TooManyFilters(usize),
     #[error("the server is shutting down")]
     ShuttingDown,
     #[error(transparent)]
-    Filter(#[from] bloomsmith_filter::Error),
+    Filter(bloomsmith_filter::Error),
     /// The caller's own stream failed.
     #[error(transparent)]
     Transport(#[from] tonic::Status),
+}
+
+impl From<bloomsmith_filter::Error> for Error {
+    fn from(error: bloomsmith_filter::Error) -> Self {
+        match error {
+            bloomsmith_filter::Error::Io(error) => Self::Storage(error),
+            error => Self::Filter(error),
+        }
+    }
 }
 
 impl From<bloomsmith_filter::FileError> for Error {
@@ -50,11 +68,20 @@ impl From<bloomsmith_filter::FileError> for Error {
 
 /// A caller's text, made fit for a message or a log: quoted, escaped and short.
 #[derive(Debug)]
-pub(crate) struct Quoted(String);
+pub struct Quoted(String);
 
 impl Quoted {
     pub(crate) fn new(text: &str) -> Self {
-        let shown = &text[..text.floor_char_boundary(MAX_NAME_BYTES + 1)];
+        Self::up_to(MAX_NAME_BYTES + 1, text)
+    }
+
+    /// For a message from elsewhere. gRPC clients drop a status of more than a few kilobytes.
+    pub(crate) fn longer(text: &str) -> Self {
+        Self::up_to(400, text)
+    }
+
+    fn up_to(bytes: usize, text: &str) -> Self {
+        let shown = &text[..text.floor_char_boundary(bytes)];
         Self(match text.len() - shown.len() {
             0 => format!("{shown:?}"),
             _ => format!("{shown:?}... ({} bytes)", text.len()),

@@ -1,13 +1,21 @@
 //! The `bloomsmith` command: a Bloom filter server, and the client commands of `bloomsmith-cli`.
 //!
-//! Dependencies point one way: `serve` → `grpc` → `peer` and `store` → `bloomsmith-filter`.
+//! Dependencies point one way: `serve` → `grpc` → `peer` and `store` → `platform` and
+//! `bloomsmith-filter`.
 
-mod clock;
-mod error;
-mod grpc;
-mod peer;
 mod serve;
-mod store;
+
+// Public for this workspace's tests, which run the server on simulated disks. Not a stable API.
+#[doc(hidden)]
+pub mod error;
+#[doc(hidden)]
+pub mod grpc;
+#[doc(hidden)]
+pub mod peer;
+#[doc(hidden)]
+pub mod platform;
+#[doc(hidden)]
+pub mod store;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

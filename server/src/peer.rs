@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// `HOST` or `HOST:PORT`.
 #[derive(Clone, Debug)]
-pub(crate) struct AllowedPeer {
+pub struct AllowedPeer {
     host: Host,
     port: Option<u16>,
 }
@@ -49,14 +49,14 @@ impl FromStr for AllowedPeer {
 
 /// The servers that this one may dial. A caller chooses the address, so without a list a merge
 /// could be used to reach whatever the server can.
-pub(crate) struct Peers {
+pub struct Peers {
     allowed: Vec<AllowedPeer>,
     /// Callers that can reach only a loopback listener can reach other loopback ports anyway.
     loopback: bool,
 }
 
 impl Peers {
-    pub(crate) fn new(allowed: Vec<AllowedPeer>, listening_on: IpAddr) -> Self {
+    pub fn new(allowed: Vec<AllowedPeer>, listening_on: IpAddr) -> Self {
         Self { allowed, loopback: listening_on.is_loopback() }
     }
 
@@ -101,7 +101,7 @@ impl Peers {
 }
 
 pub(crate) fn failure(address: &str, cause: impl ToString) -> Error {
-    Error::PeerFailed { peer: Quoted::new(address), cause: cause.to_string() }
+    Error::PeerFailed { peer: Quoted::new(address), cause: Quoted::longer(&cause.to_string()) }
 }
 
 #[cfg(test)]

@@ -2,24 +2,26 @@
 
 use std::io::IsTerminal;
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
-use bloomsmith_filter::{Budget, Resources};
+use bloomsmith_filter::Budget;
 use bytesize::ByteSize;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::block_in_place;
+use tonic::transport::server::TcpIncoming;
 use tracing_subscriber::EnvFilter;
 
-use crate::clock::SteadyClock;
-use crate::grpc;
+use crate::grpc::{self, Limits};
 use crate::peer::{AllowedPeer, Peers};
+use crate::platform::Platform;
 use crate::store::Store;
 
-/// How often idle filters give back the memory of expired slots.
-const EXPIRY_PERIOD: Duration = Duration::from_secs(1);
+/// Open files that connections must leave for the log, transfers and excess connections.
+const FILES_OF_THE_STORE: u64 = 384;
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
@@ -35,10 +37,19 @@ pub(crate) struct Options {
         default_value = "bloomsmith-data"
     )]
     data_dir: PathBuf,
-    /// The most memory that filters may take, such as 4GiB [default: 60% of the container's limit,
+    /// The most memory that filters may take, such as 4GiB [default: half of the container's limit,
     /// or of the machine's memory]
     #[arg(long, env = "BLOOMSMITH_MAX_MEMORY", value_name = "SIZE")]
     max_memory: Option<ByteSize>,
+    /// The most filters [default: one for each 16 KiB of memory, up to 1,000,000]
+    #[arg(long, env = "BLOOMSMITH_MAX_FILTERS", value_name = "N")]
+    max_filters: Option<NonZeroUsize>,
+    /// The most connections [default: one for each 512 KiB of memory, up to 65,536]
+    #[arg(long, env = "BLOOMSMITH_MAX_CONNECTIONS", value_name = "N")]
+    max_connections: Option<NonZeroUsize>,
+    /// The most calls in progress [default: one for each 1.5 MiB of memory, up to 65,536]
+    #[arg(long, env = "BLOOMSMITH_MAX_STREAMS", value_name = "N")]
+    max_streams: Option<NonZeroUsize>,
     /// A server that merges may pull from. Repeat it, or separate several with commas
     #[arg(long, env = "BLOOMSMITH_ALLOW_PEER", value_name = "HOST[:PORT]", value_delimiter = ',')]
     allow_peer: Vec<AllowedPeer>,
@@ -65,25 +76,44 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
-    let Options { listen, data_dir, max_memory, allow_peer } = options;
     let stop = stop_signal().context("cannot handle signals")?;
-    let listener =
-        TcpListener::bind(&listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    let listener = TcpListener::bind(&options.listen).await;
+    let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
     let address: SocketAddr = listener.local_addr()?;
 
-    let budget = Budget::new(match max_memory {
-        Some(size) => size.as_u64(),
-        // The rest is for messages in flight and the page cache.
-        None => available_memory().context("cannot measure memory; set --max-memory")? / 5 * 3,
-    });
-    tracing::info!("filters may take {}", ByteSize(budget.limit()));
-    let resources = Resources { budget, clock: Some(Arc::new(SteadyClock::system())) };
-    let store = Arc::new(Store::open(&data_dir, resources)?);
-    tokio::spawn(expire_slots(Arc::clone(&store)));
+    let limits = limits(&options)?;
+    let budget = options.max_memory.map_or(limits.memory_bytes / 2, |size| size.as_u64());
+    tracing::info!(
+        filters = limits.filters,
+        connections = limits.connections,
+        streams = limits.streams,
+        "filters may take {}",
+        ByteSize(budget)
+    );
+    let platform = Platform::system(&options.data_dir).context("cannot use the data directory")?;
+    let store = block_in_place(|| Store::open(platform, Budget::new(budget)).map(Arc::new))?;
+    let upkeep = tokio::spawn(Arc::clone(&store).keep_up());
 
-    let peers = Peers::new(allow_peer, address.ip());
+    let peers = Peers::new(options.allow_peer, address.ip());
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     tracing::info!("listening on {address}");
-    grpc::serve(listener, store, peers, stop).await
+    grpc::serve(incoming, Arc::clone(&store), peers, limits, stop).await?;
+    upkeep.abort();
+    Ok(block_in_place(|| store.close())?)
+}
+
+fn limits(options: &Options) -> anyhow::Result<Limits> {
+    let memory = available_memory().context("cannot measure the machine's memory")?;
+    let open_files =
+        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the file limit")?;
+    let sockets = open_files.saturating_sub(FILES_OF_THE_STORE).max(open_files / 2) as usize;
+    let fitting = Limits::for_memory(memory);
+    Ok(Limits {
+        connections: options.max_connections.map_or(fitting.connections.min(sockets), Into::into),
+        streams: options.max_streams.map_or(fitting.streams, Into::into),
+        filters: options.max_filters.map_or(fitting.filters, Into::into),
+        ..fitting
+    })
 }
 
 /// The memory of this process's cgroup, or else of the machine.
@@ -104,14 +134,4 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-async fn expire_slots(store: Arc<Store>) {
-    loop {
-        tokio::time::sleep(EXPIRY_PERIOD).await;
-        let store = Arc::clone(&store);
-        if tokio::task::spawn_blocking(move || store.expire()).await.is_err() {
-            return;
-        }
-    }
 }

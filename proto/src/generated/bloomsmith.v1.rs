@@ -85,6 +85,10 @@ pub struct FilterInfo {
     /// windowed filter has some for each live slot that was written to.
     #[prost(message, repeated, tag = "9")]
     pub layers: ::prost::alloc::vec::Vec<LayerInfo>,
+    /// Why the filter may have lost keys, or empty. Only ListFilters,
+    /// ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+    #[prost(string, tag = "10")]
+    pub damage: ::prost::alloc::string::String,
 }
 /// One bit array of a filter.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -682,7 +686,7 @@ pub mod filter_service_client {
     )]
     use tonic::codegen::*;
     use tonic::codegen::http::Uri;
-    /// Named Bloom filters. Once an add is acknowledged, no call answers "absent"
+    /// Named Bloom filters. Once an add is acknowledged it is on disk, and no call answers "absent"
     /// for that key until its filter is cleared, deleted or replaced, or its window
     /// has passed. An unknown filter is NOT_FOUND, and is never created on the fly.
     ///
@@ -1277,7 +1281,7 @@ pub mod filter_service_server {
             tonic::Status,
         >;
     }
-    /// Named Bloom filters. Once an add is acknowledged, no call answers "absent"
+    /// Named Bloom filters. Once an add is acknowledged it is on disk, and no call answers "absent"
     /// for that key until its filter is cleared, deleted or replaced, or its window
     /// has passed. An unknown filter is NOT_FOUND, and is never created on the fly.
     ///
@@ -2089,6 +2093,14 @@ pub enum ErrorReason {
     ShuttingDown = 17,
     /// Any code: the call broke below the level of this contract.
     Transport = 18,
+    /// DATA_LOSS: a file of the filter was damaged, so it may have lost keys.
+    /// Restore it, clear it or delete it.
+    DataLoss = 19,
+    /// UNAVAILABLE: the server is at its limit of connections or of streams.
+    /// Nothing was done. Retry, here or elsewhere.
+    Busy = 20,
+    /// RESOURCE_EXHAUSTED: the server is at its limit of filters.
+    TooManyFilters = 21,
 }
 impl ErrorReason {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -2116,6 +2128,9 @@ impl ErrorReason {
             Self::StorageFailed => "ERROR_REASON_STORAGE_FAILED",
             Self::ShuttingDown => "ERROR_REASON_SHUTTING_DOWN",
             Self::Transport => "ERROR_REASON_TRANSPORT",
+            Self::DataLoss => "ERROR_REASON_DATA_LOSS",
+            Self::Busy => "ERROR_REASON_BUSY",
+            Self::TooManyFilters => "ERROR_REASON_TOO_MANY_FILTERS",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -2140,6 +2155,9 @@ impl ErrorReason {
             "ERROR_REASON_STORAGE_FAILED" => Some(Self::StorageFailed),
             "ERROR_REASON_SHUTTING_DOWN" => Some(Self::ShuttingDown),
             "ERROR_REASON_TRANSPORT" => Some(Self::Transport),
+            "ERROR_REASON_DATA_LOSS" => Some(Self::DataLoss),
+            "ERROR_REASON_BUSY" => Some(Self::Busy),
+            "ERROR_REASON_TOO_MANY_FILTERS" => Some(Self::TooManyFilters),
             _ => None,
         }
     }

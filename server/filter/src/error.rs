@@ -74,6 +74,9 @@ pub enum Error {
     /// A native filter cannot be written as Guava's file.
     #[error("only a filter with a Guava scheme can be written in Guava's format")]
     NotGuava,
+    /// A placement is not one that a filter of this spec could have made.
+    #[error("the filter has no such layer")]
+    NoSuchPlace,
     /// A filter with a window was given no clock.
     #[error("a filter with a window needs a clock among its resources")]
     NoClock,

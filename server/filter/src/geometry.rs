@@ -95,14 +95,9 @@ impl Geometry {
         }
     }
 
-    /// Whether a geometry from a file is one that could have been built.
-    pub(crate) fn is_valid(&self) -> bool {
-        (1..=self.layout.max_hashes()).contains(&self.hashes)
-            && self.words > 0
-            && match self.layout {
-                Layout::Lines => *self == Self::native(self.section_lines(), self.hashes),
-                Layout::Guava(_) => i32::try_from(self.words).is_ok(),
-            }
+    /// Whether Guava could hold it.
+    pub(crate) fn fits_guava(&self) -> bool {
+        self.hashes > 0 && i32::try_from(self.words).is_ok_and(|words| words > 0)
     }
 }
 

@@ -52,9 +52,11 @@ macro_rules! keys {
         }
     )*};
 }
-keys!(str, String, [u8], Vec<u8> => |key| Key::Bytes(key.as_ref()));
+keys!(str, String => |key| Key::Bytes(key.as_bytes()));
+keys!([u8], Vec<u8> => |key| Key::Bytes(key));
+keys!(i64 => |key| Key::Int(*key));
 // A u64 above i64::MAX is the negative number with the same bits.
-keys!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |key| Key::Int(*key as i64));
+keys!(i8, i16, i32, isize, u8, u16, u32, u64, usize => |key| Key::Int(*key as i64));
 
 /// All that a filter needs to know of a key. It is valid only for the scheme that made it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -64,16 +66,18 @@ pub struct KeyHash {
 }
 
 impl KeyHash {
-    /// The hash as it is stored and sent.
-    #[inline]
-    pub fn to_bytes(self) -> [u8; 16] {
-        (u128::from(self.high) << 64 | u128::from(self.low)).to_le_bytes()
+    /// Appends `hashes` as they are stored and sent: 16 little-endian bytes each.
+    pub fn write_all(hashes: &[Self], out: &mut Vec<u8>) {
+        let start = out.len();
+        out.resize(start + hashes.len() * 16, 0);
+        for (bytes, hash) in out[start..].as_chunks_mut().0.iter_mut().zip(hashes) {
+            *bytes = (u128::from(hash.high) << 64 | u128::from(hash.low)).to_le_bytes();
+        }
     }
 
-    /// The inverse of [`to_bytes`](Self::to_bytes).
-    #[inline]
-    pub fn from_bytes(bytes: [u8; 16]) -> Self {
-        Self::new(u128::from_le_bytes(bytes))
+    /// The inverse of [`write_all`](Self::write_all). Bytes past the last whole hash are ignored.
+    pub fn read_all(bytes: &[u8]) -> Vec<Self> {
+        bytes.as_chunks().0.iter().map(|&hash| Self::new(u128::from_le_bytes(hash))).collect()
     }
 
     #[inline]

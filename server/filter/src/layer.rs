@@ -41,12 +41,8 @@ pub(crate) struct Claim<'a> {
 }
 
 impl Layer {
-    pub(crate) fn new(
-        spec: &Spec,
-        id: LayerId,
-        geometry: Geometry,
-        budget: &Budget,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(spec: &Spec, id: LayerId, budget: &Budget) -> Result<Self, Error> {
+        let geometry = sizing::geometry(spec, id.index);
         let memory = budget.reserve(geometry.bytes())?;
         let bits = Bits::new(&geometry, id.index)
             .map_err(|cause| Error::OutOfMemory { needed: geometry.bytes() as u64, cause })?;
@@ -69,9 +65,14 @@ impl Layer {
         self.set_bits.fetch_add(self.bits.insert(block, keys, changed), SeqCst);
     }
 
-    pub(crate) fn insert_all(&self, hashes: &[KeyHash]) {
-        for block in hashes.chunks(BLOCK) {
-            self.insert(block, &Selection::all(block.len()), &mut [false; BLOCK]);
+    /// Inserts those of `hashes` whose entry in `layers` is this layer's index.
+    pub(crate) fn insert_own(&self, hashes: &[KeyHash], layers: &[u8]) {
+        for (block, layers) in hashes.chunks(BLOCK).zip(layers.chunks(BLOCK)) {
+            if layers.contains(&self.id.index) {
+                let mut keys = Selection::all(block.len());
+                keys.retain(|key| layers[key] == self.id.index);
+                self.insert(block, &keys, &mut [false; BLOCK]);
+            }
         }
     }
 

@@ -41,7 +41,9 @@ mod window;
 pub use budget::{Budget, Reservation};
 pub use error::{Error, FileError};
 pub use file::{Export, FileReader, Format, Header, Origin};
-pub use filter::{Filter, LayerStats, Load, MergeReport, PreparedMerge, Resources, WhenTooFull};
+pub use filter::{
+    Added, Filter, LayerStats, Load, MergeReport, Placement, PreparedMerge, Resources, WhenTooFull,
+};
 pub use geometry::Geometry;
 pub use key::{AsKey, Key, KeyHash};
 pub use spec::{Funnel, GuavaStrategy, KeyType, Scheme, Size, Spec, WhenFull};

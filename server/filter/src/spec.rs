@@ -11,6 +11,8 @@ const MAX_WINDOW: Duration = Duration::from_secs(3653 * 24 * 3600);
 
 /// What a filter is asked to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub struct Spec {
     /// How large it is.
     pub size: Size,
@@ -24,6 +26,8 @@ pub struct Spec {
 
 /// The two ways to size a filter.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum Size {
     /// By what it must hold.
     Capacity {
@@ -43,6 +47,8 @@ pub enum Size {
 
 /// The rule that turns a key into bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum Scheme {
     /// XXH3-128, with bits grouped in cache lines.
     Native {
@@ -62,6 +68,8 @@ pub enum Scheme {
 
 /// The type of a filter's keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum KeyType {
     /// Byte strings; text is UTF-8.
     Bytes,
@@ -71,6 +79,8 @@ pub enum KeyType {
 
 /// Guava's index rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum GuavaStrategy {
     /// `MURMUR128_MITZ_32`, found in old files.
     Mitz32,
@@ -80,6 +90,8 @@ pub enum GuavaStrategy {
 
 /// Guava's standard funnels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum Funnel {
     /// `byteArrayFunnel()`.
     Bytes,
@@ -105,6 +117,8 @@ impl Funnel {
 
 /// What a filter does when it is given more keys than its capacity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum WhenFull {
     /// Add layers and keep the rate.
     Grow,
@@ -208,7 +222,7 @@ impl Spec {
         if guava {
             let first = sizing::geometry(self, 0);
             let allowed = "under 2^37, the most that Guava can hold";
-            require(first.is_valid(), "the size in bits", first.bits(), allowed)?;
+            require(first.fits_guava(), "the size in bits", first.bits(), allowed)?;
         }
         Ok(())
     }

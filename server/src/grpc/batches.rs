@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bloomsmith_filter::Added;
 use bloomsmith_proto::{self as pb, bitmap};
 use bytes::Bytes;
 use tonic::Request;
@@ -9,7 +10,7 @@ use tonic::Request;
 use super::Handler;
 use super::keys::Keys;
 use crate::error::Result;
-use crate::store::{Entry, Name};
+use crate::store::{Entry, Name, Store, Ticket};
 
 /// A batch of up to this many keys takes about as long as handing it to another thread would.
 const MAX_INLINE_KEYS: usize = 16_384;
@@ -30,6 +31,24 @@ pub(super) struct Call {
     keys_this_turn: usize,
 }
 
+/// An add that has been applied, and may be acknowledged once it is on disk.
+pub(super) struct PendingAdd {
+    pub(super) keys: usize,
+    response: pb::AddResponse,
+    ticket: Ticket,
+}
+
+impl PendingAdd {
+    /// About the memory that it holds.
+    pub(super) fn bytes(&self) -> usize {
+        size_of::<Self>() * 2 + self.response.is_new.len() + self.response.is_new_bitmap.len()
+    }
+
+    pub(super) async fn acknowledged(self) -> Result<pb::AddResponse> {
+        self.ticket.durable().await.map(|()| self.response)
+    }
+}
+
 impl Call {
     pub(super) fn new<T>(handler: &Handler, request: &Request<T>) -> Self {
         let attempts = request.metadata().get("grpc-previous-rpc-attempts");
@@ -37,27 +56,27 @@ impl Call {
         Self { handler: handler.clone(), retried, last_name: None, keys_this_turn: 0 }
     }
 
-    pub(super) async fn add(&mut self, request: pb::AddRequest) -> Result<pb::AddResponse> {
+    /// Applies a batch, without waiting for the disk.
+    pub(super) async fn add(&mut self, request: pb::AddRequest) -> Result<PendingAdd> {
         let batch = request.batch.unwrap_or_default();
-        let keys = Keys::of(&batch)?;
-        self.take_turn(keys.len()).await;
+        let keys = Keys::of(&batch)?.len();
+        self.take_turn(keys).await;
+        self.handler.store.room().await;
         let (name, entry) = self.look_up(request.name)?;
 
-        let filter = Arc::clone(&entry);
-        let new = if keys.len() <= MAX_INLINE_KEYS {
-            let hashes = keys.hash(entry.filter.spec())?;
-            match entry.filter.try_add_hashes(&hashes) {
-                Some(new) => new,
+        let target = Arc::clone(&entry);
+        let hash = move || Keys::of(&batch)?.hash(target.filter.spec());
+        let target = Arc::clone(&entry);
+        let (Added { new, .. }, ticket) = if keys <= MAX_INLINE_KEYS {
+            let hashes = hash()?;
+            match self.handler.store.try_add(&entry, &hashes) {
+                Some(done) => done,
                 None => {
-                    self.handler.blocking(move |_| Ok(filter.filter.add_hashes(&hashes)?)).await?
+                    self.handler.store.blocking(move |store| store.add(&target, &hashes)).await?
                 }
             }
         } else {
-            let add = move |_: &_| {
-                let hashes = Keys::of(&batch)?.hash(filter.filter.spec())?;
-                Ok(filter.filter.add_hashes(&hashes)?)
-            };
-            self.handler.blocking(add).await?
+            self.on_a_worker(move |store| store.add(&target, &hash()?)).await?
         };
 
         let rate = entry.rate_if_over_capacity(&name);
@@ -65,14 +84,15 @@ impl Call {
         let new_count = new.iter().map(|&new| u32::from(new)).sum::<u32>().into();
         let (is_new, is_new_bitmap) =
             if request.skip_new { Default::default() } else { answers(new, request.bitmap) };
-        Ok(pb::AddResponse {
+        let response = pb::AddResponse {
             is_new,
             is_new_bitmap,
             new_count,
             uncertain: request.retry || self.retried,
             over_capacity: rate.is_some(),
             estimated_fp_rate: rate.unwrap_or_default(),
-        })
+        };
+        Ok(PendingAdd { keys, response, ticket })
     }
 
     pub(super) async fn contains(
@@ -91,7 +111,7 @@ impl Call {
         let found = if count <= MAX_INLINE_KEYS {
             query()
         } else {
-            self.handler.blocking(move |_| query()).await
+            self.on_a_worker(move |_| query()).await
         };
         let (maybe, maybe_bitmap) = answers(found?, request.bitmap);
         Ok(pb::ContainsResponse { maybe, maybe_bitmap })
@@ -104,6 +124,15 @@ impl Call {
             _ => Name::new("name", name)?,
         };
         self.handler.store.get(&name).map(|entry| (name, entry))
+    }
+
+    /// A large batch's hashes take megabytes, so only a few are worked on at once.
+    async fn on_a_worker<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let worker = Arc::clone(&self.handler.allowances.workers).acquire_owned().await;
+        self.handler.store.blocking(move |store| (work(store), drop(worker)).0).await
     }
 
     async fn take_turn(&mut self, keys: usize) {

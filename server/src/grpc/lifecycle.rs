@@ -1,76 +1,122 @@
-//! The calls that create, describe, rename and remove filters. Each may take long.
+//! The calls that create, describe, rename and remove filters.
+
+use std::sync::Arc;
 
 use bloomsmith_proto as pb;
 
-use super::spec;
+use super::{Handler, spec};
 use crate::error::{Error, Quoted, Result};
-use crate::store::{Entry, Name, Store, Uid};
+use crate::store::{Command, Entry, Name, Record, Uid};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
-pub(super) fn create(
-    store: &Store,
-    request: pb::CreateFilterRequest,
-) -> Result<pb::CreateFilterResponse> {
-    let name = Name::new("name", request.name)?;
-    let (entry, created) = store.create(&name, spec::parse(&request.spec.unwrap_or_default())?)?;
-    Ok(pb::CreateFilterResponse { filter: Some(describe(&name, &entry)), created })
-}
-
-pub(super) fn get(store: &Store, request: pb::GetFilterRequest) -> Result<pb::GetFilterResponse> {
-    let name = Name::new("name", request.name)?;
-    let entry = store.get(&name)?;
-    let mut info = describe(&name, &entry);
-    if request.with_digest {
-        info.digest = entry.filter.digest().to_vec().into();
+impl Handler {
+    pub(super) async fn create(
+        &self,
+        request: pb::CreateFilterRequest,
+    ) -> Result<pb::CreateFilterResponse> {
+        let name = Name::new("name", request.name)?;
+        let record =
+            Record { uid: self.new_uid(), spec: spec::parse(&request.spec.unwrap_or_default())? };
+        self.check_room_for(&name)?;
+        let command = Command::Create { name: name.clone(), record, or_keep: true };
+        let entry = self.execute(command).await?.intact(&name)?;
+        Ok(pb::CreateFilterResponse {
+            created: entry.uid == record.uid,
+            filter: self.describe(name, entry).await?,
+        })
     }
-    Ok(pb::GetFilterResponse { filter: Some(info) })
+
+    pub(super) async fn get(&self, request: pb::GetFilterRequest) -> Result<pb::GetFilterResponse> {
+        let name = Name::new("name", request.name)?;
+        let entry = self.store.get(&name)?;
+        let info = self.store.blocking(move |_| {
+            let digest = request.with_digest.then(|| entry.filter.digest().to_vec());
+            Ok(pb::FilterInfo {
+                digest: digest.unwrap_or_default().into(),
+                ..describe(&name, &entry)
+            })
+        });
+        Ok(pb::GetFilterResponse { filter: Some(info.await?) })
+    }
+
+    pub(super) async fn list(
+        &self,
+        request: pb::ListFiltersRequest,
+    ) -> Result<pb::ListFiltersResponse> {
+        let size = match request.page_size {
+            0 => DEFAULT_PAGE,
+            size => MAX_PAGE.min(size as usize),
+        };
+        // The token is the last name of the page before, so paging survives any change.
+        let found = self.store.list(&request.prefix, &request.page_token, size + 1);
+        let next_page_token =
+            if found.len() > size { found[size - 1].0.as_str() } else { "" }.into();
+        let filters = self.store.blocking(move |_| {
+            Ok(found.iter().take(size).map(|(name, entry)| describe(name, entry)).collect())
+        });
+        Ok(pb::ListFiltersResponse { filters: filters.await?, next_page_token })
+    }
+
+    pub(super) async fn clear(
+        &self,
+        request: pb::ClearFilterRequest,
+    ) -> Result<pb::ClearFilterResponse> {
+        let (name, expected) = (Name::new("name", request.name)?, expected(&request.expected_uid)?);
+        let command = Command::Clear { name: name.clone(), expected, new_uid: self.new_uid() };
+        let entry = self.execute(command).await?;
+        Ok(pb::ClearFilterResponse { filter: self.describe(name, entry).await? })
+    }
+
+    pub(super) async fn delete(
+        &self,
+        request: pb::DeleteFilterRequest,
+    ) -> Result<pb::DeleteFilterResponse> {
+        let (name, expected) = (Name::new("name", request.name)?, expected(&request.expected_uid)?);
+        let deleted = self.execute(Command::Delete { name, expected }).await?;
+        // Freeing a large filter takes a while.
+        self.store.blocking(move |_| Ok((drop(deleted), pb::DeleteFilterResponse {}).1)).await
+    }
+
+    pub(super) async fn rename(
+        &self,
+        request: pb::RenameFilterRequest,
+    ) -> Result<pb::RenameFilterResponse> {
+        let (name, expected) = (Name::new("name", request.name)?, expected(&request.expected_uid)?);
+        let (new_name, replace) = (Name::new("new_name", request.new_name)?, request.replace);
+        let command = Command::Rename { name, expected, new_name: new_name.clone(), replace };
+        let entry = self.execute(command).await?;
+        Ok(pb::RenameFilterResponse { filter: self.describe(new_name, entry).await? })
+    }
+
+    /// Checks the limit on filters, if `name` would be a new one.
+    pub(super) fn check_room_for(&self, name: &Name) -> Result<()> {
+        let limit = self.allowances.limits.filters;
+        match self.store.catalog(|catalog| catalog.len() < limit || catalog.get(name).is_ok()) {
+            true => Ok(()),
+            false => Err(Error::TooManyFilters(limit)),
+        }
+    }
+
+    pub(super) async fn describe(
+        &self,
+        name: Name,
+        entry: Arc<Entry>,
+    ) -> Result<Option<pb::FilterInfo>> {
+        self.store.blocking(move |_| Ok(Some(describe(&name, &entry)))).await
+    }
+
+    async fn execute(&self, command: Command) -> Result<Arc<Entry>> {
+        self.store.blocking(|store| store.execute(command)).await
+    }
+
+    fn new_uid(&self) -> Uid {
+        (self.store.platform().new_id)()
+    }
 }
 
-pub(super) fn list(
-    store: &Store,
-    request: pb::ListFiltersRequest,
-) -> Result<pb::ListFiltersResponse> {
-    let size = match request.page_size {
-        0 => DEFAULT_PAGE,
-        size => MAX_PAGE.min(size as usize),
-    };
-    // The token is the last name of the page before, so paging survives any change.
-    let found = store.list(&request.prefix, &request.page_token, size + 1);
-    let next_page_token = if found.len() > size { found[size - 1].0.as_str() } else { "" }.into();
-    let filters = found.iter().take(size).map(|(name, entry)| describe(name, entry)).collect();
-    Ok(pb::ListFiltersResponse { filters, next_page_token })
-}
-
-pub(super) fn clear(
-    store: &Store,
-    request: pb::ClearFilterRequest,
-) -> Result<pb::ClearFilterResponse> {
-    let name = Name::new("name", request.name)?;
-    let entry = store.clear(&name, expected(&request.expected_uid)?)?;
-    Ok(pb::ClearFilterResponse { filter: Some(describe(&name, &entry)) })
-}
-
-pub(super) fn delete(
-    store: &Store,
-    request: pb::DeleteFilterRequest,
-) -> Result<pb::DeleteFilterResponse> {
-    store.delete(Name::new("name", request.name)?, expected(&request.expected_uid)?)?;
-    Ok(pb::DeleteFilterResponse {})
-}
-
-pub(super) fn rename(
-    store: &Store,
-    request: pb::RenameFilterRequest,
-) -> Result<pb::RenameFilterResponse> {
-    let name = Name::new("name", request.name)?;
-    let new_name = Name::new("new_name", request.new_name)?;
-    let entry = store.rename(name, &new_name, request.replace, expected(&request.expected_uid)?)?;
-    Ok(pb::RenameFilterResponse { filter: Some(describe(&new_name, &entry)) })
-}
-
-pub(super) fn describe(name: &Name, Entry { uid, filter, .. }: &Entry) -> pb::FilterInfo {
+fn describe(name: &Name, Entry { uid, filter, damage, .. }: &Entry) -> pb::FilterInfo {
     let load = filter.load();
     let layers = filter.layers().into_iter().map(|layer| pb::LayerInfo {
         bits: layer.geometry.bits(),
@@ -87,6 +133,7 @@ pub(super) fn describe(name: &Name, Entry { uid, filter, .. }: &Entry) -> pb::Fi
         over_capacity: load.over_capacity,
         digest: Default::default(),
         layers: layers.collect(),
+        damage: damage.clone().unwrap_or_default(),
     }
 }
 

@@ -26,46 +26,46 @@ impl FilterService for Handler {
         &self,
         request: Request<pb::CreateFilterRequest>,
     ) -> Reply<pb::CreateFilterResponse> {
-        reply(self.blocking(|store| super::lifecycle::create(store, request.into_inner())).await)
+        reply(self.create(request.into_inner()).await)
     }
 
     async fn get_filter(
         &self,
         request: Request<pb::GetFilterRequest>,
     ) -> Reply<pb::GetFilterResponse> {
-        reply(self.blocking(|store| super::lifecycle::get(store, request.into_inner())).await)
+        reply(self.get(request.into_inner()).await)
     }
 
     async fn list_filters(
         &self,
         request: Request<pb::ListFiltersRequest>,
     ) -> Reply<pb::ListFiltersResponse> {
-        reply(self.blocking(|store| super::lifecycle::list(store, request.into_inner())).await)
+        reply(self.list(request.into_inner()).await)
     }
 
     async fn clear_filter(
         &self,
         request: Request<pb::ClearFilterRequest>,
     ) -> Reply<pb::ClearFilterResponse> {
-        reply(self.blocking(|store| super::lifecycle::clear(store, request.into_inner())).await)
+        reply(self.clear(request.into_inner()).await)
     }
 
     async fn delete_filter(
         &self,
         request: Request<pb::DeleteFilterRequest>,
     ) -> Reply<pb::DeleteFilterResponse> {
-        reply(self.blocking(|store| super::lifecycle::delete(store, request.into_inner())).await)
+        reply(self.delete(request.into_inner()).await)
     }
 
     async fn rename_filter(
         &self,
         request: Request<pb::RenameFilterRequest>,
     ) -> Reply<pb::RenameFilterResponse> {
-        reply(self.blocking(|store| super::lifecycle::rename(store, request.into_inner())).await)
+        reply(self.rename(request.into_inner()).await)
     }
 
     async fn add(&self, request: Request<pb::AddRequest>) -> Reply<pb::AddResponse> {
-        reply(Call::new(self, &request).add(request.into_inner()).await)
+        reply(Call::new(self, &request).add(request.into_inner()).await?.acknowledged().await)
     }
 
     async fn contains(&self, request: Request<pb::ContainsRequest>) -> Reply<pb::ContainsResponse> {
@@ -76,38 +76,38 @@ impl FilterService for Handler {
         &self,
         request: Request<Streaming<pb::AddStreamRequest>>,
     ) -> Reply<Self::AddStreamStream> {
-        reply(Ok(super::streams::add(Call::new(self, &request), self.inbound(request))))
+        reply(self.add_stream(&request))
     }
 
     async fn contains_stream(
         &self,
         request: Request<Streaming<pb::ContainsStreamRequest>>,
     ) -> Reply<Self::ContainsStreamStream> {
-        reply(Ok(super::streams::contains(Call::new(self, &request), self.inbound(request))))
+        reply(self.contains_stream(&request))
     }
 
     async fn bulk_add(
         &self,
         request: Request<Streaming<pb::BulkAddRequest>>,
     ) -> Reply<pb::BulkAddResponse> {
-        reply(super::streams::bulk_add(Call::new(self, &request), self.inbound(request)).await)
+        reply(self.bulk_add(request).await)
     }
 
     async fn merge(&self, request: Request<pb::MergeRequest>) -> Reply<pb::MergeResponse> {
-        reply(self.merge_from(request.into_inner()).await)
+        reply(self.merge(request).await)
     }
 
     async fn export_filter(
         &self,
         request: Request<pb::ExportFilterRequest>,
     ) -> Reply<Self::ExportFilterStream> {
-        reply(self.export(request.into_inner()).await)
+        reply(self.export(request).await)
     }
 
     async fn import_filter(
         &self,
         request: Request<Streaming<pb::ImportFilterRequest>>,
     ) -> Reply<pb::ImportFilterResponse> {
-        reply(self.import(self.inbound(request)).await)
+        reply(self.import(request).await)
     }
 }

@@ -18,9 +18,11 @@ pub(super) fn parse(given: &pb::FilterSpec) -> Result<Spec> {
         pb::WhenFull::Grow => WhenFull::Grow,
         pb::WhenFull::Unspecified | pb::WhenFull::Degrade => WhenFull::Degrade,
     };
-    let window = given.window.map(|window| {
-        Duration::try_from(window).map_err(|_| invalid(format!("window is {window}, below zero")))
-    });
+    let window =
+        given.window.map(|it| match (u64::try_from(it.seconds), u32::try_from(it.nanos)) {
+            (Ok(seconds), Ok(nanos)) => Ok(Duration::new(seconds, nanos)),
+            _ => Err(invalid(format!("window is {}s and {}ns, below zero", it.seconds, it.nanos))),
+        });
     let spec = Spec { size, scheme, when_full, window: window.transpose()? };
     spec.validate()?;
     Ok(spec)

@@ -6,13 +6,11 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::error::Error;
+use crate::store::Refusal;
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let (code, reason) = classify(&error);
-        if reason == Reason::StorageFailed {
-            tracing::error!("{error}");
-        }
         let message = match &error {
             Error::Transport(status) => status.message().into(),
             _ => error.to_string(),
@@ -24,11 +22,13 @@ impl From<Error> for Status {
 
 fn classify(error: &Error) -> (Code, Reason) {
     match error {
-        Error::NotFound(_) | Error::NotFoundOnPeer { .. } => {
+        Error::Catalog(Refusal::NotFound(_)) | Error::NotFoundOnPeer { .. } => {
             (Code::NotFound, Reason::FilterNotFound)
         }
-        Error::Exists { .. } => (Code::AlreadyExists, Reason::FilterExists),
-        Error::UidMismatch { .. } => (Code::FailedPrecondition, Reason::UidMismatch),
+        Error::Catalog(Refusal::Exists(..)) => (Code::AlreadyExists, Reason::FilterExists),
+        Error::Catalog(Refusal::UidMismatch { .. }) => {
+            (Code::FailedPrecondition, Reason::UidMismatch)
+        }
         Error::InvalidName { .. } => (Code::InvalidArgument, Reason::InvalidName),
         Error::InvalidSpec(_) => (Code::InvalidArgument, Reason::InvalidSpec),
         Error::InvalidBatch(_) => (Code::InvalidArgument, Reason::InvalidBatch),
@@ -36,13 +36,14 @@ fn classify(error: &Error) -> (Code, Reason) {
         Error::PeerNotAllowed(_) => (Code::PermissionDenied, Reason::PeerNotAllowed),
         Error::PeerFailed { .. } => (Code::Unavailable, Reason::PeerFailed),
         Error::Storage(_) => (Code::ResourceExhausted, Reason::StorageFailed),
+        Error::DataLoss { .. } => (Code::DataLoss, Reason::DataLoss),
+        Error::MessageTooLarge(_) => (Code::OutOfRange, Reason::MessageTooLarge),
+        Error::Busy { .. } => (Code::Unavailable, Reason::Busy),
+        Error::TooManyFilters(_) => (Code::ResourceExhausted, Reason::TooManyFilters),
         Error::ShuttingDown => (Code::Unavailable, Reason::ShuttingDown),
-        Error::Transport(status) => match status.code() {
-            Code::OutOfRange => (Code::OutOfRange, Reason::MessageTooLarge),
-            code => (code, Reason::Transport),
-        },
+        Error::Transport(status) => (status.code(), Reason::Transport),
         Error::Filter(error) => match error {
-            FilterError::InvalidSpec { .. } | FilterError::NoClock => {
+            FilterError::InvalidSpec { .. } | FilterError::NoClock | FilterError::NoSuchPlace => {
                 (Code::InvalidArgument, Reason::InvalidSpec)
             }
             FilterError::WrongKeyType { .. } => (Code::InvalidArgument, Reason::WrongKeyType),
@@ -61,7 +62,7 @@ fn classify(error: &Error) -> (Code, Reason) {
 }
 
 /// Gives an `ErrorInfo` to a refusal that tonic made before any handler ran, such as that of a
-/// message that is too large.
+/// message that does not decode.
 pub(super) fn explain_early_refusal<B>(mut response: http::Response<B>) -> http::Response<B> {
     if let Some(status) = Status::from_header_map(response.headers())
         && status.code() != Code::Ok

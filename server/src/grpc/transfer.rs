@@ -1,19 +1,21 @@
 //! The calls that move whole filters: export, import and merge.
 
+use std::io::Write;
 use std::pin::pin;
+use std::sync::Arc;
 
-use bloomsmith_filter::{FileError, Format, Header, Origin, WhenTooFull};
+use bloomsmith_filter::{FileError, Format, Header, MergeReport, Origin, WhenTooFull};
 use bloomsmith_proto as pb;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use tonic::Status;
+use tonic::{Request, Status, Streaming};
 
-use super::streams::Inbound;
-use super::{Handler, lifecycle, spec};
+use super::limits::{Admission, Lease};
+use super::{Handler, spec};
 use crate::error::{Error, Result};
 use crate::peer;
-use crate::store::{MergeOptions, Name, Source, Spool};
+use crate::store::{Entry, MergeOptions, Name, Source, Spool, Store};
 
 /// An upload is written to disk in pieces of at least this size, however it arrives.
 const WRITE_BYTES: usize = 1 << 20;
@@ -22,14 +24,18 @@ const _: () = assert!(WRITE_BYTES >= Header::MAX_BYTES);
 impl Handler {
     pub(super) async fn export(
         &self,
-        request: pb::ExportFilterRequest,
+        request: Request<pb::ExportFilterRequest>,
     ) -> Result<BoxStream<'static, Result<pb::ExportFilterResponse, Status>>> {
-        let (name, format) = (Name::new("name", request.name)?, format(request.format)?);
-        let export =
-            self.blocking(move |store| Ok(store.get(&name)?.filter.export(format)?)).await?;
+        let name = Name::new("name", request.get_ref().name.clone())?;
+        let format = format(request.get_ref().format)?;
+        let turn = Admission::of(&request)?.turn(&self.allowances.exports).await;
+        let entry = self.store.get(&name)?;
+        let export = self.store.blocking(move |_| Ok(entry.filter.export(format)?)).await?;
         let (total_bytes, stopping) = (export.header().file_bytes(), self.stopping.clone());
+        turn.wait_for_client();
         // A piece takes microseconds, and is made only when the client has room for it.
         let pieces = stream::iter(export).then(move |piece| {
+            turn.wait_for_client();
             let stopping = stopping.is_cancelled();
             async move {
                 tokio::task::yield_now().await;
@@ -44,8 +50,12 @@ impl Handler {
 
     pub(super) async fn import(
         &self,
-        mut inbound: Inbound<pb::ImportFilterRequest>,
+        request: Request<Streaming<pb::ImportFilterRequest>>,
     ) -> Result<pb::ImportFilterResponse> {
+        let turn = Admission::of(&request)?.turn(&self.allowances.intakes).await;
+        // The message's own lease would last while the next is awaited; the turn covers it.
+        let mut inbound = self.inbound(&request)?.map_ok(|received| received.message);
+        turn.wait_for_client();
         let first = inbound.try_next().await?.unwrap_or_default();
         let name = Name::new("name", first.name.clone())?;
         let origin = origin(&first)?;
@@ -54,20 +64,41 @@ impl Handler {
 
         let check = |header: &Header| match merge {
             true => self.store.check_merge(&name, header),
-            false => self.store.check_import(&name, header),
+            false => {
+                self.store.check_import(&name, header).and_then(|()| self.check_room_for(&name))
+            }
         };
-        let file = self.receive(pieces, origin, check).await?;
-        self.blocking(move |store| {
-            let entry = match merge {
-                true => store.merge(&name, &Source::File(file), options(force, false))?.0,
-                false => store.import(&name, &file)?,
-            };
-            Ok(pb::ImportFilterResponse { filter: Some(lifecycle::describe(&name, &entry)) })
-        })
-        .await
+        let file = self.receive(pieces, origin, check, Some(&turn)).await?;
+        let entry = if merge {
+            self.merge_into(&name, Source::File(file), options(force, false)).await?.0
+        } else {
+            let name = name.clone();
+            self.store.blocking(move |store| store.import(name, file)).await?
+        };
+        entry.rate_if_over_capacity(&name);
+        Ok(pb::ImportFilterResponse { filter: self.describe(name, entry).await? })
     }
 
-    pub(super) async fn merge_from(&self, request: pb::MergeRequest) -> Result<pb::MergeResponse> {
+    async fn merge_into(
+        &self,
+        name: &Name,
+        source: Source,
+        options: MergeOptions,
+    ) -> Result<(Arc<Entry>, MergeReport)> {
+        let target = self.store.get(name)?;
+        let merge =
+            move |store: &Store| store.merge(&target, source, options).map(|it| (target, it));
+        let (target, report) = self.store.blocking(merge).await?;
+        target.rate_if_over_capacity(name);
+        Ok((target, report))
+    }
+
+    pub(super) async fn merge(
+        &self,
+        request: Request<pb::MergeRequest>,
+    ) -> Result<pb::MergeResponse> {
+        let _turn = Admission::of(&request)?.turn(&self.allowances.intakes).await;
+        let request = request.into_inner();
         let name = Name::new("name", request.name)?;
         let source_name = Name::new("source", request.source)?;
         self.store.get(&name)?;
@@ -77,11 +108,10 @@ impl Handler {
                 Some(peer) => {
                     let pieces = self.peers.pull(&peer.address, &source_name).await?;
                     let check = |header: &Header| self.store.check_merge(&name, header);
-                    Source::File(self.receive(pieces, Origin::Native, check).await?)
+                    Source::File(self.receive(pieces, Origin::Native, check, None).await?)
                 }
             };
-            let options = options(request.force, request.dry_run);
-            self.blocking(move |store| Ok(store.merge(&name, &source, options)?.1)).await
+            Ok(self.merge_into(&name, source, options(request.force, request.dry_run)).await?.1)
         };
         let report = merged.await.map_err(|error| match (error, &request.peer) {
             (Error::Filter(bloomsmith_filter::Error::File(cause)), Some(peer)) => {
@@ -104,26 +134,27 @@ impl Handler {
         pieces: impl Stream<Item = Result<Bytes>>,
         origin: Origin,
         check: impl FnOnce(&Header) -> Result<()>,
+        upload: Option<&Lease>,
     ) -> Result<Spool> {
         let mut pieces = pin!(pieces.fuse());
         let mut buffer = Vec::new();
-        fill(&mut buffer, &mut pieces).await?;
+        fill(&mut buffer, &mut pieces, upload).await?;
         let header = Header::parse(&buffer, origin)?;
         if pieces.is_done() {
             header.check_length(buffer.len() as u64)?;
         }
         check(&header)?;
 
-        let mut spool = self.blocking(move |store| store.spool(origin)).await?;
+        let mut spool = self.store.blocking(move |store| store.spool(origin)).await?;
         let (declared, mut actual) = (header.file_bytes(), 0);
         while !buffer.is_empty() {
             actual += buffer.len() as u64;
             if actual > declared {
                 return Err(FileError::WrongLength { declared, actual }.into());
             }
-            let write = move |_: &_| spool.append(&buffer).map(|()| (spool, buffer));
-            (spool, buffer) = self.blocking(write).await?;
-            fill(&mut buffer, &mut pieces).await?;
+            let write = move |_: &_| Ok(spool.write_all(&buffer).map(|()| (spool, buffer))?);
+            (spool, buffer) = self.store.blocking(write).await?;
+            fill(&mut buffer, &mut pieces, upload).await?;
         }
         // A cancelled upload looks like one that ended.
         header.check_length(actual)?;
@@ -135,13 +166,17 @@ impl Handler {
 async fn fill(
     buffer: &mut Vec<u8>,
     pieces: &mut (impl Stream<Item = Result<Bytes>> + Unpin),
+    upload: Option<&Lease>,
 ) -> Result<()> {
     buffer.clear();
+    upload.inspect(|lease| lease.wait_for_client());
     while buffer.len() < WRITE_BYTES
         && let Some(piece) = pieces.try_next().await?
     {
         buffer.extend_from_slice(&piece);
+        upload.inspect(|lease| lease.wait_for_client());
     }
+    upload.inspect(|lease| lease.client_is_done());
     Ok(())
 }
 

@@ -3,60 +3,95 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use bloomsmith_filter::{Size, Spec};
+use bloomsmith_filter::{Scheme, Size, Spec};
+use serde::{Deserialize, Serialize};
 
 use super::{Name, Uid};
-use crate::error::{Error, Result};
 
 /// What a name stands for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Record {
-    pub(super) uid: Uid,
-    pub(super) spec: Spec,
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub uid: Uid,
+    pub spec: Spec,
 }
 
-/// A change to the catalog. Each names the uid that it applies to, so it means the same whenever
-/// it is applied.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Command {
-    Create { name: Name, record: Record },
-    Clear { name: Name, uid: Uid, new_uid: Uid },
-    Rename { name: Name, uid: Uid, new_name: Name, replace: bool },
-    Delete { name: Name, uid: Uid },
+/// A change to the catalog. With `expected`, it applies only to the filter of that uid.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    /// With `or_keep`, a filter of the same name and spec is kept, and that is no error.
+    Create {
+        name: Name,
+        record: Record,
+        or_keep: bool,
+    },
+    Clear {
+        name: Name,
+        expected: Option<Uid>,
+        new_uid: Uid,
+    },
+    Rename {
+        name: Name,
+        expected: Option<Uid>,
+        new_name: Name,
+        replace: bool,
+    },
+    Delete {
+        name: Name,
+        expected: Option<Uid>,
+    },
 }
 
-#[derive(Default)]
-pub(super) struct Catalog {
+/// Why a command, or a lookup, does not apply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no filter named {}", .0.quoted())]
+    NotFound(Name),
+    #[error("a filter named {} already exists, with {}", .0.quoted(), describe(.1))]
+    Exists(Name, Spec),
+    #[error("the filter named {} has uid {actual}, not the expected {expected}", name.quoted())]
+    UidMismatch { name: Name, expected: Uid, actual: Uid },
+}
+
+fn describe(spec: &Spec) -> String {
+    let size = match spec.size {
+        Size::Capacity { capacity, fp_rate } => format!("capacity {capacity}, fp_rate {fp_rate}"),
+        Size::Raw { bits, hashes } => format!("{bits} bits, {hashes} hashes"),
+    };
+    let window = spec.window.map_or("no window".into(), |window| format!("window {window:?}"));
+    let scheme = match spec.scheme {
+        Scheme::Native { key_type, seed } => format!("key_type {key_type}, seed {seed}"),
+        Scheme::Guava { funnel, .. } => format!("a Guava scheme, funnel {funnel:?}"),
+    };
+    format!("{size}, {scheme}, {window} and when_full {:?}", spec.when_full).to_lowercase()
+}
+
+/// What a command does.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Change {
+    /// The filter that it leaves, or that it deletes.
+    pub(super) record: Record,
+    /// The uid that no name has afterwards.
+    pub(super) retired: Option<Uid>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Catalog {
     records: BTreeMap<Name, Record>,
 }
 
 impl Catalog {
-    pub(super) fn get(&self, name: &Name) -> Result<&Record> {
-        self.records.get(name).ok_or_else(|| Error::NotFound(name.quoted()))
+    pub(crate) fn get(&self, name: &Name) -> Result<&Record, Refusal> {
+        self.records.get(name).ok_or_else(|| Refusal::NotFound(name.clone()))
     }
 
-    /// The record of `name`, if it has the `expected` uid or none is expected.
-    pub(super) fn expect(&self, name: &Name, expected: Option<Uid>) -> Result<Record> {
-        let record = *self.get(name)?;
-        match expected {
-            Some(expected) if expected != record.uid => Err(Error::UidMismatch {
-                name: name.quoted(),
-                expected: expected.to_string(),
-                actual: record.uid.to_string(),
-            }),
-            _ => Ok(record),
-        }
+    pub(crate) fn len(&self) -> usize {
+        self.records.len()
     }
 
-    pub(super) fn check_free(&self, name: &Name) -> Result<()> {
-        let Some(Record { spec, .. }) = self.records.get(name) else { return Ok(()) };
-        let detail = match spec.size {
-            Size::Capacity { capacity, fp_rate } => {
-                format!(", with capacity {capacity} and fp_rate {fp_rate}")
-            }
-            Size::Raw { bits, hashes } => format!(", with {bits} bits and {hashes} hashes"),
-        };
-        Err(Error::Exists { name: name.quoted(), detail })
+    pub(crate) fn check_free(&self, name: &Name) -> Result<(), Refusal> {
+        self.records.get(name).map_or(Ok(()), |it| Err(Refusal::Exists(name.clone(), it.spec)))
     }
 
     /// The records whose names start with `prefix` and come after `after`, in order.
@@ -70,34 +105,55 @@ impl Catalog {
         rest.take_while(move |(name, _)| name.as_str().starts_with(prefix))
     }
 
-    /// Whether `command` can be applied now.
-    pub(super) fn check(&self, command: &Command) -> Result<()> {
-        match command {
-            Command::Create { name, .. } => self.check_free(name),
-            Command::Clear { name, uid, .. } | Command::Delete { name, uid } => {
-                self.expect(name, Some(*uid)).map(drop)
+    /// What `command` would do.
+    pub(super) fn check(&self, command: &Command) -> Result<Change, Refusal> {
+        let (record, retired) = match command {
+            Command::Create { name, record, or_keep } => match self.records.get(name) {
+                Some(same) if *or_keep && same.spec == record.spec => (*same, None),
+                _ => self.check_free(name).map(|()| (*record, None))?,
+            },
+            Command::Clear { name, expected, new_uid } => {
+                let old = self.expect(name, *expected)?;
+                (Record { uid: *new_uid, ..old }, Some(old.uid))
             }
-            Command::Rename { name, uid, new_name, replace } => {
-                self.expect(name, Some(*uid))?;
-                if *replace || name == new_name { Ok(()) } else { self.check_free(new_name) }
+            Command::Rename { name, expected, new_name, replace } => {
+                let record = self.expect(name, *expected)?;
+                let replaced = self.records.get(new_name).filter(|_| name != new_name);
+                if replaced.is_some() && !replace {
+                    self.check_free(new_name)?;
+                }
+                (record, replaced.map(|replaced| replaced.uid))
             }
-        }
+            Command::Delete { name, expected } => {
+                let record = self.expect(name, *expected)?;
+                (record, Some(record.uid))
+            }
+        };
+        Ok(Change { record, retired })
     }
 
-    /// Applies `command`, and returns the uid that it retires, if any.
-    pub(super) fn apply(&mut self, command: Command) -> Result<Option<Uid>> {
-        self.check(&command)?;
-        let retired = match command {
-            Command::Create { name, record } => self.records.insert(name, record),
-            Command::Clear { name, new_uid, .. } => {
-                let record = Record { uid: new_uid, ..*self.get(&name)? };
-                self.records.insert(name, record)
+    pub(super) fn apply(&mut self, command: Command) -> Result<Change, Refusal> {
+        let change = self.check(&command)?;
+        match command {
+            Command::Create { name, .. } | Command::Clear { name, .. } => {
+                self.records.insert(name, change.record);
             }
             Command::Rename { name, new_name, .. } => {
-                self.records.remove(&name).and_then(|record| self.records.insert(new_name, record))
+                self.records.remove(&name);
+                self.records.insert(new_name, change.record);
             }
-            Command::Delete { name, .. } => self.records.remove(&name),
-        };
-        Ok(retired.map(|record| record.uid))
+            Command::Delete { name, .. } => drop(self.records.remove(&name)),
+        }
+        Ok(change)
+    }
+
+    fn expect(&self, name: &Name, expected: Option<Uid>) -> Result<Record, Refusal> {
+        let record = *self.get(name)?;
+        match expected {
+            Some(expected) if expected != record.uid => {
+                Err(Refusal::UidMismatch { name: name.clone(), expected, actual: record.uid })
+            }
+            _ => Ok(record),
+        }
     }
 }

@@ -1,215 +1,154 @@
-//! The filters of this server. Methods that may take long say so; call those off the runtime.
+//! The filters of this server, in memory and on disk. A change is on disk before it is
+//! acknowledged. Methods that wait for the disk or allocate say that they block.
 
+mod adds;
 mod catalog;
+mod checkpoint;
+pub(crate) mod durable;
+mod entry;
+mod manifest;
 mod name;
-mod spool;
+mod recovery;
+mod transfers;
+mod upkeep;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::Context;
-use bloomsmith_filter::{Filter, Header, MergeReport, Resources, Spec, WhenTooFull};
+use bloomsmith_filter::{Filter, Resources};
 use parking_lot::{Mutex, RwLock};
 
-use catalog::{Catalog, Command, Record};
-pub(crate) use name::{Name, Uid};
-pub(crate) use spool::Spool;
+pub use catalog::{Catalog, Command, Record, Refusal};
+pub use durable::log::Ticket;
+pub use entry::Entry;
+pub use name::{Name, Uid};
+pub use recovery::OpenError;
+pub use transfers::{MergeOptions, Source, Spool};
 
 use crate::error::Result;
+use crate::platform::Platform;
+use durable::ledger::Ledger;
+use durable::log::{KeyLog, storage_error};
+use durable::names;
+use manifest::{BitsFile, Event, Manifest};
 
-/// A filter and its uid.
-pub(crate) struct Entry {
-    pub(crate) uid: Uid,
-    pub(crate) filter: Filter,
-    was_over_capacity: AtomicBool,
-}
-
-impl Entry {
-    fn new(filter: Filter) -> Arc<Self> {
-        Arc::new(Self { uid: Uid::new_v4(), filter, was_over_capacity: AtomicBool::new(false) })
-    }
-
-    /// The current rate, if it is clearly above the spec's. Logs when that starts.
-    pub(crate) fn rate_if_over_capacity(&self, name: &Name) -> Option<f64> {
-        let rate = self.filter.rate_if_over_capacity();
-        if self.was_over_capacity.load(Relaxed) != rate.is_some()
-            && !self.was_over_capacity.swap(rate.is_some(), Relaxed)
-            && let (Some(rate), Some(asked)) = (rate, self.filter.spec().fp_rate())
-        {
-            tracing::warn!(filter = name.as_str(), rate, asked, "the filter is over capacity");
-        }
-        rate
-    }
-}
-
-/// Where a merge takes its bits from.
-pub(crate) enum Source {
-    Local(Arc<Entry>),
-    File(Spool),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct MergeOptions {
-    pub(crate) when_too_full: WhenTooFull,
-    pub(crate) dry_run: bool,
-}
-
-#[derive(Default)]
-struct State {
-    catalog: Catalog,
-    entries: HashMap<Uid, Arc<Entry>>,
-}
-
-pub(crate) struct Store {
-    dir: PathBuf,
+pub struct Store {
+    platform: Platform,
     resources: Resources,
-    state: RwLock<State>,
-    /// Held from reading the catalog to applying the command that follows from it.
+    manifest: Ledger<Manifest>,
+    /// Has every uid of the manifest: an entry comes before its commit, and goes after it.
+    entries: RwLock<HashMap<Uid, Arc<Entry>>>,
+    log: KeyLog,
+    /// Shared from setting bits until they are queued for the log.
+    writing: RwLock<()>,
+    /// Held from checking a command until it is applied.
     changing: Mutex<()>,
+    /// The number of the newest segment. Held through a checkpoint.
+    segment: Mutex<u64>,
+    /// Files to remove once the manifest on disk is known not to name them.
+    trash: Mutex<Vec<String>>,
 }
 
 impl Store {
-    pub(crate) fn open(dir: &Path, resources: Resources) -> anyhow::Result<Self> {
-        std::fs::create_dir_all(dir)
-            .with_context(|| format!("cannot create the data directory {}", dir.display()))?;
-        Ok(Self { dir: dir.into(), resources, state: RwLock::default(), changing: Mutex::new(()) })
+    pub fn platform(&self) -> &Platform {
+        &self.platform
     }
 
-    pub(crate) fn get(&self, name: &Name) -> Result<Arc<Entry>> {
-        let state = self.state.read();
-        Ok(Arc::clone(&state.entries[&state.catalog.get(name)?.uid]))
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    /// The filter `name`, unless it is damaged.
+    pub fn get(&self, name: &Name) -> Result<Arc<Entry>> {
+        let manifest = self.manifest.read();
+        let entry = self.entry(manifest.catalog.get(name)?.uid);
+        entry.ok_or_else(|| Refusal::NotFound(name.clone()))?.intact(name)
+    }
+
+    pub(crate) fn entry(&self, uid: Uid) -> Option<Arc<Entry>> {
+        self.entries.read().get(&uid).cloned()
+    }
+
+    /// Reads the catalog. Changes wait meanwhile.
+    pub(crate) fn catalog<T>(&self, read: impl FnOnce(&Catalog) -> T) -> T {
+        read(&self.manifest.read().catalog)
     }
 
     /// Up to `limit` filters whose names start with `prefix` and come after `after`.
-    pub(crate) fn list(&self, prefix: &str, after: &str, limit: usize) -> Vec<(Name, Arc<Entry>)> {
-        let state = self.state.read();
-        let records = state.catalog.list(prefix, after).take(limit);
-        records.map(|(name, it)| (name.clone(), Arc::clone(&state.entries[&it.uid]))).collect()
+    pub fn list(&self, prefix: &str, after: &str, limit: usize) -> Vec<(Name, Arc<Entry>)> {
+        let manifest = self.manifest.read();
+        let records = manifest.catalog.list(prefix, after).take(limit);
+        records.filter_map(|(name, it)| Some((name.clone(), self.entry(it.uid)?))).collect()
     }
 
-    /// Returns the filter, and whether it is new. May take long.
-    pub(crate) fn create(&self, name: &Name, spec: Spec) -> Result<(Arc<Entry>, bool)> {
-        let _turn = self.changing.lock();
-        if let Some(same) = self.get(name).ok().filter(|entry| *entry.filter.spec() == spec) {
-            return Ok((same, false));
+    /// Applies `command`, and returns the filter that it leaves or deletes. Blocks.
+    pub fn execute(&self, command: Command) -> Result<Arc<Entry>> {
+        let is_create = matches!(command, Command::Create { .. });
+        let entry = self.commit(command, None, |record| match is_create {
+            true => Filter::new_in(record.spec, &self.resources),
+            // The old bits go first, so that a filter that fills the budget can be cleared.
+            false => Filter::unallocated(record.spec, &self.resources),
+        })?;
+        if self.entry(entry.uid).is_some() && entry.damage.is_none() {
+            // If an export still holds a cleared filter's bits, the first add allocates instead.
+            let _ = entry.filter.allocate();
         }
-        self.state.read().catalog.check_free(name)?;
-        Ok((self.insert(name, Filter::new_in(spec, &self.resources)?)?, true))
-    }
-
-    /// May take long.
-    pub(crate) fn clear(&self, name: &Name, expected: Option<Uid>) -> Result<Arc<Entry>> {
-        let _turn = self.changing.lock();
-        let Record { uid, spec } = self.state.read().catalog.expect(name, expected)?;
-        // The old bits go first, so that a filter that fills the budget can be cleared.
-        let entry = Entry::new(Filter::unallocated(spec, &self.resources)?);
-        self.apply(Command::Clear { name: name.clone(), uid, new_uid: entry.uid }, Some(&entry))?;
-        // If an export still holds the old bits, the first add allocates instead.
-        let _ = entry.filter.allocate();
         Ok(entry)
     }
 
-    /// May take long.
-    pub(crate) fn rename(
+    /// Stores and applies `command`. If that makes a uid, `build` makes its filter, whose bits
+    /// are in `file`.
+    fn commit(
         &self,
-        name: Name,
-        new_name: &Name,
-        replace: bool,
-        expected: Option<Uid>,
+        command: Command,
+        file: Option<Spool>,
+        build: impl FnOnce(&Record) -> Result<Filter, bloomsmith_filter::Error>,
     ) -> Result<Arc<Entry>> {
         let _turn = self.changing.lock();
-        let uid = self.state.read().catalog.expect(&name, expected)?.uid;
-        self.apply(Command::Rename { name, uid, new_name: new_name.clone(), replace }, None)?;
-        self.get(new_name)
-    }
-
-    /// May take long.
-    pub(crate) fn delete(&self, name: Name, expected: Option<Uid>) -> Result<()> {
-        let _turn = self.changing.lock();
-        let uid = self.state.read().catalog.expect(&name, expected)?.uid;
-        self.apply(Command::Delete { name, uid }, None)
-    }
-
-    /// Refuses, from its header alone, a file that could not become the filter `name`.
-    pub(crate) fn check_import(&self, name: &Name, header: &Header) -> Result<()> {
-        self.state.read().catalog.check_free(name)?;
-        self.resources.budget.reserve(header.memory_bytes())?;
-        Ok(())
-    }
-
-    /// Refuses, from its header alone, a file that could not merge into `name`.
-    pub(crate) fn check_merge(&self, name: &Name, header: &Header) -> Result<()> {
-        self.get(name)?.filter.check_compatible(header)?;
-        // The target ends at least as large as the file, so this bounds what is spooled.
-        bloomsmith_filter::Budget::new(self.resources.budget.limit())
-            .reserve(header.memory_bytes())?;
-        Ok(())
-    }
-
-    /// An empty file for an upload or a pull.
-    pub(crate) fn spool(&self, origin: bloomsmith_filter::Origin) -> Result<Spool> {
-        Spool::new(&self.dir, origin)
-    }
-
-    /// Creates `name` from a file. May take long.
-    pub(crate) fn import(&self, name: &Name, file: &Spool) -> Result<Arc<Entry>> {
-        let filter = file.reader()?.to_filter(&self.resources)?;
-        let _turn = self.changing.lock();
-        self.insert(name, filter)
-    }
-
-    /// May take long.
-    pub(crate) fn merge(
-        &self,
-        name: &Name,
-        source: &Source,
-        MergeOptions { when_too_full, dry_run }: MergeOptions,
-    ) -> Result<(Arc<Entry>, MergeReport)> {
-        let target = self.get(name)?;
-        let mut reader;
-        let merge = match source {
-            Source::Local(source) => target.filter.prepare_merge(&source.filter, when_too_full)?,
-            Source::File(file) => {
-                reader = file.reader()?;
-                target.filter.prepare_file_merge(&mut reader, when_too_full)?
-            }
+        let change = self.manifest.read().catalog.check(&command)?;
+        let (uid, known) = (change.record.uid, self.entry(change.record.uid));
+        let entry = match &known {
+            Some(kept) if matches!(command, Command::Create { .. }) => return Ok(Arc::clone(kept)),
+            Some(known) => Arc::clone(known),
+            None => Entry::new(uid, build(&change.record)?, None),
         };
-        let report = merge.report();
-        if dry_run {
-            drop(merge);
-        } else {
-            merge.apply()?;
-            target.rate_if_over_capacity(name);
-        }
-        Ok((target, report))
-    }
-
-    /// Frees expired slots. May take long.
-    pub(crate) fn expire(&self) {
-        let windowed = |entry: &&Arc<Entry>| entry.filter.spec().window.is_some();
-        let entries: Vec<_> =
-            self.state.read().entries.values().filter(windowed).cloned().collect();
-        entries.iter().for_each(|entry| entry.filter.expire());
-    }
-
-    fn insert(&self, name: &Name, filter: Filter) -> Result<Arc<Entry>> {
-        let entry = Entry::new(filter);
-        let record = Record { uid: entry.uid, spec: *entry.filter.spec() };
-        self.apply(Command::Create { name: name.clone(), record }, Some(&entry))?;
-        entry.rate_if_over_capacity(name);
-        Ok(entry)
-    }
-
-    /// Applies `command`, which brings in `new` if it makes a uid.
-    fn apply(&self, command: Command, new: Option<&Arc<Entry>>) -> Result<()> {
-        let mut state = self.state.write();
-        let retired = state.catalog.apply(command)?.and_then(|uid| state.entries.remove(&uid));
-        state.entries.extend(new.map(|entry| (entry.uid, Arc::clone(entry))));
+        self.entries.write().insert(uid, Arc::clone(&entry));
+        let stored = self.record(file.into_iter().collect(), |mut files| Event::Command {
+            command,
+            file: files.pop(),
+        });
+        let gone = if stored.is_ok() { change.retired } else { known.is_none().then_some(uid) };
         // Freeing a large filter must not hold up lookups.
-        drop(state);
-        drop(retired);
-        Ok(())
+        let gone = gone.and_then(|uid| self.entries.write().remove(&uid));
+        drop(gone);
+        stored.map(|()| entry)
+    }
+
+    /// Commits the event that `event` makes of the files of `spools`, which are finished.
+    fn record(&self, spools: Vec<Spool>, event: impl FnOnce(Vec<BitsFile>) -> Event) -> Result<()> {
+        if !spools.is_empty() {
+            self.platform.disk.sync()?;
+        }
+        let files: Vec<BitsFile> = spools.into_iter().map(Spool::keep).collect();
+        let outcome = self.manifest.commit(event(files.clone()));
+        let garbage = outcome.as_ref().map_or(&files, |effect| &effect.garbage);
+        self.trash.lock().extend(garbage.iter().map(|file| names::bits(file.id)));
+        Ok(outcome.map(drop)?)
+    }
+
+    /// Why writes are refused, if they are. A catalog change that failed may yet be on disk, and
+    /// would take the keys added after it along at the next start.
+    pub fn check_writable(&self) -> Result<()> {
+        self.log
+            .failure()
+            .or_else(|| self.manifest.failure())
+            .map(storage_error)
+            .map_or(Ok(()), Err)
+    }
+
+    fn all_entries(&self) -> Vec<Arc<Entry>> {
+        let mut entries: Vec<_> = self.entries.read().values().cloned().collect();
+        entries.sort_unstable_by_key(|entry| entry.uid);
+        entries
     }
 }

@@ -3,20 +3,21 @@
 use std::borrow::Borrow;
 
 use bloomsmith_proto::limits::MAX_NAME_BYTES;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Quoted, Result};
 
 /// Identifies a filter's bits. It is random and never reused, so old bits cannot return under a
 /// name that is.
-pub(crate) type Uid = uuid::Uuid;
+pub type Uid = uuid::Uuid;
 
 /// A valid filter name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Name(String);
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Name(String);
 
 impl Name {
     /// `field` is where the request had it.
-    pub(crate) fn new(field: &'static str, name: String) -> Result<Self> {
+    pub fn new(field: &'static str, name: String) -> Result<Self> {
         let printable = || name.bytes().all(|byte| byte.is_ascii_graphic());
         if (1..=MAX_NAME_BYTES).contains(&name.len()) && printable() {
             return Ok(Self(name));
@@ -24,7 +25,7 @@ impl Name {
         Err(Error::InvalidName { field, value: Quoted::new(&name) })
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    pub fn as_str(&self) -> &str {
         &self.0
     }
 

@@ -32,7 +32,7 @@ pub(super) fn parse(start: &[u8], funnel: Funnel) -> Result<Header, FileError> {
     };
     let words = u32::from_be_bytes(*words).into();
     let geometry = Geometry { layout: Layout::Guava(strategy), words, hashes: hashes.into() };
-    if !geometry.is_valid() {
+    if !geometry.fits_guava() {
         return Err(FileError::NotGuava("its count of hashes or of words is not positive"));
     }
     let scheme = Scheme::Guava { strategy, funnel };

@@ -127,12 +127,7 @@ fn can_follow(
         Some((before, _)) if before.slot == id.slot => id.index == before.index + 1,
         _ => id.index == 0 && before.is_none_or(|(before, _)| before.slot < id.slot),
     };
-    let can_have_layers = spec.fp_rate().is_some() && spec.funnel().is_none();
-    in_order
-        && id.index < if can_have_layers { sizing::MAX_LAYERS } else { 1 }
-        && (id.slot == 0 || spec.window.is_some())
-        && geometry.layout == Layout::of(spec.scheme)
-        && geometry.is_valid()
+    in_order && sizing::can_have(spec, *id) && *geometry == sizing::geometry(spec, id.index)
 }
 
 struct Fields<'a>(&'a [u8]);

@@ -1,6 +1,6 @@
 //! Reading a filter's file.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 
 use super::{Checksums, Format, Header, Origin, swap_words};
 use crate::source::{Chunk, Source};
@@ -32,7 +32,30 @@ impl<R: Read + Seek> FileReader<R> {
 
     /// Builds the filter, without any slots that have since expired.
     pub fn to_filter(&mut self, resources: &Resources) -> Result<Filter, Error> {
-        Filter::copy_of(self, resources)
+        let filter = Filter::unallocated(self.header.spec, resources)?;
+        self.add_to(&filter)?;
+        Ok(filter)
+    }
+
+    /// ORs the file into a compatible filter in one pass, however full that leaves it. Unlike a
+    /// merge, it may have written some bits by the time that it finds the file damaged.
+    pub fn add_to(&mut self, filter: &Filter) -> Result<(), Error> {
+        filter.absorb(self)
+    }
+
+    /// Writes the same filter in the native format, without holding it in memory.
+    pub fn write_native(&mut self, mut out: impl Write) -> Result<(), Error> {
+        let header = Header::native(self.header.spec, self.header.layers.clone());
+        let (start, mut spans) = (header.encode(), header.spans());
+        let mut checksums = Checksums::after(&start);
+        let mut written = out.write_all(&start);
+        self.read(&mut |chunk| {
+            if let (Ok(()), Some(span)) = (&written, spans.next()) {
+                let words = &chunk.bytes[..span.words * 8];
+                written = out.write_all(words).and_then(|()| out.write_all(&checksums.next(words)));
+            }
+        })?;
+        Ok(written.and_then(|()| out.flush())?)
     }
 }
 

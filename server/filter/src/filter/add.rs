@@ -3,14 +3,36 @@
 //! A key goes into the last layer of the current slot, unless an earlier layer of that slot has it.
 //! It is new if no live layer had it.
 
-use std::collections::HashSet;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
-use super::{Filter, find, live};
+use super::{Filter, find, live, of_slot};
 use crate::kernel::{BLOCK, Selection};
-use crate::layer::{self, Layer, LayerId};
+use crate::layer::{Layer, LayerId};
 use crate::window::Slots;
 use crate::{AsKey, Error, KeyHash, sizing};
+
+/// In place of a layer's index, for a key that no layer has.
+const NOWHERE: u8 = u8::MAX;
+
+/// The outcome of adding hashes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Added {
+    /// For each, whether it was certainly not there.
+    pub new: Vec<bool>,
+    /// Where each now is.
+    pub placement: Placement,
+}
+
+/// The layer that holds each key of a batch. With it, [`Filter::insert`] sets exactly the same bits
+/// in a copy of the filter, whatever else that has been given and in whatever order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// The slot of the window, or 0.
+    pub slot: u64,
+    /// For each key, the index of its layer in that slot.
+    pub layers: Vec<u8>,
+}
 
 impl Filter {
     /// Adds a key. `true` means that it was certainly not there; of racing adds of one key, at
@@ -22,23 +44,23 @@ impl Filter {
     /// [`add`](Self::add) for each key, in order. After an error, some of the keys before the
     /// cause may have been added.
     pub fn add_all(&self, keys: impl IntoIterator<Item: AsKey>) -> Result<Vec<bool>, Error> {
-        self.by_blocks(keys, |block| self.add_hashes(block))
+        self.by_blocks(keys, |block| Ok(self.add_hashes(block)?.new))
     }
 
     /// [`add_all`](Self::add_all) for keys hashed by [`Spec::hash_into`](crate::Spec::hash_into).
     /// If the growth that they need does not fit the budget, none is added.
-    pub fn add_hashes(&self, hashes: &[KeyHash]) -> Result<Vec<bool>, Error> {
+    pub fn add_hashes(&self, hashes: &[KeyHash]) -> Result<Added, Error> {
         let shared = self.add_if_room(&self.gate.read(), hashes);
         shared.map_or_else(|| self.add_with_growth(hashes), Ok)
     }
 
     /// [`add_hashes`](Self::add_hashes), unless that might allocate or wait for an allocation.
-    pub fn try_add_hashes(&self, hashes: &[KeyHash]) -> Option<Vec<bool>> {
+    pub fn try_add_hashes(&self, hashes: &[KeyHash]) -> Option<Added> {
         self.add_if_room(&*self.gate.try_read()?, hashes)
     }
 
     /// The usual path, beside other adds.
-    fn add_if_room(&self, open_slot: &u64, hashes: &[KeyHash]) -> Option<Vec<bool>> {
+    fn add_if_room(&self, open_slot: &u64, hashes: &[KeyHash]) -> Option<Added> {
         let (layers, slots) = (self.layers.load(), self.slots());
         let (open, sealed) = of_slot(&layers, *open_slot).split_last()?;
         if slots.current != *open_slot {
@@ -46,57 +68,100 @@ impl Filter {
         }
         let _claim = if self.may_outgrow(open) { Some(open.claim(hashes.len())?) } else { None };
 
-        let mut new = vec![false; hashes.len()];
-        for (block, new) in hashes.chunks(BLOCK).zip(new.chunks_mut(BLOCK)) {
+        let (mut new, mut holders) = (vec![false; hashes.len()], vec![open.id.index; hashes.len()]);
+        let flags = new.chunks_mut(BLOCK).zip(holders.chunks_mut(BLOCK));
+        for (block, (new, holders)) in hashes.chunks(BLOCK).zip(flags) {
             let mut absent = Selection::all(block.len());
             if !sealed.is_empty() {
-                let present = &mut [false; BLOCK][..block.len()];
-                layer::find(sealed.iter().map(Arc::as_ref), block, present);
-                absent.retain(|key| !present[key]);
+                note_holders(sealed, block, holders, open.id.index);
+                absent.retain(|key| holders[key] == open.id.index);
             }
             open.insert(block, &absent, new);
         }
         unflag_keys_of_other_slots(&layers, slots, hashes, &mut new);
-        Some(new)
+        Some(Added { new, placement: Placement { slot: slots.current, layers: holders } })
     }
 
     /// Alone, so that it can count what the batch needs and allocate all of it before any write.
-    fn add_with_growth(&self, hashes: &[KeyHash]) -> Result<Vec<bool>, Error> {
+    fn add_with_growth(&self, hashes: &[KeyHash]) -> Result<Added, Error> {
         let mut gate = self.gate.write();
         // An expired slot's memory may be what the next one needs.
         self.publish(&gate, Vec::new());
         let (layers, slots) = (self.layers.load_full(), self.slots());
         let own = of_slot(&layers, slots.current);
 
-        let mut new = find(|| own.iter().map(Arc::as_ref), hashes);
-        let (mut distinct, mut absent) = (HashSet::new(), Vec::new());
-        for (hash, flag) in hashes.iter().zip(&mut new) {
-            *flag = !*flag && distinct.insert(hash);
-            absent.extend(flag.then_some(*hash));
+        let mut holders = vec![NOWHERE; hashes.len()];
+        for (block, holders) in hashes.chunks(BLOCK).zip(holders.chunks_mut(BLOCK)) {
+            note_holders(own, block, holders, NOWHERE);
         }
 
-        let mut shares: Vec<(Arc<Layer>, &[KeyHash])> = Vec::new();
-        let mut id = LayerId { slot: slots.current, index: own.len().saturating_sub(1) as u8 };
-        let mut rest = &absent[..];
-        while !rest.is_empty() {
-            let layer = own.get(usize::from(id.index)).cloned();
-            let layer = layer.map_or_else(|| self.new_layer(id), Ok)?;
-            let room = if self.may_outgrow(&layer) { layer.room() } else { usize::MAX };
-            let share;
-            (share, rest) = rest.split_at(room.min(rest.len()));
-            shares.push((layer, share));
-            id.index += 1;
+        let (mut new, mut placed) = (vec![false; hashes.len()], HashMap::new());
+        let mut open = own.last().map(|layer| (Arc::clone(layer), self.room_in(layer)));
+        let mut fresh = Vec::new();
+        for (key, hash) in hashes.iter().enumerate() {
+            if holders[key] != NOWHERE {
+                continue;
+            }
+            holders[key] = match placed.entry(hash) {
+                Entry::Occupied(repeated) => *repeated.get(),
+                Entry::Vacant(first) => {
+                    new[key] = true;
+                    *first.insert(self.take_room(&mut open, slots.current, &mut fresh)?)
+                }
+            };
         }
 
-        // Earlier layers fill before later ones appear, so that no snapshot has a layer that is
-        // sealed and yet short of its keys.
-        for (layer, share) in &shares {
-            layer.insert_all(share);
-        }
-        self.publish(&gate, shares.into_iter().map(|(layer, _)| layer).collect());
+        let placement = Placement { slot: slots.current, layers: holders };
+        // Layers fill before later ones appear, so that no snapshot has one that is sealed and
+        // yet short of its keys.
+        own.last()
+            .into_iter()
+            .chain(&fresh)
+            .for_each(|it| it.insert_own(hashes, &placement.layers));
+        self.publish(&gate, fresh);
         *gate = slots.current;
         unflag_keys_of_other_slots(&layers, slots, hashes, &mut new);
-        Ok(new)
+        Ok(Added { new, placement })
+    }
+
+    /// Takes room for one key in the `open` layer, or else in a `fresh` one that replaces it.
+    fn take_room(
+        &self,
+        open: &mut Option<(Arc<Layer>, usize)>,
+        slot: u64,
+        fresh: &mut Vec<Arc<Layer>>,
+    ) -> Result<u8, Error> {
+        loop {
+            let index = match open {
+                Some((layer, room @ 1..)) => {
+                    *room -= 1;
+                    return Ok(layer.id.index);
+                }
+                Some((full, _)) => full.id.index + 1,
+                None => 0,
+            };
+            let layer = self.new_layer(LayerId { slot, index })?;
+            *open = Some((Arc::clone(&layer), self.room_in(&layer)));
+            fresh.push(layer);
+        }
+    }
+
+    fn room_in(&self, layer: &Layer) -> usize {
+        if self.may_outgrow(layer) { layer.room() } else { usize::MAX }
+    }
+
+    /// Repeats an add that another copy of this filter made. Keys of an expired slot are dropped.
+    pub fn insert(&self, hashes: &[KeyHash], placement: &Placement) -> Result<(), Error> {
+        let Some(&index) = placement.layers.iter().max() else { return Ok(()) };
+        if placement.layers.len() != hashes.len() {
+            return Err(Error::NoSuchPlace);
+        }
+        self.ensure_layers(LayerId { slot: placement.slot, index })?;
+        let layers = self.layers.load();
+        of_slot(&layers, placement.slot)
+            .iter()
+            .for_each(|it| it.insert_own(hashes, &placement.layers));
+        Ok(())
     }
 
     fn may_outgrow(&self, layer: &Layer) -> bool {
@@ -104,9 +169,16 @@ impl Filter {
     }
 }
 
-fn of_slot(layers: &[Arc<Layer>], slot: u64) -> &[Arc<Layer>] {
-    let layers = &layers[layers.partition_point(|layer| layer.id.slot < slot)..];
-    &layers[..layers.partition_point(|layer| layer.id.slot == slot)]
+/// Replaces `unplaced` in `holders` by the index of a layer that has the key, if one does.
+fn note_holders(layers: &[Arc<Layer>], block: &[KeyHash], holders: &mut [u8], unplaced: u8) {
+    for layer in layers.iter().rev() {
+        let (mut keys, mut present) = (Selection::all(block.len()), [false; BLOCK]);
+        keys.retain(|key| holders[key] == unplaced);
+        layer.bits.find(block, &mut keys, &mut present);
+        for (holder, present) in holders.iter_mut().zip(present) {
+            *holder = if present { layer.id.index } else { *holder };
+        }
+    }
 }
 
 /// A key of another slot is written again, which renews it, but it is not new.

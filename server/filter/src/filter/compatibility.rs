@@ -18,15 +18,11 @@ impl Filter {
         same("seed", ours.seed(), theirs.seed())?;
         same("window", window(ours), window(theirs))?;
 
-        let layers = self.layers.load();
         let check = |id: LayerId, theirs: Geometry| {
-            let ours = match layers.iter().find(|layer| layer.id == id) {
-                Some(layer) => layer.geometry,
-                None if id.index > 0 && ours.fp_rate().is_none() => {
-                    return same("layers", 1, source.layers.len());
-                }
-                None => sizing::geometry(ours, id.index),
-            };
+            if !sizing::can_have(ours, id) {
+                return same("layers", 1, source.layers.len());
+            }
+            let ours = sizing::geometry(ours, id.index);
             same("hash count", ours.hashes, theirs.hashes)?;
             same(if id.index == 0 { "bits" } else { "bits once grown" }, ours.bits(), theirs.bits())
         };

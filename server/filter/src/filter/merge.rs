@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 
-use super::{Filter, Load};
+use super::{Filter, Load, for_each_chunk, position};
 use crate::census::Census;
 use crate::kernel::{Words, with_cpu};
-use crate::layer::{Layer, LayerId};
+use crate::layer::Layer;
 use crate::sizing::model;
 use crate::source::{Chunk, Source};
 use crate::{Error, FileReader, WhenFull};
@@ -123,25 +123,9 @@ impl PreparedMerge<'_> {
         if !self.fresh.is_empty() {
             self.target.publish(&self.target.gate.write(), self.fresh);
         }
-        let layers = self.target.snapshot().layers;
-        for_each_chunk(&mut *self.source, &layers, |at, chunk| layers[at].or(chunk))?;
+        self.target.absorb(&mut *self.source)?;
         Ok(self.report)
     }
-}
-
-fn position(layers: &[Arc<Layer>], id: LayerId) -> Option<usize> {
-    layers.iter().position(|layer| layer.id == id)
-}
-
-/// Visits each chunk with the position of its layer in `layers`. Those of expired slots have none.
-fn for_each_chunk(
-    source: &mut dyn Source,
-    layers: &[Arc<Layer>],
-    mut visit: impl FnMut(usize, &Chunk<'_>),
-) -> Result<(), Error> {
-    let positions: Vec<_> =
-        source.header().layers.iter().map(|it| position(layers, it.0)).collect();
-    source.read(&mut |chunk| positions[chunk.layer].into_iter().for_each(|at| visit(at, &chunk)))
 }
 
 /// What one layer would be after the merge.

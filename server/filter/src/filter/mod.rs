@@ -11,12 +11,13 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
+pub use add::{Added, Placement};
 pub use load::{LayerStats, Load};
 pub use merge::{MergeReport, PreparedMerge, WhenTooFull};
 
 use crate::kernel::BLOCK;
 use crate::layer::{self, Layer, LayerId};
-use crate::source::{Snapshot, Source};
+use crate::source::{Chunk, Snapshot, Source};
 use crate::window::{MAX_LIVE_SLOTS, Slots};
 use crate::{AsKey, Budget, Clock, Error, Header, KeyHash, Spec, sizing};
 
@@ -96,19 +97,12 @@ impl Filter {
         Ok(())
     }
 
-    /// A filter with the live layers of `source`.
-    pub(crate) fn copy_of(mut source: impl Source, resources: &Resources) -> Result<Self, Error> {
-        let Header { spec, layers, .. } = source.header();
-        let filter = Self::unallocated(*spec, resources)?;
-        let slots = filter.slots();
-        let mut copies = Vec::new();
-        for &(id, geometry) in layers {
-            let copy = || Layer::new(spec, id, geometry, &resources.budget).map(Arc::new);
-            copies.push(slots.is_live(id.slot).then(copy).transpose()?);
-        }
-        source.read(&mut |chunk| copies[chunk.layer].iter().for_each(|copy| copy.or(&chunk)))?;
-        filter.publish(&filter.gate.write(), copies.into_iter().flatten().collect());
-        Ok(filter)
+    /// ORs in the live layers of a compatible `source`, in one pass and whatever the result.
+    pub(crate) fn absorb(&self, source: &mut dyn Source) -> Result<(), Error> {
+        self.check_compatible(source.header())?;
+        source.header().layers.iter().try_for_each(|&(id, _)| self.ensure_layers(id))?;
+        let layers = self.snapshot().layers;
+        for_each_chunk(source, &layers, |at, chunk| layers[at].or(chunk))
     }
 
     /// What the filter was asked to be.
@@ -184,8 +178,23 @@ impl Filter {
     }
 
     fn new_layer(&self, id: LayerId) -> Result<Arc<Layer>, Error> {
-        let geometry = sizing::geometry(&self.spec, id.index);
-        Layer::new(&self.spec, id, geometry, &self.resources.budget).map(Arc::new)
+        Layer::new(&self.spec, id, &self.resources.budget).map(Arc::new)
+    }
+
+    /// Makes the layer `last` and those before it in its slot, unless the slot has expired.
+    fn ensure_layers(&self, last: LayerId) -> Result<(), Error> {
+        if !sizing::can_have(&self.spec, last) {
+            return Err(Error::NoSuchPlace);
+        }
+        let missing = || of_slot(&self.layers.load(), last.slot).len() as u8..=last.index;
+        if missing().is_empty() || !self.slots().is_live(last.slot) {
+            return Ok(());
+        }
+        let gate = self.gate.write();
+        self.publish(&gate, Vec::new());
+        let fresh = missing().map(|index| self.new_layer(LayerId { index, ..last }));
+        self.publish(&gate, fresh.collect::<Result<_, _>>()?);
+        Ok(())
     }
 
     /// Adds those of `fresh` whose place is free, and drops expired layers.
@@ -202,6 +211,26 @@ impl Filter {
 
 fn live(layers: &[Arc<Layer>], slots: Slots) -> impl DoubleEndedIterator<Item = &Layer> {
     layers.iter().map(Arc::as_ref).filter(move |layer| slots.is_live(layer.id.slot))
+}
+
+fn of_slot(layers: &[Arc<Layer>], slot: u64) -> &[Arc<Layer>] {
+    let layers = &layers[layers.partition_point(|layer| layer.id.slot < slot)..];
+    &layers[..layers.partition_point(|layer| layer.id.slot == slot)]
+}
+
+fn position(layers: &[Arc<Layer>], id: LayerId) -> Option<usize> {
+    layers.iter().position(|layer| layer.id == id)
+}
+
+/// Visits each chunk with the position of its layer in `layers`. Those of expired slots have none.
+fn for_each_chunk(
+    source: &mut dyn Source,
+    layers: &[Arc<Layer>],
+    mut visit: impl FnMut(usize, &Chunk<'_>),
+) -> Result<(), Error> {
+    let positions: Vec<_> =
+        source.header().layers.iter().map(|it| position(layers, it.0)).collect();
+    source.read(&mut |chunk| positions[chunk.layer].into_iter().for_each(|at| visit(at, &chunk)))
 }
 
 /// For each hash, whether one of `layers` has it.

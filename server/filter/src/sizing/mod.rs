@@ -10,6 +10,7 @@ use std::f64::consts::LN_2;
 use libm::{ceil, log, log2, pow, round, sqrt};
 
 use crate::geometry::{self, Geometry, LINE_BITS, Layout};
+use crate::layer::LayerId;
 use crate::window::{MAX_LIVE_SLOTS, SLOTS_PER_WINDOW};
 use crate::{Size, Spec, WhenFull};
 
@@ -27,7 +28,7 @@ const BITS_OF_RATE_PER_LINE: f64 = 10.2;
 const MAX_LAYER_RATE: f64 = 0.5;
 
 /// Each layer holds twice the keys of the one before, so no memory can hold this many.
-pub(crate) const MAX_LAYERS: u8 = 48;
+const MAX_LAYERS: u8 = 48;
 
 /// How many layers a slot of this filter may have.
 pub(crate) fn max_layers(spec: &Spec) -> u8 {
@@ -37,6 +38,13 @@ pub(crate) fn max_layers(spec: &Spec) -> u8 {
         (WhenFull::Degrade, Some(_)) => 3,
         (WhenFull::Degrade, None) => 1,
     }
+}
+
+/// Whether a filter of this spec could have a layer in this place, if only by a merge.
+pub(crate) fn can_have(spec: &Spec, id: LayerId) -> bool {
+    let has_later_layers = spec.fp_rate().is_some() && spec.funnel().is_none();
+    id.index < if has_later_layers { MAX_LAYERS } else { 1 }
+        && (id.slot == 0 || spec.window.is_some())
 }
 
 /// The part of the spec's rate that layer `index` may use. Raw sizes ask for no rate.

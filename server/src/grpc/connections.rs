@@ -1,0 +1,127 @@
+//! Accepting connections, and serving HTTP/2 on each. tonic's own loop gives every connection the
+//! same settings, and can neither count them nor close one.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt};
+use hyper::server::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tonic::body::Body;
+use tonic::service::Routes;
+use tower::ServiceBuilder;
+
+use super::limits::{Admission, Allowances};
+use super::status;
+
+/// Connections past the limit that are kept for a moment, to be told so.
+const MAX_EXCESS: usize = 64;
+const EXCESS_LIFE: Duration = Duration::from_secs(2);
+
+/// Each connection gets an eighth of what is left of a pool, within these bounds, for what it may
+/// send ahead. So a few distant clients get their throughput, and a crowd takes little memory.
+const MIN_SHARE: usize = 2 << 20;
+const MAX_SHARE: usize = 128 << 20;
+
+/// An unread frame costs h2 about 256 bytes however small it is, so a stream window full of
+/// one-key messages takes this many times its size.
+const SMALL_FRAME_COST: u32 = 32;
+
+const MAX_STREAMS_PER_CONNECTION: u32 = 256;
+
+/// Finds clients that vanished without closing their connection.
+const PING_PERIOD: Duration = Duration::from_secs(30);
+
+/// Serves until `stopping` is cancelled and every connection has ended.
+pub(super) async fn serve<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
+    incoming: impl Stream<Item = io::Result<Io>>,
+    routes: Routes,
+    allowances: Arc<Allowances>,
+    stopping: CancellationToken,
+) {
+    let limit = allowances.limits.connections;
+    let admitted = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
+    let windows = Arc::new(Semaphore::new((allowances.limits.memory_bytes / 8) as usize));
+    let mut incoming = pin!(incoming.take_until(stopping.cancelled()));
+    let mut connections = JoinSet::new();
+    while let Some(io) = incoming.next().await {
+        while connections.try_join_next().is_some() {}
+        match io {
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Ok(_) if connections.len() >= limit.saturating_add(MAX_EXCESS) => {}
+            Ok(io) => {
+                let place = Arc::clone(&admitted).try_acquire_owned().ok();
+                let admission = Admission {
+                    allowances: Arc::clone(&allowances),
+                    hang_up: CancellationToken::new(),
+                    is_excess: place.is_none(),
+                };
+                let share = (windows.available_permits() / 8).min(MAX_SHARE) as u32;
+                let share = Arc::clone(&windows).try_acquire_many_owned(share).ok();
+                let serving = serve_one(io, routes.clone(), admission, share, stopping.clone());
+                connections.spawn(async move { (serving.await, drop(place)) });
+            }
+        }
+    }
+    while connections.join_next().await.is_some() {}
+}
+
+async fn serve_one(
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    routes: Routes,
+    admission: Admission,
+    share: Option<OwnedSemaphorePermit>,
+    stopping: CancellationToken,
+) {
+    let bytes = share.as_ref().map_or(0, OwnedSemaphorePermit::num_permits).max(MIN_SHARE) as u32;
+    // h2 closes a connection whose small frames take half of its window.
+    let (window, stream_window) = (bytes * 2, bytes / SMALL_FRAME_COST);
+    let (hang_up, is_excess) = (admission.hang_up.clone(), admission.is_excess);
+    let service = ServiceBuilder::new()
+        .map_request(|request: http::Request<hyper::body::Incoming>| request.map(Body::new))
+        .layer(admission)
+        .map_response(status::explain_early_refusal)
+        .service(routes);
+    let mut connection = pin!(
+        http2::Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .auto_date_header(false)
+            .initial_connection_window_size(window)
+            .initial_stream_window_size(stream_window)
+            .max_frame_size((stream_window / 4).min(256 << 10))
+            .max_send_buf_size(stream_window.min(512 << 10) as usize)
+            .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+            // The default of 20 takes a client that cancels a few dozen calls for an attacker.
+            .max_pending_accept_reset_streams(MAX_STREAMS_PER_CONNECTION as usize * 4)
+            .keep_alive_interval(PING_PERIOD)
+            .keep_alive_timeout(PING_PERIOD)
+            .serve_connection(TokioIo::new(io), TowerToHyperService::new(service))
+    );
+    let life = async {
+        let outcome = tokio::select! {
+            outcome = &mut connection => outcome,
+            () = stopping.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        };
+        if let Err(error) = outcome {
+            tracing::debug!("a connection failed: {error}");
+        }
+    };
+    tokio::select! {
+        () = life => {}
+        () = hang_up.cancelled() => {}
+        () = tokio::time::sleep(EXCESS_LIFE), if is_excess => {}
+    }
+}

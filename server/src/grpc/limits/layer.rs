@@ -1,0 +1,125 @@
+//! The tower layer that admits calls of `FilterService`.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bloomsmith_proto::filter_service_server::SERVICE_NAME;
+use futures_util::future::BoxFuture;
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+use tonic::body::Body;
+use tower::{Layer, Service, ServiceExt};
+
+use super::messages::{self, Messages};
+use super::{Allowances, Lease, Pool, Received};
+use crate::error::{Error, Result};
+
+/// The calls whose handlers read their own messages.
+const CLIENT_STREAMS: [&str; 4] = ["AddStream", "ContainsStream", "BulkAdd", "ImportFilter"];
+
+/// The limits as they apply to one connection. A handler finds it in its request's extensions.
+#[derive(Clone)]
+pub(crate) struct Admission {
+    pub(crate) allowances: Arc<Allowances>,
+    pub(crate) hang_up: CancellationToken,
+    /// The connection is past the limit, and is kept only to say so and for health checks.
+    pub(crate) is_excess: bool,
+}
+
+/// A call's messages, which its handler takes. Extensions must be `Clone`.
+#[derive(Clone)]
+struct Unread(Arc<Mutex<Option<Messages>>>);
+
+impl Admission {
+    pub(crate) fn of<T>(request: &tonic::Request<T>) -> Result<&Self> {
+        request.extensions().get().ok_or_else(not_admitted)
+    }
+
+    pub(crate) fn messages<T>(request: &tonic::Request<T>) -> Result<Messages> {
+        request.extensions().get().and_then(|Unread(it)| it.lock().take()).ok_or_else(not_admitted)
+    }
+
+    /// Waits for a turn to move a whole filter.
+    pub(crate) async fn turn(&self, pool: &Arc<Pool>) -> Lease {
+        pool.lease(1, &self.hang_up).await
+    }
+
+    async fn admit<S>(self, request: Request<Body>, inner: S) -> Result<Response<Body>>
+    where
+        S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
+    {
+        let Allowances { limits, streams, messages, .. } = &*self.allowances;
+        if self.is_excess {
+            return Err(Error::Busy { what: "connections", limit: limits.connections });
+        }
+        let stream = (Arc::clone(streams).try_acquire_owned())
+            .map_err(|_| Error::Busy { what: "streams", limit: limits.streams })?;
+
+        let (mut head, body) = request.into_parts();
+        let mut messages = Messages::new(body, Arc::clone(messages), self.hang_up.clone());
+        let (mut body, mut _lease) = (Body::empty(), None);
+        if CLIENT_STREAMS.contains(&head.uri.path().rsplit('/').next().unwrap_or_default()) {
+            head.extensions.insert(Unread(Arc::new(Mutex::new(Some(messages)))));
+        } else if let Some(Received { message, lease }) = messages.next_bytes().await? {
+            // Reading to the end spares the client a reset of its stream.
+            if messages.next_bytes().await?.is_some() {
+                return Err(Status::unimplemented("this call takes only one message").into());
+            }
+            (body, _lease) = (messages::body_of(message), lease);
+        }
+        head.extensions.insert(self.clone());
+
+        let Ok(response) = inner.oneshot(Request::from_parts(head, body)).await;
+        // The stream counts until its reply has been sent.
+        Ok(response.map(|body| Body::new(body.map_frame(move |frame| (frame, &stream).0))))
+    }
+}
+
+fn not_admitted() -> Error {
+    Status::internal("the call did not pass the limits").into()
+}
+
+impl<S> Layer<S> for Admission {
+    type Service = Admit<S>;
+
+    fn layer(&self, inner: S) -> Admit<S> {
+        Admit { admission: self.clone(), inner }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Admit<S> {
+    admission: Admission,
+    inner: S,
+}
+
+impl<S> Service<Request<Body>> for Admit<S>
+where
+    S: Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let (admission, inner) = (self.admission.clone(), self.inner.clone());
+        if request.uri().path().split('/').nth(1) != Some(SERVICE_NAME) {
+            return Box::pin(inner.oneshot(request));
+        }
+        Box::pin(async move {
+            let admitted = admission.admit(request, inner).await;
+            Ok(admitted.unwrap_or_else(|error| Status::from(error).into_http()))
+        })
+    }
+}

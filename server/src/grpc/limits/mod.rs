@@ -1,0 +1,68 @@
+//! What bounds the memory that clients can make the server hold. docs/limits.md has the reasons
+//! for the numbers.
+
+mod layer;
+mod messages;
+mod pool;
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+pub(super) use layer::Admission;
+pub(super) use messages::{Messages, Received};
+pub(super) use pool::{Lease, Pool};
+
+/// The limits of one server.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Of the container or the machine. Pools are shares of it.
+    pub memory_bytes: u64,
+    pub connections: usize,
+    /// Calls in progress, on all connections together.
+    pub streams: usize,
+    pub filters: usize,
+}
+
+impl Limits {
+    /// Limits whose worst case fits in half of `memory_bytes`. Filters get the other half.
+    pub fn for_memory(memory_bytes: u64) -> Self {
+        let each = |bytes: u64, most: u64| (memory_bytes / bytes).clamp(64, most) as usize;
+        Self {
+            memory_bytes,
+            connections: each(512 << 10, 1 << 16),
+            streams: each(1536 << 10, 1 << 16),
+            filters: each(16 << 10, 1_000_000),
+        }
+    }
+}
+
+/// What is left of the limits.
+pub(super) struct Allowances {
+    pub(super) limits: Limits,
+    pub(super) streams: Arc<Semaphore>,
+    /// Bytes of large messages, from their first byte until they have been applied.
+    pub(super) messages: Arc<Pool>,
+    /// Imports and merges, each of which holds a few buffers.
+    pub(super) intakes: Arc<Pool>,
+    /// Apart from merges, which could otherwise take every turn from the exports that they need.
+    pub(super) exports: Arc<Pool>,
+    /// Large batches being hashed and applied.
+    pub(super) workers: Arc<Semaphore>,
+}
+
+impl Allowances {
+    pub(super) fn new(limits: Limits) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let share =
+            |parts: u64, least, most| (limits.memory_bytes / parts).clamp(least, most) as usize;
+        Self {
+            limits,
+            streams: Arc::new(Semaphore::new(limits.streams.min(Semaphore::MAX_PERMITS))),
+            messages: Pool::new("bytes in flight", share(16, 8 << 20, 1 << 30)),
+            intakes: Pool::new("imports and merges", share(128 << 20, 4, 64)),
+            exports: Pool::new("exports", share(32 << 20, 4, 256)),
+            workers: Arc::new(Semaphore::new(share(256 << 20, 2, 256).min(cores + 1))),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! One flat directory of files, with exactly the operations that durability rests on.
+
+use std::fs::{self, OpenOptions, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::{Path, PathBuf};
+
+/// A change to the directory is durable only after [`sync`](Disk::sync).
+pub trait Disk: Send + Sync {
+    /// An empty file, in place of any of that name.
+    fn create(&self, name: &str) -> io::Result<Box<dyn File>>;
+    fn open(&self, name: &str) -> io::Result<Box<dyn File>>;
+    fn rename(&self, name: &str, new_name: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn list(&self) -> io::Result<Vec<String>>;
+    fn sync(&self) -> io::Result<()>;
+    /// Where an operator finds the file.
+    fn path(&self, name: &str) -> PathBuf;
+}
+
+/// A change to a file is durable only after [`sync`](File::sync).
+pub trait File: Send + Sync {
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize>;
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn length(&self) -> io::Result<u64>;
+    fn truncate(&self, length: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// A real directory, locked for as long as this lives.
+pub(super) struct Directory {
+    path: PathBuf,
+    _lock: fs::File,
+}
+
+struct RealFile {
+    file: fs::File,
+    path: PathBuf,
+}
+
+impl Directory {
+    pub(super) fn lock(path: &Path) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        let missing = path.ancestors().take_while(|dir| !dir.exists()).count();
+        // Hashes of guessable keys tell which were added, so only the owner may read them.
+        named(&path, fs::DirBuilder::new().recursive(true).mode(0o700).create(&path))?;
+        for parent in path.ancestors().skip(1).take(missing) {
+            sync_directory(parent)?;
+        }
+        let lock_path = path.join("lock");
+        let lock = named(&lock_path, fs::File::create(&lock_path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, _lock: lock }),
+            Err(TryLockError::Error(error)) => named(&lock_path, Err(error)),
+            Err(TryLockError::WouldBlock) => named(
+                &path,
+                Err(io::Error::other(
+                    "another server is using it; give this one its own --data-dir",
+                )),
+            ),
+        }
+    }
+
+    fn file(&self, name: &str, options: &mut OpenOptions) -> io::Result<Box<dyn File>> {
+        let path = self.path(name);
+        let file = named(&path, options.read(true).write(true).open(&path))?;
+        Ok(Box::new(RealFile { file, path }))
+    }
+}
+
+impl Disk for Directory {
+    fn create(&self, name: &str) -> io::Result<Box<dyn File>> {
+        self.file(name, OpenOptions::new().create(true).truncate(true))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
+        self.file(name, &mut OpenOptions::new())
+    }
+
+    fn rename(&self, name: &str, new_name: &str) -> io::Result<()> {
+        named(&self.path(name), fs::rename(self.path(name), self.path(new_name)))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        named(&self.path(name), fs::remove_file(self.path(name)))
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let name =
+            |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
+        named(&self.path, fs::read_dir(&self.path).and_then(|entries| entries.map(name).collect()))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        sync_directory(&self.path)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+}
+
+impl File for RealFile {
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
+        named(&self.path, self.file.read_at(bytes, offset))
+    }
+
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        named(&self.path, self.file.write_all_at(bytes, offset))
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(named(&self.path, self.file.metadata())?.len())
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        named(&self.path, self.file.set_len(length))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        named(&self.path, self.file.sync_data())
+    }
+}
+
+fn sync_directory(path: &Path) -> io::Result<()> {
+    named(path, fs::File::open(path).and_then(|directory| directory.sync_all()))
+}
+
+fn named<T>(path: &Path, outcome: io::Result<T>) -> io::Result<T> {
+    outcome.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
+}
+
+/// A position in a file, for code that reads and writes streams.
+pub(crate) struct Cursor<'a> {
+    file: &'a dyn File,
+    offset: u64,
+}
+
+impl<'a> Cursor<'a> {
+    pub(crate) fn new(file: &'a dyn File, offset: u64) -> Self {
+        Self { file, offset }
+    }
+}
+
+impl Read for Cursor<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(bytes, self.offset).inspect(|&read| self.offset += read as u64)
+    }
+}
+
+impl Write for Cursor<'_> {
+    /// Syncs now and then. A gigabyte of dirty pages would stall the log's next sync, and counts
+    /// against a container's memory.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const SYNC_BYTES: u64 = 16 << 20;
+        self.file.write_all_at(bytes, self.offset)?;
+        let start = self.offset;
+        self.offset += bytes.len() as u64;
+        if start / SYNC_BYTES != self.offset / SYNC_BYTES {
+            self.file.sync()?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Cursor<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.offset = match to {
+            SeekFrom::Start(offset) => offset,
+            SeekFrom::End(by) => self.file.length()?.saturating_add_signed(by),
+            SeekFrom::Current(by) => self.offset.saturating_add_signed(by),
+        };
+        Ok(self.offset)
+    }
+}

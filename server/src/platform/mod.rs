@@ -1,0 +1,63 @@
+//! What the server needs from the machine. Tests replace each part with a simulated one.
+
+mod clock;
+mod disk;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bloomsmith_filter::Clock;
+pub(crate) use disk::Cursor;
+pub use disk::{Disk, File};
+use uuid::Uuid;
+
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub struct Platform {
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+    /// Never the same twice, on any replica.
+    pub new_id: Arc<dyn Fn() -> Uuid + Send + Sync>,
+    pub workers: Workers,
+}
+
+/// Where long work runs. Such work never waits for a task, so a simulation can run it in place.
+#[derive(Clone, Copy)]
+pub enum Workers {
+    Threads,
+    /// On the caller's thread, after a pause that stands for the time that it would take.
+    InPlace(fn() -> Duration),
+}
+
+impl Platform {
+    /// The real machine. Creates and locks `data_dir`.
+    pub fn system(data_dir: &Path) -> io::Result<Self> {
+        Ok(Self {
+            disk: Arc::new(disk::Directory::lock(data_dir)?),
+            clock: Arc::new(clock::SteadyClock::system()),
+            new_id: Arc::new(Uuid::new_v4),
+            workers: Workers::Threads,
+        })
+    }
+}
+
+impl Workers {
+    /// Runs `work` without blocking the async runtime.
+    pub(crate) async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match self {
+            Self::Threads => tokio::task::spawn_blocking(work)
+                .await
+                .map_err(|error| Error::Transport(tonic::Status::internal(error.to_string())))?,
+            Self::InPlace(pause) => {
+                tokio::time::sleep(pause()).await;
+                work()
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Setting bits, and logging them.
+//!
+//! Every hash is logged, even one that changed nothing: the add that set its bits may not be on
+//! disk yet. Bits are set first, so whatever a segment holds is in any checkpoint begun after it.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use bloomsmith_filter::{Added, KeyHash, Placement};
+
+use super::durable::record;
+use super::{Entry, Store, Ticket};
+use crate::error::Result;
+
+impl Store {
+    /// Waits while the disk is behind.
+    pub(crate) async fn room(&self) {
+        self.log.room().await;
+    }
+
+    /// Adds keys, which may be acknowledged once the ticket resolves. Blocks if the filter grows.
+    pub fn add(&self, entry: &Entry, hashes: &[KeyHash]) -> Result<(Added, Ticket)> {
+        let _writing = self.writing.read();
+        self.check_writable()?;
+        let added = entry.filter.add_hashes(hashes)?;
+        let ticket = self.log_keys(entry, hashes, &added.placement);
+        Ok((added, ticket))
+    }
+
+    /// [`add`](Self::add), if that would neither block nor fail.
+    pub(crate) fn try_add(&self, entry: &Entry, hashes: &[KeyHash]) -> Option<(Added, Ticket)> {
+        let _writing = self.writing.try_read()?;
+        self.check_writable().ok()?;
+        let added = entry.filter.try_add_hashes(hashes)?;
+        let ticket = self.log_keys(entry, hashes, &added.placement);
+        Some((added, ticket))
+    }
+
+    fn log_keys(&self, entry: &Entry, hashes: &[KeyHash], placement: &Placement) -> Ticket {
+        entry.is_logged.store(true, SeqCst);
+        self.log.append(|frame| record::encode_keys(frame, entry.uid, hashes, placement))
+    }
+
+    /// Makes every bit that is now in memory durable. Blocks.
+    pub fn flush(&self) -> Result<()> {
+        drop(self.writing.write());
+        let ticket = self.log.append(|_| {});
+        self.log.flush();
+        ticket.outcome()
+    }
+}

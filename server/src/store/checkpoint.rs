@@ -1,0 +1,105 @@
+//! Writing filters to files, so that the log can be dropped.
+//!
+//! Bits are only ever set, so a checkpoint needs no pause and no copy: whatever it catches is
+//! valid, and the new segment has the rest.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::durable::names;
+use super::manifest::{BitsFile, Event, Rewrite};
+use super::{Entry, Store};
+use crate::error::Result;
+
+/// What a file costs besides its bytes, mostly its sync, in bytes that take as long to write.
+const FILE_COST: u64 = 256 << 10;
+
+/// What a checkpoint would do, in bytes.
+pub(super) struct Outlook {
+    pub(super) freed: u64,
+    pub(super) written: u64,
+}
+
+impl Store {
+    /// Drops the log, and lets writes go on if it had failed. Blocks.
+    pub fn checkpoint(&self) -> Result<()> {
+        let mut segment = self.segment.lock();
+        let was_failed = self.log.failure().is_some();
+        if was_failed {
+            // Adds that began before the failure must be in the files.
+            drop(self.writing.write());
+        }
+        let trimmed = self.log.rotate(&*self.platform.disk, &mut segment)?;
+
+        let mut entries = self.all_entries();
+        entries.retain(|entry| entry.is_logged.swap(false, SeqCst) || self.surplus(entry) > 0);
+        let first = self.manifest.read().segments.as_ref().map_or(*segment, |all| *all.start());
+        if let Err(error) = self.rewrite(&entries, *segment) {
+            entries.iter().for_each(|entry| entry.is_logged.store(true, SeqCst));
+            return Err(error);
+        }
+        self.log.note_trimmed(trimmed);
+        self.trash.lock().extend((first..*segment).map(names::segment));
+        if was_failed {
+            self.log.resume();
+            tracing::info!("the disk works again, and writes are accepted");
+        }
+        self.empty_trash();
+        Ok(())
+    }
+
+    fn rewrite(&self, entries: &[Arc<Entry>], segment: u64) -> Result<()> {
+        let (mut spools, mut replaced) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let merging = entry.merging.lock();
+            replaced.push((entry.uid, self.files_of(entry)));
+            drop(merging);
+            spools.push(self.spool_of(&entry.filter)?.finish()?);
+        }
+        self.record(spools, |files| {
+            let rewrite = |((uid, replaces), file)| Rewrite { uid, file, replaces };
+            Event::Checkpoint {
+                segment,
+                rewrites: replaced.into_iter().zip(files).map(rewrite).collect(),
+            }
+        })
+    }
+
+    pub(super) fn outlook(&self) -> Outlook {
+        let mut outlook = Outlook { freed: self.log.bytes(), written: 0 };
+        for entry in self.all_entries() {
+            let surplus = self.surplus(&entry);
+            if surplus > 0 || entry.is_logged.load(SeqCst) {
+                outlook.freed += surplus;
+                outlook.written += entry.filter.size_bytes() + FILE_COST;
+            }
+        }
+        outlook
+    }
+
+    /// The disk that rewriting a filter would free, if that is at least a third of what it has:
+    /// files of merges, and slots that have expired.
+    fn surplus(&self, entry: &Entry) -> u64 {
+        let stored: u64 = self.files_of(entry).iter().map(|file| file.bytes).sum();
+        // A file is a little longer than its bits.
+        let needed = entry.filter.size_bytes() + 4096;
+        let surplus = stored.saturating_sub(needed);
+        if entry.damage.is_none() && surplus >= needed / 2 { surplus } else { 0 }
+    }
+
+    fn files_of(&self, entry: &Entry) -> Vec<BitsFile> {
+        self.manifest.read().stored.get(&entry.uid).map(|it| it.files.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn empty_trash(&self) {
+        let names = std::mem::take(&mut *self.trash.lock());
+        if self.manifest.save().is_err() {
+            return self.trash.lock().extend(names);
+        }
+        let damaged = self.manifest.read().damaged_files.clone();
+        for name in names.into_iter().filter(|name| !damaged.contains(name)) {
+            // What is left behind goes at the next start.
+            let _ = self.platform.disk.remove(&name);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! A file that is appended to in frames, and in which damage can be told from a torn end.
+//!
+//! A frame is one write, synced before the next begins, and starts on a block of its own, so a
+//! power cut can tear only the last. A bad frame with a sound header after it is therefore damage.
+
+use std::io::{self, Read};
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::platform::{Cursor, File};
+
+const MAGIC: [u8; 8] = *b"BLOOMSML";
+pub(crate) const VERSION: u32 = 1;
+const HEADER_BYTES: usize = 40;
+const BLOCK_BYTES: usize = 4096;
+
+/// A frame being filled.
+pub(crate) struct Frame(Vec<u8>);
+
+impl Default for Frame {
+    fn default() -> Self {
+        Self(vec![0; HEADER_BYTES])
+    }
+}
+
+impl Frame {
+    /// The frame so far, to which to append.
+    pub(crate) fn tail(&mut self) -> &mut Vec<u8> {
+        &mut self.0
+    }
+
+    pub(crate) fn payload_bytes(&self) -> usize {
+        self.0.len() - HEADER_BYTES
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.0.truncate(HEADER_BYTES);
+    }
+}
+
+/// `number` is the file's, so that a frame of another file, or from elsewhere in this one, fails.
+fn header(number: u64, offset: u64, length: u32, checksum: u64) -> [u8; HEADER_BYTES] {
+    let fields = [
+        &MAGIC[..],
+        &VERSION.to_le_bytes(),
+        &length.to_le_bytes(),
+        &offset.to_le_bytes(),
+        &checksum.to_le_bytes(),
+    ]
+    .concat();
+    let mut header = [0; HEADER_BYTES];
+    header[..32].copy_from_slice(&fields);
+    header[32..].copy_from_slice(&xxh3_64_with_seed(&fields, number).to_le_bytes());
+    header
+}
+
+fn padded(payload_bytes: usize) -> usize {
+    (HEADER_BYTES + payload_bytes).next_multiple_of(BLOCK_BYTES)
+}
+
+pub(crate) struct Writer {
+    file: Box<dyn File>,
+    number: u64,
+    end: u64,
+    is_untouched: bool,
+}
+
+impl Writer {
+    /// Starts an empty file.
+    pub(crate) fn new(file: Box<dyn File>, number: u64) -> Self {
+        Self { file, number, end: 0, is_untouched: true }
+    }
+
+    /// No write has been tried.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.is_untouched
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.end
+    }
+
+    /// Writes and syncs `frame`. After an error the file must not be written again: what a failed
+    /// sync left on disk is unknown.
+    pub(crate) fn append(&mut self, frame: &mut Frame) -> io::Result<()> {
+        let written = self.write(frame)?;
+        self.file.sync()?;
+        self.end += written;
+        Ok(())
+    }
+
+    /// Follows the last frame with an empty one, so that damage to it no longer looks torn. This
+    /// is not synced, and the next frame takes its place.
+    pub(crate) fn seal(&mut self) -> io::Result<()> {
+        self.write(&mut Frame::default()).map(drop)
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.file.sync()
+    }
+
+    fn write(&mut self, Frame(bytes): &mut Frame) -> io::Result<u64> {
+        self.is_untouched = false;
+        let payload = &bytes[HEADER_BYTES..];
+        let length = u32::try_from(payload.len()).map_err(io::Error::other)?;
+        let header = header(self.number, self.end, length, xxh3_64(payload));
+        bytes[..HEADER_BYTES].copy_from_slice(&header);
+        bytes.resize(padded(length as usize), 0);
+        self.file.write_all_at(bytes, self.end).map(|()| bytes.len() as u64)
+    }
+}
+
+/// What a file has at some offset.
+pub(crate) enum Found<'a> {
+    Sound(&'a [u8]),
+    /// The header is sound, but the payload is not, or is cut short.
+    BadPayload(&'a [u8]),
+    /// A block where a header should be.
+    BadHeader,
+}
+
+/// Visits each frame, with its offset. After a bad header it tries each following block.
+pub(crate) fn scan<E: From<io::Error>>(
+    file: &dyn File,
+    number: u64,
+    mut visit: impl FnMut(u64, Found<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    let (end, mut offset) = (file.length()?, 0);
+    let mut payload = Vec::new();
+    while offset < end {
+        let (mut cursor, mut stored) = (Cursor::new(file, offset), [0; HEADER_BYTES]);
+        cursor.read_exact(&mut stored[..(end - offset).min(HEADER_BYTES as u64) as usize])?;
+        let (length, checksum) = (field(&stored, 12), field(&stored, 24));
+        let (length, checksum) = (u32::from_le_bytes(length), u64::from_le_bytes(checksum));
+        if stored != header(number, offset, length, checksum) {
+            visit(offset, Found::BadHeader)?;
+            offset += BLOCK_BYTES as u64;
+            continue;
+        }
+        let present = (end - offset).saturating_sub(HEADER_BYTES as u64).min(length.into());
+        payload.resize(present as usize, 0);
+        cursor.read_exact(&mut payload)?;
+        let sound = present == u64::from(length) && xxh3_64(&payload) == checksum;
+        visit(offset, if sound { Found::Sound(&payload) } else { Found::BadPayload(&payload) })?;
+        offset += padded(length as usize) as u64;
+    }
+    Ok(())
+}
+
+/// The format version that the file's first frame claims.
+pub(crate) fn version(file: &dyn File) -> io::Result<Option<u32>> {
+    let mut stored = [0; HEADER_BYTES];
+    let read = file.read_at(&mut stored, 0)?;
+    Ok((read >= 12 && stored.starts_with(&MAGIC)).then(|| u32::from_le_bytes(field(&stored, 8))))
+}
+
+/// Cuts the file after its last sound frame, which is at `last`, and writes that frame again.
+/// A killed process can leave it readable but not on disk, as can a failed sync.
+pub(crate) fn make_durable(file: &dyn File, last: Option<(u64, usize)>) -> io::Result<()> {
+    let (offset, mut bytes) =
+        last.map_or((0, Vec::new()), |(at, size)| (at, vec![0; padded(size)]));
+    file.truncate(offset + bytes.len() as u64)?;
+    Cursor::new(file, offset).read_exact(&mut bytes)?;
+    file.write_all_at(&bytes, offset)?;
+    file.sync()
+}
+
+fn field<const N: usize>(header: &[u8; HEADER_BYTES], at: usize) -> [u8; N] {
+    std::array::from_fn(|byte| header[at + byte])
+}

@@ -1,0 +1,146 @@
+//! A small state that lasts: a file of one JSON snapshot, then the events since.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::frames::{self, Found, Frame, Writer};
+use crate::platform::Disk;
+
+/// The file is rewritten when its events outweigh its snapshot by this much.
+const SLACK_BYTES: u64 = 4 << 20;
+
+pub(crate) trait State: Serialize + DeserializeOwned {
+    type Event: Serialize + DeserializeOwned;
+    type Effect;
+
+    /// The same for the same state and event, always.
+    fn apply(&mut self, event: Self::Event) -> Self::Effect;
+}
+
+/// Why a ledger's file cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("{} is damaged at byte {offset}", path.display())]
+    Damaged { path: PathBuf, offset: u64 },
+    #[error(
+        "{} has format version {found}, but this release reads only version {}; run the release \
+         that wrote it, or a later one",
+        path.display(),
+        frames::VERSION
+    )]
+    UnknownVersion { path: PathBuf, found: u32 },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub(crate) struct Ledger<S> {
+    disk: Arc<dyn Disk>,
+    name: &'static str,
+    /// With the length of its snapshot. None after a failed write, until it is rewritten.
+    file: Mutex<Option<(Writer, u64)>>,
+    failure: RwLock<Option<String>>,
+    state: RwLock<S>,
+}
+
+/// The state in the file `name`, or `None` if there is no such file.
+pub(crate) fn read<S: State>(disk: &dyn Disk, name: &str) -> Result<Option<S>, Unreadable> {
+    let file = match disk.open(name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        file => file?,
+    };
+    if let Some(found) = frames::version(&*file)?.filter(|&found| found != frames::VERSION) {
+        return Err(Unreadable::UnknownVersion { path: disk.path(name), found });
+    }
+    let damaged = |offset| Unreadable::Damaged { path: disk.path(name), offset };
+    let (mut state, mut first_bad) = (None::<S>, None);
+    frames::scan(&*file, 0, |offset, found| {
+        match (found, first_bad, &mut state) {
+            (Found::BadHeader, Some(_), _) => {}
+            (_, Some(offset), _) => return Err(damaged(offset)),
+            (Found::BadHeader | Found::BadPayload(_), None, _) => first_bad = Some(offset),
+            (Found::Sound([]), ..) => {}
+            (Found::Sound(json), _, None) => {
+                state = Some(serde_json::from_slice(json).map_err(|_| damaged(offset))?);
+            }
+            (Found::Sound(json), _, Some(state)) => {
+                drop(state.apply(serde_json::from_slice(json).map_err(|_| damaged(offset))?));
+            }
+        }
+        Ok(())
+    })?;
+    // The snapshot was synced before the file got its name, so it cannot be torn.
+    state.map(Some).ok_or_else(|| damaged(0))
+}
+
+impl<S: State> Ledger<S> {
+    /// Writes nothing yet: the first commit replaces any file of that name.
+    pub(crate) fn new(disk: Arc<dyn Disk>, name: &'static str, state: S) -> Self {
+        Self { disk, name, file: Mutex::new(None), failure: RwLock::new(None), state: state.into() }
+    }
+
+    pub(crate) fn read(&self) -> RwLockReadGuard<'_, S> {
+        self.state.read()
+    }
+
+    /// Stores `event`, then applies it. After an error it is not applied, but it may be on disk
+    /// until the next commit or [`save`](Self::save) succeeds.
+    pub(crate) fn commit(&self, event: S::Event) -> io::Result<S::Effect> {
+        let mut file = self.file.lock();
+        *file = Some(self.noting_failure(self.append(file.take(), &event))?);
+        Ok(self.state.write().apply(event))
+    }
+
+    /// Why the file may differ from the state, if it may.
+    pub(crate) fn failure(&self) -> Option<String> {
+        self.failure.read().clone()
+    }
+
+    /// Makes the file equal to the state, if it may not be.
+    pub(crate) fn save(&self) -> io::Result<()> {
+        let mut file = self.file.lock();
+        if file.is_none() {
+            *file = Some(self.noting_failure(self.rewrite())?);
+        }
+        Ok(())
+    }
+
+    /// Makes the last seal durable.
+    pub(crate) fn close(&self) -> io::Result<()> {
+        self.file.lock().as_ref().map_or(Ok(()), |(writer, _)| writer.sync())
+    }
+
+    fn append(&self, file: Option<(Writer, u64)>, event: &S::Event) -> io::Result<(Writer, u64)> {
+        let is_short =
+            |(writer, snapshot): &(Writer, u64)| writer.length() < snapshot * 2 + SLACK_BYTES;
+        let (mut writer, snapshot) = file.filter(is_short).map_or_else(|| self.rewrite(), Ok)?;
+        writer.append(&mut json(event)?)?;
+        writer.seal()?;
+        Ok((writer, snapshot))
+    }
+
+    fn rewrite(&self) -> io::Result<(Writer, u64)> {
+        let draft = format!("{}.new", self.name);
+        let mut writer = Writer::new(self.disk.create(&draft)?, 0);
+        let mut snapshot = json(&*self.state.read())?;
+        writer.append(&mut snapshot)?;
+        self.disk.rename(&draft, self.name)?;
+        self.disk.sync()?;
+        let length = writer.length();
+        Ok((writer, length))
+    }
+
+    fn noting_failure<T>(&self, outcome: io::Result<T>) -> io::Result<T> {
+        *self.failure.write() = outcome.as_ref().err().map(ToString::to_string);
+        outcome
+    }
+}
+
+fn json(value: &impl Serialize) -> io::Result<Frame> {
+    let mut frame = Frame::default();
+    serde_json::to_writer(frame.tail(), value)?;
+    Ok(frame)
+}

@@ -1,0 +1,21 @@
+//! The names of files. None comes from a user's text.
+
+use uuid::Uuid;
+
+pub(crate) const CATALOG: &str = "catalog";
+
+pub(crate) fn segment(number: u64) -> String {
+    format!("{number:012}.log")
+}
+
+pub(crate) fn parse_segment(name: &str) -> Option<u64> {
+    name.strip_suffix(".log")?.parse().ok().filter(|&number| segment(number) == name)
+}
+
+pub(crate) fn bits(id: Uuid) -> String {
+    format!("{id}.bits")
+}
+
+pub(crate) fn parse_bits(name: &str) -> Option<Uuid> {
+    name.strip_suffix(".bits")?.parse().ok().filter(|&id| bits(id) == name)
+}

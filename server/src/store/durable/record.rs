@@ -1,0 +1,70 @@
+//! The records of the key log. Each has a header with a checksum of its own, so that a damaged
+//! frame still tells which filters it touches.
+
+use bloomsmith_filter::{Filter, KeyHash, Placement};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::store::Uid;
+
+const HEADER_BYTES: usize = 40;
+const KEYS: u32 = 1;
+
+/// A hash, and its layer.
+const KEY_BYTES: usize = 17;
+
+pub(crate) fn encode_keys(out: &mut Vec<u8>, uid: Uid, hashes: &[KeyHash], place: &Placement) {
+    encode_header(out, uid, place.slot, KEYS, hashes.len() * KEY_BYTES);
+    KeyHash::write_all(hashes, out);
+    out.extend_from_slice(&place.layers);
+}
+
+fn encode_header(out: &mut Vec<u8>, uid: Uid, slot: u64, kind: u32, body_bytes: usize) {
+    let start = out.len();
+    out.extend_from_slice(uid.as_bytes());
+    out.extend_from_slice(&slot.to_le_bytes());
+    out.extend_from_slice([kind, body_bytes as u32].map(u32::to_le_bytes).as_flattened());
+    let checksum = xxh3_64(&out[start..]);
+    out.extend_from_slice(&checksum.to_le_bytes());
+}
+
+pub(crate) struct Record<'a> {
+    pub(crate) uid: Uid,
+    slot: u64,
+    kind: u32,
+    body: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// The records of a frame, or `None` if one's header is damaged.
+    pub(crate) fn all(mut payload: &'a [u8]) -> Option<Vec<Self>> {
+        let mut records = Vec::new();
+        while !payload.is_empty() {
+            let (fields, checksum) = payload.split_off(..HEADER_BYTES)?.split_at(32);
+            if xxh3_64(fields).to_le_bytes() != checksum {
+                return None;
+            }
+            let (uid, fields) = fields.split_first_chunk()?;
+            let (slot, fields) = fields.split_first_chunk()?;
+            let (kind, length) = fields.split_first_chunk()?;
+            records.push(Self {
+                uid: Uid::from_bytes(*uid),
+                slot: u64::from_le_bytes(*slot),
+                kind: u32::from_le_bytes(*kind),
+                body: payload.split_off(..u32::from_le_bytes(*length.first_chunk()?) as usize)?,
+            });
+        }
+        Some(records)
+    }
+
+    /// Sets the record's bits again.
+    pub(crate) fn replay(&self, filter: &Filter) -> Result<(), bloomsmith_filter::Error> {
+        match self.kind {
+            KEYS if self.body.len().is_multiple_of(KEY_BYTES) => {
+                let (hashes, layers) = self.body.split_at(self.body.len() / KEY_BYTES * 16);
+                let placement = Placement { slot: self.slot, layers: layers.to_vec() };
+                filter.insert(&KeyHash::read_all(hashes), &placement)
+            }
+            _ => Err(bloomsmith_filter::Error::NoSuchPlace),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A filter in memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bloomsmith_filter::Filter;
+use parking_lot::Mutex;
+
+use super::{Name, Uid};
+use crate::error::{Error, Result};
+
+pub struct Entry {
+    pub uid: Uid,
+    pub filter: Filter,
+    /// Why it may lack keys. Such a filter answers nothing, and its bits are not loaded.
+    pub damage: Option<String>,
+    /// Some of its keys are only in the log.
+    pub(super) is_logged: AtomicBool,
+    /// Held while it has a file whose bits are not all in memory yet.
+    pub(super) merging: Mutex<()>,
+    was_over_capacity: AtomicBool,
+}
+
+impl Entry {
+    pub(super) fn new(uid: Uid, filter: Filter, damage: Option<String>) -> Arc<Self> {
+        let (is_logged, merging, was_over_capacity) = Default::default();
+        Arc::new(Self { uid, filter, damage, is_logged, merging, was_over_capacity })
+    }
+
+    /// This entry, unless it is damaged.
+    pub(crate) fn intact(self: Arc<Self>, name: &Name) -> Result<Arc<Self>> {
+        match &self.damage {
+            None => Ok(self),
+            Some(cause) => Err(Error::DataLoss { name: name.quoted(), cause: cause.clone() }),
+        }
+    }
+
+    /// The current rate, if it is clearly above the spec's. Logs when that starts.
+    pub(crate) fn rate_if_over_capacity(&self, name: &Name) -> Option<f64> {
+        let rate = self.filter.rate_if_over_capacity();
+        if self.was_over_capacity.load(Relaxed) != rate.is_some()
+            && !self.was_over_capacity.swap(rate.is_some(), Relaxed)
+            && let (Some(rate), Some(asked)) = (rate, self.filter.spec().fp_rate())
+        {
+            tracing::warn!(filter = name.as_str(), rate, asked, "the filter is over capacity");
+        }
+        rate
+    }
+}

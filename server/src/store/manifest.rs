@@ -1,0 +1,126 @@
+//! What the `catalog` file holds: the catalog, and which other files have each filter's bits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Uid;
+use super::catalog::{Catalog, Change, Command, Refusal};
+use super::durable::ledger::State;
+
+/// A filter's native file. A filter is the union of its files and of its records in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct BitsFile {
+    pub(super) id: Uuid,
+    pub(super) bytes: u64,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Stored {
+    pub(super) files: Vec<BitsFile>,
+    /// Outlasts the damaged file, so that a filter that lost keys never serves again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) damage: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Manifest {
+    pub(super) catalog: Catalog,
+    /// Has exactly the uids of the catalog.
+    pub(super) stored: BTreeMap<Uid, Stored>,
+    /// Never removed, so that someone can look into them.
+    pub(super) damaged_files: BTreeSet<String>,
+    /// The segments of the log that must exist. Later ones may too.
+    pub(super) segments: Option<RangeInclusive<u64>>,
+}
+
+/// A new file that holds all of a filter, and the files that it makes needless.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Rewrite {
+    pub(super) uid: Uid,
+    pub(super) file: BitsFile,
+    pub(super) replaces: Vec<BitsFile>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Event {
+    /// `file` holds the bits of an imported filter.
+    Command {
+        command: Command,
+        file: Option<BitsFile>,
+    },
+    Merge {
+        uid: Uid,
+        file: BitsFile,
+    },
+    /// The log has a new last segment.
+    Segment(u64),
+    /// The log now starts at `segment`.
+    Checkpoint {
+        segment: u64,
+        rewrites: Vec<Rewrite>,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Effect {
+    /// What a command did.
+    pub(super) change: Option<Result<Change, Refusal>>,
+    /// Files that nothing refers to any more.
+    pub(super) garbage: Vec<BitsFile>,
+}
+
+impl State for Manifest {
+    type Event = Event;
+    type Effect = Effect;
+
+    fn apply(&mut self, event: Event) -> Effect {
+        let mut effect = Effect::default();
+        match event {
+            Event::Command { command, file } => {
+                let change = self.catalog.apply(command);
+                if let Ok(Change { record, retired }) = change {
+                    self.stored.entry(record.uid).or_default().files.extend(file);
+                    let retired = retired.and_then(|uid| self.stored.remove(&uid));
+                    effect.garbage.extend(retired.into_iter().flat_map(|stored| stored.files));
+                } else {
+                    effect.garbage.extend(file);
+                }
+                effect.change = Some(change);
+            }
+            Event::Merge { uid, file } => self.attach(uid, file, &[], &mut effect.garbage),
+            Event::Segment(last) => {
+                self.segments =
+                    Some(self.segments.as_ref().map_or(last, |all| *all.start())..=last);
+            }
+            Event::Checkpoint { segment, rewrites } => {
+                self.segments = Some(segment..=segment);
+                for Rewrite { uid, file, replaces } in rewrites {
+                    self.attach(uid, file, &replaces, &mut effect.garbage);
+                }
+            }
+        }
+        effect
+    }
+}
+
+impl Manifest {
+    fn attach(
+        &mut self,
+        uid: Uid,
+        file: BitsFile,
+        replaces: &[BitsFile],
+        garbage: &mut Vec<BitsFile>,
+    ) {
+        match self.stored.get_mut(&uid) {
+            Some(Stored { files, .. }) => {
+                garbage.extend(files.extract_if(.., |old| replaces.contains(old)));
+                files.push(file);
+            }
+            None => garbage.push(file),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Opening a data directory.
+
+mod rebuild;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+
+use bloomsmith_filter::{Budget, Resources};
+
+use super::Store;
+use super::durable::ledger::{self, Ledger, Unreadable};
+use super::durable::log::KeyLog;
+use super::durable::{frames, names};
+use super::manifest::{Event, Manifest};
+use crate::platform::{Disk, Platform};
+use rebuild::{LogEnd, Rebuilt};
+
+/// Why no filter can be served.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "{0}, so it is not known which filters exist; move the data directory aside, start the \
+         server and restore a backup"
+    )]
+    Damaged(String),
+    #[error("{0}")]
+    UnknownVersion(String),
+    #[error("the stored filters do not fit: {0}; raise --max-memory")]
+    NoRoom(bloomsmith_filter::Error),
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl From<io::Error> for OpenError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Unreadable> for OpenError {
+    fn from(error: Unreadable) -> Self {
+        match error {
+            Unreadable::Damaged { .. } => Self::Damaged(error.to_string()),
+            Unreadable::UnknownVersion { .. } => Self::UnknownVersion(error.to_string()),
+            Unreadable::Io(error) => Self::Io(error),
+        }
+    }
+}
+
+impl Store {
+    /// Blocks. On a disk that cannot be written it opens all the same, and refuses writes.
+    pub fn open(platform: Platform, budget: Budget) -> Result<Self, OpenError> {
+        let disk = Arc::clone(&platform.disk);
+        let resources = Resources { budget, clock: Some(Arc::clone(&platform.clock)) };
+        let mut listing = disk.list()?;
+        let mut manifest = read_manifest(&*disk, &listing)?;
+
+        let (first, last) = manifest.segments.clone().map_or((1, 0), |known| known.into_inner());
+        let last =
+            listing.iter().filter_map(|name| names::parse_segment(name)).fold(last, u64::max);
+        let Rebuilt { entries, log } =
+            rebuild::run(&*disk, &mut manifest, first..=last, &resources)?;
+
+        manifest.damaged_files.retain(|name| listing.contains(name));
+        let files = manifest.stored.values().flat_map(|stored| &stored.files);
+        let needed: BTreeSet<_> = files.map(|file| file.id).collect();
+        listing.retain(|name| {
+            names::parse_bits(name).is_some_and(|id| !needed.contains(&id))
+                || names::parse_segment(name).is_some_and(|number| number < first)
+        });
+        let store = Self {
+            manifest: Ledger::new(disk, names::CATALOG, manifest),
+            entries: entries.into(),
+            log: KeyLog::new(log.bytes),
+            segment: last.into(),
+            trash: listing.into(),
+            writing: Default::default(),
+            changing: Default::default(),
+            platform,
+            resources,
+        };
+        if let Err(error) = store.resume(log) {
+            store.log.fail(&error);
+        }
+        for (name, entry) in store.list("", "", usize::MAX) {
+            match entry.intact(&name) {
+                // A filter without keys has no file. If it does not fit, its first add says so.
+                Ok(entry) => drop(entry.filter.allocate()),
+                Err(error) => tracing::error!("{error}"),
+            }
+        }
+        Ok(store)
+    }
+
+    /// The writes of a start, each safe to lose or to repeat.
+    fn resume(&self, log: LogEnd) -> crate::error::Result<()> {
+        let disk = &*self.platform.disk;
+        self.manifest.save()?;
+        self.empty_trash();
+        if log.is_damaged {
+            return self.checkpoint();
+        }
+        for (number, last_frame) in log.last_segments {
+            frames::make_durable(&*disk.open(&names::segment(number))?, last_frame)?;
+        }
+        let mut segment = self.segment.lock();
+        self.log.rotate(disk, &mut segment)?;
+        self.record(Vec::new(), |_| Event::Segment(*segment))?;
+        Ok(self.log.seal()?)
+    }
+}
+
+fn read_manifest(disk: &dyn Disk, listing: &[String]) -> Result<Manifest, OpenError> {
+    let is_data =
+        |name: &String| names::parse_segment(name).is_some() || names::parse_bits(name).is_some();
+    match ledger::read(disk, names::CATALOG)? {
+        Some(manifest) => Ok(manifest),
+        None if listing.iter().any(is_data) => {
+            Err(OpenError::Damaged(format!("{} is missing", disk.path(names::CATALOG).display())))
+        }
+        None => Ok(Manifest::default()),
+    }
+}
