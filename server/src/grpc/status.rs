@@ -1,7 +1,10 @@
 //! Errors as the contract has them: a code, a message and an `ErrorInfo`.
 
+use std::time::{Duration, Instant};
+
 use bloomsmith_filter::Error as FilterError;
 use bloomsmith_proto::{ERROR_DOMAIN, ErrorReason as Reason};
+use parking_lot::Mutex;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -11,12 +14,25 @@ use crate::store::Refusal;
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let (code, reason) = classify(&error);
+        if reason == Reason::StorageFailed {
+            log_at_most_once_a_second(&error);
+        }
         let message = match &error {
             Error::Transport(status) => status.message().into(),
             _ => error.to_string(),
         };
         let details = ErrorDetails::with_error_info(reason.as_str_name(), ERROR_DOMAIN, []);
         Self::with_error_details(code, message, details)
+    }
+}
+
+/// A full disk fails every write, and the log may be on that disk.
+fn log_at_most_once_a_second(error: &Error) {
+    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut last = LAST.lock();
+    if last.is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
+        *last = Some(Instant::now());
+        tracing::error!("{error}");
     }
 }
 

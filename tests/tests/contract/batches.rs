@@ -4,7 +4,7 @@ use tonic::Request;
 
 use crate::support::*;
 
-const MAX_KEYS: usize = 500_000;
+const MAX_KEYS: usize = 250_000;
 const MAX_KEY_BYTES: usize = 1 << 20;
 
 fn packed(data: impl Into<Vec<u8>>, lengths: &[u32], width: u32) -> pb::Batch {
@@ -110,7 +110,7 @@ async fn a_bad_batch_is_explained_and_changes_nothing() {
         (packed("abc", &[], 0), &["packed.lengths", "3 bytes"]),
         (packed("abc", &[], 2), &["packed.width", "2", "3 bytes"]),
         (packed("ab", &[1, 1], 1), &["lengths", "width"]),
-        (packed(vec![0; MAX_KEYS + 1], &[], 1), &["500001", "500000"]),
+        (packed(vec![0; MAX_KEYS + 1], &[], 1), &["250001", "250000"]),
         (keys([&b"a"[..], &long]), &["key 1", "1048577", "1048576"]),
         (packed(&*long, &[], 1_048_577), &["key 0", "1048577", "1048576"]),
     ];
