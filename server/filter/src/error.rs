@@ -1,6 +1,7 @@
 //! What can go wrong.
 
 use crate::KeyType;
+use crate::filter::MAX_TAKEN_LAYERS;
 
 /// Why an operation was refused.
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +72,12 @@ pub enum Error {
         /// The rate in the target's spec.
         asked: f64,
     },
+    /// The source has slots from far ahead, which would pile up.
+    #[error(
+        "the result would have {0} layers, and the limit is {MAX_TAKEN_LAYERS}; the clock of the \
+         source's server may be far ahead"
+    )]
+    TooManyLayers(usize),
     /// A native filter cannot be written as Guava's file.
     #[error("only a filter with a Guava scheme can be written in Guava's format")]
     NotGuava,

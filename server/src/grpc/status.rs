@@ -67,9 +67,9 @@ fn classify(error: &Error) -> (Code, Reason) {
             FilterError::OverBudget { .. } | FilterError::OutOfMemory { .. } => {
                 (Code::ResourceExhausted, Reason::MemoryExhausted)
             }
-            FilterError::Incompatible { .. } | FilterError::NotGuava => {
-                (Code::FailedPrecondition, Reason::Incompatible)
-            }
+            FilterError::Incompatible { .. }
+            | FilterError::NotGuava
+            | FilterError::TooManyLayers(_) => (Code::FailedPrecondition, Reason::Incompatible),
             FilterError::MergeTooFull { .. } => (Code::FailedPrecondition, Reason::MergeTooFull),
             FilterError::File(_) => (Code::InvalidArgument, Reason::InvalidFile),
             FilterError::Io(_) => (Code::ResourceExhausted, Reason::StorageFailed),

@@ -32,6 +32,7 @@ impl<R: Read + Seek> FileReader<R> {
 
     /// Builds the filter, without any slots that have since expired.
     pub fn to_filter(&mut self, resources: &Resources) -> Result<Filter, Error> {
+        crate::filter::check_layer_count(self.header.layers.len())?;
         let filter = Filter::unallocated(self.header.spec, resources)?;
         self.add_to(&filter)?;
         Ok(filter)

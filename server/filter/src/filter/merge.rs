@@ -84,6 +84,7 @@ impl Filter {
         let mut fresh = Vec::new();
         for &(id, _) in &source.header().layers {
             if slots.is_live(id.slot) && position(&layers, id).is_none() {
+                super::check_layer_count(layers.len() + fresh.len() + 1)?;
                 fresh.push(self.new_layer(id)?);
             }
         }

@@ -21,6 +21,14 @@ use crate::source::{Chunk, Snapshot, Source};
 use crate::window::{MAX_LIVE_SLOTS, Slots};
 use crate::{AsKey, Budget, Clock, Error, Header, KeyHash, Spec, sizing};
 
+/// The most layers that an import or a merge may leave. A file can hold four times as many, so
+/// that whatever adds and steps of the clock bring later can still be written.
+pub(crate) const MAX_TAKEN_LAYERS: usize = 1024;
+
+pub(crate) fn check_layer_count(layers: usize) -> Result<(), Error> {
+    if layers <= MAX_TAKEN_LAYERS { Ok(()) } else { Err(Error::TooManyLayers(layers)) }
+}
+
 /// What a filter needs from the program around it.
 #[derive(Clone, Default)]
 pub struct Resources {

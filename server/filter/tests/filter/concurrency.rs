@@ -37,7 +37,7 @@ fn new_answers(
         loop {
             let at = cursor.load(SeqCst);
             let Some(keys) = keys.chunks(batch).nth(at as usize) else { return new_keys };
-            let new = filter.add_hashes(keys).unwrap();
+            let new = filter.add_hashes(keys).unwrap().new;
             assert!(!filter.contains_hashes(keys).contains(&false));
             new_keys.extend((at as usize * batch..).zip(new).filter(|it| it.1).map(|it| it.0));
             if cursor.compare_exchange(at, at + 1, SeqCst, SeqCst).is_ok() {

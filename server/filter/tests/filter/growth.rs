@@ -42,7 +42,7 @@ fn repeated_keys_never_make_a_filter_grow() {
         add(&filter, count - 1..count);
         let before = filter.layers();
         let thrice = hashes(filter.spec(), 0..count).repeat(3);
-        assert!(!filter.add_hashes(&thrice).unwrap().contains(&true));
+        assert!(!filter.add_hashes(&thrice).unwrap().new.contains(&true));
         assert_eq!(add(&filter, 0..1), 0);
         assert_eq!(filter.layers(), before, "at {count} keys");
     }
@@ -52,7 +52,7 @@ fn repeated_keys_never_make_a_filter_grow() {
 #[test]
 fn a_batch_needs_room_only_for_its_distinct_keys() {
     let filter = Filter::new(ints(100, 1e-9)).unwrap();
-    let new = filter.add_hashes(&hashes(filter.spec(), 0..100).repeat(1000)).unwrap();
+    let new = filter.add_hashes(&hashes(filter.spec(), 0..100).repeat(1000)).unwrap().new;
     assert!(!new[..100].contains(&false) && !new[100..].contains(&true));
     assert_eq!(filter.layers().len(), 1);
 }
@@ -60,7 +60,10 @@ fn a_batch_needs_room_only_for_its_distinct_keys() {
 #[test]
 fn trying_an_add_declines_rather_than_grow() {
     let filter = Filter::new(ints(100, 1e-9)).unwrap();
-    assert_eq!(filter.try_add_hashes(&hashes(filter.spec(), 0..10)), Some(vec![true; 10]));
+    assert_eq!(
+        filter.try_add_hashes(&hashes(filter.spec(), 0..10)).map(|it| it.new),
+        Some(vec![true; 10])
+    );
     let before = filter.layers();
     assert_eq!(filter.try_add_hashes(&hashes(filter.spec(), 0..1000)), None);
     assert_eq!(filter.layers(), before);

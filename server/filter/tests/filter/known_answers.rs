@@ -31,8 +31,10 @@ fn bits_in_layer(capacity: u64, index: u8) -> Vec<u64> {
 fn the_hash_is_xxh3_128_stored_low_half_first() {
     let mut hashes = Vec::new();
     Spec::capacity(1, 0.5).hash_into(["hello"], &mut hashes).unwrap();
-    assert_eq!(hashes[0].to_bytes(), 0xb5e9c1ad071b3e7f_c779cfaa5e523818_u128.to_le_bytes());
-    assert_eq!(bloomsmith_filter::KeyHash::from_bytes(hashes[0].to_bytes()), hashes[0]);
+    let mut stored = Vec::new();
+    bloomsmith_filter::KeyHash::write_all(&hashes[..1], &mut stored);
+    assert_eq!(stored, 0xb5e9c1ad071b3e7f_c779cfaa5e523818_u128.to_le_bytes());
+    assert_eq!(bloomsmith_filter::KeyHash::read_all(&stored), hashes[..1]);
 }
 
 #[test]

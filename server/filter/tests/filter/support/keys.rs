@@ -69,7 +69,7 @@ pub fn hashes(spec: &Spec, numbers: Range<u64>) -> Vec<KeyHash> {
 /// Returns how many were new.
 pub fn add(filter: &Filter, numbers: Range<u64>) -> u64 {
     let batches = Keys::of(filter.spec()).batches(filter.spec(), numbers);
-    batches.map(|batch| count(filter.add_hashes(&batch).unwrap())).sum()
+    batches.map(|batch| count(filter.add_hashes(&batch).unwrap().new)).sum()
 }
 
 pub fn count_present(filter: &Filter, numbers: Range<u64>) -> u64 {
