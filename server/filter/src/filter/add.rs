@@ -152,10 +152,10 @@ impl Filter {
 
     /// Repeats an add that another copy of this filter made. Keys of an expired slot are dropped.
     pub fn insert(&self, hashes: &[KeyHash], placement: &Placement) -> Result<(), Error> {
-        let Some(&index) = placement.layers.iter().max() else { return Ok(()) };
         if placement.layers.len() != hashes.len() {
             return Err(Error::NoSuchPlace);
         }
+        let Some(&index) = placement.layers.iter().max() else { return Ok(()) };
         self.ensure_layers(LayerId { slot: placement.slot, index })?;
         let layers = self.layers.load();
         of_slot(&layers, placement.slot)

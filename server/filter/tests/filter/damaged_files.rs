@@ -95,14 +95,15 @@ fn a_newer_version_is_refused_by_number() {
 }
 
 fn sound() -> RawFile {
-    let layer = |index| RawLayer { index, words: 16, hashes: 12, ..RawLayer::default() };
-    RawFile { capacity: 10, fp_rate: 0.01, layers: vec![layer(0), layer(1)], ..RawFile::default() }
+    let layer = |index| RawLayer { index, ..RawLayer::default() };
+    let layers = vec![layer(0), layer(1)];
+    RawFile { capacity: 10, fp_rate: 0.01, layers, ..RawFile::default() }.fitted()
 }
 
 #[test]
 fn senseless_fields_under_a_valid_checksum_are_named() {
     type Edit = fn(&mut RawFile);
-    let cases: [(&str, Edit); 19] = [
+    let cases: [(&str, Edit); 23] = [
         ("fp_rate", |file| file.fp_rate = f64::NAN),
         ("bits", |file| file.capacity = 0),
         ("window", |file| file.window_ms = u64::MAX),
@@ -122,6 +123,11 @@ fn senseless_fields_under_a_valid_checksum_are_named() {
         ("layer 0", |file| file.layers[0].hashes = 0),
         ("layer 0", |file| file.layers[0].hashes = 65),
         ("layer 1", |file| file.layers[1].index = 0),
+        // Each of these is a sound geometry, but that of another spec.
+        ("layer 0", |file| file.layers[0].hashes -= 1),
+        ("layer 1", |file| file.layers[1].words *= 2),
+        ("layer 0", |file| file.capacity = 1000),
+        ("layer 0", |file| file.fp_rate = 1e-6),
     ];
     read(&sound().empty(), Origin::Native).unwrap();
     for (named, edit) in cases {
@@ -137,11 +143,46 @@ fn a_header_that_claims_huge_layers_allocates_nothing() {
     for words in [1 << 30, 1 << 60, 1 << 63, u64::MAX] {
         let mut file = sound();
         file.layers.iter_mut().for_each(|layer| (layer.words, layer.hashes) = (words, 8));
-        assert!(matches!(error_of(&file.header()), FileError::WrongLength { .. }), "{words}");
+        assert!(matches!(error_of(&file.header()), FileError::InvalidHeader(_)), "{words}");
     }
 }
 
-/// Whatever was accepted must work, even where its layers are not those that its spec implies.
+#[test]
+fn a_header_whose_spec_implies_huge_layers_allocates_nothing() {
+    for size in [1 << 33, 1 << 60, 1 << 63, u64::MAX] {
+        let layers = vec![RawLayer::default()];
+        let raw = RawFile { bits: size, hashes: 8, when_full: 1, layers, ..RawFile::default() };
+        let by_capacity = |fp_rate| RawFile { capacity: size, fp_rate, ..sound() };
+        for file in [raw, by_capacity(0.01), by_capacity(1e-15)] {
+            let error = error_of(&file.fitted().header());
+            assert!(matches!(error, FileError::WrongLength { .. }), "{size}: {error}");
+        }
+    }
+}
+
+#[test]
+fn imports_and_merges_take_1024_layers_and_a_stored_file_may_have_more() {
+    let file_of = |slots: u64| {
+        let layer = |ahead| RawLayer { slot: (1 << 40) + ahead, ..RawLayer::default() };
+        let layers = (0..slots).map(layer).collect();
+        RawFile { window_ms: 100_000, layers, ..sound() }.fitted().empty()
+    };
+    let (clock, most, too_many) = (TestClock::default(), file_of(1024), file_of(1025));
+    let spec = *import(&most, Origin::Native, &clock.resources()).unwrap().spec();
+    let imported = import(&too_many, Origin::Native, &clock.resources());
+    assert!(matches!(imported, Err(Error::TooManyLayers(1025))));
+
+    merge_file(&clock.filter(spec), &most, Origin::Native).unwrap();
+    let target = clock.filter(spec);
+    add(&target, 0..1);
+    assert!(matches!(merge_file(&target, &most, Origin::Native), Err(Error::TooManyLayers(1025))));
+    assert_eq!(target.layers().len(), 1);
+
+    reader(&too_many, Origin::Native).unwrap().add_to(&target).unwrap();
+    assert_eq!(target.layers().len(), 1026);
+}
+
+/// Whatever was accepted must work, however odd its spec.
 fn exercise(filter: &Filter, file: &[u8], origin: Origin) {
     assert_eq!(merge_file(filter, file, origin).map_or(0, |report| report.added_bits), 0);
     assert!((0.0..=1.0).contains(&filter.load().estimated_fp_rate));
@@ -168,6 +209,7 @@ proptest! {
     fn any_header_with_a_valid_checksum_is_refused_or_works(
         file in select(&GOLDEN[..]),
         edits in prop::collection::vec((any::<prop::sample::Index>(), edge_number(), 0..8), 1..3),
+        fit_layers_to_spec in any::<bool>(),
     ) {
         let mut raw = RawFile::from_header(file);
         for (field, value, layer) in edits {
@@ -189,7 +231,7 @@ proptest! {
                 _ => raw.layers.truncate(layer.max(1)),
             }
         }
-        let file = raw.empty();
+        let file = if fit_layers_to_spec { raw.fitted() } else { raw }.empty();
         if let Ok(filter) = read(&file, Origin::Native) {
             exercise(&filter, &file, Origin::Native);
         }

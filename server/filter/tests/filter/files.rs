@@ -3,7 +3,7 @@
 
 use std::io::Cursor;
 
-use bloomsmith_filter::{AsKey, Error, Filter, Format, Funnel, Header, Origin, Spec};
+use bloomsmith_filter::{AsKey, Error, FileError, Filter, Format, Funnel, Header, Origin, Spec};
 
 use crate::support::*;
 
@@ -123,7 +123,59 @@ fn a_file_with_a_window_needs_a_clock() {
 }
 
 #[test]
+fn add_to_is_a_merge_that_is_never_too_full() {
+    let spec = ints(1000, 0.01);
+    let file = export(&filled(spec, 0..5000), Format::Native);
+    let [added, merged] = [(); 2].map(|()| filled(spec, 5000..7000));
+    merge_file(&merged, &file, Origin::Native).unwrap();
+    assert!(merged.load().estimated_fp_rate > 0.02);
+
+    let mut file = reader(&file, Origin::Native).unwrap();
+    for _ in 0..2 {
+        file.add_to(&added).unwrap();
+        assert_eq!((added.digest(), added.layers()), (merged.digest(), merged.layers()));
+    }
+    assert!(has_all(&added, 0..7000));
+
+    let other = Filter::new(with_seed(spec, 1)).unwrap();
+    assert!(matches!(file.add_to(&other), Err(Error::Incompatible { what: "seed", .. })));
+    assert!(set_bits(&other).is_empty());
+}
+
+#[test]
+fn write_native_writes_what_an_import_would_export() {
+    // Guava's words end inside a line, and inside a second chunk.
+    let guava = filled(Spec::raw(32_771 * 64, 3).guava(Funnel::Long), 0..100_000);
+    let grown = filled(ints(100_000, 0.01), 0..200_000);
+    for (filter, format, origin) in [
+        (&guava, Format::Guava, Origin::Guava(Funnel::Long)),
+        (&guava, Format::Native, Origin::Native),
+        (&grown, Format::Native, Origin::Native),
+    ] {
+        let mut written = Vec::new();
+        reader(&export(filter, format), origin).unwrap().write_native(&mut written).unwrap();
+        assert!(written == export(filter, Format::Native), "{origin:?}");
+    }
+}
+
+#[test]
+fn neither_add_to_nor_write_native_passes_on_a_damaged_chunk() {
+    let spec = ints(1000, 0.01);
+    let mut file = export(&filled(spec, 0..100), Format::Native);
+    file[100] ^= 1;
+    let mut file = reader(&file, Origin::Native).unwrap();
+    let (filter, mut written) = (Filter::new(spec).unwrap(), Vec::new());
+    for result in [file.add_to(&filter), file.write_native(&mut written)] {
+        assert!(matches!(result, Err(Error::File(FileError::Checksum(96)))));
+    }
+    assert_eq!((set_bits(&filter).len(), written.len()), (0, 96));
+}
+
+#[test]
 fn a_failed_write_is_reported() {
-    let export = filled(ints(1000, 0.01), 0..10).export(Format::Native).unwrap();
-    assert!(export.write_to(&mut [0; 500][..]).is_err());
+    let filter = filled(ints(1000, 0.01), 0..10);
+    assert!(filter.export(Format::Native).unwrap().write_to(&mut [0; 500][..]).is_err());
+    let file = export(&filter, Format::Native);
+    let written = reader(&file, Origin::Native).unwrap().write_native(&mut [0; 500][..]);
+    assert!(matches!(written, Err(Error::Io(_))));
 }

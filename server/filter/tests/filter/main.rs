@@ -12,6 +12,7 @@ mod guava;
 mod known_answers;
 mod merge;
 mod rate;
+mod replay;
 mod sizing;
 mod support;
 mod union_laws;

@@ -60,13 +60,16 @@ pub fn export(filter: &Filter, format: Format) -> Vec<u8> {
     file
 }
 
+pub fn reader(file: &[u8], origin: Origin) -> Result<FileReader<Cursor<&[u8]>>, Error> {
+    FileReader::open(Cursor::new(file), origin)
+}
+
 pub fn import(file: &[u8], origin: Origin, resources: &Resources) -> Result<Filter, Error> {
-    FileReader::open(Cursor::new(file), origin)?.to_filter(resources)
+    reader(file, origin)?.to_filter(resources)
 }
 
 pub fn merge_file(target: &Filter, file: &[u8], origin: Origin) -> Result<MergeReport, Error> {
-    let mut reader = FileReader::open(Cursor::new(file), origin)?;
-    target.prepare_file_merge(&mut reader, WhenTooFull::Force)?.apply()
+    target.prepare_file_merge(&mut reader(file, origin)?, WhenTooFull::Force)?.apply()
 }
 
 pub fn force_merge(target: &Filter, source: &Filter) -> MergeReport {

@@ -1,5 +1,6 @@
 //! The fields of a native file, as docs/format.md gives them, with nothing checked.
 
+use bloomsmith_filter::{Header, Origin};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,6 +51,23 @@ impl RawFile {
             unused: file[60],
             layers: (64..).step_by(24).take(file[12].into()).map(layer).collect(),
         }
+    }
+
+    /// Gives each layer the geometry that the spec implies, if the spec is valid.
+    pub fn fitted(mut self) -> Self {
+        let spec_alone = Self { layers: Vec::new(), ..self }.header();
+        if let Ok(header) = Header::parse(&spec_alone, Origin::Native) {
+            for layer in &mut self.layers {
+                let geometry = header.spec().geometry(layer.index).unwrap();
+                // `bits` saturates, and `bytes` pads Guava's words.
+                layer.words = match self.scheme {
+                    0 => (geometry.bytes() / 8).try_into().unwrap_or(u64::MAX),
+                    _ => geometry.bits() / 64,
+                };
+                (layer.scheme, layer.hashes) = (self.scheme, geometry.hashes() as u8);
+            }
+        }
+        self
     }
 
     /// The header, with a checksum that matches.
