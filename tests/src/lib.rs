@@ -6,6 +6,8 @@
 mod proxy;
 pub mod remote;
 mod server;
+mod sim_disk;
 
 pub use proxy::{Flow, Proxy};
 pub use server::{Server, Stub, bloomsmith};
+pub use sim_disk::{Fault, SimDisk, SyncKind};
