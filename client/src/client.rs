@@ -103,6 +103,7 @@ impl Client {
             prefix: prefix.as_ref().to_owned(),
             page_size: PAGE_SIZE,
             page_token: String::new(),
+            consistency: 0,
         };
         let mut filters = Vec::new();
         loop {

@@ -52,6 +52,8 @@ pub enum ErrorKind {
     DataLoss,
     /// The server is at its limit of filters.
     TooManyFilters,
+    /// The cluster is not in a state for this change.
+    ClusterState,
     /// The server's address is not `HOST:PORT`.
     InvalidAddress,
     /// The server could not be reached or is stopping, or the connection broke. The change may or
@@ -164,7 +166,11 @@ fn kind_of(reason: ErrorReason) -> Option<ErrorKind> {
         ErrorReason::StorageFailed => ErrorKind::StorageFailed,
         ErrorReason::DataLoss => ErrorKind::DataLoss,
         ErrorReason::TooManyFilters => ErrorKind::TooManyFilters,
-        ErrorReason::ShuttingDown | ErrorReason::Busy => ErrorKind::Unavailable,
+        ErrorReason::ClusterState => ErrorKind::ClusterState,
+        ErrorReason::ShuttingDown
+        | ErrorReason::Busy
+        | ErrorReason::NoMajority
+        | ErrorReason::NotReady => ErrorKind::Unavailable,
     })
 }
 

@@ -71,7 +71,11 @@ impl Filter {
     ///
     /// The start is retried. A download that breaks later is not, since the bits may have changed.
     pub async fn export(&self, format: FileFormat) -> Result<Export> {
-        let request = ExportFilterRequest { name: self.name().into(), format: format.to_wire() };
+        let request = ExportFilterRequest {
+            name: self.name().into(),
+            format: format.to_wire(),
+            consistency: 0,
+        };
         let start = |mut stub: Stub, request| async move {
             let mut rest = stub.export_filter(request).await?.into_inner();
             Ok(Response::new((rest.message().await?, rest)))

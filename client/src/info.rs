@@ -85,13 +85,15 @@ impl FilterInfo {
 impl Filter {
     /// Describes the filter.
     pub async fn info(&self) -> Result<FilterInfo> {
-        let request = GetFilterRequest { name: self.name().to_owned(), with_digest: false };
+        let request =
+            GetFilterRequest { name: self.name().to_owned(), with_digest: false, consistency: 0 };
         FilterInfo::from_wire(self.connection().call(&request, get).await?.filter)
     }
 
     /// Describes the filter with its digest, for which the server reads every bit.
     pub async fn info_with_digest(&self) -> Result<FilterInfo> {
-        let request = GetFilterRequest { name: self.name().to_owned(), with_digest: true };
+        let request =
+            GetFilterRequest { name: self.name().to_owned(), with_digest: true, consistency: 0 };
         FilterInfo::from_wire(self.connection().long_call(&request, get).await?.filter)
     }
 

@@ -11,6 +11,13 @@ pub mod limits;
 #[path = "generated/bloomsmith.v1.rs"]
 mod generated;
 
+/// How replicas talk to each other. Not for clients, and not a stable API.
+#[doc(hidden)]
+#[allow(clippy::all, clippy::unwrap_used)]
+#[rustfmt::skip]
+#[path = "generated/bloomsmith.replica.v1.rs"]
+pub mod replica;
+
 pub use batch::{Batch, KeyList};
 pub use generated::*;
 

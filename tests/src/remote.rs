@@ -50,7 +50,7 @@ impl Remote {
 
     /// `GetFilter`, with the digest.
     pub async fn get(&self) -> Result<pb::FilterInfo, Status> {
-        let request = pb::GetFilterRequest { name: self.name(), with_digest: true };
+        let request = pb::GetFilterRequest { name: self.name(), with_digest: true, consistency: 0 };
         Ok(self.stub().get_filter(request).await?.into_inner().filter.expect("a filter"))
     }
 
@@ -95,7 +95,12 @@ impl Remote {
 
     /// `Contains`.
     pub async fn contains(&self, batch: pb::Batch) -> Result<Vec<bool>, Status> {
-        let request = pb::ContainsRequest { name: self.name(), batch: Some(batch), bitmap: false };
+        let request = pb::ContainsRequest {
+            name: self.name(),
+            batch: Some(batch),
+            bitmap: false,
+            consistency: 0,
+        };
         Ok(self.stub().contains(request).await?.into_inner().maybe)
     }
 
@@ -112,7 +117,8 @@ impl Remote {
 
     /// `ExportFilter`. Checks that every piece states the file's length.
     pub async fn export(&self, format: pb::FileFormat) -> Result<Vec<u8>, Status> {
-        let request = pb::ExportFilterRequest { name: self.name(), format: format.into() };
+        let request =
+            pb::ExportFilterRequest { name: self.name(), format: format.into(), consistency: 0 };
         let mut pieces = self.stub().export_filter(request).await?.into_inner();
         let (mut file, mut totals) = (Vec::new(), Vec::new());
         while let Some(piece) = pieces.try_next().await? {

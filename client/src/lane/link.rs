@@ -95,6 +95,7 @@ async fn add(mut stub: Stub, outbox: Outbox, skip_new: bool) -> Result<Replies, 
         retry,
         bitmap: true,
         skip_new,
+        consistency: 0,
     });
     let outcome = |reply: AddStreamResponse| Outcome {
         bitmap: reply.is_new_bitmap,
@@ -111,6 +112,7 @@ async fn contains(mut stub: Stub, outbox: Outbox) -> Result<Replies, Status> {
         name,
         batch: Some(batch),
         bitmap: true,
+        consistency: 0,
     });
     let outcome = |reply: ContainsStreamResponse| Outcome {
         bitmap: reply.maybe_bitmap,

@@ -329,6 +329,9 @@ pub struct GetFilterRequest {
     /// Compute the digest too, which reads every bit.
     #[prost(bool, tag = "2")]
     pub with_digest: bool,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "3")]
+    pub consistency: i32,
 }
 /// The reply of GetFilter.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -349,6 +352,9 @@ pub struct ListFiltersRequest {
     /// The next_page_token of the page before.
     #[prost(string, tag = "3")]
     pub page_token: ::prost::alloc::string::String,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "4")]
+    pub consistency: i32,
 }
 /// The reply of ListFilters.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -432,6 +438,9 @@ pub struct AddRequest {
     /// Leave out the answers for single keys.
     #[prost(bool, tag = "5")]
     pub skip_new: bool,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "6")]
+    pub consistency: i32,
 }
 /// The reply of Add.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -472,6 +481,9 @@ pub struct ContainsRequest {
     /// Answer in maybe_bitmap instead of maybe.
     #[prost(bool, tag = "3")]
     pub bitmap: bool,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "4")]
+    pub consistency: i32,
 }
 /// The reply of Contains.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -503,6 +515,9 @@ pub struct AddStreamRequest {
     /// Leave out the answers for single keys.
     #[prost(bool, tag = "5")]
     pub skip_new: bool,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "6")]
+    pub consistency: i32,
 }
 /// The reply to one batch of AddStream.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -543,6 +558,9 @@ pub struct ContainsStreamRequest {
     /// Answer in maybe_bitmap instead of maybe.
     #[prost(bool, tag = "3")]
     pub bitmap: bool,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "4")]
+    pub consistency: i32,
 }
 /// The reply to one batch of ContainsStream.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -568,6 +586,9 @@ pub struct BulkAddRequest {
     /// Set this when the batch is sent again because its reply was lost.
     #[prost(bool, tag = "3")]
     pub retry: bool,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "4")]
+    pub consistency: i32,
 }
 /// The reply of BulkAdd.
 #[derive(Clone, Copy, PartialEq, ::prost::Message)]
@@ -631,6 +652,9 @@ pub struct ExportFilterRequest {
     /// The file's layout.
     #[prost(enumeration = "FileFormat", tag = "2")]
     pub format: i32,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "3")]
+    pub consistency: i32,
 }
 /// A piece of an exported file.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -673,6 +697,42 @@ pub struct ImportFilterResponse {
     /// The filter afterwards.
     #[prost(message, optional, tag = "1")]
     pub filter: ::core::option::Option<FilterInfo>,
+}
+/// Which replicas take part in a call. A single server ignores it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum Consistency {
+    /// MAJORITY.
+    Unspecified = 0,
+    /// More than half of the replicas. This keeps every promise, and fails with
+    /// UNAVAILABLE when they cannot be reached.
+    Majority = 1,
+    /// Only the replica that is called, even if it is cut off. A query may miss
+    /// keys added elsewhere, and an add is not safe from other replicas' queries,
+    /// or from the loss of this one's disk, until it has spread.
+    Local = 2,
+}
+impl Consistency {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "CONSISTENCY_UNSPECIFIED",
+            Self::Majority => "CONSISTENCY_MAJORITY",
+            Self::Local => "CONSISTENCY_LOCAL",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "CONSISTENCY_UNSPECIFIED" => Some(Self::Unspecified),
+            "CONSISTENCY_MAJORITY" => Some(Self::Majority),
+            "CONSISTENCY_LOCAL" => Some(Self::Local),
+            _ => None,
+        }
+    }
 }
 /// Generated client implementations.
 pub mod filter_service_client {
@@ -973,7 +1033,9 @@ pub mod filter_service_client {
         /// Adds batches, with one reply for each, in order. Send without waiting, but
         /// keep reading: the server stops taking batches when replies go unread. The
         /// first refused batch ends the stream, after the replies to those before it;
-        /// no later batch is applied. The name is looked up anew for each batch.
+        /// no later batch is applied. After UNAVAILABLE or a failed disk, though, any
+        /// batch without a reply may have been applied. The name is looked up anew
+        /// for each batch.
         pub async fn add_stream(
             &mut self,
             request: impl tonic::IntoStreamingRequest<Message = super::AddStreamRequest>,
@@ -1221,7 +1283,9 @@ pub mod filter_service_server {
         /// Adds batches, with one reply for each, in order. Send without waiting, but
         /// keep reading: the server stops taking batches when replies go unread. The
         /// first refused batch ends the stream, after the replies to those before it;
-        /// no later batch is applied. The name is looked up anew for each batch.
+        /// no later batch is applied. After UNAVAILABLE or a failed disk, though, any
+        /// batch without a reply may have been applied. The name is looked up anew
+        /// for each batch.
         async fn add_stream(
             &self,
             request: tonic::Request<tonic::Streaming<super::AddStreamRequest>>,
@@ -2041,6 +2105,608 @@ pub mod filter_service_server {
         const NAME: &'static str = SERVICE_NAME;
     }
 }
+/// The request of GetStatus.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GetStatusRequest {}
+/// The reply of GetStatus.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GetStatusResponse {
+    /// Empty for a single server, and before a cluster has formed.
+    #[prost(string, tag = "1")]
+    pub cluster_id: ::prost::alloc::string::String,
+    /// The called server can take calls at MAJORITY consistency.
+    #[prost(bool, tag = "2")]
+    pub ready: bool,
+    /// In the order of their addresses.
+    #[prost(message, repeated, tag = "3")]
+    pub replicas: ::prost::alloc::vec::Vec<ReplicaStatus>,
+    /// Replicas are joining or leaving.
+    #[prost(bool, tag = "4")]
+    pub changing: bool,
+    /// The number of filters on the called server.
+    #[prost(uint64, tag = "5")]
+    pub filter_count: u64,
+    /// The memory that they take.
+    #[prost(uint64, tag = "6")]
+    pub memory_bytes: u64,
+    /// The memory that they may take.
+    #[prost(uint64, tag = "7")]
+    pub memory_limit_bytes: u64,
+}
+/// One replica, as the called server sees it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReplicaStatus {
+    /// HOST:PORT, as in --replicas. Empty if not known, and for a single server.
+    #[prost(string, tag = "1")]
+    pub address: ::prost::alloc::string::String,
+    /// Random, and stored on the replica's disk. Empty if not known.
+    #[prost(string, tag = "2")]
+    pub id: ::prost::alloc::string::String,
+    /// What it is doing.
+    #[prost(enumeration = "ReplicaState", tag = "3")]
+    pub state: i32,
+    /// It is the called server.
+    #[prost(bool, tag = "4")]
+    pub called: bool,
+    /// It orders changes to names and to the membership. Keys need no leader.
+    #[prost(bool, tag = "5")]
+    pub leader: bool,
+    /// For how long it has lacked keys that another replica has, or been
+    /// unreachable. Zero when it has every key that is not in flight.
+    #[prost(message, optional, tag = "6")]
+    pub lag: ::core::option::Option<::prost_types::Duration>,
+    /// What is wrong with it, or empty.
+    #[prost(string, tag = "7")]
+    pub problem: ::prost::alloc::string::String,
+}
+/// The request of RemoveReplicas.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RemoveReplicasRequest {
+    /// As GetStatus gives them.
+    #[prost(string, repeated, tag = "1")]
+    pub addresses: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// The reply of RemoveReplicas.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RemoveReplicasResponse {
+    /// The addresses of the members that remain.
+    #[prost(string, repeated, tag = "1")]
+    pub addresses: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// The request of Recover.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RecoverRequest {
+    /// Without this, nothing is done and the reply says what would be lost.
+    #[prost(bool, tag = "1")]
+    pub accept_loss: bool,
+}
+/// The reply of Recover.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RecoverResponse {
+    /// What is kept and what may be lost, for an operator to read.
+    #[prost(string, tag = "1")]
+    pub consequences: ::prost::alloc::string::String,
+}
+/// What a replica is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ReplicaState {
+    /// Never sent.
+    Unspecified = 0,
+    /// A member that reaches a majority.
+    Ready = 1,
+    /// A member that serves only LOCAL calls, or whose disk fails.
+    Degraded = 2,
+    /// Not a member yet: the cluster is forming, or it is copying the filters.
+    Joining = 3,
+    /// A member until its keys are safe on the others.
+    Leaving = 4,
+    /// It was removed, or belongs to another cluster.
+    Outside = 5,
+    /// It does not answer.
+    Unreachable = 6,
+}
+impl ReplicaState {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "REPLICA_STATE_UNSPECIFIED",
+            Self::Ready => "REPLICA_STATE_READY",
+            Self::Degraded => "REPLICA_STATE_DEGRADED",
+            Self::Joining => "REPLICA_STATE_JOINING",
+            Self::Leaving => "REPLICA_STATE_LEAVING",
+            Self::Outside => "REPLICA_STATE_OUTSIDE",
+            Self::Unreachable => "REPLICA_STATE_UNREACHABLE",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "REPLICA_STATE_UNSPECIFIED" => Some(Self::Unspecified),
+            "REPLICA_STATE_READY" => Some(Self::Ready),
+            "REPLICA_STATE_DEGRADED" => Some(Self::Degraded),
+            "REPLICA_STATE_JOINING" => Some(Self::Joining),
+            "REPLICA_STATE_LEAVING" => Some(Self::Leaving),
+            "REPLICA_STATE_OUTSIDE" => Some(Self::Outside),
+            "REPLICA_STATE_UNREACHABLE" => Some(Self::Unreachable),
+            _ => None,
+        }
+    }
+}
+/// Generated client implementations.
+pub mod cluster_service_client {
+    #![allow(
+        unused_variables,
+        dead_code,
+        missing_docs,
+        clippy::wildcard_imports,
+        clippy::let_unit_value,
+        clippy::double_must_use,
+    )]
+    use tonic::codegen::*;
+    use tonic::codegen::http::Uri;
+    /// The replicas of a cluster. A single server is a cluster of one.
+    #[derive(Debug, Clone)]
+    pub struct ClusterServiceClient<T> {
+        inner: tonic::client::Grpc<T>,
+    }
+    impl ClusterServiceClient<tonic::transport::Channel> {
+        /// Attempt to create a new client by connecting to a given endpoint.
+        pub async fn connect<D>(dst: D) -> Result<Self, tonic::transport::Error>
+        where
+            D: TryInto<tonic::transport::Endpoint>,
+            D::Error: Into<StdError>,
+        {
+            let conn = tonic::transport::Endpoint::new(dst)?.connect().await?;
+            Ok(Self::new(conn))
+        }
+    }
+    impl<T> ClusterServiceClient<T>
+    where
+        T: tonic::client::GrpcService<tonic::body::Body>,
+        T::Error: Into<StdError>,
+        T::ResponseBody: Body<Data = Bytes> + std::marker::Send + 'static,
+        <T::ResponseBody as Body>::Error: Into<StdError> + std::marker::Send,
+    {
+        pub fn new(inner: T) -> Self {
+            let inner = tonic::client::Grpc::new(inner);
+            Self { inner }
+        }
+        pub fn with_origin(inner: T, origin: Uri) -> Self {
+            let inner = tonic::client::Grpc::with_origin(inner, origin);
+            Self { inner }
+        }
+        pub fn with_interceptor<F>(
+            inner: T,
+            interceptor: F,
+        ) -> ClusterServiceClient<InterceptedService<T, F>>
+        where
+            F: tonic::service::Interceptor,
+            T::ResponseBody: Default,
+            T: tonic::codegen::Service<
+                http::Request<tonic::body::Body>,
+                Response = http::Response<
+                    <T as tonic::client::GrpcService<tonic::body::Body>>::ResponseBody,
+                >,
+            >,
+            <T as tonic::codegen::Service<
+                http::Request<tonic::body::Body>,
+            >>::Error: Into<StdError> + std::marker::Send + std::marker::Sync,
+        {
+            ClusterServiceClient::new(InterceptedService::new(inner, interceptor))
+        }
+        /// Compress requests with the given encoding.
+        ///
+        /// This requires the server to support it otherwise it might respond with an
+        /// error.
+        #[must_use]
+        pub fn send_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.inner = self.inner.send_compressed(encoding);
+            self
+        }
+        /// Enable decompressing responses.
+        #[must_use]
+        pub fn accept_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.inner = self.inner.accept_compressed(encoding);
+            self
+        }
+        /// Limits the maximum size of a decoded message.
+        ///
+        /// Default: `4MB`
+        #[must_use]
+        pub fn max_decoding_message_size(mut self, limit: usize) -> Self {
+            self.inner = self.inner.max_decoding_message_size(limit);
+            self
+        }
+        /// Limits the maximum size of an encoded message.
+        ///
+        /// Default: `usize::MAX`
+        #[must_use]
+        pub fn max_encoding_message_size(mut self, limit: usize) -> Self {
+            self.inner = self.inner.max_encoding_message_size(limit);
+            self
+        }
+        /// What the called server knows of every replica. It asks nobody, so it works
+        /// without a majority.
+        pub async fn get_status(
+            &mut self,
+            request: impl tonic::IntoRequest<super::GetStatusRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GetStatusResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.ClusterService/GetStatus",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("bloomsmith.v1.ClusterService", "GetStatus"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Takes replicas out of the cluster, and returns once their keys are safe on
+        /// the others. Keep them running until then. An address that is no member is
+        /// ignored. A removed replica asks to join again if it is restarted.
+        pub async fn remove_replicas(
+            &mut self,
+            request: impl tonic::IntoRequest<super::RemoveReplicasRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::RemoveReplicasResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.ClusterService/RemoveReplicas",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(
+                    GrpcMethod::new("bloomsmith.v1.ClusterService", "RemoveReplicas"),
+                );
+            self.inner.unary(req, path, codec).await
+        }
+        /// For when a majority's disks are gone for good: makes the called replica
+        /// leave its cluster and found a new one from its own data, once all other
+        /// listed replicas run on empty disks. Refused while it reaches a majority.
+        pub async fn recover(
+            &mut self,
+            request: impl tonic::IntoRequest<super::RecoverRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::RecoverResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.ClusterService/Recover",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("bloomsmith.v1.ClusterService", "Recover"));
+            self.inner.unary(req, path, codec).await
+        }
+    }
+}
+/// Generated server implementations.
+pub mod cluster_service_server {
+    #![allow(
+        unused_variables,
+        dead_code,
+        missing_docs,
+        clippy::wildcard_imports,
+        clippy::let_unit_value,
+        clippy::double_must_use,
+    )]
+    use tonic::codegen::*;
+    /// Generated trait containing gRPC methods that should be implemented for use with ClusterServiceServer.
+    #[async_trait]
+    pub trait ClusterService: std::marker::Send + std::marker::Sync + 'static {
+        /// What the called server knows of every replica. It asks nobody, so it works
+        /// without a majority.
+        async fn get_status(
+            &self,
+            request: tonic::Request<super::GetStatusRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GetStatusResponse>,
+            tonic::Status,
+        >;
+        /// Takes replicas out of the cluster, and returns once their keys are safe on
+        /// the others. Keep them running until then. An address that is no member is
+        /// ignored. A removed replica asks to join again if it is restarted.
+        async fn remove_replicas(
+            &self,
+            request: tonic::Request<super::RemoveReplicasRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::RemoveReplicasResponse>,
+            tonic::Status,
+        >;
+        /// For when a majority's disks are gone for good: makes the called replica
+        /// leave its cluster and found a new one from its own data, once all other
+        /// listed replicas run on empty disks. Refused while it reaches a majority.
+        async fn recover(
+            &self,
+            request: tonic::Request<super::RecoverRequest>,
+        ) -> std::result::Result<tonic::Response<super::RecoverResponse>, tonic::Status>;
+    }
+    /// The replicas of a cluster. A single server is a cluster of one.
+    #[derive(Debug)]
+    pub struct ClusterServiceServer<T> {
+        inner: Arc<T>,
+        accept_compression_encodings: EnabledCompressionEncodings,
+        send_compression_encodings: EnabledCompressionEncodings,
+        max_decoding_message_size: Option<usize>,
+        max_encoding_message_size: Option<usize>,
+    }
+    impl<T> ClusterServiceServer<T> {
+        pub fn new(inner: T) -> Self {
+            Self::from_arc(Arc::new(inner))
+        }
+        pub fn from_arc(inner: Arc<T>) -> Self {
+            Self {
+                inner,
+                accept_compression_encodings: Default::default(),
+                send_compression_encodings: Default::default(),
+                max_decoding_message_size: None,
+                max_encoding_message_size: None,
+            }
+        }
+        pub fn with_interceptor<F>(
+            inner: T,
+            interceptor: F,
+        ) -> InterceptedService<Self, F>
+        where
+            F: tonic::service::Interceptor,
+        {
+            InterceptedService::new(Self::new(inner), interceptor)
+        }
+        /// Enable decompressing requests with the given encoding.
+        #[must_use]
+        pub fn accept_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.accept_compression_encodings.enable(encoding);
+            self
+        }
+        /// Compress responses with the given encoding, if the client supports it.
+        #[must_use]
+        pub fn send_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.send_compression_encodings.enable(encoding);
+            self
+        }
+        /// Limits the maximum size of a decoded message.
+        ///
+        /// Default: `4MB`
+        #[must_use]
+        pub fn max_decoding_message_size(mut self, limit: usize) -> Self {
+            self.max_decoding_message_size = Some(limit);
+            self
+        }
+        /// Limits the maximum size of an encoded message.
+        ///
+        /// Default: `usize::MAX`
+        #[must_use]
+        pub fn max_encoding_message_size(mut self, limit: usize) -> Self {
+            self.max_encoding_message_size = Some(limit);
+            self
+        }
+    }
+    impl<T, B> tonic::codegen::Service<http::Request<B>> for ClusterServiceServer<T>
+    where
+        T: ClusterService,
+        B: Body + std::marker::Send + 'static,
+        B::Error: Into<StdError> + std::marker::Send + 'static,
+    {
+        type Response = http::Response<tonic::body::Body>;
+        type Error = std::convert::Infallible;
+        type Future = BoxFuture<Self::Response, Self::Error>;
+        fn poll_ready(
+            &mut self,
+            _cx: &mut Context<'_>,
+        ) -> Poll<std::result::Result<(), Self::Error>> {
+            Poll::Ready(Ok(()))
+        }
+        fn call(&mut self, req: http::Request<B>) -> Self::Future {
+            match req.uri().path() {
+                "/bloomsmith.v1.ClusterService/GetStatus" => {
+                    #[allow(non_camel_case_types)]
+                    struct GetStatusSvc<T: ClusterService>(pub Arc<T>);
+                    impl<
+                        T: ClusterService,
+                    > tonic::server::UnaryService<super::GetStatusRequest>
+                    for GetStatusSvc<T> {
+                        type Response = super::GetStatusResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::GetStatusRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ClusterService>::get_status(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = GetStatusSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.v1.ClusterService/RemoveReplicas" => {
+                    #[allow(non_camel_case_types)]
+                    struct RemoveReplicasSvc<T: ClusterService>(pub Arc<T>);
+                    impl<
+                        T: ClusterService,
+                    > tonic::server::UnaryService<super::RemoveReplicasRequest>
+                    for RemoveReplicasSvc<T> {
+                        type Response = super::RemoveReplicasResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::RemoveReplicasRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ClusterService>::remove_replicas(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = RemoveReplicasSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.v1.ClusterService/Recover" => {
+                    #[allow(non_camel_case_types)]
+                    struct RecoverSvc<T: ClusterService>(pub Arc<T>);
+                    impl<
+                        T: ClusterService,
+                    > tonic::server::UnaryService<super::RecoverRequest>
+                    for RecoverSvc<T> {
+                        type Response = super::RecoverResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::RecoverRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ClusterService>::recover(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = RecoverSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                _ => {
+                    Box::pin(async move {
+                        let mut response = http::Response::new(
+                            tonic::body::Body::default(),
+                        );
+                        let headers = response.headers_mut();
+                        headers
+                            .insert(
+                                tonic::Status::GRPC_STATUS,
+                                (tonic::Code::Unimplemented as i32).into(),
+                            );
+                        headers
+                            .insert(
+                                http::header::CONTENT_TYPE,
+                                tonic::metadata::GRPC_CONTENT_TYPE,
+                            );
+                        Ok(response)
+                    })
+                }
+            }
+        }
+    }
+    impl<T> Clone for ClusterServiceServer<T> {
+        fn clone(&self) -> Self {
+            let inner = self.inner.clone();
+            Self {
+                inner,
+                accept_compression_encodings: self.accept_compression_encodings,
+                send_compression_encodings: self.send_compression_encodings,
+                max_decoding_message_size: self.max_decoding_message_size,
+                max_encoding_message_size: self.max_encoding_message_size,
+            }
+        }
+    }
+    /// Generated gRPC service name
+    pub const SERVICE_NAME: &str = "bloomsmith.v1.ClusterService";
+    impl<T> tonic::server::NamedService for ClusterServiceServer<T> {
+        const NAME: &'static str = SERVICE_NAME;
+    }
+}
 /// Why a call failed. Every error has a google.rpc.ErrorInfo among its details,
 /// with the domain "bloomsmith" and the name of one of these values as its
 /// reason. Each comment starts with the gRPC status code.
@@ -2101,6 +2767,14 @@ pub enum ErrorReason {
     Busy = 20,
     /// RESOURCE_EXHAUSTED: the server is at its limit of filters.
     TooManyFilters = 21,
+    /// UNAVAILABLE: the replica could not reach a majority in time. A change may
+    /// or may not have been applied. Retry, here or elsewhere.
+    NoMajority = 22,
+    /// UNAVAILABLE: the replica is not a member of its cluster, or not yet.
+    /// Nothing was done. Retry elsewhere.
+    NotReady = 23,
+    /// FAILED_PRECONDITION: the cluster is not in a state for this change.
+    ClusterState = 24,
 }
 impl ErrorReason {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -2131,6 +2805,9 @@ impl ErrorReason {
             Self::DataLoss => "ERROR_REASON_DATA_LOSS",
             Self::Busy => "ERROR_REASON_BUSY",
             Self::TooManyFilters => "ERROR_REASON_TOO_MANY_FILTERS",
+            Self::NoMajority => "ERROR_REASON_NO_MAJORITY",
+            Self::NotReady => "ERROR_REASON_NOT_READY",
+            Self::ClusterState => "ERROR_REASON_CLUSTER_STATE",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -2158,6 +2835,9 @@ impl ErrorReason {
             "ERROR_REASON_DATA_LOSS" => Some(Self::DataLoss),
             "ERROR_REASON_BUSY" => Some(Self::Busy),
             "ERROR_REASON_TOO_MANY_FILTERS" => Some(Self::TooManyFilters),
+            "ERROR_REASON_NO_MAJORITY" => Some(Self::NoMajority),
+            "ERROR_REASON_NOT_READY" => Some(Self::NotReady),
+            "ERROR_REASON_CLUSTER_STATE" => Some(Self::ClusterState),
             _ => None,
         }
     }

@@ -3,13 +3,13 @@
 use bloomsmith_proto as pb;
 
 pub(super) fn add_request(request: pb::AddStreamRequest) -> pb::AddRequest {
-    let pb::AddStreamRequest { name, batch, retry, bitmap, skip_new } = request;
-    pb::AddRequest { name, batch, retry, bitmap, skip_new }
+    let pb::AddStreamRequest { name, batch, retry, bitmap, skip_new, consistency } = request;
+    pb::AddRequest { name, batch, retry, bitmap, skip_new, consistency }
 }
 
 pub(super) fn bulk_request(request: pb::BulkAddRequest) -> pb::AddRequest {
-    let pb::BulkAddRequest { name, batch, retry } = request;
-    pb::AddRequest { name, batch, retry, bitmap: false, skip_new: true }
+    let pb::BulkAddRequest { name, batch, retry, consistency } = request;
+    pb::AddRequest { name, batch, retry, bitmap: false, skip_new: true, consistency }
 }
 
 pub(super) fn add_response(response: pb::AddResponse) -> pb::AddStreamResponse {
@@ -24,8 +24,8 @@ pub(super) fn add_response(response: pb::AddResponse) -> pb::AddStreamResponse {
 }
 
 pub(super) fn contains_request(request: pb::ContainsStreamRequest) -> pb::ContainsRequest {
-    let pb::ContainsStreamRequest { name, batch, bitmap } = request;
-    pb::ContainsRequest { name, batch, bitmap }
+    let pb::ContainsStreamRequest { name, batch, bitmap, consistency } = request;
+    pb::ContainsRequest { name, batch, bitmap, consistency }
 }
 
 pub(super) fn contains_response(response: pb::ContainsResponse) -> pb::ContainsStreamResponse {

@@ -50,6 +50,7 @@ pub async fn plain_contains(server: &Server, filter: &Filter, keys: &[Key]) -> R
         name: filter.name().to_owned(),
         batch: Some(Batch { keys: keys.iter().collect(), ..Batch::default() }),
         bitmap: false,
+        consistency: 0,
     };
     let requests: Vec<_> = keys.chunks(BATCH).map(request).collect();
     let mut stub = server.stub().await;

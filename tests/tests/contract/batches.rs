@@ -89,7 +89,8 @@ async fn answers_come_in_order_as_a_list_a_bitmap_or_a_count() {
     let batch = keys(["x", "a", "b", "x", "x", "x", "x", "x", "c"]);
     let maybe = [false, true, true, false, false, false, false, false, true];
     assert_eq!(filter.contains(batch.clone()).await.unwrap(), maybe);
-    let request = pb::ContainsRequest { name: "f".into(), batch: Some(batch), bitmap: true };
+    let request =
+        pb::ContainsRequest { name: "f".into(), batch: Some(batch), bitmap: true, consistency: 0 };
     let reply = filter.stub().contains(request).await.unwrap().into_inner();
     assert_eq!(reply, pb::ContainsResponse { maybe: vec![], maybe_bitmap: vec![0b110, 1].into() });
 }

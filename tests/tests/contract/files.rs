@@ -145,7 +145,8 @@ async fn an_import_needs_a_free_name_unless_it_merges_under_the_rules_of_merge()
 async fn an_export_outlives_its_filter() {
     let server = Server::start();
     let filter = filled(&server, "f", large(), 0..1000).await;
-    let request = pb::ExportFilterRequest { name: "f".into(), format: Native.into() };
+    let request =
+        pb::ExportFilterRequest { name: "f".into(), format: Native.into(), consistency: 0 };
     let unread = server.stub().await.export_filter(request).await.unwrap().into_inner();
     filter.add(words(1000..2000)).await.unwrap();
     filter.delete("").await.unwrap();
@@ -181,7 +182,7 @@ async fn a_mistake_about_the_format_is_explained() {
     let theirs = Remote::new(&server, "guava", guava(exact(10), Funnel::Utf8)).await;
     let (native, java) = (ours.export(Native).await.unwrap(), theirs.export(Guava).await.unwrap());
     refused(ours.export(Guava).await, Reason::Incompatible, &["Guava"]);
-    let unknown = pb::ExportFilterRequest { name: ours.name(), format: 99 };
+    let unknown = pb::ExportFilterRequest { name: ours.name(), format: 99, consistency: 0 };
     refused(ours.stub().export_filter(unknown).await, Reason::InvalidRequest, &["format is 99"]);
 
     let (fresh, utf8) = (ours.sibling("fresh"), || guava_file(Funnel::Utf8));

@@ -46,7 +46,7 @@ async fn info_describes_the_bits() {
     assert!(info.estimated_count.abs_diff(5000) < 100, "{info:?}");
     assert!(info.estimated_fp_rate > 0.0 && info.estimated_fp_rate < 0.01 && !info.over_capacity);
 
-    let request = pb::GetFilterRequest { name: "f".into(), with_digest: false };
+    let request = pb::GetFilterRequest { name: "f".into(), with_digest: false, consistency: 0 };
     let plain = filter.stub().get_filter(request).await.unwrap().into_inner().filter;
     assert_eq!(plain, Some(pb::FilterInfo { digest: Default::default(), ..info }));
 }
@@ -139,8 +139,12 @@ async fn a_name_is_text_and_never_a_path() {
 
 /// The names on a page, and its token.
 async fn page(server: &Server, prefix: &str, page_size: u32, token: &str) -> (Vec<String>, String) {
-    let request =
-        pb::ListFiltersRequest { prefix: prefix.into(), page_size, page_token: token.into() };
+    let request = pb::ListFiltersRequest {
+        prefix: prefix.into(),
+        page_size,
+        page_token: token.into(),
+        consistency: 0,
+    };
     let page = server.stub().await.list_filters(request).await.unwrap().into_inner();
     assert!(page.filters.iter().all(|info| info.digest.is_empty() && info.spec.is_some()));
     (page.filters.into_iter().map(|info| info.name).collect(), page.next_page_token)

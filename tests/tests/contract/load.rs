@@ -121,7 +121,8 @@ async fn stalled_transfers_hold_up_no_call_even_on_their_own_filter() {
     let source = filled(&peer, "source", exact(1_000_000), 100..200).await;
     let (file, proxy) = (source.export(Native).await.unwrap(), Proxy::start(peer.addr()));
 
-    let request = pb::ExportFilterRequest { name: target.name(), format: Native.into() };
+    let request =
+        pb::ExportFilterRequest { name: target.name(), format: Native.into(), consistency: 0 };
     let _unread = server.stub().await.export_filter(request).await.unwrap();
     let first =
         pb::ImportFilterRequest { name: target.name(), merge: true, ..piece(&file[..2 << 20]) };

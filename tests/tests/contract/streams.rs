@@ -211,7 +211,7 @@ async fn unread_replies_pause_their_stream_and_no_other_call() {
     let replies = stub.contains_stream(endless).await.unwrap().into_inner();
 
     let more = settled(&sent).await + 10;
-    let request = pb::GetFilterRequest { name: filter.name(), with_digest: false };
+    let request = pb::GetFilterRequest { name: filter.name(), with_digest: false, consistency: 0 };
     in_time(stub.get_filter(request)).await.unwrap();
     assert_eq!(in_time(replies.take(more).try_collect::<Vec<_>>()).await.unwrap().len(), more);
 }

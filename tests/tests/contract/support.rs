@@ -62,11 +62,16 @@ pub fn add_message(name: &str, batch: pb::Batch) -> pb::AddStreamRequest {
 }
 
 pub fn query_message(name: &str, batch: pb::Batch) -> pb::ContainsStreamRequest {
-    pb::ContainsStreamRequest { name: name.into(), batch: Some(batch), bitmap: false }
+    pb::ContainsStreamRequest {
+        name: name.into(),
+        batch: Some(batch),
+        bitmap: false,
+        consistency: 0,
+    }
 }
 
 pub fn bulk_message(name: &str, batch: pb::Batch) -> pb::BulkAddRequest {
-    pb::BulkAddRequest { name: name.into(), batch: Some(batch), retry: false }
+    pb::BulkAddRequest { name: name.into(), batch: Some(batch), retry: false, consistency: 0 }
 }
 
 /// The first message of an import that creates a filter.

@@ -62,7 +62,7 @@ async fn a_stock_client_finds_keys_of_a_users_own_types() {
 
     let keys: [&[u8]; 3] = [b"host:80", b"\x02\0\0\0ab\x01\0\0\0c", b"abc"];
     let batch = Some(Batch { keys: keys.into_iter().collect(), ..Batch::default() });
-    let request = ContainsRequest { name: "f".into(), batch, bitmap: false };
+    let request = ContainsRequest { name: "f".into(), batch, bitmap: false, consistency: 0 };
     let reply = server.stub().await.contains(request).await.unwrap();
     assert_eq!(reply.into_inner().maybe, [true, true, false]);
 }
