@@ -12,6 +12,7 @@ use bloomsmith::platform::{Disk, File};
 
 const SECTOR: usize = 512;
 
+/// How a write operation fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// ENOSPC. Removing and shortening files, and syncing the directory, still work.
@@ -23,11 +24,17 @@ pub enum Fault {
 /// What a sync is of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SyncKind {
+    /// A segment of the log.
     Log,
+    /// The file `catalog`.
     Catalog,
+    /// The file that is to replace it.
     CatalogDraft,
+    /// A filter's file.
     Bits,
+    /// The directory itself.
     Directory,
+    /// Any other file.
     Other,
 }
 
@@ -53,6 +60,7 @@ struct State {
     /// Handles of earlier runs are dead.
     run: u64,
     operations: u64,
+    largest_read: usize,
     names: BTreeMap<String, Node>,
     synced_names: BTreeMap<String, Node>,
     /// Each is kept or lost whole. `None` removes the name.
@@ -83,6 +91,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl SimDisk {
+    /// An empty disk that works.
     pub fn new(seed: u64) -> Self {
         let rng = fastrand::Rng::with_seed(seed);
         Self(Arc::new(Mutex::new(State { rng, ..State::default() })))
@@ -106,6 +115,11 @@ impl SimDisk {
     /// The write operations so far.
     pub fn operations(&self) -> u64 {
         lock(&self.0).operations
+    }
+
+    /// The largest buffer that a reader has brought.
+    pub fn largest_read(&self) -> usize {
+        lock(&self.0).largest_read
     }
 
     /// The crashes and power cuts so far.
@@ -156,6 +170,7 @@ impl SimDisk {
         state.names.iter().map(|(name, node)| (name.clone(), lock(node).bytes.clone())).collect()
     }
 
+    /// One file, as a reader sees it.
     pub fn read(&self, name: &str) -> Option<Vec<u8>> {
         lock(&self.0).names.get(name).map(|node| lock(node).bytes.clone())
     }
@@ -430,7 +445,8 @@ struct OpenFile {
 
 impl File for OpenFile {
     fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
-        let _alive = self.mount.state()?;
+        let mut state = self.mount.state()?;
+        state.largest_read = state.largest_read.max(bytes.len());
         let content = lock(&self.node);
         io::Read::read(&mut content.bytes.get(offset as usize..).unwrap_or_default(), bytes)
     }

@@ -45,6 +45,6 @@ impl Store {
         drop(self.writing.write());
         let ticket = self.log.append(|_| {});
         self.log.flush();
-        ticket.outcome()
+        ticket.outcome().and_then(|()| self.check_writable())
     }
 }

@@ -3,9 +3,11 @@
 //! Bits are only ever set, so a checkpoint needs no pause and no copy: whatever it catches is
 //! valid, and the new segment has the rest.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::durable::log::Lengths;
 use super::durable::names;
 use super::manifest::{BitsFile, Event, Rewrite};
 use super::{Entry, Store};
@@ -29,23 +31,36 @@ impl Store {
             // Adds that began before the failure must be in the files.
             drop(self.writing.write());
         }
-        let trimmed = self.log.rotate(&*self.platform.disk, &mut segment)?;
+        let trimmed = self.rotate(&mut segment, Lengths::new())?;
 
         let mut entries = self.all_entries();
         entries.retain(|entry| entry.is_logged.swap(false, SeqCst) || self.surplus(entry) > 0);
-        let first = self.manifest.read().segments.as_ref().map_or(*segment, |all| *all.start());
         if let Err(error) = self.rewrite(&entries, *segment) {
             entries.iter().for_each(|entry| entry.is_logged.store(true, SeqCst));
             return Err(error);
         }
         self.log.note_trimmed(trimmed);
-        self.trash.lock().extend((first..*segment).map(names::segment));
+        // What a failed listing leaves behind goes with the next checkpoint.
+        let mut dropped = self.platform.disk.list().unwrap_or_default();
+        dropped.retain(|name| names::parse_segment(name).is_some_and(|number| number < *segment));
+        self.trash.lock().extend(dropped);
         if was_failed {
             self.log.resume();
             tracing::info!("the disk works again, and writes are accepted");
         }
         self.empty_trash();
         Ok(())
+    }
+
+    /// Goes on in an empty segment, and returns the length of those before it. The manifest learns
+    /// of it and of `lengths`, so that a file that goes missing or is cut short is noticed.
+    pub(super) fn rotate(&self, segment: &mut u64, mut lengths: Lengths) -> Result<u64> {
+        // A segment without a catalog would pass for damage.
+        self.manifest.save()?;
+        let (before, ended) = self.log.rotate(&*self.platform.disk, segment)?;
+        lengths.extend(ended);
+        self.record(Vec::new(), |_| Event::Segment { last: *segment, lengths })?;
+        Ok(before)
     }
 
     fn rewrite(&self, entries: &[Arc<Entry>], segment: u64) -> Result<()> {
@@ -98,8 +113,9 @@ impl Store {
         }
         let damaged = self.manifest.read().damaged_files.clone();
         for name in names.into_iter().filter(|name| !damaged.contains(name)) {
-            // What is left behind goes at the next start.
-            let _ = self.platform.disk.remove(&name);
+            if self.platform.disk.remove(&name).is_err_and(|it| it.kind() != ErrorKind::NotFound) {
+                self.trash.lock().push(name);
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::Uid;
 use super::catalog::{Catalog, Change, Command, Refusal};
 use super::durable::ledger::State;
+use super::durable::log::Lengths;
 
 /// A filter's native file. A filter is the union of its files and of its records in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +35,8 @@ pub(super) struct Manifest {
     pub(super) damaged_files: BTreeSet<String>,
     /// The segments of the log that must exist. Later ones may too.
     pub(super) segments: Option<RangeInclusive<u64>>,
+    /// A fault before one of these is damage, however much it looks like a torn end.
+    pub(super) lengths: Lengths,
 }
 
 /// A new file that holds all of a filter, and the files that it makes needless.
@@ -56,8 +59,11 @@ pub(super) enum Event {
         uid: Uid,
         file: BitsFile,
     },
-    /// The log has a new last segment.
-    Segment(u64),
+    /// The log reaches at least to the segment `last`, and those of `lengths` have ended.
+    Segment {
+        last: u64,
+        lengths: Lengths,
+    },
     /// The log now starts at `segment`.
     Checkpoint {
         segment: u64,
@@ -92,12 +98,14 @@ impl State for Manifest {
                 effect.change = Some(change);
             }
             Event::Merge { uid, file } => self.attach(uid, file, &[], &mut effect.garbage),
-            Event::Segment(last) => {
-                self.segments =
-                    Some(self.segments.as_ref().map_or(last, |all| *all.start())..=last);
+            Event::Segment { last, mut lengths } => {
+                let known = self.segments.take().unwrap_or(1..=1);
+                self.segments = Some(*known.start()..=last.max(*known.end()));
+                self.lengths.append(&mut lengths);
             }
             Event::Checkpoint { segment, rewrites } => {
                 self.segments = Some(segment..=segment);
+                self.lengths.retain(|&number, _| number >= segment);
                 for Rewrite { uid, file, replaces } in rewrites {
                     self.attach(uid, file, &replaces, &mut effect.garbage);
                 }

@@ -78,6 +78,8 @@ impl Drop for Spool {
 impl Store {
     /// An empty file. Blocks.
     pub fn spool(&self, origin: Origin) -> Result<Spool> {
+        // A file of bits without a catalog would pass for damage.
+        self.manifest.save()?;
         let (disk, id) = (Arc::clone(&self.platform.disk), (self.platform.new_id)());
         let file = Some(disk.create(&names::bits(id))?);
         Ok(Spool { disk, id, file, origin, bytes: 0, is_kept: false })

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Store;
+use super::manifest::Event;
 use crate::error::Result;
 
 const PERIOD: Duration = Duration::from_millis(250);
@@ -81,7 +82,10 @@ impl Store {
 
     /// Writes what is queued and marks the stop as clean. Blocks.
     pub fn close(&self) -> Result<()> {
-        self.log.close()?;
+        let lengths = self.log.close()?;
+        if let Some(&last) = lengths.keys().last() {
+            self.record(Vec::new(), |_| Event::Segment { last, lengths })?;
+        }
         Ok(self.manifest.close()?)
     }
 }

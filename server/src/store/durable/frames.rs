@@ -54,7 +54,7 @@ fn header(number: u64, offset: u64, length: u32, checksum: u64) -> [u8; HEADER_B
     header
 }
 
-fn padded(payload_bytes: usize) -> usize {
+pub(crate) fn padded(payload_bytes: usize) -> usize {
     (HEADER_BYTES + payload_bytes).next_multiple_of(BLOCK_BYTES)
 }
 
@@ -76,6 +76,11 @@ impl Writer {
         self.is_untouched
     }
 
+    pub(crate) fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The bytes that are synced.
     pub(crate) fn length(&self) -> u64 {
         self.end
     }
@@ -113,9 +118,9 @@ impl Writer {
 /// What a file has at some offset.
 pub(crate) enum Found<'a> {
     Sound(&'a [u8]),
-    /// The header is sound, but the payload is not, or is cut short.
+    /// The header is sound, but the payload is not.
     BadPayload(&'a [u8]),
-    /// A block where a header should be.
+    /// A block where a header should be, or a frame that the file's end cuts short.
     BadHeader,
 }
 
@@ -137,21 +142,25 @@ pub(crate) fn scan<E: From<io::Error>>(
             offset += BLOCK_BYTES as u64;
             continue;
         }
-        let present = (end - offset).saturating_sub(HEADER_BYTES as u64).min(length.into());
-        payload.resize(present as usize, 0);
+        if end - offset < HEADER_BYTES as u64 + u64::from(length) {
+            return visit(offset, Found::BadHeader);
+        }
+        payload.resize(length as usize, 0);
         cursor.read_exact(&mut payload)?;
-        let sound = present == u64::from(length) && xxh3_64(&payload) == checksum;
+        let sound = xxh3_64(&payload) == checksum;
         visit(offset, if sound { Found::Sound(&payload) } else { Found::BadPayload(&payload) })?;
         offset += padded(length as usize) as u64;
     }
     Ok(())
 }
 
-/// The format version that the file's first frame claims.
-pub(crate) fn version(file: &dyn File) -> io::Result<Option<u32>> {
+/// The format version of the file's first frame, if that is sound and not ours. Every version has
+/// the magic, the version and the header's checksum in the same places.
+pub(crate) fn other_version(file: &dyn File, number: u64) -> io::Result<Option<u32>> {
     let mut stored = [0; HEADER_BYTES];
-    let read = file.read_at(&mut stored, 0)?;
-    Ok((read >= 12 && stored.starts_with(&MAGIC)).then(|| u32::from_le_bytes(field(&stored, 8))))
+    file.read_at(&mut stored, 0)?;
+    let is_sound = xxh3_64_with_seed(&stored[..32], number).to_le_bytes() == stored[32..];
+    Ok(Some(u32::from_le_bytes(field(&stored, 8))).filter(|&found| is_sound && found != VERSION))
 }
 
 /// Cuts the file after its last sound frame, which is at `last`, and writes that frame again.

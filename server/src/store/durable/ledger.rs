@@ -21,7 +21,7 @@ pub(crate) trait State: Serialize + DeserializeOwned {
     fn apply(&mut self, event: Self::Event) -> Self::Effect;
 }
 
-/// Why a ledger's file cannot be used.
+/// Why a file of frames cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unreadable {
     #[error("{} is damaged at byte {offset}", path.display())]
@@ -33,6 +33,13 @@ pub(crate) enum Unreadable {
         frames::VERSION
     )]
     UnknownVersion { path: PathBuf, found: u32 },
+    /// Its checksum is right, so it is as it was written.
+    #[error(
+        "{} holds something that this release does not know ({what}); run the release that wrote \
+         it, or a later one",
+        path.display()
+    )]
+    UnknownContent { path: PathBuf, what: String },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -52,10 +59,14 @@ pub(crate) fn read<S: State>(disk: &dyn Disk, name: &str) -> Result<Option<S>, U
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         file => file?,
     };
-    if let Some(found) = frames::version(&*file)?.filter(|&found| found != frames::VERSION) {
+    if let Some(found) = frames::other_version(&*file, 0)? {
         return Err(Unreadable::UnknownVersion { path: disk.path(name), found });
     }
     let damaged = |offset| Unreadable::Damaged { path: disk.path(name), offset };
+    let unknown = |error: serde_json::Error| Unreadable::UnknownContent {
+        path: disk.path(name),
+        what: error.to_string(),
+    };
     let (mut state, mut first_bad) = (None::<S>, None);
     frames::scan(&*file, 0, |offset, found| {
         match (found, first_bad, &mut state) {
@@ -64,10 +75,10 @@ pub(crate) fn read<S: State>(disk: &dyn Disk, name: &str) -> Result<Option<S>, U
             (Found::BadHeader | Found::BadPayload(_), None, _) => first_bad = Some(offset),
             (Found::Sound([]), ..) => {}
             (Found::Sound(json), _, None) => {
-                state = Some(serde_json::from_slice(json).map_err(|_| damaged(offset))?);
+                state = Some(serde_json::from_slice(json).map_err(unknown)?);
             }
             (Found::Sound(json), _, Some(state)) => {
-                drop(state.apply(serde_json::from_slice(json).map_err(|_| damaged(offset))?));
+                drop(state.apply(serde_json::from_slice(json).map_err(unknown)?));
             }
         }
         Ok(())
@@ -108,9 +119,10 @@ impl<S: State> Ledger<S> {
         Ok(())
     }
 
-    /// Makes the last seal durable.
+    /// Leaves a lone snapshot, so that a file that is cut short no longer looks torn.
     pub(crate) fn close(&self) -> io::Result<()> {
-        self.file.lock().as_ref().map_or(Ok(()), |(writer, _)| writer.sync())
+        *self.file.lock() = None;
+        self.save()
     }
 
     fn append(&self, file: Option<(Writer, u64)>, event: &S::Event) -> io::Result<(Writer, u64)> {

@@ -1,5 +1,6 @@
 //! The key log, with group commit: whatever arrives during one sync goes out in the next.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,6 +15,9 @@ use crate::platform::Disk;
 
 /// Writers wait while this much is waiting for the disk.
 const MAX_PENDING_BYTES: usize = 8 << 20;
+
+/// For some segments, the bytes that are known to be on disk.
+pub(crate) type Lengths = BTreeMap<u64, u64>;
 
 /// Resolves when a record is on disk, or cannot be.
 #[derive(Clone, Default)]
@@ -48,6 +52,10 @@ struct Tail {
     segment: Option<Writer>,
     /// The frame that is not being filled. The two swap, so that neither is allocated again.
     spare: Frame,
+}
+
+fn length_of(segment: Option<Writer>) -> Lengths {
+    segment.into_iter().map(|segment| (segment.number(), segment.length())).collect()
 }
 
 pub(crate) struct KeyLog {
@@ -142,20 +150,21 @@ impl KeyLog {
         *self.failure.write() = None;
     }
 
-    /// Goes on in an empty segment, whose `number` it updates, and returns the length of those
-    /// before it.
-    pub(crate) fn rotate(&self, disk: &dyn Disk, number: &mut u64) -> io::Result<u64> {
+    /// Goes on in an empty segment, whose `number` it updates, and returns the length of all
+    /// before it, and that of any that it ended.
+    pub(crate) fn rotate(&self, disk: &dyn Disk, number: &mut u64) -> io::Result<(u64, Lengths)> {
         let tail = self.tail.lock();
         if tail.segment.as_ref().is_some_and(Writer::is_untouched) {
-            return Ok(self.bytes());
+            return Ok((self.bytes(), Lengths::new()));
         }
         drop(tail);
-        let file = disk.create(&names::segment(*number + 1))?;
+        let next = number.checked_add(1).ok_or(io::ErrorKind::InvalidData)?;
+        let file = disk.create(&names::segment(next))?;
         disk.sync()?;
-        *number += 1;
+        *number = next;
         let mut tail = self.tail.lock();
-        tail.segment = Some(Writer::new(file, *number));
-        Ok(self.bytes())
+        let ended = tail.segment.replace(Writer::new(file, next));
+        Ok((self.bytes(), length_of(ended)))
     }
 
     /// The length of all segments.
@@ -178,11 +187,11 @@ impl KeyLog {
         .inspect_err(|error| drop(self.fail(error)))
     }
 
-    /// Writes what is queued, seals the log and takes no more.
-    pub(crate) fn close(&self) -> io::Result<()> {
+    /// Writes what is queued, seals the log and takes no more. Returns the last segment's length.
+    pub(crate) fn close(&self) -> io::Result<Lengths> {
         self.flush();
         let sealed = self.seal();
-        self.tail.lock().segment = None;
-        sealed
+        let ended = self.tail.lock().segment.take();
+        sealed.map(|()| length_of(ended))
     }
 }

@@ -56,6 +56,11 @@ impl<'a> Record<'a> {
         Some(records)
     }
 
+    /// The record's kind, if only a later release knows it.
+    pub(crate) fn unknown_kind(&self) -> Option<u32> {
+        (self.kind != KEYS).then_some(self.kind)
+    }
+
     /// Sets the record's bits again.
     pub(crate) fn replay(&self, filter: &Filter) -> Result<(), bloomsmith_filter::Error> {
         match self.kind {

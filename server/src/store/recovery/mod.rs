@@ -12,7 +12,7 @@ use super::Store;
 use super::durable::ledger::{self, Ledger, Unreadable};
 use super::durable::log::KeyLog;
 use super::durable::{frames, names};
-use super::manifest::{Event, Manifest};
+use super::manifest::Manifest;
 use crate::platform::{Disk, Platform};
 use rebuild::{LogEnd, Rebuilt};
 
@@ -42,7 +42,9 @@ impl From<Unreadable> for OpenError {
     fn from(error: Unreadable) -> Self {
         match error {
             Unreadable::Damaged { .. } => Self::Damaged(error.to_string()),
-            Unreadable::UnknownVersion { .. } => Self::UnknownVersion(error.to_string()),
+            Unreadable::UnknownVersion { .. } | Unreadable::UnknownContent { .. } => {
+                Self::UnknownVersion(error.to_string())
+            }
             Unreadable::Io(error) => Self::Io(error),
         }
     }
@@ -57,8 +59,10 @@ impl Store {
         let mut manifest = read_manifest(&*disk, &listing)?;
 
         let (first, last) = manifest.segments.clone().map_or((1, 0), |known| known.into_inner());
-        let last =
-            listing.iter().filter_map(|name| names::parse_segment(name)).fold(last, u64::max);
+        // A file that does not follow on, such as someone's 202701011200.log, is not ours.
+        let numbers: BTreeSet<_> =
+            listing.iter().filter_map(|it| names::parse_segment(it)).collect();
+        let last = (last..u64::MAX).find(|it| !numbers.contains(&(it + 1))).unwrap_or(last);
         let Rebuilt { entries, log } =
             rebuild::run(&*disk, &mut manifest, first..=last, &resources)?;
 
@@ -104,9 +108,7 @@ impl Store {
         for (number, last_frame) in log.last_segments {
             frames::make_durable(&*disk.open(&names::segment(number))?, last_frame)?;
         }
-        let mut segment = self.segment.lock();
-        self.log.rotate(disk, &mut segment)?;
-        self.record(Vec::new(), |_| Event::Segment(*segment))?;
+        self.rotate(&mut self.segment.lock(), log.lengths)?;
         Ok(self.log.seal()?)
     }
 }

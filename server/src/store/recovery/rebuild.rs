@@ -11,6 +11,8 @@ use bloomsmith_filter::{Error as FilterError, Filter, Origin, Resources};
 use super::OpenError;
 use crate::platform::Disk;
 use crate::store::durable::frames::{self, Found};
+use crate::store::durable::ledger::Unreadable;
+use crate::store::durable::log::Lengths;
 use crate::store::durable::names;
 use crate::store::durable::record::Record;
 use crate::store::manifest::Manifest;
@@ -26,6 +28,8 @@ pub(super) struct LogEnd {
     pub(super) bytes: u64,
     /// The last segment with a sound frame and those after it, with that frame's offset and size.
     pub(super) last_segments: Vec<(u64, Option<(u64, usize)>)>,
+    /// Where each segment's last sound frame ends.
+    pub(super) lengths: Lengths,
     pub(super) is_damaged: bool,
 }
 
@@ -99,17 +103,32 @@ impl Rebuilder<'_> {
                 // Every filter is then damaged, so the rest of the log can tell no more.
                 Err(error) => return self.judge(Err(error.into()), &name, None),
             };
-            self.log.bytes += file.length()?;
+            if let Some(found) = frames::other_version(&*file, number)? {
+                let path = self.disk.path(&name);
+                return Err(Unreadable::UnknownVersion { path, found }.into());
+            }
+            let length = file.length()?;
+            let known = self.manifest.lengths.get(&number).copied().unwrap_or(0);
+            if length < known {
+                self.condemn(
+                    &name,
+                    &format!("it is cut short, to {length} of {known} bytes"),
+                    None,
+                );
+            }
+            self.log.bytes += length;
             self.log.last_segments.push((number, None));
             frames::scan(&*file, number, |offset, found| {
                 if !matches!(found, Found::BadHeader)
-                    && let Some(Suspect { file, offset, uids }) = suspect.take()
+                    && let Some(suspect) = suspect.take()
                 {
-                    self.condemn(&file, &format!("the write at byte {offset} has changed"), uids);
+                    self.convict(suspect);
                 }
                 let uids = match found {
                     Found::Sound(payload) => {
                         self.log.last_segments = vec![(number, Some((offset, payload.len())))];
+                        let end = offset + frames::padded(payload.len()) as u64;
+                        self.log.lengths.insert(number, end);
                         return self.replay(payload, &name);
                     }
                     Found::BadPayload(payload) => Record::all(payload),
@@ -121,8 +140,15 @@ impl Rebuilder<'_> {
                     .uids = uids;
                 Ok(())
             })?;
+            if let Some(suspect) = suspect.take_if(|it| it.file == name && it.offset < known) {
+                self.convict(suspect);
+            }
         }
         Ok(())
+    }
+
+    fn convict(&mut self, Suspect { file, offset, uids }: Suspect) {
+        self.condemn(&file, &format!("the write at byte {offset} has changed"), uids);
     }
 
     fn replay(&mut self, payload: &[u8], file: &str) -> Result<(), OpenError> {
@@ -131,6 +157,10 @@ impl Rebuilder<'_> {
             return Ok(());
         };
         for record in records {
+            if let Some(kind) = record.unknown_kind() {
+                let (path, what) = (self.disk.path(file), format!("a record of kind {kind}"));
+                return Err(Unreadable::UnknownContent { path, what }.into());
+            }
             // Any other uid is damaged or deleted.
             if let Some(entry) = self.intact.get(&record.uid) {
                 entry.is_logged.store(true, SeqCst);
