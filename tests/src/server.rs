@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 
 use bloomsmith_proto::filter_service_client::FilterServiceClient;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tonic::transport::Channel;
 
@@ -18,7 +19,10 @@ fn binary() -> PathBuf {
 
 /// The `bloomsmith` command, with none of the caller's `BLOOMSMITH_*` settings.
 pub fn bloomsmith() -> Command {
-    let mut command = Command::new(binary());
+    without_settings(Command::new(binary()))
+}
+
+fn without_settings(mut command: Command) -> Command {
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"BLOOMSMITH_") {
             command.env_remove(name);
@@ -31,7 +35,7 @@ pub fn bloomsmith() -> Command {
 pub struct Server {
     child: Child,
     addr: String,
-    args: Vec<String>,
+    command: Command,
     data_dir: TempDir,
     log: Arc<Mutex<String>>,
 }
@@ -44,11 +48,21 @@ impl Server {
 
     /// Starts a server with more arguments to `serve`.
     pub fn start_with(args: &[&str]) -> Self {
-        let args: Vec<String> = args.iter().map(ToString::to_string).collect();
+        Self::start_as(bloomsmith(), args)
+    }
+
+    /// Starts a server through `wrapper`, which must `exec` the command that is appended to it.
+    pub fn start_under(mut wrapper: Command, args: &[&str]) -> Self {
+        wrapper.arg(binary());
+        Self::start_as(without_settings(wrapper), args)
+    }
+
+    fn start_as(mut command: Command, args: &[&str]) -> Self {
         let data_dir = TempDir::new().expect("a temporary directory");
+        command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(data_dir.path());
         let log = Arc::default();
-        let (child, addr) = launch("127.0.0.1:0", data_dir.path(), &args, &log);
-        Self { child, addr, args, data_dir, log }
+        let (child, addr) = launch(command.args(args), &log);
+        Self { child, addr, command, data_dir, log }
     }
 
     /// `HOST:PORT`.
@@ -83,6 +97,24 @@ impl Server {
         command
     }
 
+    /// Sends a signal, such as `STOP`, `CONT` or `TERM`, to a server that has not been waited for.
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).expect("a running server");
+    }
+
+    /// How the server ended, if it has.
+    pub fn ended(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().expect("a child")
+    }
+
+    /// Stops the server gracefully, and blocks until it has ended.
+    pub fn stop(&mut self) -> ExitStatus {
+        if self.ended().is_none() {
+            self.signal(Signal::TERM);
+        }
+        self.child.wait().expect("an exit status")
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         // Both fail only if it has already ended.
@@ -90,10 +122,10 @@ impl Server {
         let _ = self.child.wait();
     }
 
-    /// Kills the server and starts it again on the same data. Its address changes.
+    /// Kills the server if it runs, and starts it again on the same data. Its address changes.
     pub fn restart(&mut self) {
         self.kill();
-        (self.child, self.addr) = launch("127.0.0.1:0", self.data_dir(), &self.args, &self.log);
+        (self.child, self.addr) = launch(&mut self.command, &self.log);
     }
 }
 
@@ -103,14 +135,8 @@ impl Drop for Server {
     }
 }
 
-fn launch(listen: &str, dir: &Path, args: &[String], log: &Arc<Mutex<String>>) -> (Child, String) {
-    let mut child = bloomsmith()
-        .args(["serve", "--listen", listen, "--data-dir"])
-        .arg(dir)
-        .args(args)
-        .stderr(Stdio::piped())
-        .spawn()
-        .expect("the server starts");
+fn launch(command: &mut Command, log: &Arc<Mutex<String>>) -> (Child, String) {
+    let mut child = command.stderr(Stdio::piped()).spawn().expect("the server starts");
     let stderr = BufReader::new(child.stderr.take().expect("a pipe"));
     let (log, kept) = (Arc::clone(log), Arc::clone(log));
     let mut lines = stderr.lines().map_while(Result::ok).inspect(move |line| {

@@ -19,6 +19,14 @@ pub fn keys(count: u64) -> String {
     format!("{} {}", HumanCount(count), if count == 1 { "key" } else { "keys" })
 }
 
+pub fn filters(count: usize) -> String {
+    format!("{} {}", HumanCount(count as u64), if count == 1 { "filter" } else { "filters" })
+}
+
+pub fn damaged(name: &str, damage: &str) -> String {
+    format!("{name} may have lost keys, because of {damage}")
+}
+
 pub fn fullness(count: u64, current_rate: f64) -> String {
     format!("about {}, false-positive rate {}", keys(count), rate(current_rate))
 }
@@ -37,6 +45,7 @@ pub fn json(info: &FilterInfo) -> Value {
         "estimated_count": info.estimated_count,
         "estimated_fp_rate": info.estimated_fp_rate,
         "over_capacity": info.over_capacity,
+        "damage": info.damage,
         "layers": info.layers.iter().map(layer).collect::<Value>(),
     });
     if let Some(digest) = info.digest {
@@ -45,7 +54,7 @@ pub fn json(info: &FilterInfo) -> Value {
     json
 }
 
-fn spec_json(spec: &Spec) -> Value {
+pub fn spec_json(spec: &Spec) -> Value {
     json!({
         "capacity": spec.capacity,
         "fp_rate": spec.fp_rate,
@@ -90,13 +99,13 @@ pub fn details(info: &FilterInfo) -> String {
 pub fn table(filters: &[FilterInfo]) -> String {
     let header = ["NAME", "COUNT", "CAPACITY", "SIZE", "CURRENT RATE"].map(String::from);
     let row = |info: &FilterInfo| {
-        [
-            info.name.clone(),
-            HumanCount(info.estimated_count).to_string(),
-            shown(info.spec.capacity.map(HumanCount)).unwrap_or_else(|| "-".into()),
-            ByteSize(info.size_bytes).to_string(),
-            current_rate(info),
-        ]
+        let name = info.name.clone();
+        let capacity = shown(info.spec.capacity.map(HumanCount)).unwrap_or_else(|| "-".into());
+        if info.damage.is_some() {
+            return [name, "-".into(), capacity, "-".into(), "DAMAGED".into()];
+        }
+        let (count, size) = (HumanCount(info.estimated_count), ByteSize(info.size_bytes));
+        [name, count.to_string(), capacity, size.to_string(), current_rate(info)]
     };
     let rows: Vec<_> = [header].into_iter().chain(filters.iter().map(row)).collect();
     let [a, b, c, d] = std::array::from_fn(|column| {

@@ -3,10 +3,13 @@
 // A helper that cannot do its job fails the test that called it.
 #![allow(clippy::expect_used, clippy::unwrap_used)]
 
+mod backup;
 mod catalog;
+mod gate;
 mod input;
 mod keys;
 mod pipes;
+mod restore;
 mod run;
 mod transfer;
 mod usage;

@@ -102,6 +102,23 @@ pub enum Command {
   bloomsmith import ids ids.bin --format guava --funnel long
   zstdcat seen.bloom.zst | bloomsmith import seen - --merge")]
     Import(Import),
+
+    /// Save every filter to a new directory, while the server runs
+    ///
+    /// The backup holds every key that was added before it began. It is whole once it has its
+    /// index.json.
+    #[command(after_help = "Examples:
+  bloomsmith backup backups/$(date +%F)
+  bloomsmith backup users-backup --prefix users:")]
+    Backup(Backup),
+
+    /// Bring filters back from a backup
+    ///
+    /// The files and the names are checked before anything changes.
+    #[command(after_help = "Examples:
+  bloomsmith restore backups/monday
+  bloomsmith restore backups/monday seen --replace")]
+    Restore(Restore),
 }
 
 #[derive(Args, Debug)]
@@ -233,4 +250,34 @@ pub struct Import {
     /// Merge even if the target ends above twice its rate
     #[arg(long, requires = "merge")]
     pub force: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Backup {
+    /// The directory to write, which must be new or empty
+    pub dir: PathBuf,
+    /// Save only the names that start with this
+    #[arg(long)]
+    pub prefix: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Restore {
+    /// The backup's directory
+    pub dir: PathBuf,
+    /// The filters to restore. Without any, all of them
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+    /// Swap out a filter that has the name, and lose the keys added since the backup
+    #[arg(long)]
+    pub replace: bool,
+    /// Merge into a filter that has the name, and keep its keys
+    #[arg(long, conflicts_with = "replace")]
+    pub merge: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
 }

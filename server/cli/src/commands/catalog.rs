@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::args::{Create, List, Named, Rename};
 use crate::describe;
-use crate::output::report;
+use crate::output::{report, warn};
 use crate::progress::with_spinner;
 
 pub async fn create(client: &Client, Create { target, spec }: Create) -> Result<()> {
@@ -30,6 +30,9 @@ pub async fn info(client: &Client, Named { name, json }: Named) -> Result<()> {
 
 pub async fn list(client: &Client, List { prefix, json }: List) -> Result<()> {
     let filters = with_spinner(client.list(prefix.unwrap_or_default())).await?;
+    for info in &filters {
+        info.damage.iter().for_each(|damage| warn(describe::damaged(&info.name, damage)));
+    }
     report(json, filters.iter().map(describe::json).collect(), describe::table(&filters))
 }
 

@@ -61,11 +61,15 @@ impl Destination {
             Self::Staged { staging, path } => {
                 staging.as_file().sync_all()?;
                 staging.persist(&path)?;
-                // Only Unix can open a directory, and needs to for the rename to last.
-                if cfg!(unix) { File::open(directory(&path))?.sync_all() } else { Ok(()) }
+                sync_directory(directory(&path))
             }
         }
     }
+}
+
+/// Only Unix can open a directory, and needs to for a new name to last.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 fn directory(path: &Path) -> &Path {

@@ -1,5 +1,6 @@
 //! What each command does.
 
+mod backup;
 mod catalog;
 mod destination;
 mod keys;
@@ -25,5 +26,7 @@ pub async fn run(options: Options, command: Command) -> Result<()> {
         Command::Rename(args) => catalog::rename(client, args).await,
         Command::Export(args) => transfer::export(client, args).await,
         Command::Import(args) => transfer::import(client, args).await,
+        Command::Backup(args) => backup::save(client, args).await,
+        Command::Restore(args) => backup::restore(client, args).await,
     }
 }
