@@ -10,7 +10,7 @@ use futures_util::{Stream, StreamExt};
 use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -18,16 +18,16 @@ use tonic::body::Body;
 use tonic::service::Routes;
 use tower::ServiceBuilder;
 
-use super::limits::{Admission, Allowances};
+use super::limits::{Admission, Allowances, Limits};
 use super::status;
 
 /// Connections past the limit that are kept for a moment, to be told so.
 const MAX_EXCESS: usize = 64;
 const EXCESS_LIFE: Duration = Duration::from_secs(2);
 
-/// Each connection gets an eighth of what is left of a pool, within these bounds, for what it may
+/// Each connection gets a part of what is left of a pool, within these bounds, for what it may
 /// send ahead. So a few distant clients get their throughput, and a crowd takes little memory.
-const MIN_SHARE: usize = 2 << 20;
+const MIN_SHARE: usize = 512 << 10;
 const MAX_SHARE: usize = 128 << 20;
 
 /// An unread frame costs h2 about 256 bytes however small it is, so a stream window full of
@@ -39,6 +39,9 @@ const MAX_STREAMS_PER_CONNECTION: u32 = 256;
 /// Finds clients that vanished without closing their connection.
 const PING_PERIOD: Duration = Duration::from_secs(30);
 
+/// Pings start only after the client's first bytes.
+const FIRST_BYTE_PATIENCE: Duration = Duration::from_secs(10);
+
 /// Serves until `stopping` is cancelled and every connection has ended.
 pub(super) async fn serve<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     incoming: impl Stream<Item = io::Result<Io>>,
@@ -49,7 +52,7 @@ pub(super) async fn serve<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     let limit = allowances.limits.connections;
     let admitted = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
     let windows = Arc::new(Semaphore::new((allowances.limits.memory_bytes / 8) as usize));
-    let mut incoming = pin!(incoming.take_until(stopping.cancelled()));
+    let mut incoming = Box::pin(incoming.take_until(stopping.cancelled()));
     let mut connections = JoinSet::new();
     while let Some(io) = incoming.next().await {
         while connections.try_join_next().is_some() {}
@@ -66,13 +69,16 @@ pub(super) async fn serve<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
                     hang_up: CancellationToken::new(),
                     is_excess: place.is_none(),
                 };
-                let share = (windows.available_permits() / 8).min(MAX_SHARE) as u32;
+                let share =
+                    (windows.available_permits() / (8 + connections.len())).min(MAX_SHARE) as u32;
                 let share = Arc::clone(&windows).try_acquire_many_owned(share).ok();
                 let serving = serve_one(io, routes.clone(), admission, share, stopping.clone());
                 connections.spawn(async move { (serving.await, drop(place)) });
             }
         }
     }
+    // New clients are refused at once, and can go elsewhere.
+    drop(incoming);
     while connections.join_next().await.is_some() {}
 }
 
@@ -83,7 +89,16 @@ async fn serve_one(
     share: Option<OwnedSemaphorePermit>,
     stopping: CancellationToken,
 ) {
-    let bytes = share.as_ref().map_or(0, OwnedSemaphorePermit::num_permits).max(MIN_SHARE) as u32;
+    // Larger reads pass by this buffer.
+    let mut io = BufReader::with_capacity(1, io);
+    let patience = if admission.is_excess { EXCESS_LIFE } else { FIRST_BYTE_PATIENCE };
+    let first_byte = tokio::time::timeout(patience, io.fill_buf());
+    let Some(Ok(Ok(_))) = stopping.run_until_cancelled(first_byte).await else { return };
+
+    // Even if every stream fills a window of the least size, they take a third of the memory.
+    let Limits { memory_bytes, streams, .. } = admission.allowances.limits;
+    let least = ((memory_bytes / 3) as usize / streams.max(1)).clamp(MIN_SHARE, 4 * MIN_SHARE);
+    let bytes = share.as_ref().map_or(0, OwnedSemaphorePermit::num_permits).max(least) as u32;
     // h2 closes a connection whose small frames take half of its window.
     let (window, stream_window) = (bytes * 2, bytes / SMALL_FRAME_COST);
     let (hang_up, is_excess) = (admission.hang_up.clone(), admission.is_excess);
@@ -98,7 +113,7 @@ async fn serve_one(
             .auto_date_header(false)
             .initial_connection_window_size(window)
             .initial_stream_window_size(stream_window)
-            .max_frame_size((stream_window / 4).min(256 << 10))
+            .max_frame_size((stream_window / 4).clamp(16 << 10, 256 << 10))
             .max_send_buf_size(stream_window.min(512 << 10) as usize)
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
             // The default of 20 takes a client that cancels a few dozen calls for an attacker.

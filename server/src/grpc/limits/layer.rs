@@ -7,19 +7,22 @@ use std::task::{Context, Poll};
 use bloomsmith_proto::filter_service_server::SERVICE_NAME;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
-use http_body_util::BodyExt;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 use tower::{Layer, Service, ServiceExt};
 
 use super::messages::{self, Messages};
-use super::{Allowances, Lease, Pool, Received};
+use super::{Allowances, Lease, Pool, Received, replies};
 use crate::error::{Error, Result};
 
 /// The calls whose handlers read their own messages.
 const CLIENT_STREAMS: [&str; 4] = ["AddStream", "ContainsStream", "BulkAdd", "ImportFilter"];
+
+/// Health checks and reflection, on one connection. They must work on a server that is full.
+const MAX_OTHER_CALLS: usize = 16;
 
 /// The limits as they apply to one connection. A handler finds it in its request's extensions.
 #[derive(Clone)]
@@ -62,7 +65,10 @@ impl Admission {
         let (mut head, body) = request.into_parts();
         let mut messages = Messages::new(body, Arc::clone(messages), self.hang_up.clone());
         let (mut body, mut _lease) = (Body::empty(), None);
-        if CLIENT_STREAMS.contains(&head.uri.path().rsplit('/').next().unwrap_or_default()) {
+        let method = head.uri.path().rsplit('/').next().unwrap_or_default();
+        messages.is_polled_by_replies = method == "ContainsStream";
+        let is_export = method == "ExportFilter";
+        if CLIENT_STREAMS.contains(&method) {
             head.extensions.insert(Unread(Arc::new(Mutex::new(Some(messages)))));
         } else if let Some(Received { message, lease }) = messages.next_bytes().await? {
             // Reading to the end spares the client a reset of its stream.
@@ -74,9 +80,25 @@ impl Admission {
         head.extensions.insert(self.clone());
 
         let Ok(response) = inner.oneshot(Request::from_parts(head, body)).await;
-        // The stream counts until its reply has been sent.
-        Ok(response.map(|body| Body::new(body.map_frame(move |frame| (frame, &stream).0))))
+        // An export's turn covers its pieces.
+        Ok(response.map(|body| replies::counted(body, stream, (!is_export).then_some(self))))
     }
+}
+
+async fn admit_other<S>(
+    places: Arc<Semaphore>,
+    request: Request<Body>,
+    inner: S,
+) -> Result<Response<Body>>
+where
+    S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
+{
+    let place = places.try_acquire_owned().map_err(|_| {
+        let limit = format!("its limit of {MAX_OTHER_CALLS} health and reflection calls");
+        Status::unavailable(format!("this connection is at {limit}"))
+    })?;
+    let Ok(response) = inner.oneshot(request).await;
+    Ok(response.map(|body| replies::counted(body, place, None)))
 }
 
 fn not_admitted() -> Error {
@@ -87,13 +109,18 @@ impl<S> Layer<S> for Admission {
     type Service = Admit<S>;
 
     fn layer(&self, inner: S) -> Admit<S> {
-        Admit { admission: self.clone(), inner }
+        Admit {
+            admission: self.clone(),
+            other_calls: Arc::new(Semaphore::new(MAX_OTHER_CALLS)),
+            inner,
+        }
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct Admit<S> {
     admission: Admission,
+    other_calls: Arc<Semaphore>,
     inner: S,
 }
 
@@ -114,11 +141,13 @@ where
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let (admission, inner) = (self.admission.clone(), self.inner.clone());
-        if request.uri().path().split('/').nth(1) != Some(SERVICE_NAME) {
-            return Box::pin(inner.oneshot(request));
-        }
+        let is_other = request.uri().path().split('/').nth(1) != Some(SERVICE_NAME);
+        let other_calls = is_other.then(|| Arc::clone(&self.other_calls));
         Box::pin(async move {
-            let admitted = admission.admit(request, inner).await;
+            let admitted = match other_calls {
+                None => admission.admit(request, inner).await,
+                Some(places) => admit_other(places, request, inner).await,
+            };
             Ok(admitted.unwrap_or_else(|error| Status::from(error).into_http()))
         })
     }

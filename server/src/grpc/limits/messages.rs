@@ -19,6 +19,12 @@ use crate::error::{Error, Result};
 /// A message up to this size never waits: the limit on streams bounds those.
 const SMALL_MESSAGE_BYTES: usize = 96 << 10;
 
+/// A message over this size may have to queue: for memory, or with tiny keys for a worker.
+const TINY_MESSAGE_BYTES: usize = 16 << 10;
+
+/// A client has not stalled while it keeps sending this much more of its message.
+const PROGRESS_BYTES: usize = 256 << 10;
+
 /// A flag for compression, then a big-endian length.
 const PREFIX_BYTES: usize = 5;
 
@@ -34,11 +40,13 @@ pub(crate) struct Messages {
     unread: Bytes,
     pool: Arc<Pool>,
     hang_up: CancellationToken,
+    /// Only the sending of replies polls this, so it stops whenever the client stops reading.
+    pub(super) is_polled_by_replies: bool,
 }
 
 impl Messages {
     pub(super) fn new(body: Body, pool: Arc<Pool>, hang_up: CancellationToken) -> Self {
-        Self { body, unread: Bytes::new(), pool, hang_up }
+        Self { body, unread: Bytes::new(), pool, hang_up, is_polled_by_replies: false }
     }
 
     pub(crate) async fn next<T: prost::Message + Default>(
@@ -53,7 +61,7 @@ impl Messages {
         if !self.fill().await? {
             return Ok(None);
         }
-        let mut prefix = self.take(PREFIX_BYTES).await?;
+        let mut prefix = self.take(PREFIX_BYTES, None).await?;
         let (is_compressed, length) = (prefix.get_u8() != 0, prefix.get_u32());
         if is_compressed {
             return Err(Status::unimplemented("this server takes no compressed messages").into());
@@ -61,18 +69,23 @@ impl Messages {
         if length as usize > MAX_MESSAGE_BYTES {
             return Err(Error::MessageTooLarge(length));
         }
+        if self.is_polled_by_replies && length as usize > TINY_MESSAGE_BYTES {
+            // Earlier replies go out first. Otherwise they could block while this call has a place
+            // in a queue, which it would then never use or give up.
+            tokio::task::yield_now().await;
+        }
         let mut lease = None;
         if length as usize > SMALL_MESSAGE_BYTES {
             // Decoding can make a second copy.
             lease.insert(self.pool.lease(length * 2, &self.hang_up).await).wait_for_client();
         }
-        let message = self.take(length as usize).await?;
+        let message = self.take(length as usize, lease.as_ref()).await?;
         lease.iter().for_each(Lease::client_is_done);
         Ok(Some(Received { message, lease }))
     }
 
     /// Makes no copy when the bytes lie in one frame.
-    async fn take(&mut self, length: usize) -> Result<Bytes> {
+    async fn take(&mut self, length: usize, lease: Option<&Lease>) -> Result<Bytes> {
         if self.unread.len() >= length {
             return Ok(self.unread.split_to(length));
         }
@@ -83,6 +96,9 @@ impl Messages {
             }
             let piece = self.unread.len().min(length - bytes.len());
             bytes.extend_from_slice(&self.unread.split_to(piece));
+            if bytes.len() % PROGRESS_BYTES < piece {
+                lease.inspect(|lease| lease.wait_for_client());
+            }
         }
         Ok(bytes.into())
     }
@@ -103,3 +119,6 @@ pub(super) fn body_of(message: Bytes) -> Body {
     let frames = [prefix.into(), message].map(|bytes| Ok::<_, Status>(Frame::data(bytes)));
     Body::new(StreamBody::new(futures_util::stream::iter(frames)))
 }
+
+#[cfg(test)]
+mod tests;

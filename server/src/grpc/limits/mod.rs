@@ -4,6 +4,7 @@
 mod layer;
 mod messages;
 mod pool;
+mod replies;
 
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Limits whose worst case fits in half of `memory_bytes`. Filters get the other half.
+    /// Limits for clients that share half of `memory_bytes`. Filters get the other half.
     pub fn for_memory(memory_bytes: u64) -> Self {
         let each = |bytes: u64, most: u64| (memory_bytes / bytes).clamp(64, most) as usize;
         Self {
@@ -41,7 +42,8 @@ impl Limits {
 pub(super) struct Allowances {
     pub(super) limits: Limits,
     pub(super) streams: Arc<Semaphore>,
-    /// Bytes of large messages, from their first byte until they have been applied.
+    /// Bytes of large messages, from their first byte until they have been applied, and of large
+    /// replies until they have been sent.
     pub(super) messages: Arc<Pool>,
     /// Imports and merges, each of which holds a few buffers.
     pub(super) intakes: Arc<Pool>,

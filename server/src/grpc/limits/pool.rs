@@ -29,7 +29,8 @@ pub(crate) struct Lease {
     pool: Arc<Pool>,
     id: u64,
     hang_up: CancellationToken,
-    _permit: Option<OwnedSemaphorePermit>,
+    /// Without one, the lease is an overdraft and counts as queued.
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Pool {
@@ -40,12 +41,21 @@ impl Pool {
 
     /// Waits for `amount`, in turn. `hang_up` closes the caller's connection.
     pub(crate) async fn lease(self: &Arc<Self>, amount: u32, hang_up: &CancellationToken) -> Lease {
-        self.queued.fetch_add(1, Relaxed);
-        let _queued = scopeguard::guard((), |()| _ = self.queued.fetch_sub(1, Relaxed));
-        // The semaphore is never closed.
-        let permit = Arc::clone(&self.free).acquire_many_owned(amount).await.ok();
+        let mut lease = self.overdraw(amount, hang_up);
+        if lease.permit.is_none() {
+            // The semaphore is never closed.
+            lease.permit = Arc::clone(&self.free).acquire_many_owned(amount).await.ok();
+            self.queued.fetch_sub(1, Relaxed);
+        }
+        lease
+    }
+
+    /// Takes `amount` at once, even if it is not free: for memory that is already in use.
+    pub(super) fn overdraw(self: &Arc<Self>, amount: u32, hang_up: &CancellationToken) -> Lease {
+        let permit = Arc::clone(&self.free).try_acquire_many_owned(amount).ok();
+        self.queued.fetch_add(permit.is_none().into(), Relaxed);
         let id = self.next_lease.fetch_add(1, Relaxed);
-        Lease { pool: Arc::clone(self), id, hang_up: hang_up.clone(), _permit: permit }
+        Lease { pool: Arc::clone(self), id, hang_up: hang_up.clone(), permit }
     }
 
     pub(crate) fn hang_up_on_stalled_clients(&self) {
@@ -76,5 +86,6 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.client_is_done();
+        self.pool.queued.fetch_sub(self.permit.is_none().into(), Relaxed);
     }
 }

@@ -1,0 +1,127 @@
+//! `--max-filters`, `--max-connections` and `--max-streams`.
+
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tonic::Code;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+
+use crate::raw::*;
+use crate::support::*;
+
+pub async fn assert_healthy(server: &Server) {
+    let reply = HealthClient::new(channel(server).await).check(HealthCheckRequest::default()).await;
+    assert_eq!(reply.unwrap().into_inner().status(), ServingStatus::Serving);
+}
+
+#[tokio::test]
+async fn filters_are_limited_until_one_is_deleted() {
+    let server = Server::start_with(&["--max-filters", "2"]);
+    let a = filled(&server, "a", exact(10), 0..5).await;
+    let (b, c) = (Remote::new(&server, "b", exact(10)).await, a.sibling("c"));
+    let file = a.export(Native).await.unwrap();
+    let phrases = ["2 filters", "--max-filters"];
+    let status = refused(c.create(exact(10)).await, Reason::TooManyFilters, &phrases);
+    assert_eq!(status.code(), Code::ResourceExhausted);
+    refused(c.import(creating(), &file).await, Reason::TooManyFilters, &phrases);
+
+    assert!(!a.create(exact(10)).await.unwrap().created);
+    b.import(merging(), &file).await.unwrap();
+    b.clear("").await.unwrap();
+    b.delete("").await.unwrap();
+    c.import(creating(), &file).await.unwrap();
+}
+
+#[tokio::test]
+async fn connections_are_limited_until_one_closes() {
+    let server = Server::start_with(&["--max-connections", "2"]);
+    let first = Remote::new(&server, "f", exact(10)).await;
+    let second = Connection::open(server.addr(), 0).await;
+    let call = async || Remote::at(&server, "f").await.get().await;
+    let status = refused(call().await, Reason::Busy, &["2 connections", "--max-connections"]);
+    assert_eq!(status.code(), Code::Unavailable);
+    assert_healthy(&server).await;
+
+    let excess = Connection::open(server.addr(), 0).await;
+    eventually(async || excess.is_closed()).await;
+    first.info().await;
+    drop(second);
+    eventually(async || call().await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_connection_that_never_speaks_loses_its_place() {
+    let server = Server::start_with(&["--max-connections", "1"]);
+    let mut silent = TcpStream::connect(server.addr()).await.unwrap();
+    in_time(silent.read_to_end(&mut Vec::new())).await.unwrap();
+    eventually(async || Remote::at(&server, "f").await.create(exact(10)).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn streams_are_limited_until_one_ends() {
+    let server = Server::start_with(&["--max-streams", "2"]);
+    let filter = Remote::new(&server, "f", exact(10)).await;
+    let (closed, mut held) = (Connection::open(server.addr(), 0).await, Vec::new());
+    let kept = Connection::open(server.addr(), 0).await;
+    for connection in [&closed, &kept] {
+        let mut call = connection.call("AddStream").await.unwrap();
+        held.push(((&mut call.reply).await.unwrap(), call));
+    }
+    let status = refused(filter.get().await, Reason::Busy, &["2 streams", "--max-streams"]);
+    assert_eq!(status.code(), Code::Unavailable);
+    assert_healthy(&server).await;
+
+    // One is cancelled and the other loses its connection, and both places come back.
+    drop((closed, held));
+    let open = async || filter.stub().add_stream(stream::pending()).await;
+    eventually(async || tokio::try_join!(open(), open()).is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_call_counts_until_its_large_reply_is_read() {
+    let server = Server::start_with(&["--max-streams", "1"]);
+    let filter = Remote::new(&server, "f", exact(10)).await;
+    let connection = Connection::open(server.addr(), 1000).await;
+    let call = connection.unary("Contains", batch_message(packed(250_000, 1))).await.unwrap();
+    let mut reply = call.reply.await.unwrap().into_body();
+    reply.data().await.unwrap().unwrap();
+    refused(filter.get().await, Reason::Busy, &["--max-streams"]);
+    drop((reply, connection));
+    eventually(async || filter.get().await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn health_watches_are_limited_on_each_connection() {
+    let server = Server::start();
+    let mut health = HealthClient::new(channel(&server).await);
+    let mut watches = Vec::new();
+    for _ in 0..16 {
+        watches.push(health.watch(HealthCheckRequest::default()).await.unwrap());
+    }
+    refused(health.watch(HealthCheckRequest::default()).await, Reason::Transport, &["16"]);
+    assert_healthy(&server).await;
+    watches.pop();
+    eventually(async || health.check(HealthCheckRequest::default()).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn cancelled_and_refused_calls_leave_the_connection_open() {
+    let server = Server::start();
+    Remote::new(&server, "f", exact(10)).await;
+    let connection = Connection::open(server.addr(), 1 << 20).await;
+    let (good, bad) = (batch_message(words(0..1)), framed(&add_message("typo", packed(100, 10))));
+    for _ in 0..30 {
+        let mut calls = Vec::new();
+        for _ in 0..100 {
+            calls.push(connection.unary("Add", good.clone()).await.unwrap());
+            let mut refused = connection.call("BulkAdd").await.unwrap();
+            (0..20).for_each(|_| refused.queue(bad.clone()));
+            calls.push(refused);
+        }
+        let last = calls.pop().unwrap();
+        in_time(last.reply).await.unwrap();
+    }
+    let reply = connection.unary("Add", good).await.unwrap().reply.await.unwrap();
+    assert_eq!(reply.headers().get("grpc-status"), None);
+}

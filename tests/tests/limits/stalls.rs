@@ -1,0 +1,111 @@
+//! Clients that stop sending or reading.
+
+use crate::counts::assert_healthy;
+use crate::raw::*;
+use crate::support::*;
+
+/// More of the largest messages than any machine has room for at once.
+const MORE_THAN_FIT: usize = 130;
+
+async fn server() -> (Server, Remote) {
+    let server = Server::start_with(&["--max-streams", "2000", "--max-connections", "2000"]);
+    let filter = filled(&server, "f", exact(100_000), 0..10).await;
+    (server, filter)
+}
+
+/// `count` connections, each with one call that has sent `bytes`.
+async fn stalled(
+    server: &Server,
+    count: usize,
+    method: &str,
+    bytes: bytes::Bytes,
+) -> Vec<(Connection, Call)> {
+    let mut clients = Vec::new();
+    for _ in 0..count {
+        let connection = Connection::open(server.addr(), 0).await;
+        let mut call = connection.call(method).await.unwrap();
+        call.queue(bytes.clone());
+        clients.push((connection, call));
+    }
+    clients
+}
+
+fn half_a_message() -> bytes::Bytes {
+    batch_message(largest()).slice(..200 << 10)
+}
+
+#[tokio::test]
+async fn clients_that_stall_in_a_message_give_way() {
+    let (server, filter) = server().await;
+    let clients = stalled(&server, MORE_THAN_FIT, "AddStream", half_a_message()).await;
+    assert_eq!(filter.hits(words(0..20)).await, 10);
+    in_time(filter.add(largest())).await.unwrap();
+    eventually(async || clients.iter().any(|(connection, _)| connection.is_closed())).await;
+    eventually(async || server.log().contains("bytes in flight")).await;
+}
+
+#[tokio::test]
+async fn a_client_that_stalls_in_nobodys_way_may_go_on() {
+    let (server, filter) = server().await;
+    let (_connection, call) = stalled(&server, 1, "Add", half_a_message()).await.remove(0);
+    for _ in 0..20 {
+        filter.add(packed(1000, 200)).await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+    let rest = batch_message(largest()).slice(half_a_message().len()..);
+    let reply = call.ending_with(rest).unwrap().reply.await.unwrap();
+    assert_eq!(reply.headers().get("grpc-status"), None);
+}
+
+#[tokio::test]
+async fn queries_behind_an_unread_reply_hold_no_place_in_the_queue() {
+    let (server, filter) = server().await;
+    let _in_the_way = stalled(&server, MORE_THAN_FIT, "AddStream", half_a_message()).await;
+    let small_then_large = [batch_message(words(0..1)), half_a_message()].concat().into();
+    let _unread = stalled(&server, MORE_THAN_FIT, "ContainsStream", small_then_large).await;
+    in_time(filter.add(largest())).await.unwrap();
+}
+
+#[tokio::test]
+async fn stalled_imports_give_way_and_leave_nothing() {
+    let (server, filter) = server().await;
+    let file = filter.export(Native).await.unwrap();
+    let first = pb::ImportFilterRequest { name: "half".into(), ..piece(&file[..1000]) };
+    let clients = stalled(&server, 65, "ImportFilter", framed(&first)).await;
+    let copy = filter.sibling("copy");
+    in_time(copy.import(creating(), &file)).await.unwrap();
+    assert_eq!(copy.hits(words(0..20)).await, 10);
+    eventually(async || clients.iter().any(|(connection, _)| connection.is_closed())).await;
+    refused(filter.sibling("half").get().await, Reason::FilterNotFound, &[]);
+}
+
+#[tokio::test]
+async fn unread_exports_give_way() {
+    let (server, filter) = server().await;
+    let mut clients = Vec::new();
+    for _ in 0..257 {
+        let connection = Connection::open(server.addr(), 0).await;
+        clients
+            .push((connection.unary("ExportFilter", export_message()).await.unwrap(), connection));
+    }
+    assert!(in_time(filter.export(Native)).await.unwrap().len() > 500_000);
+    eventually(async || clients.iter().any(|(_, connection)| connection.is_closed())).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_server_stops_reading_from_a_client_that_does() {
+    let (server, filter) = server().await;
+    let sent = Sent::default();
+    for method in ["AddStream", "ContainsStream"] {
+        let (connection, sent) = (Connection::open(server.addr(), 1000).await, sent.clone());
+        tokio::spawn(async move {
+            let mut call = connection.call(method).await.unwrap();
+            call.flood(batch_message(packed(250_000, 1)), &sent).await
+        });
+    }
+    // The largest window is 4 MiB.
+    assert!(in_time(sent.settled()).await < 2 * (8 << 20));
+    assert_eq!(filter.add(words(10..20)).await.unwrap().new_count, 10);
+    assert_eq!(filter.hits(packed(250_000, 1)).await, 250_000);
+    assert_healthy(&server).await;
+}
