@@ -85,7 +85,7 @@ impl Store {
         for entry in self.all_entries() {
             let surplus = self.surplus(&entry);
             if surplus > 0 || entry.is_logged.load(SeqCst) {
-                outlook.freed += surplus;
+                outlook.freed = outlook.freed.saturating_add(surplus);
                 outlook.written += entry.filter.size_bytes() + FILE_COST;
             }
         }
@@ -95,7 +95,8 @@ impl Store {
     /// The disk that rewriting a filter would free, if that is at least a third of what it has:
     /// files of merges, and slots that have expired.
     fn surplus(&self, entry: &Entry) -> u64 {
-        let stored: u64 = self.files_of(entry).iter().map(|file| file.bytes).sum();
+        let stored =
+            self.files_of(entry).iter().map(|file| file.bytes).fold(0, u64::saturating_add);
         // A file is a little longer than its bits.
         let needed = entry.filter.size_bytes() + 4096;
         let surplus = stored.saturating_sub(needed);

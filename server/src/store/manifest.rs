@@ -116,6 +116,13 @@ impl State for Manifest {
 }
 
 impl Manifest {
+    /// Each filter has a uid and an entry in `stored` of its own.
+    pub(super) fn is_consistent(&self) -> bool {
+        let mut uids: Vec<_> = self.catalog.list("", "").map(|(_, record)| record.uid).collect();
+        uids.sort_unstable();
+        uids.iter().eq(self.stored.keys())
+    }
+
     fn attach(
         &mut self,
         uid: Uid,

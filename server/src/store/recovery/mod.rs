@@ -116,11 +116,12 @@ impl Store {
 fn read_manifest(disk: &dyn Disk, listing: &[String]) -> Result<Manifest, OpenError> {
     let is_data =
         |name: &String| names::parse_segment(name).is_some() || names::parse_bits(name).is_some();
-    match ledger::read(disk, names::CATALOG)? {
-        Some(manifest) => Ok(manifest),
-        None if listing.iter().any(is_data) => {
-            Err(OpenError::Damaged(format!("{} is missing", disk.path(names::CATALOG).display())))
-        }
+    let damaged =
+        |how| OpenError::Damaged(format!("{} {how}", disk.path(names::CATALOG).display()));
+    match ledger::read::<Manifest>(disk, names::CATALOG)? {
+        Some(manifest) if manifest.is_consistent() => Ok(manifest),
+        Some(_) => Err(damaged("contradicts itself")),
+        None if listing.iter().any(is_data) => Err(damaged("is missing")),
         None => Ok(Manifest::default()),
     }
 }
