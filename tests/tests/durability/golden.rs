@@ -1,0 +1,130 @@
+//! Data directories as releases wrote them. Each must open whole for ever, so none is changed or
+//! removed. When what is written changes, `DURABILITY_NEW_GOLDEN=NAME` adds one, whose name must
+//! sort last.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use bloomsmith::store::{Command, Store};
+use bloomsmith_filter::{KeyType, Scheme, Spec};
+
+use crate::layout;
+use crate::machine::{Files, Machine, Shortcuts, hashes, kinds, name, upload};
+
+const FILTERS: [&str; 5] = ["plain", "grown", "windowed", "guava", "seeded"];
+
+const DIGESTS: [(&str, u128); 8] = [
+    ("cleared", 0x99aa06d3014798d86001c324468d497f),
+    ("grown", 0xe9f0818e3dd13e7a01ccc225eb33c3e0),
+    ("guava", 0xb038d532ae976708013aca00968f0bcc),
+    ("imported", 0xe87a2af5b1932984e7d256a326a97036),
+    ("integers", 0x99aa06d3014798d86001c324468d497f),
+    ("plain", 0xbc73af178eff87f3b66aa78a36f2eb54),
+    ("seeded", 0xd4b8b3af49ba94e6979ac0a1700a30ed),
+    ("windowed", 0x144e600282bc31ddb20a619665ea9dcd),
+];
+
+/// Every kind of filter in a file and in the log, and every kind of event, ended by a kill.
+pub fn write() -> Files {
+    let machine = Machine::new(0);
+    let store = machine.open();
+    let scheme = Scheme::Native { key_type: KeyType::Bytes, seed: u64::MAX };
+    let seeded = Spec { scheme, ..Spec::capacity(300, 0.001).degrade() };
+    for (filter, spec) in FILTERS.into_iter().zip(kinds().into_iter().chain([seeded])) {
+        store.create(filter, spec).unwrap();
+        store.add_keys(filter, 0..100).unwrap();
+    }
+    store.create("integers", Spec::raw(512, 3).int64()).unwrap();
+    store.checkpoint().unwrap();
+    store.close().unwrap();
+
+    let store = machine.open();
+    store.add_keys("grown", 100..150).unwrap();
+    store.checkpoint().unwrap();
+    let spool = upload(&store, &machine.filter(kinds()[3], 0..50)).unwrap();
+    store.import(name("staged"), spool).unwrap();
+    let (new_name, new_uid) = (name("imported"), machine.new_id());
+    let rename = Command::Rename { name: name("staged"), expected: None, new_name, replace: false };
+    store.execute(rename).unwrap();
+    for filter in ["cleared", "deleted"] {
+        store.create(filter, kinds()[0]).unwrap();
+        store.add_keys(filter, 0..5).unwrap();
+    }
+    store.execute(Command::Clear { name: name("cleared"), expected: None, new_uid }).unwrap();
+    store.delete("deleted").unwrap();
+    store.merge_in("plain", &machine.filter(kinds()[0], 300..350)).unwrap();
+    for filter in FILTERS {
+        let entry = store.get(&name(filter)).unwrap();
+        store.add(&entry, &hashes(entry.filter.spec(), 100..250)).unwrap();
+    }
+    store.flush().unwrap();
+    machine.disk.files()
+}
+
+fn assert_whole(store: &Store) {
+    assert!(FILTERS.iter().all(|filter| store.has(filter, 0..250)));
+    assert!(store.has("plain", 300..350) && store.has("imported", 0..50));
+    assert!(store.get(&name("grown")).unwrap().filter.layers().len() > 1);
+    let digests = DIGESTS.map(|(name, digest)| (name.into(), Ok(digest.to_be_bytes())));
+    assert_eq!(store.digests(), digests.into());
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/durability/golden")
+}
+
+fn entries(directory: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(directory).unwrap().map(|it| it.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+fn read(directory: &Path) -> Files {
+    let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
+    entries(directory).iter().map(|path| (name(path), fs::read(path).unwrap())).collect()
+}
+
+#[test]
+fn every_golden_directory_opens_whole() {
+    let directories = entries(&root());
+    assert!(!directories.is_empty());
+    for directory in directories {
+        let machine = Machine::with_files(&read(&directory));
+        let store = machine.open();
+        assert_whole(&store);
+        store.checkpoint().unwrap();
+        machine.disk.power_cut();
+        assert_whole(&machine.open());
+    }
+}
+
+#[test]
+fn this_release_writes_the_newest_golden_directory() {
+    let written = write();
+    if let Ok(new) = std::env::var("DURABILITY_NEW_GOLDEN") {
+        fs::create_dir(root().join(&new)).unwrap();
+        written
+            .iter()
+            .for_each(|(name, bytes)| fs::write(root().join(&new).join(name), bytes).unwrap());
+    }
+    let golden = read(entries(&root()).last().unwrap());
+    assert!(written.keys().eq(golden.keys()), "{:?}", written.keys());
+    written.iter().for_each(|(name, bytes)| assert!(*bytes == golden[name], "{name} differs"));
+}
+
+#[test]
+fn frames_and_records_are_as_documented() {
+    for (name, bytes) in write().iter().filter(|(name, _)| !name.ends_with(".bits")) {
+        let number = name.strip_suffix(".log").map_or(0, |number| number.parse().unwrap());
+        let payloads = layout::payloads(bytes);
+        let contents: Vec<_> = payloads.iter().map(|at| &bytes[at.clone()]).collect();
+        assert!(layout::file(number, 1, &contents) == *bytes, "{name}");
+        for payload in payloads.iter().filter(|_| number > 0) {
+            for (uid, body) in layout::records(bytes, payload) {
+                let stored = &bytes[body.start - layout::HEADER..body.end];
+                let slot = u64::from_le_bytes(*stored[16..].first_chunk().unwrap());
+                assert_eq!(layout::record(uid, slot, 1, body.len() as u32, &bytes[body]), stored);
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! A simulated disk, clock and source of ids, and short ways to use a store on them.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, SystemTime};
+
+use bloomsmith::error::Result;
+use bloomsmith::platform::{Platform, Workers};
+use bloomsmith::store::{
+    Command, MergeOptions, Name, OpenError, Record, Source, Spool, Store, Uid,
+};
+use bloomsmith_filter::{
+    Budget, Filter, Format, Funnel, KeyHash, Origin, Resources, Spec, WhenTooFull,
+};
+use bloomsmith_tests::SimDisk;
+
+pub const WINDOW: Duration = Duration::from_secs(1000);
+pub const FORCE: MergeOptions = MergeOptions { when_too_full: WhenTooFull::Force, dry_run: false };
+
+pub type Files = BTreeMap<String, Vec<u8>>;
+
+/// A plain filter, one that soon grows, one with a window, and Guava's.
+pub fn kinds() -> [Spec; 4] {
+    [
+        Spec::raw(8192, 4),
+        Spec::capacity(50, 0.01),
+        Spec::capacity(500, 0.01).window(WINDOW),
+        Spec::capacity(1000, 0.01).guava(Funnel::Utf8),
+    ]
+}
+
+#[derive(Clone)]
+pub struct Machine {
+    pub disk: SimDisk,
+    seconds: Arc<AtomicU64>,
+    ids: Arc<AtomicU64>,
+}
+
+impl Machine {
+    pub fn new(seed: u64) -> Self {
+        let seconds = Arc::new(AtomicU64::new(1_800_000_000));
+        Self { disk: SimDisk::new(seed), seconds, ids: Arc::default() }
+    }
+
+    /// Its ids differ from those of the new machine that wrote the files.
+    pub fn with_files(files: &Files) -> Self {
+        let machine = Self::new(0);
+        machine.ids.store(1 << 32, SeqCst);
+        files.iter().for_each(|(name, bytes)| machine.disk.put(name, bytes));
+        machine
+    }
+
+    pub fn pass(&self, time: Duration) {
+        self.seconds.fetch_add(time.as_secs(), SeqCst);
+    }
+
+    pub fn resources(&self) -> Resources {
+        let seconds = Arc::clone(&self.seconds);
+        Resources::with_clock(move || {
+            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.load(SeqCst))
+        })
+    }
+
+    pub fn new_id(&self) -> Uid {
+        Uid::from_u64_pair(0, self.ids.fetch_add(1, SeqCst) + 1)
+    }
+
+    pub fn open(&self) -> Store {
+        self.try_open().unwrap()
+    }
+
+    pub fn try_open(&self) -> Result<Store, OpenError> {
+        self.open_within(64 << 20)
+    }
+
+    pub fn open_within(&self, budget: u64) -> Result<Store, OpenError> {
+        let machine = self.clone();
+        let platform = Platform {
+            disk: self.disk.mount(),
+            clock: self.resources().clock.unwrap(),
+            new_id: Arc::new(move || machine.new_id()),
+            workers: Workers::InPlace(|| Duration::ZERO),
+        };
+        Store::open(platform, Budget::new(budget))
+    }
+
+    /// Why the store does not open. It must then have changed nothing.
+    #[track_caller]
+    pub fn refusal(&self) -> OpenError {
+        let before = self.disk.files();
+        let error = self.try_open().err().expect("a refusal");
+        assert!(self.disk.files() == before, "files changed, though: {error}");
+        error
+    }
+
+    /// A filter that is in no store.
+    pub fn filter(&self, spec: Spec, numbers: Range<u32>) -> Filter {
+        let filter = Filter::new_in(spec, &self.resources()).unwrap();
+        filter.add_all(keys(numbers)).unwrap();
+        filter
+    }
+
+    pub fn names_ending(&self, suffix: &str) -> Vec<String> {
+        self.disk.files().into_keys().filter(|name| name.ends_with(suffix)).collect()
+    }
+}
+
+pub fn name(name: &str) -> Name {
+    Name::new("name", name.into()).unwrap()
+}
+
+pub fn keys(numbers: Range<u32>) -> impl Iterator<Item = String> {
+    numbers.map(|number| number.to_string())
+}
+
+pub fn hashes(spec: &Spec, numbers: Range<u32>) -> Vec<KeyHash> {
+    let mut hashes = Vec::new();
+    spec.hash_into(keys(numbers), &mut hashes).unwrap();
+    hashes
+}
+
+pub fn file_of(filter: &Filter, format: Format) -> Vec<u8> {
+    filter.export(format).unwrap().flatten().collect()
+}
+
+/// Puts `filter` in a spool, as an upload does. Guava's come in Guava's format.
+pub fn upload(store: &Store, filter: &Filter) -> Result<Spool> {
+    let funnel = filter.spec().funnel();
+    let mut spool = store.spool(funnel.map_or(Origin::Native, Origin::Guava))?;
+    spool.write_all(&file_of(filter, funnel.map_or(Format::Native, |_| Format::Guava)))?;
+    Ok(spool)
+}
+
+pub trait Shortcuts {
+    fn create(&self, filter: &str, spec: Spec) -> Result<Uid>;
+    fn delete(&self, filter: &str) -> Result<()>;
+    /// Succeeds when a server would acknowledge.
+    fn add_keys(&self, filter: &str, numbers: Range<u32>) -> Result<()>;
+    fn merge_in(&self, filter: &str, source: &Filter) -> Result<()>;
+    fn has(&self, filter: &str, numbers: Range<u32>) -> bool;
+    /// For each filter, its digest or why it does not answer.
+    fn digests(&self) -> BTreeMap<String, Result<[u8; 16], String>>;
+}
+
+impl Shortcuts for Store {
+    fn create(&self, filter: &str, spec: Spec) -> Result<Uid> {
+        let record = Record { uid: (self.platform().new_id)(), spec };
+        Ok(self.execute(Command::Create { name: name(filter), record, or_keep: false })?.uid)
+    }
+
+    fn delete(&self, filter: &str) -> Result<()> {
+        self.execute(Command::Delete { name: name(filter), expected: None }).map(drop)
+    }
+
+    fn add_keys(&self, filter: &str, numbers: Range<u32>) -> Result<()> {
+        let entry = self.get(&name(filter))?;
+        let (_, ticket) = self.add(&entry, &hashes(entry.filter.spec(), numbers))?;
+        // The ticket decides.
+        let _ = self.flush();
+        outcome(&ticket)
+    }
+
+    fn merge_in(&self, filter: &str, source: &Filter) -> Result<()> {
+        let target = self.get(&name(filter))?;
+        self.merge(&target, Source::File(upload(self, source)?), FORCE).map(drop)
+    }
+
+    fn has(&self, filter: &str, numbers: Range<u32>) -> bool {
+        let answers = self.get(&name(filter)).unwrap().filter.contains_all(keys(numbers));
+        !answers.unwrap().contains(&false)
+    }
+
+    fn digests(&self) -> BTreeMap<String, Result<[u8; 16], String>> {
+        let digest = |name| self.get(name).map(|it| it.filter.digest()).map_err(|e| e.to_string());
+        let filters = self.list("", "", usize::MAX);
+        filters.iter().map(|(name, _)| (name.as_str().into(), digest(name))).collect()
+    }
+}
+
+pub fn outcome(ticket: &bloomsmith::store::Ticket) -> Result<()> {
+    futures_util::FutureExt::now_or_never(ticket.durable()).expect("a flush resolves every ticket")
+}

@@ -1,0 +1,187 @@
+//! Seeded calls of every kind, made on a store and noted in a model.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bloomsmith::error::{Error, Result};
+use bloomsmith::store::{Command, Entry, Name, Record, Source, Store};
+use bloomsmith_filter::Format;
+
+use crate::machine::{FORCE, Machine, WINDOW, file_of, hashes, kinds, name, outcome, upload};
+use crate::model::{Bits, Held, Model, State};
+
+const STEPS: usize = 30;
+
+pub struct Workload {
+    pub machine: Machine,
+    pub model: Model,
+    pub rng: fastrand::Rng,
+}
+
+impl Workload {
+    /// The calls follow from `seed`, and what the disk loses from `luck` too.
+    pub fn new(seed: u64, luck: u64) -> Self {
+        let machine = Machine::new(seed << 32 | luck);
+        Self {
+            model: Model::new(machine.resources()),
+            machine,
+            rng: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    /// The write operations of a start, a run and a stop that meet no fault.
+    pub fn write_points(seed: u64) -> Range<u64> {
+        let mut workload = Self::new(seed, 0);
+        let store = workload.machine.open();
+        workload.run(&store).and_then(|()| store.close()).unwrap();
+        0..workload.machine.disk.operations()
+    }
+
+    /// Opens the store and checks it.
+    pub fn start(&mut self) -> Result<Store, String> {
+        let store = self.machine.try_open().map_err(|error| error.to_string())?;
+        self.model.check_start(&store).map(|()| store)
+    }
+
+    /// Stops at the first failure.
+    pub fn run(&mut self, store: &Store) -> Result<()> {
+        (0..STEPS).try_for_each(|_| self.step(store))
+    }
+
+    /// One call. Only the disk may fail it.
+    pub fn step(&mut self, store: &Store) -> Result<()> {
+        let filters = store.list("", "", usize::MAX);
+        let result = match self.rng.choice(&filters).filter(|_| filters.len() >= 3) {
+            None if self.rng.u8(..3) == 0 => self.import(store),
+            None => self.create(store),
+            Some((name, entry)) => match self.rng.u8(..20) {
+                0..=7 => self.add(store),
+                8..=10 => self.merge(store, name, entry),
+                11 | 12 => store.checkpoint(),
+                13 => self.create(store),
+                14 => self.import(store),
+                15 => self.clear(store, name),
+                16 => self.rename(store, name),
+                17 => self.delete(store, name),
+                _ => {
+                    self.machine.pass(WINDOW * self.rng.u32(1..=8) / 8);
+                    Ok(())
+                }
+            },
+        };
+        assert!(matches!(result, Ok(()) | Err(Error::Storage(_))), "{result:?}");
+        result
+    }
+
+    /// A few batches that share one write, at times with a checkpoint before it.
+    pub fn add(&mut self, store: &Store) -> Result<()> {
+        let filters = store.list("", "", usize::MAX);
+        let (mut batches, mut ticket) = (Vec::new(), None);
+        for _ in 0..self.rng.usize(1..=3) {
+            let (Some((name, entry)), keys) = (self.rng.choice(&filters), self.keys()) else {
+                break;
+            };
+            let hashes = hashes(entry.filter.spec(), keys.clone());
+            let added;
+            (added, ticket) = store.add(entry, &hashes).map(|(added, it)| (added, Some(it)))?;
+            assert!(!entry.filter.contains_hashes(&hashes).contains(&false));
+            batches.push((name, Rc::new(Bits::Keys(keys, added.placement))));
+        }
+        let Some(ticket) = ticket else { return Ok(()) };
+        let checkpoint = if self.rng.u8(..8) == 0 { store.checkpoint() } else { Ok(()) };
+        let flush = store.flush();
+        let change = |state: &mut State| batches.iter().for_each(|(name, it)| set(state, name, it));
+        let result = outcome(&ticket);
+        self.note(store, result, change).and(checkpoint).and(flush)
+    }
+
+    fn merge(&mut self, store: &Store, name: &Name, target: &Arc<Entry>) -> Result<()> {
+        let spec = *target.filter.spec();
+        let mut filters = store.list("", "", usize::MAX);
+        filters.retain(|(_, entry)| *entry.filter.spec() == spec);
+        // The target itself is among them, and sets no new bit.
+        let (file, source) = match self.rng.choice(filters).filter(|_| self.rng.u8(..3) == 0) {
+            Some((_, local)) => (file_of(&local.filter, Format::Native), Source::Local(local)),
+            None => {
+                let keys = self.keys();
+                let filter = self.machine.filter(spec, keys);
+                (file_of(&filter, Format::Native), Source::File(upload(store, &filter)?))
+            }
+        };
+        let (bits, result) = (Rc::new(Bits::File(file)), store.merge(target, source, FORCE));
+        self.note(store, result, |state| set(state, name, &bits))
+    }
+
+    fn create(&mut self, store: &Store) -> Result<()> {
+        let (uid, spec) = (self.machine.new_id(), self.rng.choice(kinds()).unwrap());
+        let (name, record) = (name(&uid.to_string()), Record { uid, spec });
+        let result = store.execute(Command::Create { name, record, or_keep: false });
+        let held = Held { uid: Some(uid), spec, bits: Vec::new() };
+        self.note(store, result, |state| drop(state.insert(uid.to_string(), held.clone())))
+    }
+
+    fn import(&mut self, store: &Store) -> Result<()> {
+        let (spec, keys) = (self.rng.choice(kinds()).unwrap(), self.keys());
+        let (filter, new_name) =
+            (self.machine.filter(spec, keys), self.machine.new_id().to_string());
+        let result = store.import(name(&new_name), upload(store, &filter)?);
+        let bits = vec![Rc::new(Bits::File(file_of(&filter, Format::Native)))];
+        let held = Held { uid: result.as_ref().ok().map(|entry| entry.uid), spec, bits };
+        self.note(store, result, |state| drop(state.insert(new_name.clone(), held.clone())))
+    }
+
+    fn clear(&mut self, store: &Store, name: &Name) -> Result<()> {
+        let new_uid = self.machine.new_id();
+        let result = store.execute(Command::Clear { name: name.clone(), expected: None, new_uid });
+        self.note(store, result, |state| {
+            if let Some(held) = state.get_mut(name.as_str()) {
+                (held.uid, held.bits) = (Some(new_uid), Vec::new());
+            }
+        })
+    }
+
+    fn rename(&mut self, store: &Store, old: &Name) -> Result<()> {
+        let new = self.rng.choice(["a", "b"]).unwrap();
+        let command = Command::Rename {
+            name: old.clone(),
+            expected: None,
+            new_name: name(new),
+            replace: true,
+        };
+        self.note(store, store.execute(command), |state| {
+            let held = state.remove(old.as_str());
+            state.extend(held.map(|held| (new.into(), held)));
+        })
+    }
+
+    fn delete(&mut self, store: &Store, name: &Name) -> Result<()> {
+        let result = store.execute(Command::Delete { name: name.clone(), expected: None });
+        self.note(store, result, |state| drop(state.remove(name.as_str())))
+    }
+
+    /// Keys recur, and a batch takes from part of a sector to over a block.
+    fn keys(&mut self) -> Range<u32> {
+        let (start, most) = (self.rng.u32(..600), self.rng.choice([5, 60, 300]).unwrap());
+        start..start + self.rng.u32(1..=most)
+    }
+
+    fn note<T>(
+        &mut self,
+        store: &Store,
+        result: Result<T>,
+        change: impl Fn(&mut State),
+    ) -> Result<()> {
+        match result {
+            Ok(_) => self.model.acknowledged(store, change),
+            Err(_) => self.model.failed(change),
+        }
+        result.map(drop)
+    }
+}
+
+fn set(state: &mut State, name: &Name, bits: &Rc<Bits>) {
+    if let Some(held) = state.get_mut(name.as_str()) {
+        held.bits.push(Rc::clone(bits));
+    }
+}
