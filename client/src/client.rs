@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use bloomsmith_proto::ListFiltersRequest;
 
-use crate::connection::{Connection, Stub};
+use crate::connection::{Addresses, Connection, Stub};
 use crate::lane::{Lane, Mode, Op};
 use crate::retry::Policy;
-use crate::{Filter, FilterInfo, Result, Spec};
+use crate::wire_enum::WireEnum;
+use crate::{Consistency, Filter, FilterInfo, Result, Spec};
 
 const DEFAULT_POLICY: Policy = Policy { timeout: Duration::from_secs(10), retries: 10 };
 /// Timers take neither zero nor a time that overflows the clock.
@@ -18,16 +19,32 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// The most that the server gives.
 const PAGE_SIZE: u32 = 1000;
 
-/// A connection to a server, which is made again whenever it breaks.
+/// A connection to a server, or to one of several replicas, which is made again whenever it breaks.
 ///
 /// Clones and their [`Filter`]s share it, and it closes with the last of them.
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client {
+    levels: Arc<Levels>,
+    consistency: Consistency,
+}
 
-struct Shared {
+/// A replica may be fit for one consistency and not the other, so each has its own way to one.
+struct Levels {
+    majority: Level,
+    local: Level,
+}
+
+struct Level {
     connection: Connection,
     adds: Lane,
     queries: Lane,
+}
+
+impl Level {
+    fn new(connection: Connection) -> Self {
+        let lane = |op| Lane::spawn(connection.clone(), op, Mode::Shared);
+        Self { adds: lane(Op::Add), queries: lane(Op::Contains), connection }
+    }
 }
 
 /// The settings of a [`Client`].
@@ -44,6 +61,7 @@ struct Shared {
 pub struct ClientBuilder {
     addr: String,
     policy: Policy,
+    consistency: Consistency,
 }
 
 impl ClientBuilder {
@@ -65,24 +83,47 @@ impl ClientBuilder {
         self
     }
 
-    /// Connects. This is tried once, so that a wrong address fails at once.
+    /// Which replicas take part in the client's calls. The default is a majority.
+    pub fn consistency(mut self, consistency: Consistency) -> Self {
+        self.consistency = consistency;
+        self
+    }
+
+    /// Connects to a healthy replica, or else to any that answers. If all refuse, this fails at
+    /// once, and names each address with its cause.
     pub async fn connect(self) -> Result<Client> {
-        let connection = Connection::open(&self.addr, self.policy).await?;
-        let lane = |op| Lane::spawn(connection.clone(), op, Mode::Shared);
-        let (adds, queries) = (lane(Op::Add), lane(Op::Contains));
-        Ok(Client(Arc::new(Shared { connection, adds, queries })))
+        let addresses = Addresses::parse(&self.addr)?;
+        let level = |level| Level::new(Connection::new(addresses.clone(), self.policy, level));
+        let (majority, local) = (level(Consistency::Majority), level(Consistency::Local));
+        let levels = Arc::new(Levels { majority, local });
+        let client = Client { levels, consistency: self.consistency };
+        client.connection().route().await?;
+        Ok(client)
     }
 }
 
 impl Client {
-    /// Connects to `HOST:PORT` or `http://HOST:PORT` with default settings.
+    /// Connects with default settings to `HOST:PORT` or `http://HOST:PORT`, or to one of several
+    /// with commas between them. Each record of a DNS name counts as a replica.
     pub async fn connect(addr: impl AsRef<str>) -> Result<Self> {
         Self::builder(addr).connect().await
     }
 
-    /// Starts the settings of a client for `HOST:PORT` or `http://HOST:PORT`.
+    /// Starts the settings of a client for the addresses that [`connect`](Client::connect) takes.
     pub fn builder(addr: impl AsRef<str>) -> ClientBuilder {
-        ClientBuilder { addr: addr.as_ref().to_owned(), policy: DEFAULT_POLICY }
+        let addr = addr.as_ref().to_owned();
+        ClientBuilder { addr, policy: DEFAULT_POLICY, consistency: Consistency::Majority }
+    }
+
+    /// A clone whose calls, and those of the filters that it gives, have another consistency.
+    #[must_use]
+    pub fn with_consistency(&self, consistency: Consistency) -> Self {
+        Self { consistency, ..self.clone() }
+    }
+
+    /// Which replicas take part in this client's calls.
+    pub fn consistency(&self) -> Consistency {
+        self.consistency
     }
 
     /// A handle for the filter of that name. Makes no call, so the filter need not exist yet.
@@ -103,7 +144,7 @@ impl Client {
             prefix: prefix.as_ref().to_owned(),
             page_size: PAGE_SIZE,
             page_token: String::new(),
-            consistency: 0,
+            consistency: self.consistency.to_wire(),
         };
         let mut filters = Vec::new();
         loop {
@@ -120,16 +161,31 @@ impl Client {
     }
 
     pub(crate) fn connection(&self) -> &Connection {
-        &self.0.connection
+        &self.level().connection
+    }
+
+    /// For calls that need a majority whatever the client's consistency is.
+    pub(crate) fn majority(&self) -> &Connection {
+        &self.levels.majority.connection
     }
 
     pub(crate) fn lane(&self, op: Op) -> &Lane {
-        if op == Op::Contains { &self.0.queries } else { &self.0.adds }
+        if op == Op::Contains { &self.level().queries } else { &self.level().adds }
+    }
+
+    fn level(&self) -> &Level {
+        match self.consistency {
+            Consistency::Majority => &self.levels.majority,
+            Consistency::Local => &self.levels.local,
+        }
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("addr", &self.connection().addr).finish_non_exhaustive()
+        f.debug_struct("Client")
+            .field("addr", &self.connection().addresses().to_string())
+            .field("consistency", &self.consistency)
+            .finish_non_exhaustive()
     }
 }

@@ -54,10 +54,10 @@ pub enum ErrorKind {
     TooManyFilters,
     /// The cluster is not in a state for this change.
     ClusterState,
-    /// The server's address is not `HOST:PORT`.
+    /// An address is not `HOST:PORT`, or a call for one replica was given several.
     InvalidAddress,
-    /// The server could not be reached or is stopping, or the connection broke. The change may or
-    /// may not have been applied.
+    /// No server could be reached that is ready and has a majority, or the connection broke. The
+    /// change may or may not have been applied.
     Unavailable,
     /// The server did not answer in time. The change may or may not have been applied.
     Timeout,
@@ -108,8 +108,20 @@ impl Error {
         Self { kind: ErrorKind::Io, message, io: Some(Arc::new(error)) }
     }
 
-    pub(crate) fn timeout(addr: &str, limit: Duration) -> Self {
+    pub(crate) fn timeout(addr: impl fmt::Display, limit: Duration) -> Self {
         Self::new(ErrorKind::Timeout, format!("no answer from {addr} in {limit:?}"))
+    }
+
+    pub(crate) fn no_runtime() -> Self {
+        let message = "the Tokio runtime on which the client was connected has stopped";
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// Why each of several addresses is of no use. It is a timeout if one was waited for in vain.
+    pub(crate) fn all_of(causes: impl Iterator<Item = Self>) -> Self {
+        let (kinds, messages): (Vec<_>, Vec<_>) = causes.map(|it| (it.kind, it.message)).unzip();
+        let timeout = kinds.into_iter().find(|&kind| kind == ErrorKind::Timeout);
+        Self::new(timeout.unwrap_or(ErrorKind::Unavailable), messages.join("; "))
     }
 
     pub(crate) fn bad_reply(fault: impl fmt::Display) -> Self {
@@ -117,7 +129,7 @@ impl Error {
     }
 
     /// A failure below gRPC, described by its root cause: the layers above only say "error".
-    pub(crate) fn transport(addr: &str, error: &(dyn StdError + 'static)) -> Self {
+    pub(crate) fn transport(addr: impl fmt::Display, error: &(dyn StdError + 'static)) -> Self {
         let causes = || iter::successors(Some(error), |&error| error.source());
         let timed_out = causes().filter_map(|e| e.downcast_ref()).any(hyper::Error::is_timeout);
         let kind = if timed_out { ErrorKind::Timeout } else { ErrorKind::Unavailable };
@@ -125,7 +137,7 @@ impl Error {
         Self::new(kind, format!("the connection to {addr} failed: {cause}"))
     }
 
-    pub(crate) fn from_status(addr: &str, status: &Status) -> Self {
+    pub(crate) fn from_status(addr: impl fmt::Display, status: &Status) -> Self {
         // Only a status made on this side has a source.
         if let Some(source) = status.source() {
             return Self::transport(addr, source);

@@ -10,13 +10,13 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tonic::{Response, Streaming};
 
-use crate::connection::{Connection, Stub};
-use crate::spec::WireEnum;
+use crate::connection::{OnRoute, Route, Stub};
+use crate::wire_enum::WireEnum;
 use crate::{Error, FileFormat, Filter, Result};
 
 /// A filter's file, as a stream of its pieces. It ends with an error unless all of them came.
 pub struct Export {
-    connection: Connection,
+    route: Route,
     first: Option<Bytes>,
     /// `None` once it has ended.
     rest: Option<Streaming<ExportFilterResponse>>,
@@ -50,7 +50,7 @@ impl Stream for Export {
             Some(first) => this.count(Some(first)),
             None => match ready!(rest.poll_next_unpin(cx)).transpose() {
                 Ok(reply) => this.count(reply.map(|reply| reply.data)),
-                Err(status) => Err(this.connection.error(&status)),
+                Err(status) => Err(this.route.failure(&status).error),
             },
         };
         if !matches!(piece, Ok(Some(_))) {
@@ -74,16 +74,16 @@ impl Filter {
         let request = ExportFilterRequest {
             name: self.name().into(),
             format: format.to_wire(),
-            consistency: 0,
+            consistency: self.consistency().to_wire(),
         };
-        let start = |mut stub: Stub, request| async move {
-            let mut rest = stub.export_filter(request).await?.into_inner();
-            Ok(Response::new((rest.message().await?, rest)))
+        let start = |route, request| async move {
+            let mut rest = Stub::on(&route).export_filter(request).await?.into_inner();
+            Ok(Response::new((rest.message().await?, rest, route)))
         };
-        let (first, rest) = self.connection().long_call(&request, start).await?;
+        let (first, rest, route) = self.connection().long_call(&request, start).await?;
         let first = first.ok_or_else(|| Error::bad_reply("has no file"))?;
         Ok(Export {
-            connection: self.connection().clone(),
+            route,
             first: Some(first.data),
             rest: Some(rest),
             total_bytes: first.total_bytes,

@@ -13,7 +13,8 @@ use crate::pipeline::{Answers, Replies};
 use crate::reply::Outcome;
 use crate::source::Batches;
 use crate::{
-    Added, Answer, BulkSummary, Client, Error, ErrorKind, Key, KeyBatch, KeySource, Reply, Result,
+    Added, Answer, BulkSummary, Client, Consistency, Error, ErrorKind, Key, KeyBatch, KeySource,
+    Reply, Result,
 };
 
 /// A filter on a server, by name. Cheap to clone, and to share between tasks.
@@ -37,6 +38,17 @@ impl Filter {
     /// The filter's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// A clone whose adds, queries, `info` and exports have another consistency.
+    #[must_use]
+    pub fn with_consistency(&self, consistency: Consistency) -> Self {
+        Self { client: self.client.with_consistency(consistency), ..self.clone() }
+    }
+
+    /// Which replicas take part in this handle's calls.
+    pub fn consistency(&self) -> Consistency {
+        self.client.consistency()
     }
 
     /// Adds a key. Once this returns, no query answers that the key is absent.

@@ -9,7 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::spec::to_wire;
+use crate::connection::{OnRoute, Stub};
+use crate::wire_enum::to_wire;
 use crate::{Client, Error, FileFormat, FilterInfo, Funnel, Result};
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -83,14 +84,15 @@ impl Client {
             force: options.force,
         };
         let (requests, outbox) = mpsc::channel(1);
-        let mut stub = self.connection().stub();
+        let route = self.majority().route_with_retries().await?;
+        let mut stub = Stub::on(&route);
         tokio::select! {
             biased;
             Err(error) = upload(header, reader, requests) => {
                 Err(Error::io("read the file to import", error))
             }
             reply = stub.import_filter(ReceiverStream::new(outbox)) => {
-                let reply = reply.map_err(|status| self.connection().error(&status))?;
+                let reply = reply.map_err(|status| route.failure(&status).error)?;
                 FilterInfo::from_wire(reply.into_inner().filter)
             }
         }

@@ -5,6 +5,7 @@ use std::fmt;
 use bloomsmith_proto::{self as wire, GetFilterRequest};
 
 use crate::connection::Stub;
+use crate::wire_enum::WireEnum;
 use crate::{Error, Filter, Result, Spec};
 
 /// A filter and how full it is.
@@ -85,21 +86,24 @@ impl FilterInfo {
 impl Filter {
     /// Describes the filter.
     pub async fn info(&self) -> Result<FilterInfo> {
-        let request =
-            GetFilterRequest { name: self.name().to_owned(), with_digest: false, consistency: 0 };
+        let request = self.get_request(false);
         FilterInfo::from_wire(self.connection().call(&request, get).await?.filter)
     }
 
     /// Describes the filter with its digest, for which the server reads every bit.
     pub async fn info_with_digest(&self) -> Result<FilterInfo> {
-        let request =
-            GetFilterRequest { name: self.name().to_owned(), with_digest: true, consistency: 0 };
+        let request = self.get_request(true);
         FilterInfo::from_wire(self.connection().long_call(&request, get).await?.filter)
     }
 
     /// The filter's digest. Filters with equal digests hold the same bits.
     pub async fn digest(&self) -> Result<Digest> {
         self.info_with_digest().await?.digest.ok_or_else(|| Error::bad_reply("has no digest"))
+    }
+
+    fn get_request(&self, with_digest: bool) -> GetFilterRequest {
+        let consistency = self.consistency().to_wire();
+        GetFilterRequest { name: self.name().to_owned(), with_digest, consistency }
     }
 }
 

@@ -25,6 +25,13 @@
 //!
 //! A key is text, bytes, an integer, a tuple of those, or any type that implements [`Key`].
 //!
+//! # Replicas
+//!
+//! Give [`Client::connect`] several addresses (`"a:50051,b:50051,c:50051"`), or a DNS name with a
+//! record for each replica. The client picks a healthy one at random, and moves its calls to
+//! another when that one fails, turns unhealthy or is silent for about a second. [`Consistency`]
+//! says which replicas take part in a call.
+//!
 //! # Failures
 //!
 //! Calls are [retried](ClientBuilder::retries) when the connection breaks or the server restarts,
@@ -37,6 +44,7 @@
 
 mod batch;
 mod client;
+mod cluster;
 mod connection;
 mod error;
 mod export;
@@ -52,9 +60,11 @@ mod reply;
 mod retry;
 mod source;
 mod spec;
+mod wire_enum;
 
 pub use batch::KeyBatch;
 pub use client::{Client, ClientBuilder};
+pub use cluster::{ClusterStatus, Consistency, Recovery, ReplicaState, ReplicaStatus};
 pub use error::{Error, ErrorKind, Result};
 pub use export::Export;
 pub use filter::Filter;

@@ -6,7 +6,7 @@ use bloomsmith_proto::{
 use tonic::{Response, Status};
 
 use crate::connection::Stub;
-use crate::{Error, ErrorKind, Filter, FilterInfo, Result, Spec};
+use crate::{Consistency, Error, ErrorKind, Filter, FilterInfo, Result, Spec};
 
 /// What [`Filter::create`] did.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,7 @@ impl Filter {
         let request =
             CreateFilterRequest { name: self.name().to_owned(), spec: Some(spec.to_wire()) };
         let create = |mut stub: Stub, request| async move { stub.create_filter(request).await };
-        let reply = self.connection().call(&request, create).await?;
+        let reply = self.client.majority().call(&request, create).await?;
         Ok(Created { info: FilterInfo::from_wire(reply.filter)?, is_new: reply.created })
     }
 
@@ -46,7 +46,7 @@ impl Filter {
         self.note_over_capacity(None);
         match change {
             Change::Done(reply) => FilterInfo::from_wire(reply.filter),
-            Change::Gone(..) => self.info().await,
+            Change::Gone(..) => self.with_consistency(Consistency::Majority).info().await,
         }
     }
 
@@ -94,9 +94,11 @@ impl Filter {
 
     /// Works for a damaged filter too, which only a list describes.
     async fn uid(&self) -> Result<String> {
-        match self.info().await {
+        // A replica's own view may be stale, and a change that named it would never succeed.
+        let current = self.with_consistency(Consistency::Majority);
+        match current.info().await {
             Err(error) if error.kind() == ErrorKind::DataLoss => {
-                let mut similar = self.client.list(self.name()).await?.into_iter();
+                let mut similar = current.client.list(self.name()).await?.into_iter();
                 similar.find(|info| info.name == self.name()).map(|info| info.uid).ok_or(error)
             }
             info => Ok(info?.uid),
@@ -115,7 +117,7 @@ impl Filter {
                 tries += 1;
                 rpc(stub, uid)
             };
-            let error = match self.connection().call(&uid, counted).await {
+            let error = match self.client.majority().call(&uid, counted).await {
                 Ok(reply) => return Ok(Change::Done(reply)),
                 Err(error) => error,
             };

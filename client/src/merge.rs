@@ -66,7 +66,7 @@ impl Filter {
         let peer = peer.map(|address| Peer { address });
         let request = MergeRequest { name: self.name().to_owned(), source, peer, dry_run, force };
         let merge = |mut stub: Stub, request| async move { stub.merge(request).await };
-        let report = self.connection().long_call(&request, merge).await?.report;
+        let report = self.client.majority().long_call(&request, merge).await?.report;
         let wire::MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity } =
             report.ok_or_else(|| Error::bad_reply("has no report"))?;
         Ok(MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity })

@@ -18,6 +18,11 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    /// Whether a call that has failed so many times in a row may fail once more and go on.
+    pub fn has_retries(&self, failures: u64) -> bool {
+        failures < self.retries.into()
+    }
+
     /// The first tick may come at once, so a timeout is over at tick `TICKS_PER_TIMEOUT + 1`.
     pub fn ticker(&self) -> Interval {
         let mut ticker = interval(self.timeout / TICKS_PER_TIMEOUT);

@@ -1,58 +1,10 @@
 //! What a filter is.
 
-use std::fmt;
 use std::time::Duration;
 
 use bloomsmith_proto as wire;
 
-/// Defines an enum whose variants have the names of the contract's.
-macro_rules! contract_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant,)*
-        }
-
-        impl $name {
-            /// Every value.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// The value's name in lower case, which is also how it is displayed.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $text,)*
-                }
-            }
-        }
-
-        impl WireEnum for $name {
-            fn to_wire(self) -> i32 {
-                match self {
-                    $(Self::$variant => wire::$name::$variant.into(),)*
-                }
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-    };
-}
-
-pub(crate) trait WireEnum: Copy {
-    fn to_wire(self) -> i32;
-}
-
-pub(crate) fn to_wire(value: Option<impl WireEnum>) -> i32 {
-    value.map_or(0, WireEnum::to_wire)
-}
-
-fn from_wire<E: WireEnum>(all: &[E], number: i32) -> Option<E> {
-    all.iter().copied().find(|value| value.to_wire() == number)
-}
+use crate::wire_enum::{contract_enum, from_wire, to_wire};
 
 contract_enum! {
     /// What a filter does when it is given more keys than its capacity.

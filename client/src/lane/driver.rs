@@ -8,7 +8,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::gather::{Group, gather};
 use super::link::{Event, Link};
 use super::{Call, MAX_IN_FLIGHT, Mode, Op};
-use crate::connection::Connection;
+use crate::connection::{Connection, Failure};
 use crate::reply::Outcome;
 use crate::retry::{TICKS_PER_TIMEOUT, backoff};
 use crate::{Error, ErrorKind};
@@ -58,13 +58,14 @@ impl Driver {
         let mut ticker = policy.ticker();
         while !self.stopped {
             let is_busy = self.oldest().is_some();
+            let may_move = policy.has_retries(self.waited().breaks);
             tokio::select! {
                 biased;
                 // Heeded when idle too, so that no add is sent into a stream known to be dead.
-                event = self.link.event() => match event {
-                    Event::Opened => {}
+                event = self.link.event(self.in_flight.is_empty(), may_move) => match event {
+                    Event::Changed => {}
                     Event::Reply(outcome) => self.on_reply(outcome),
-                    Event::Ended(status) => self.on_end(&self.connection.error(&status)),
+                    Event::Ended(failure) => self.on_end(failure),
                 },
                 _ = ticker.tick(), if is_busy => self.on_tick(),
                 call = inbox.recv() => {
@@ -100,10 +101,13 @@ impl Driver {
             Link::Closed => {
                 let breaks = self.waited().breaks;
                 let pause = if breaks == 0 { Duration::ZERO } else { backoff(breaks) };
-                self.link = Link::open_after(pause, &self.connection, self.op);
+                let may_move = self.connection.policy.has_retries(breaks);
+                self.link = Link::open_after(pause, self.connection.clone(), self.op, may_move);
             }
             Link::Opening(_) => {}
-            Link::Open(messages, _) => {
+            // The lane moves once all is answered, which leaves no add in doubt.
+            Link::Open(.., route) if !self.in_flight.is_empty() && route.is_retired() => {}
+            Link::Open(messages, ..) => {
                 for mut group in gather(&mut self.waiting, room) {
                     // If the stream has ended, its replies will say why.
                     let _ = messages.send(group.message());
@@ -119,27 +123,31 @@ impl Driver {
                 || outcome.bitmap.len() == group.key_count().div_ceil(8)
         };
         if !self.in_flight.front().is_some_and(fits) {
-            return self.on_end(&Error::bad_reply("does not have one answer for each key"));
+            return self.on_end(Error::bad_reply("does not have one answer for each key").into());
         }
         self.last_reply = self.now;
         self.window = MAX_IN_FLIGHT.min(self.window + 1);
         if let Some(group) = self.in_flight.pop_front() {
             group.answer(outcome);
         }
+        if self.in_flight.is_empty() && self.link.is_retired() {
+            self.link = Link::Closed;
+        }
     }
 
-    fn on_end(&mut self, error: &Error) {
+    fn on_end(&mut self, Failure { error, may_pass }: Failure) {
         use ErrorKind::*;
+        let error = &error;
         match error.kind() {
             // The calls of a message agree on all that these depend on.
-            FilterNotFound | InvalidName | WrongKeyType => self.on_refusal(error, true),
+            FilterNotFound | InvalidName | WrongKeyType | DataLoss => self.on_refusal(error, true),
             InvalidBatch | InvalidRequest | MessageTooLarge | MemoryExhausted => {
                 self.on_refusal(error, false);
             }
             kind => {
                 self.take_back(true);
                 self.now.breaks += 1;
-                let may_pass = matches!(kind, Unavailable | Timeout);
+                let may_pass = may_pass || kind == Timeout;
                 let retries = if may_pass { self.connection.policy.retries } else { 0 };
                 self.give_up(error, |waited| waited.breaks > retries.into());
             }
@@ -169,7 +177,7 @@ impl Driver {
         let is_late = |waited: Clock| waited.ticks > TICKS_PER_TIMEOUT.into();
         if is_late(self.waited()) {
             self.take_back(true);
-            self.give_up(&self.connection.timed_out(), is_late);
+            self.give_up(&self.connection.time_out(), is_late);
         }
     }
 

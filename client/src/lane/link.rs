@@ -13,8 +13,9 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
 use super::Op;
-use crate::connection::{Connection, Stub};
+use crate::connection::{Connection, Failure, OnRoute, Route, Stub};
 use crate::reply::Outcome;
+use crate::wire_enum::WireEnum;
 
 pub(super) struct Message {
     pub name: String,
@@ -28,58 +29,74 @@ pub(super) enum Link {
     Closed,
     /// Nothing is sent before the server has taken the stream, so a failure to connect leaves no
     /// add in doubt.
-    Opening(BoxFuture<'static, Result<Link, Status>>),
-    Open(mpsc::UnboundedSender<Message>, Replies),
+    Opening(BoxFuture<'static, Result<Link, Failure>>),
+    Open(mpsc::UnboundedSender<Message>, Replies, Route),
 }
 
 pub(super) enum Event {
-    Opened,
+    /// It has opened, or was idle and has closed.
+    Changed,
     Reply(Outcome),
-    Ended(Status),
+    Ended(Failure),
 }
 
 impl Link {
-    pub fn open_after(pause: Duration, connection: &Connection, op: Op) -> Self {
-        let stub = connection.stub();
+    pub fn open_after(pause: Duration, connection: Connection, op: Op, may_move: bool) -> Self {
         Self::Opening(Box::pin(async move {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
+            let route = connection.route().await?;
+            let (stub, consistency) = (Stub::on(&route), connection.consistency.to_wire());
             let (messages, outbox) = mpsc::unbounded_channel();
             let outbox = UnboundedReceiverStream::new(outbox);
-            let replies = match op {
-                Op::Add => add(stub, outbox, false).await?,
-                Op::AddWithoutAnswers => add(stub, outbox, true).await?,
-                Op::Contains => contains(stub, outbox).await?,
+            let replies = async {
+                match op {
+                    Op::Add => add(stub, outbox, consistency, false).await,
+                    Op::AddWithoutAnswers => add(stub, outbox, consistency, true).await,
+                    Op::Contains => contains(stub, outbox, consistency).await,
+                }
             };
-            Ok(Self::Open(messages, replies))
+            Ok(Self::Open(messages, route.attempt(replies, may_move).await?, route))
         }))
     }
 
+    /// Whether it is open on a route that new batches should not take.
+    pub fn is_retired(&self) -> bool {
+        matches!(self, Self::Open(.., route) if route.is_retired())
+    }
+
     /// Waits for what happens next. Safe to cancel.
-    pub async fn event(&mut self) -> Event {
-        let status = match self {
+    pub async fn event(&mut self, is_idle: bool, may_move: bool) -> Event {
+        let event = match self {
             Self::Closed => return std::future::pending().await,
             Self::Opening(opening) => match opening.await {
                 Ok(open) => {
                     *self = open;
-                    return Event::Opened;
+                    return Event::Changed;
                 }
-                Err(status) => status,
+                Err(failure) => Event::Ended(failure),
             },
-            Self::Open(_, replies) => match replies.next().await {
-                Some(Ok(outcome)) => return Event::Reply(outcome),
-                Some(Err(status)) => status,
-                None => Status::unavailable("the stream ended early"),
-            },
+            Self::Open(_, replies, route) => {
+                let ended = || Err(Status::unavailable("the stream ended early"));
+                let next = async { replies.next().await.unwrap_or_else(ended) };
+                tokio::select! {
+                    biased;
+                    reply = route.attempt(next, may_move && !is_idle) => match reply {
+                        Ok(outcome) => return Event::Reply(outcome),
+                        Err(failure) => Event::Ended(failure),
+                    },
+                    () = route.retired(), if is_idle => Event::Changed,
+                }
+            }
         };
         *self = Self::Closed;
-        Event::Ended(status)
+        event
     }
 
     /// Ends the stream in order. Dropping it would show as a cancelled call on the server.
     pub async fn close(self) {
-        if let Self::Open(messages, mut replies) = self {
+        if let Self::Open(messages, mut replies, _route) = self {
             drop(messages);
             replies.next().await;
         }
@@ -88,14 +105,19 @@ impl Link {
 
 type Outbox = UnboundedReceiverStream<Message>;
 
-async fn add(mut stub: Stub, outbox: Outbox, skip_new: bool) -> Result<Replies, Status> {
+async fn add(
+    mut stub: Stub,
+    outbox: Outbox,
+    consistency: i32,
+    skip_new: bool,
+) -> Result<Replies, Status> {
     let requests = outbox.map(move |Message { name, batch, retry }| AddStreamRequest {
         name,
         batch: Some(batch),
         retry,
         bitmap: true,
         skip_new,
-        consistency: 0,
+        consistency,
     });
     let outcome = |reply: AddStreamResponse| Outcome {
         bitmap: reply.is_new_bitmap,
@@ -107,12 +129,12 @@ async fn add(mut stub: Stub, outbox: Outbox, skip_new: bool) -> Result<Replies, 
     Ok(stub.add_stream(requests).await?.into_inner().map_ok(outcome).boxed())
 }
 
-async fn contains(mut stub: Stub, outbox: Outbox) -> Result<Replies, Status> {
-    let requests = outbox.map(|Message { name, batch, .. }| ContainsStreamRequest {
+async fn contains(mut stub: Stub, outbox: Outbox, consistency: i32) -> Result<Replies, Status> {
+    let requests = outbox.map(move |Message { name, batch, .. }| ContainsStreamRequest {
         name,
         batch: Some(batch),
         bitmap: true,
-        consistency: 0,
+        consistency,
     });
     let outcome = |reply: ContainsStreamResponse| Outcome {
         bitmap: reply.maybe_bitmap,

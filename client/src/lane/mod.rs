@@ -1,8 +1,8 @@
 //! A lane is a task that carries batches over one stream, and opens another when that one ends.
 //! Every add and every query goes through one.
 //!
-//! A client has two shared lanes, for the small adds and small queries of all its filters. Each
-//! large call has a private one, so that it cannot hold up the small ones.
+//! For each consistency a client has two shared lanes, for the small adds and small queries of all
+//! its filters. Each large call has a private one, so that it cannot hold up the small ones.
 
 mod driver;
 mod gather;
@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::connection::Connection;
 use crate::reply::Outcome;
-use crate::{Error, ErrorKind, KeyBatch, Result};
+use crate::{Error, KeyBatch, Result};
 
 /// How many batches may await their replies: enough to keep a server busy while it syncs its log.
 pub(crate) const MAX_IN_FLIGHT: usize = 64;
@@ -85,9 +85,8 @@ impl Future for Ticket {
     type Output = Result<(KeyBatch, Outcome)>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let stopped = "the Tokio runtime on which the client was connected has stopped";
         Pin::new(&mut self.0)
             .poll(cx)
-            .map(|reply| reply.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, stopped))))
+            .map(|reply| reply.unwrap_or_else(|_| Err(Error::no_runtime())))
     }
 }

@@ -9,7 +9,7 @@ use tokio::net::TcpSocket;
 use crate::{exact, kind, start};
 
 /// An address that refuses connections for as long as the socket is kept.
-fn closed_port() -> (TcpSocket, String) {
+pub fn closed_port() -> (TcpSocket, String) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let addr = socket.local_addr().unwrap().to_string();
@@ -22,6 +22,11 @@ async fn a_failure_to_connect_names_the_address_and_the_cause() {
     let error = Client::connect(&addr).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable);
     assert!(error.message().contains(&addr) && error.message().contains("refused"), "{error}");
+
+    let (_socket, other) = closed_port();
+    let error = Client::connect(format!("{addr},{other}")).await.unwrap_err();
+    assert!(error.message().contains(&addr) && error.message().contains(&other), "{error}");
+    assert_eq!(error.message().matches("refused").count(), 2, "{error}");
 
     let error = Client::connect("no port").await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidAddress);

@@ -3,8 +3,13 @@
 // A helper that cannot do its job fails the test that called it.
 #![allow(clippy::unwrap_used)]
 
+mod cluster;
+mod consistency;
 mod errors;
+mod failover;
+mod front;
 mod gathering;
+mod health;
 mod keys;
 mod lifecycle;
 mod retries;
@@ -59,6 +64,11 @@ impl Proxied {
         let client = set(Client::builder(proxy.addr())).connect().await.unwrap();
         Self { server, proxy, filter: client.filter("f"), client, direct }
     }
+}
+
+/// A client for all of these addresses.
+fn builder<'a>(addresses: impl IntoIterator<Item = &'a str>) -> ClientBuilder {
+    Client::builder(Vec::from_iter(addresses).join(","))
 }
 
 #[track_caller]

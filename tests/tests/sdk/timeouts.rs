@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use bloomsmith_client::Added::New;
-use bloomsmith_client::{Client, ErrorKind, FileFormat, ImportOptions, MergeFrom, Spec};
+use bloomsmith_client::{
+    Client, ClientBuilder, ErrorKind, FileFormat, ImportOptions, MergeFrom, Spec,
+};
 use bloomsmith_tests::{Proxy, Server};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::io::AsyncWriteExt;
@@ -52,7 +54,9 @@ async fn long_calls_to_a_frozen_server_time_out() {
 
 #[tokio::test]
 async fn idle_input_and_slow_consumers_do_not_time_out() {
-    let Proxied { server: _server, proxy, client, filter, .. } = start(exact_ints(2_000_000)).await;
+    let once = |builder: ClientBuilder| builder.timeout(TIMEOUT).retries(0);
+    let Proxied { server: _server, proxy, client, filter, .. } =
+        Proxied::start_with(exact_ints(2_000_000), once).await;
     let idle_input = async {
         let keys =
             stream::iter([-1]).chain(stream::once(async { sleep(PAUSE).await }).map(|()| -2));

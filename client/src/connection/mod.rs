@@ -1,0 +1,100 @@
+//! The way to a server. Every call gets its stub here.
+//!
+//! A [`Connection`] lasts as long as its client. At any time it leads to one replica, over a
+//! [`Route`], and it dials another when that one fails.
+
+mod address;
+mod dial;
+mod monitor;
+mod route;
+mod router;
+mod transport;
+
+use std::sync::Arc;
+
+use tonic::{Response, Status};
+
+pub(crate) use address::Addresses;
+pub(crate) use route::{ClusterStub, Failure, OnRoute, Route, Stub};
+
+use crate::retry::{Policy, backoff};
+use crate::{Consistency, Error, Result};
+use dial::Dialer;
+use router::Router;
+
+#[derive(Clone)]
+pub(crate) struct Connection {
+    router: Arc<Router>,
+    pub policy: Policy,
+    /// The level at which its replica should be healthy.
+    pub consistency: Consistency,
+}
+
+impl Connection {
+    /// Dials nothing until a route is asked for.
+    pub fn new(addresses: Addresses, policy: Policy, consistency: Consistency) -> Self {
+        let router = Router::new(Dialer { addresses, policy, consistency });
+        Self { router, policy, consistency }
+    }
+
+    pub fn addresses(&self) -> &Addresses {
+        &self.router.dialer.addresses
+    }
+
+    /// The route for a new call. If there is none, the replicas are tried once.
+    pub async fn route(&self) -> Result<Route> {
+        self.router.route().await
+    }
+
+    /// The error of a call that ran out of time. Later calls go elsewhere.
+    pub fn time_out(&self) -> Error {
+        self.router.live_route().inspect(|route| route.retire());
+        Error::timeout(self.addresses(), self.policy.timeout)
+    }
+
+    /// Makes a short call that is safe to repeat, within the timeout.
+    pub async fn call<S: OnRoute, R: Clone, T, F>(
+        &self,
+        request: &R,
+        rpc: impl FnMut(S, R) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        tokio::select! {
+            biased;
+            result = self.long_call(request, rpc) => result,
+            () = self.policy.expiry() => Err(self.time_out()),
+        }
+    }
+
+    /// Makes a call that is safe to repeat, for as long as the server answers pings.
+    pub async fn long_call<S: OnRoute, R: Clone, T, F>(
+        &self,
+        request: &R,
+        mut rpc: impl FnMut(S, R) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let mut failures = 0;
+        loop {
+            let has_retries = self.policy.has_retries(failures);
+            let attempt = match self.route().await {
+                Ok(route) => route.attempt(rpc(S::on(&route), request.clone()), has_retries).await,
+                Err(error) => Err(error.into()),
+            };
+            match attempt {
+                Ok(response) => return Ok(response.into_inner()),
+                Err(failure) if failure.may_pass && has_retries => failures += 1,
+                Err(failure) => return Err(failure.error),
+            }
+            tokio::time::sleep(backoff(failures)).await;
+        }
+    }
+
+    /// A route for a call that cannot be repeated. Only the dialling is retried.
+    pub async fn route_with_retries(&self) -> Result<Route> {
+        self.long_call(&(), |route, ()| std::future::ready(Ok(Response::new(route)))).await
+    }
+}

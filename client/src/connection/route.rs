@@ -1,0 +1,165 @@
+//! One connection to one replica, and what a failed call means for it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bloomsmith_proto::cluster_service_client::ClusterServiceClient;
+use bloomsmith_proto::filter_service_client::FilterServiceClient;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use super::address::Candidate;
+use super::transport::Transport;
+use crate::{Error, ErrorKind};
+
+pub(crate) type Stub = FilterServiceClient<Transport>;
+pub(crate) type ClusterStub = ClusterServiceClient<Transport>;
+
+/// A [`Path`] with the task that monitors it. Both end with the last clone.
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub(super) path: Arc<Path>,
+    pub(super) _monitor: Arc<JoinSet<()>>,
+}
+
+impl Deref for Route {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.path
+    }
+}
+
+pub(crate) struct Path {
+    pub replica: Candidate,
+    pub(super) transport: Transport,
+    /// New calls go elsewhere.
+    retired: CancellationToken,
+    /// So do unanswered ones, since a better replica has been found. Implies `retired`.
+    abandoned: CancellationToken,
+    /// The calls that would move. While there are none, the replica is left in peace.
+    waiting: AtomicUsize,
+    began_waiting: Notify,
+}
+
+/// A try that failed.
+pub(crate) struct Failure {
+    pub error: Error,
+    /// Another try, here or elsewhere, may succeed.
+    pub may_pass: bool,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { may_pass: error.kind() == ErrorKind::Unavailable, error }
+    }
+}
+
+impl Path {
+    pub(super) fn new(replica: Candidate, transport: Transport) -> Self {
+        let abandoned = CancellationToken::new();
+        let (retired, waiting, began_waiting) = (abandoned.child_token(), 0.into(), Notify::new());
+        Self { replica, transport, retired, abandoned, waiting, began_waiting }
+    }
+
+    /// Waits for the replica. If `may_move`, this fails as soon as the route is abandoned; a call
+    /// on its last try stays, so that a false alarm never becomes an error.
+    pub async fn attempt<T>(
+        &self,
+        answer: impl Future<Output = Result<T, Status>>,
+        may_move: bool,
+    ) -> Result<T, Failure> {
+        let abandoned = async {
+            let _waiting = Waiting::on(self);
+            self.abandoned.cancelled().await;
+        };
+        tokio::select! {
+            biased;
+            result = answer => result.map_err(|status| self.failure(&status)),
+            () = abandoned, if may_move => {
+                let message = format!("{} is silent or not ready", self.replica);
+                Err(Error::new(ErrorKind::Unavailable, message).into())
+            }
+        }
+    }
+
+    /// Judges a status, and retires the route if the replica is to blame.
+    pub fn failure(&self, status: &Status) -> Failure {
+        let mut failure = Failure::from(Error::from_status(&self.replica, status));
+        let kind = failure.error.kind();
+        failure.may_pass |= kind == ErrorKind::StorageFailed && self.replica.has_others;
+        if failure.may_pass || kind == ErrorKind::Timeout {
+            self.retire();
+        }
+        failure
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.retired.is_cancelled()
+    }
+
+    pub async fn retired(&self) {
+        self.retired.cancelled().await;
+    }
+
+    pub(super) fn retire(&self) {
+        self.retired.cancel();
+    }
+
+    pub(super) fn abandon(&self) {
+        self.abandoned.cancel();
+    }
+
+    pub(super) fn is_waited_for(&self) -> bool {
+        self.waiting.load(Ordering::Relaxed) > 0
+    }
+
+    /// Ends when a call waits for the replica, or has done so since this last ended.
+    pub(super) async fn used(&self) {
+        if !self.is_waited_for() {
+            self.began_waiting.notified().await;
+        }
+    }
+}
+
+struct Waiting<'a>(&'a AtomicUsize);
+
+impl<'a> Waiting<'a> {
+    fn on(path: &'a Path) -> Self {
+        path.waiting.fetch_add(1, Ordering::Relaxed);
+        path.began_waiting.notify_one();
+        Self(&path.waiting)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// What a call needs of its route.
+pub(crate) trait OnRoute {
+    fn on(route: &Route) -> Self;
+}
+
+impl OnRoute for Stub {
+    fn on(route: &Route) -> Self {
+        Self::new(route.transport.clone())
+    }
+}
+
+impl OnRoute for ClusterStub {
+    fn on(route: &Route) -> Self {
+        Self::new(route.transport.clone())
+    }
+}
+
+impl OnRoute for Route {
+    fn on(route: &Route) -> Self {
+        route.clone()
+    }
+}

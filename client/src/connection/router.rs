@@ -1,0 +1,97 @@
+//! Which route new calls take.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared, ready};
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::Route;
+use super::dial::Dialer;
+use super::monitor::Probed;
+use crate::{Error, Result};
+
+/// Bounds a client's new connections when many calls are refused, each at its own time.
+const BETWEEN_DIALS: Duration = Duration::from_millis(20);
+
+/// All calls that need a route wait for the same dial.
+type Dial = Shared<BoxFuture<'static, Result<Route>>>;
+
+pub(super) struct Router {
+    pub dialer: Dialer,
+    /// The client's own, since that of a caller may end sooner.
+    runtime: Handle,
+    state: Mutex<State>,
+}
+
+struct State {
+    latest: Option<Dial>,
+    not_before: Instant,
+}
+
+impl State {
+    fn outcome(&self) -> Option<Result<Route>> {
+        self.latest.clone()?.now_or_never()
+    }
+
+    fn live_route(&self) -> Option<Route> {
+        self.outcome()?.ok().filter(|route| !route.is_retired())
+    }
+}
+
+impl Router {
+    pub fn new(dialer: Dialer) -> Arc<Self> {
+        let state = Mutex::new(State { latest: None, not_before: Instant::now() });
+        Arc::new(Self { dialer, runtime: Handle::current(), state })
+    }
+
+    pub fn route(self: &Arc<Self>) -> Dial {
+        let mut state = self.lock();
+        let avoid = match (&state.latest, state.outcome()) {
+            (_, Some(Ok(route))) if route.is_retired() => Some(route.replica.socket),
+            (None, _) | (_, Some(Err(_))) => None,
+            (Some(dial), _) => return dial.clone(),
+        };
+        let dial = self.dial(avoid, state.not_before);
+        state.not_before = state.not_before.max(Instant::now()) + BETWEEN_DIALS;
+        state.latest.insert(dial).clone()
+    }
+
+    pub fn live_route(&self) -> Option<Route> {
+        self.lock().live_route()
+    }
+
+    /// Sends new calls to `probed`, unless they already have a route.
+    pub fn offer(self: &Arc<Self>, probed: Probed) {
+        let mut state = self.lock();
+        if state.live_route().is_none() {
+            let route = probed.into_route(Arc::downgrade(self), self.dialer.clone());
+            state.latest = Some(ready(Ok(route)).boxed().shared());
+        }
+    }
+
+    /// A task dials, so that a caller who stops waiting does not stall the others.
+    fn dial(self: &Arc<Self>, avoid: Option<SocketAddr>, not_before: Instant) -> Dial {
+        let (router, dialer) = (Arc::downgrade(self), self.dialer.clone());
+        let dial = async move {
+            if not_before > Instant::now() {
+                tokio::time::sleep_until(not_before).await;
+            }
+            Ok(dialer.dial(avoid).await?.into_route(router, dialer))
+        };
+        let mut task = JoinSet::new();
+        task.spawn_on(dial, &self.runtime);
+        let outcome = async move {
+            task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err(Error::no_runtime()))
+        };
+        outcome.boxed().shared()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
