@@ -42,6 +42,14 @@ pub enum Error {
     Busy { what: &'static str, limit: usize },
     #[error("the server is at its limit of {0} filters (--max-filters)")]
     TooManyFilters(usize),
+    #[error("this replica lacks some keys of {name}, which did not fit: {cause}")]
+    Incomplete { name: Quoted, cause: String },
+    #[error("no majority of the replicas answered: {0}")]
+    NoMajority(String),
+    #[error("this replica is not a member of its cluster{0}")]
+    NotReady(&'static str),
+    #[error("{0}")]
+    ClusterState(String),
     #[error("the server is shutting down")]
     ShuttingDown,
     #[error(transparent)]

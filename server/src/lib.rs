@@ -1,19 +1,22 @@
 //! The `bloomsmith` command: a Bloom filter server, and the client commands of `bloomsmith-cli`.
 //!
-//! Dependencies point one way: `serve` → `grpc` → `peer` and `store` → `platform` and
-//! `bloomsmith-filter`.
+//! Dependencies point one way: `serve` → `server` → `grpc` → `node` → `replication` → `store` →
+//! `platform` and `bloomsmith-filter`.
 
+mod grpc;
+mod node;
+mod peer;
+mod pipeline;
+mod replication;
 mod serve;
 
 // Public for this workspace's tests, which run the server on simulated disks. Not a stable API.
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
-pub mod grpc;
-#[doc(hidden)]
-pub mod peer;
-#[doc(hidden)]
 pub mod platform;
+#[doc(hidden)]
+pub mod server;
 #[doc(hidden)]
 pub mod store;
 

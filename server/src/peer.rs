@@ -30,6 +30,12 @@ enum Host {
     Name(String),
 }
 
+impl AllowedPeer {
+    pub(crate) fn has_port(&self) -> bool {
+        self.port.is_some()
+    }
+}
+
 impl FromStr for AllowedPeer {
     type Err = &'static str;
 
@@ -56,6 +62,7 @@ pub struct Peers {
 }
 
 impl Peers {
+    /// Those `allowed`, and loopback if that is all that the server listens on.
     pub fn new(allowed: Vec<AllowedPeer>, listening_on: IpAddr) -> Self {
         Self { allowed, loopback: listening_on.is_loopback() }
     }

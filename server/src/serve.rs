@@ -4,21 +4,16 @@ use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Context;
-use bloomsmith_filter::Budget;
 use bytesize::ByteSize;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::block_in_place;
 use tonic::transport::server::TcpIncoming;
 use tracing_subscriber::EnvFilter;
 
-use crate::grpc::{self, Limits};
-use crate::peer::{AllowedPeer, Peers};
 use crate::platform::Platform;
-use crate::store::Store;
+use crate::server::{self, AllowedPeer, Config, Limits, Peers};
 
 /// Open files that connections must leave for the log, transfers and excess connections.
 const FILES_OF_THE_STORE: u64 = 384;
@@ -50,17 +45,20 @@ pub(crate) struct Options {
     /// The most calls in progress [default: one for each 1.5 MiB of memory, up to 65,536]
     #[arg(long, env = "BLOOMSMITH_MAX_STREAMS", value_name = "N")]
     max_streams: Option<NonZeroUsize>,
+    /// Every replica of the cluster, this one included: the same list on each
+    #[arg(long, env = "BLOOMSMITH_REPLICAS", value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = replica_address)]
+    replicas: Vec<String>,
     /// A server that merges may pull from. Repeat it, or separate several with commas
     #[arg(long, env = "BLOOMSMITH_ALLOW_PEER", value_name = "HOST[:PORT]", value_delimiter = ',')]
     allow_peer: Vec<AllowedPeer>,
 }
 
 pub(crate) fn run(options: Options) -> anyhow::Result<()> {
-    let filter = EnvFilter::builder()
-        .with_env_var("BLOOMSMITH_LOG")
-        .with_default_directive(tracing::Level::INFO.into())
-        .from_env()
-        .context("BLOOMSMITH_LOG is not a log filter")?;
+    // openraft tells of every vote and retry. A later directive overrides an earlier one.
+    let levels =
+        format!("info,openraft=error,{}", std::env::var("BLOOMSMITH_LOG").unwrap_or_default());
+    let filter =
+        EnvFilter::builder().parse(levels).context("BLOOMSMITH_LOG is not a log filter")?;
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
@@ -91,15 +89,16 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         ByteSize(budget)
     );
     let platform = Platform::system(&options.data_dir).context("cannot use the data directory")?;
-    let store = block_in_place(|| Store::open(platform, Budget::new(budget)).map(Arc::new))?;
-    let upkeep = tokio::spawn(Arc::clone(&store).keep_up());
-
     let peers = Peers::new(options.allow_peer, address.ip());
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    tracing::info!("listening on {address}");
-    grpc::serve(incoming, Arc::clone(&store), peers, limits, stop).await?;
-    upkeep.abort();
-    Ok(block_in_place(|| store.close())?)
+    let replicas = options.replicas.into_iter().collect();
+    let config = Config { address: address.to_string(), budget, limits, peers, replicas };
+    server::run(platform, config, TcpIncoming::from(listener).with_nodelay(Some(true)), stop).await
+}
+
+fn replica_address(text: &str) -> Result<String, &'static str> {
+    let address = text.trim().to_ascii_lowercase();
+    let has_port = address.parse::<AllowedPeer>().is_ok_and(|it| it.has_port());
+    if has_port { Ok(address) } else { Err("expected HOST:PORT") }
 }
 
 fn limits(options: &Options) -> anyhow::Result<Limits> {

@@ -10,9 +10,11 @@ use crate::{Budget, Error, Geometry, KeyHash, Reservation, Spec};
 
 /// A layer's place in its filter. Layers merge with those in the same place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct LayerId {
-    pub(crate) slot: u64,
-    pub(crate) index: u8,
+pub struct LayerId {
+    /// The slot of the window, or 0.
+    pub slot: u64,
+    /// Counts up from 0 in each slot.
+    pub index: u8,
 }
 
 /// The point at which a layer has used its share of the filter's rate. It rests on set bits, not
@@ -94,8 +96,14 @@ impl Layer {
 
     /// How many distinct keys that the layer now lacks would bring it to its seal.
     pub(crate) fn room(&self) -> usize {
+        self.room_at(self.set_bits())
+    }
+
+    /// The room that it would have with `set_bits` bits set.
+    pub(crate) fn room_at(&self, set_bits: u64) -> usize {
+        let keys = model::keys(&self.geometry, set_bits);
         // The model counts keys that were false positives too, which absent keys are not.
-        ((self.seal.keys as f64 - self.estimated_count()) * (1.0 - self.modelled_rate())) as usize
+        ((self.seal.keys as f64 - keys) * (1.0 - model::rate(&self.geometry, keys))) as usize
     }
 
     pub(crate) fn estimated_count(&self) -> f64 {

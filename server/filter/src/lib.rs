@@ -44,7 +44,9 @@ pub use file::{Export, FileReader, Format, Header, Origin};
 pub use filter::{
     Added, Filter, LayerStats, Load, MergeReport, Placement, PreparedMerge, Resources, WhenTooFull,
 };
+pub use filter::{Fullness, LINE_BYTES};
 pub use geometry::Geometry;
 pub use key::{AsKey, Key, KeyHash};
+pub use layer::LayerId;
 pub use spec::{Funnel, GuavaStrategy, KeyType, Scheme, Size, Spec, WhenFull};
 pub use window::Clock;

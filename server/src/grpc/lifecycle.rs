@@ -17,11 +17,13 @@ impl Handler {
         request: pb::CreateFilterRequest,
     ) -> Result<pb::CreateFilterResponse> {
         let name = Name::new("name", request.name)?;
-        let record =
-            Record { uid: self.new_uid(), spec: spec::parse(&request.spec.unwrap_or_default())? };
+        let record = Record {
+            uid: self.node.new_uid(),
+            spec: spec::parse(&request.spec.unwrap_or_default())?,
+        };
         self.check_room_for(&name)?;
         let command = Command::Create { name: name.clone(), record, or_keep: true };
-        let entry = self.execute(command).await?.intact(&name)?;
+        let entry = self.node.execute(command).await?.intact(&name)?;
         Ok(pb::CreateFilterResponse {
             created: entry.uid == record.uid,
             filter: self.describe(name, entry).await?,
@@ -30,8 +32,8 @@ impl Handler {
 
     pub(super) async fn get(&self, request: pb::GetFilterRequest) -> Result<pb::GetFilterResponse> {
         let name = Name::new("name", request.name)?;
-        let entry = self.store.get(&name)?;
-        let info = self.store.blocking(move |_| {
+        let entry = self.node.get(&name, spec::consistency(request.consistency)?).await?;
+        let info = self.node.store.blocking(move |_| {
             let digest = request.with_digest.then(|| entry.filter.digest().to_vec());
             Ok(pb::FilterInfo {
                 digest: digest.unwrap_or_default().into(),
@@ -49,11 +51,13 @@ impl Handler {
             0 => DEFAULT_PAGE,
             size => MAX_PAGE.min(size as usize),
         };
+        self.node.catch_up(spec::consistency(request.consistency)?).await?;
         // The token is the last name of the page before, so paging survives any change.
-        let found = self.store.list(&request.prefix, &request.page_token, size + 1);
+        let after = request.page_token.as_str().max(Name::AFTER_HIDDEN);
+        let found = self.node.store.list(&request.prefix, after, size + 1);
         let next_page_token =
             if found.len() > size { found[size - 1].0.as_str() } else { "" }.into();
-        let filters = self.store.blocking(move |_| {
+        let filters = self.node.store.blocking(move |_| {
             Ok(found.iter().take(size).map(|(name, entry)| describe(name, entry)).collect())
         });
         Ok(pb::ListFiltersResponse { filters: filters.await?, next_page_token })
@@ -64,8 +68,8 @@ impl Handler {
         request: pb::ClearFilterRequest,
     ) -> Result<pb::ClearFilterResponse> {
         let (name, expected) = (Name::new("name", request.name)?, expected(&request.expected_uid)?);
-        let command = Command::Clear { name: name.clone(), expected, new_uid: self.new_uid() };
-        let entry = self.execute(command).await?;
+        let command = Command::Clear { name: name.clone(), expected, new_uid: self.node.new_uid() };
+        let entry = self.node.execute(command).await?;
         Ok(pb::ClearFilterResponse { filter: self.describe(name, entry).await? })
     }
 
@@ -74,9 +78,9 @@ impl Handler {
         request: pb::DeleteFilterRequest,
     ) -> Result<pb::DeleteFilterResponse> {
         let (name, expected) = (Name::new("name", request.name)?, expected(&request.expected_uid)?);
-        let deleted = self.execute(Command::Delete { name, expected }).await?;
+        let deleted = self.node.execute(Command::Delete { name, expected }).await?;
         // Freeing a large filter takes a while.
-        self.store.blocking(move |_| Ok((drop(deleted), pb::DeleteFilterResponse {}).1)).await
+        self.node.store.blocking(move |_| Ok((drop(deleted), pb::DeleteFilterResponse {}).1)).await
     }
 
     pub(super) async fn rename(
@@ -86,14 +90,15 @@ impl Handler {
         let (name, expected) = (Name::new("name", request.name)?, expected(&request.expected_uid)?);
         let (new_name, replace) = (Name::new("new_name", request.new_name)?, request.replace);
         let command = Command::Rename { name, expected, new_name: new_name.clone(), replace };
-        let entry = self.execute(command).await?;
+        let entry = self.node.execute(command).await?;
         Ok(pb::RenameFilterResponse { filter: self.describe(new_name, entry).await? })
     }
 
     /// Checks the limit on filters, if `name` would be a new one.
     pub(super) fn check_room_for(&self, name: &Name) -> Result<()> {
         let limit = self.allowances.limits.filters;
-        match self.store.catalog(|catalog| catalog.len() < limit || catalog.get(name).is_ok()) {
+        match self.node.store.catalog(|catalog| catalog.len() < limit || catalog.get(name).is_ok())
+        {
             true => Ok(()),
             false => Err(Error::TooManyFilters(limit)),
         }
@@ -104,15 +109,7 @@ impl Handler {
         name: Name,
         entry: Arc<Entry>,
     ) -> Result<Option<pb::FilterInfo>> {
-        self.store.blocking(move |_| Ok(Some(describe(&name, &entry)))).await
-    }
-
-    async fn execute(&self, command: Command) -> Result<Arc<Entry>> {
-        self.store.blocking(|store| store.execute(command)).await
-    }
-
-    fn new_uid(&self) -> Uid {
-        (self.store.platform().new_id)()
+        self.node.store.blocking(move |_| Ok(Some(describe(&name, &entry)))).await
     }
 }
 

@@ -7,6 +7,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::Handler;
 use super::batches::Call;
+use super::limits::Received;
 use crate::error::Result;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -65,11 +66,13 @@ impl FilterService for Handler {
     }
 
     async fn add(&self, request: Request<pb::AddRequest>) -> Reply<pb::AddResponse> {
-        reply(Call::new(self, &request).add(request.into_inner()).await?.acknowledged().await)
+        let mut call = Call::new(self, &request);
+        reply(call.add(Received::unary(request.into_inner())).await?.reply.answer().await)
     }
 
     async fn contains(&self, request: Request<pb::ContainsRequest>) -> Reply<pb::ContainsResponse> {
-        reply(Call::new(self, &request).contains(request.into_inner()).await)
+        let mut call = Call::new(self, &request);
+        reply(call.contains(Received::unary(request.into_inner())).await?.reply.answer().await)
     }
 
     async fn add_stream(

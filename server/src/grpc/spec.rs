@@ -6,6 +6,7 @@ use bloomsmith_filter::{Funnel, GuavaStrategy, KeyType, Scheme, Size, Spec, When
 use bloomsmith_proto as pb;
 
 use crate::error::{Error, Result};
+use crate::node::Consistency;
 
 const DEFAULT_RATE: f64 = 0.01;
 
@@ -77,6 +78,13 @@ pub(super) fn funnel(given: pb::Funnel) -> Option<Funnel> {
         pb::Funnel::Int => Some(Funnel::Int),
         pb::Funnel::Long => Some(Funnel::Long),
     }
+}
+
+pub(super) fn consistency(given: i32) -> Result<Consistency> {
+    Ok(match known("consistency", given, Error::InvalidRequest)? {
+        pb::Consistency::Unspecified | pb::Consistency::Majority => Consistency::Majority,
+        pb::Consistency::Local => Consistency::Local,
+    })
 }
 
 /// An enum's value. One from a later contract is refused, not taken for the default.

@@ -56,6 +56,10 @@ fn classify(error: &Error) -> (Code, Reason) {
         Error::MessageTooLarge(_) => (Code::OutOfRange, Reason::MessageTooLarge),
         Error::Busy { .. } => (Code::Unavailable, Reason::Busy),
         Error::TooManyFilters(_) => (Code::ResourceExhausted, Reason::TooManyFilters),
+        Error::Incomplete { .. } => (Code::ResourceExhausted, Reason::MemoryExhausted),
+        Error::NoMajority(_) => (Code::Unavailable, Reason::NoMajority),
+        Error::NotReady(_) => (Code::Unavailable, Reason::NotReady),
+        Error::ClusterState(_) => (Code::FailedPrecondition, Reason::ClusterState),
         Error::ShuttingDown => (Code::Unavailable, Reason::ShuttingDown),
         Error::Transport(status) => (status.code(), Reason::Transport),
         Error::Filter(error) => match error {

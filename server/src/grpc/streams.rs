@@ -8,11 +8,11 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use tonic::{Request, Status, Streaming};
 
-use super::batches::{Call, PendingAdd};
+use super::batches::{Call, Started};
 use super::limits::{Admission, Messages, Received};
-use super::pipeline::ahead;
 use super::{Handler, messages};
 use crate::error::{Error, Result};
+use crate::pipeline::ahead;
 
 /// The bytes of replies that a stream may have waiting for the disk. It is about a million keys
 /// in bitmaps, or 500 one-key batches: many syncs' worth, so the stream never waits for one.
@@ -67,33 +67,52 @@ impl Handler {
         &self,
         request: &Request<Streaming<pb::ContainsStreamRequest>>,
     ) -> Result<BoxStream<'static, Result<pb::ContainsStreamResponse, Status>>> {
-        let start = (Call::new(self, request), self.inbound(request)?);
-        let replies = stream::try_unfold(start, |(mut call, mut inbound)| async move {
-            let Some(Received { message, lease: _lease }) = inbound.try_next().await? else {
-                return Ok(None);
-            };
-            let response = call.contains(messages::contains_request(message)).await?;
-            Ok(Some((messages::contains_response(response), (call, inbound))))
-        });
-        Ok(replies.boxed())
+        let started = self.start_each(request, |mut call, request| async move {
+            Ok((call.contains(request.map(messages::contains_request)).await?, call))
+        })?;
+        // A single server answers at once, so has nothing to overlap.
+        let started =
+            if self.node.replica.is_some() { overlapped(started).boxed() } else { started.boxed() };
+        let replies = started.and_then(|query| query.reply.answer());
+        Ok(replies.map_ok(messages::contains_response).err_into().boxed())
     }
 
-    /// Applies batches while those before them wait for the disk. Yields each one's number of keys
-    /// and its reply.
+    /// Yields each batch's number of keys and its reply.
     fn acknowledged<T: prost::Message + Default + 'static>(
         &self,
         request: &Request<Streaming<T>>,
         to_add: fn(T) -> pb::AddRequest,
     ) -> Result<impl Stream<Item = Result<(usize, pb::AddResponse)>> + use<T>> {
-        let start = (Call::new(self, request), self.inbound(request)?);
-        let applied = stream::try_unfold(start, move |(mut call, mut inbound)| async move {
-            let Some(Received { message, lease: _lease }) = inbound.try_next().await? else {
-                return Ok(None);
-            };
-            Ok(Some((call.add(to_add(message)).await?, (call, inbound))))
-        });
-        let weight = |add: &Result<PendingAdd>| add.as_ref().map_or(0, PendingAdd::bytes);
-        let applied = ahead(applied, WAITING_REPLY_BYTES, weight);
-        Ok(applied.and_then(|add| async { Ok((add.keys, add.acknowledged().await?)) }))
+        let started = self.start_each(request, move |mut call, request| async move {
+            Ok((call.add(request.map(to_add)).await?, call))
+        })?;
+        Ok(overlapped(started)
+            .and_then(|add| async move { Ok((add.keys, add.reply.answer().await?)) }))
     }
+
+    /// Starts each batch in turn, until one is refused.
+    fn start_each<T, R, S, F>(
+        &self,
+        request: &Request<Streaming<T>>,
+        start: S,
+    ) -> Result<impl Stream<Item = Result<Started<R>>> + use<T, R, S, F>>
+    where
+        T: prost::Message + Default + 'static,
+        S: Fn(Call, Received<T>) -> F + Copy,
+        F: Future<Output = Result<(Started<R>, Call)>>,
+    {
+        let first = (Call::new(self, request), self.inbound(request)?);
+        Ok(stream::try_unfold(first, move |(call, mut inbound)| async move {
+            let Some(request) = inbound.try_next().await? else { return Ok(None) };
+            let (started, call) = start(call, request).await?;
+            Ok(Some((started, (call, inbound))))
+        }))
+    }
+}
+
+/// Starts batches while those before them wait for the disk or for other replicas.
+fn overlapped<R: Send + 'static>(
+    started: impl Stream<Item = Result<Started<R>>> + Send + 'static,
+) -> impl Stream<Item = Result<Started<R>>> {
+    ahead(started, WAITING_REPLY_BYTES, |started| started.as_ref().map_or(0, |it| it.bytes))
 }

@@ -2,9 +2,8 @@
 
 use std::io::Write;
 use std::pin::pin;
-use std::sync::Arc;
 
-use bloomsmith_filter::{FileError, Format, Header, MergeReport, Origin, WhenTooFull};
+use bloomsmith_filter::{FileError, Format, Header, Origin, WhenTooFull};
 use bloomsmith_proto as pb;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
@@ -14,8 +13,9 @@ use tonic::{Request, Status, Streaming};
 use super::limits::{Admission, Lease};
 use super::{Handler, spec};
 use crate::error::{Error, Result};
+use crate::node::Consistency;
 use crate::peer;
-use crate::store::{Entry, MergeOptions, Name, Source, Spool, Store};
+use crate::store::{MergeOptions, Name, Source, Spool};
 
 /// An upload is written to disk in pieces of at least this size, however it arrives.
 const WRITE_BYTES: usize = 1 << 20;
@@ -29,8 +29,9 @@ impl Handler {
         let name = Name::new("name", request.get_ref().name.clone())?;
         let format = format(request.get_ref().format)?;
         let turn = Admission::of(&request)?.turn(&self.allowances.exports).await;
-        let entry = self.store.get(&name)?;
-        let export = self.store.blocking(move |_| Ok(entry.filter.export(format)?)).await?;
+        let entry =
+            self.node.get_whole(&name, spec::consistency(request.get_ref().consistency)?).await?;
+        let export = self.node.store.blocking(move |_| Ok(entry.filter.export(format)?)).await?;
         let (total_bytes, stopping) = (export.header().file_bytes(), self.stopping.clone());
         turn.wait_for_client();
         // A piece takes microseconds, and is made only when the client has room for it.
@@ -63,34 +64,23 @@ impl Handler {
         let pieces = stream::iter([Ok(data)]).chain(inbound.map_ok(|message| message.data));
 
         let check = |header: &Header| match merge {
-            true => self.store.check_merge(&name, header),
-            false => {
-                self.store.check_import(&name, header).and_then(|()| self.check_room_for(&name))
-            }
+            true => self.node.store.check_merge(&name, header),
+            false => self
+                .node
+                .store
+                .check_import(&name, header)
+                .and_then(|()| self.check_room_for(&name)),
         };
-        let file = self.receive(pieces, origin, check, Some(&turn)).await?;
+        turn.client_is_done();
+        self.node.catch_up(Consistency::Majority).await?;
+        let (file, header) = self.receive(pieces, origin, check, Some(&turn)).await?;
         let entry = if merge {
-            self.merge_into(&name, Source::File(file), options(force, false)).await?.0
+            self.node.merge(&name, Source::File(file), options(force, false)).await?.0
         } else {
-            let name = name.clone();
-            self.store.blocking(move |store| store.import(name, file)).await?
+            self.node.import(name.clone(), file, &header).await?
         };
         entry.rate_if_over_capacity(&name);
         Ok(pb::ImportFilterResponse { filter: self.describe(name, entry).await? })
-    }
-
-    async fn merge_into(
-        &self,
-        name: &Name,
-        source: Source,
-        options: MergeOptions,
-    ) -> Result<(Arc<Entry>, MergeReport)> {
-        let target = self.store.get(name)?;
-        let merge =
-            move |store: &Store| store.merge(&target, source, options).map(|it| (target, it));
-        let (target, report) = self.store.blocking(merge).await?;
-        target.rate_if_over_capacity(name);
-        Ok((target, report))
     }
 
     pub(super) async fn merge(
@@ -101,17 +91,19 @@ impl Handler {
         let request = request.into_inner();
         let name = Name::new("name", request.name)?;
         let source_name = Name::new("source", request.source)?;
-        self.store.get(&name)?;
+        self.node.get(&name, Consistency::Majority).await?;
         let merged = async {
             let source = match &request.peer {
-                None => Source::Local(self.store.get(&source_name)?),
+                None => {
+                    Source::Local(self.node.get_whole(&source_name, Consistency::Majority).await?)
+                }
                 Some(peer) => {
                     let pieces = self.peers.pull(&peer.address, &source_name).await?;
-                    let check = |header: &Header| self.store.check_merge(&name, header);
-                    Source::File(self.receive(pieces, Origin::Native, check, None).await?)
+                    let check = |header: &Header| self.node.store.check_merge(&name, header);
+                    Source::File(self.receive(pieces, Origin::Native, check, None).await?.0)
                 }
             };
-            Ok(self.merge_into(&name, source, options(request.force, request.dry_run)).await?.1)
+            Ok(self.node.merge(&name, source, options(request.force, request.dry_run)).await?.1)
         };
         let report = merged.await.map_err(|error| match (error, &request.peer) {
             (Error::Filter(bloomsmith_filter::Error::File(cause)), Some(peer)) => {
@@ -135,7 +127,7 @@ impl Handler {
         origin: Origin,
         check: impl FnOnce(&Header) -> Result<()>,
         upload: Option<&Lease>,
-    ) -> Result<Spool> {
+    ) -> Result<(Spool, Header)> {
         let mut pieces = pin!(pieces.fuse());
         let mut buffer = Vec::new();
         fill(&mut buffer, &mut pieces, upload).await?;
@@ -145,7 +137,7 @@ impl Handler {
         }
         check(&header)?;
 
-        let mut spool = self.store.blocking(move |store| store.spool(origin)).await?;
+        let mut spool = self.node.store.blocking(move |store| store.spool(origin)).await?;
         let (declared, mut actual) = (header.file_bytes(), 0);
         while !buffer.is_empty() {
             actual += buffer.len() as u64;
@@ -153,12 +145,12 @@ impl Handler {
                 return Err(FileError::WrongLength { declared, actual }.into());
             }
             let write = move |_: &_| Ok(spool.write_all(&buffer).map(|()| (spool, buffer))?);
-            (spool, buffer) = self.store.blocking(write).await?;
+            (spool, buffer) = self.node.store.blocking(write).await?;
             fill(&mut buffer, &mut pieces, upload).await?;
         }
         // A cancelled upload looks like one that ended.
         header.check_length(actual)?;
-        Ok(spool)
+        Ok((spool, header))
     }
 }
 

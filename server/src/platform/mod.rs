@@ -11,6 +11,7 @@ use std::time::Duration;
 use bloomsmith_filter::Clock;
 pub(crate) use disk::Cursor;
 pub use disk::{Disk, File};
+use tonic::transport::{Channel, Endpoint};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
@@ -21,6 +22,8 @@ pub struct Platform {
     pub clock: Arc<dyn Clock>,
     /// Never the same twice, on any replica.
     pub new_id: Arc<dyn Fn() -> Uuid + Send + Sync>,
+    /// A channel to another replica, which connects when it is first used.
+    pub dial: Arc<dyn Fn(Endpoint) -> Channel + Send + Sync>,
     pub workers: Workers,
 }
 
@@ -39,6 +42,7 @@ impl Platform {
             disk: Arc::new(disk::Directory::lock(data_dir)?),
             clock: Arc::new(clock::SteadyClock::system()),
             new_id: Arc::new(Uuid::new_v4),
+            dial: Arc::new(|endpoint| endpoint.connect_lazy()),
             workers: Workers::Threads,
         })
     }

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use bloomsmith_filter::{Added, KeyHash, Placement};
+use bloomsmith_filter::{Added, KeyHash, LayerId, Placement};
 
 use super::durable::record;
 use super::{Entry, Store, Ticket};
@@ -33,6 +33,35 @@ impl Store {
         let added = entry.filter.try_add_hashes(hashes)?;
         let ticket = self.log_keys(entry, hashes, &added.placement);
         Some((added, ticket))
+    }
+
+    /// Repeats an add that another replica made. Blocks if the filter lacks a layer.
+    pub(crate) fn insert(
+        &self,
+        entry: &Entry,
+        hashes: &[KeyHash],
+        place: &Placement,
+    ) -> Result<Ticket> {
+        let _writing = self.writing.read();
+        self.check_writable()?;
+        entry.filter.insert(hashes, place)?;
+        Ok(self.log_keys(entry, hashes, place))
+    }
+
+    /// ORs in lines of another replica. Blocks.
+    pub(crate) fn or_lines(
+        &self,
+        entry: &Entry,
+        layer: LayerId,
+        first: usize,
+        words: &[u8],
+    ) -> Result<()> {
+        let _writing = self.writing.read();
+        self.check_writable()?;
+        entry.filter.or_lines(layer, first, words)?;
+        entry.is_logged.store(true, SeqCst);
+        self.log.append(|frame| record::encode_lines(frame, entry.uid, layer, first, words));
+        Ok(())
     }
 
     fn log_keys(&self, entry: &Entry, hashes: &[KeyHash], placement: &Placement) -> Ticket {

@@ -95,7 +95,7 @@ impl Catalog {
     }
 
     /// The records whose names start with `prefix` and come after `after`, in order.
-    pub(super) fn list<'a>(
+    pub(crate) fn list<'a>(
         &'a self,
         prefix: &'a str,
         after: &str,

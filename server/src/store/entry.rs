@@ -22,7 +22,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(uid: Uid, filter: Filter, damage: Option<String>) -> Arc<Self> {
+    pub(crate) fn new(uid: Uid, filter: Filter, damage: Option<String>) -> Arc<Self> {
         let (is_logged, merging, was_over_capacity) = Default::default();
         Arc::new(Self { uid, filter, damage, is_logged, merging, was_over_capacity })
     }

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::Uid;
 use super::catalog::{Catalog, Change, Command, Refusal};
 use super::durable::ledger::State;
+use super::following::{Agreed, Identity, Step};
 
 /// A filter's native file. A filter is the union of its files and of its records in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +35,10 @@ pub(super) struct Manifest {
     pub(super) damaged_files: BTreeSet<String>,
     /// The segments of the log that must exist. Later ones may too.
     pub(super) segments: Option<RangeInclusive<u64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) identity: Option<Identity>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) agreed: Option<Agreed>,
 }
 
 /// A new file that holds all of a filter, and the files that it makes needless.
@@ -55,6 +60,12 @@ pub(super) enum Event {
     Merge {
         uid: Uid,
         file: BitsFile,
+    },
+    /// None makes it a single server's directory again.
+    Identity(Option<Identity>),
+    Follow {
+        step: Step,
+        agreed: Agreed,
     },
     /// The log has a new last segment.
     Segment(u64),
@@ -80,16 +91,18 @@ impl State for Manifest {
     fn apply(&mut self, event: Event) -> Effect {
         let mut effect = Effect::default();
         match event {
-            Event::Command { command, file } => {
-                let change = self.catalog.apply(command);
-                if let Ok(Change { record, retired }) = change {
-                    self.stored.entry(record.uid).or_default().files.extend(file);
-                    let retired = retired.and_then(|uid| self.stored.remove(&uid));
-                    effect.garbage.extend(retired.into_iter().flat_map(|stored| stored.files));
-                } else {
-                    effect.garbage.extend(file);
+            Event::Command { command, file } => self.execute(command, file, &mut effect),
+            Event::Identity(identity) => {
+                self.agreed = self.agreed.take().filter(|_| identity.is_some());
+                self.identity = identity;
+            }
+            Event::Follow { step, agreed } => {
+                self.agreed = Some(agreed);
+                match step {
+                    Step::Nothing => {}
+                    Step::Command(command) => self.execute(command, None, &mut effect),
+                    Step::Adopt(catalog) => self.adopt(catalog, &mut effect.garbage),
                 }
-                effect.change = Some(change);
             }
             Event::Merge { uid, file } => self.attach(uid, file, &[], &mut effect.garbage),
             Event::Segment(last) => {
@@ -108,6 +121,27 @@ impl State for Manifest {
 }
 
 impl Manifest {
+    fn execute(&mut self, command: Command, file: Option<BitsFile>, effect: &mut Effect) {
+        let change = self.catalog.apply(command);
+        if let Ok(Change { record, retired }) = change {
+            self.stored.entry(record.uid).or_default().files.extend(file);
+            let retired = retired.and_then(|uid| self.stored.remove(&uid));
+            effect.garbage.extend(retired.into_iter().flat_map(|stored| stored.files));
+        } else {
+            effect.garbage.extend(file);
+        }
+        effect.change = Some(change);
+    }
+
+    fn adopt(&mut self, catalog: Catalog, garbage: &mut Vec<BitsFile>) {
+        let mut old = std::mem::take(&mut self.stored);
+        for (_, record) in catalog.list("", "") {
+            self.stored.insert(record.uid, old.remove(&record.uid).unwrap_or_default());
+        }
+        garbage.extend(old.into_values().flat_map(|stored| stored.files));
+        self.catalog = catalog;
+    }
+
     fn attach(
         &mut self,
         uid: Uid,

@@ -6,11 +6,13 @@ mod catalog;
 mod checkpoint;
 pub(crate) mod durable;
 mod entry;
+mod following;
 mod manifest;
 mod name;
 mod recovery;
 mod transfers;
 mod upkeep;
+mod work;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,9 +23,11 @@ use parking_lot::{Mutex, RwLock};
 pub use catalog::{Catalog, Command, Record, Refusal};
 pub use durable::log::Ticket;
 pub use entry::Entry;
+pub use following::{Agreed, Identity, Step};
 pub use name::{Name, Uid};
 pub use recovery::OpenError;
 pub use transfers::{MergeOptions, Source, Spool};
+pub(crate) use work::Keys;
 
 use crate::error::Result;
 use crate::platform::Platform;
@@ -45,6 +49,8 @@ pub struct Store {
     changing: Mutex<()>,
     /// The number of the newest segment. Held through a checkpoint.
     segment: Mutex<u64>,
+    /// Large batches being hashed and applied.
+    workers: Arc<tokio::sync::Semaphore>,
     /// Files to remove once the manifest on disk is known not to name them.
     trash: Mutex<Vec<String>>,
 }
@@ -146,7 +152,7 @@ impl Store {
             .map_or(Ok(()), Err)
     }
 
-    fn all_entries(&self) -> Vec<Arc<Entry>> {
+    pub(crate) fn all_entries(&self) -> Vec<Arc<Entry>> {
         let mut entries: Vec<_> = self.entries.read().values().cloned().collect();
         entries.sort_unstable_by_key(|entry| entry.uid);
         entries

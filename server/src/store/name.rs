@@ -16,6 +16,9 @@ pub type Uid = uuid::Uuid;
 pub struct Name(String);
 
 impl Name {
+    /// Hidden names come before this, and all others after.
+    pub(crate) const AFTER_HIDDEN: &str = " ~";
+
     /// `field` is where the request had it.
     pub fn new(field: &'static str, name: String) -> Result<Self> {
         let printable = || name.bytes().all(|byte| byte.is_ascii_graphic());
@@ -23,6 +26,16 @@ impl Name {
             return Ok(Self(name));
         }
         Err(Error::InvalidName { field, value: Quoted::new(&name) })
+    }
+
+    /// A name that no user can give or list, since it starts with a space.
+    pub(crate) fn hidden(rest: &str) -> Self {
+        Self(format!(" {rest}"))
+    }
+
+    /// A name that another replica has checked.
+    pub(crate) fn trusted(name: String) -> Self {
+        Self(name)
     }
 
     pub fn as_str(&self) -> &str {

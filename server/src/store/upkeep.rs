@@ -22,15 +22,6 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 impl Store {
-    /// Runs `work` without blocking the async runtime.
-    pub(crate) async fn blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let store = Arc::clone(self);
-        self.platform.workers.run(move || work(&store)).await
-    }
-
     /// Writes the log, frees expired slots and makes checkpoints, until it is dropped.
     pub async fn keep_up(self: Arc<Self>) {
         tokio::join!(self.write_log(), self.tidy());

@@ -4,6 +4,8 @@ mod add;
 mod compatibility;
 mod load;
 mod merge;
+mod repair;
+mod room;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,6 +16,8 @@ use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 pub use add::{Added, Placement};
 pub use load::{LayerStats, Load};
 pub use merge::{MergeReport, PreparedMerge, WhenTooFull};
+pub use repair::LINE_BYTES;
+pub use room::Fullness;
 
 use crate::kernel::BLOCK;
 use crate::layer::{self, Layer, LayerId};
@@ -97,12 +101,18 @@ impl Filter {
             return Ok(());
         }
         if self.spec.window.is_some() {
-            let bytes = sizing::geometry(&self.spec, 0).bytes() * u128::from(MAX_LIVE_SLOTS);
-            return self.resources.budget.reserve(bytes).map(drop);
+            return self.check_fits();
         }
         let first = self.new_layer(LayerId { slot: 0, index: 0 })?;
         self.publish(&self.gate.write(), vec![first]);
         Ok(())
+    }
+
+    /// Checks that the budget has room for a first layer, in each slot that can be live.
+    pub fn check_fits(&self) -> Result<(), Error> {
+        let slots = if self.spec.window.is_some() { MAX_LIVE_SLOTS } else { 1 };
+        let bytes = sizing::geometry(&self.spec, 0).bytes() * u128::from(slots);
+        self.resources.budget.reserve(bytes).map(drop)
     }
 
     /// ORs in the live layers of a compatible `source`, in one pass and whatever the result.

@@ -28,6 +28,17 @@ pub(crate) struct Received<T> {
     pub(crate) lease: Option<Lease>,
 }
 
+impl<T> Received<T> {
+    /// The message of a unary call, whose lease the layer holds.
+    pub(crate) fn unary(message: T) -> Self {
+        Self { message, lease: None }
+    }
+
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Received<U> {
+        Received { message: convert(self.message), lease: self.lease }
+    }
+}
+
 pub(crate) struct Messages {
     body: Body,
     /// What is left of the last frame.

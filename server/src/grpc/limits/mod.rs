@@ -18,9 +18,11 @@ pub(super) use pool::{Lease, Pool};
 pub struct Limits {
     /// Of the container or the machine. Pools are shares of it.
     pub memory_bytes: u64,
+    /// Connections that are served.
     pub connections: usize,
     /// Calls in progress, on all connections together.
     pub streams: usize,
+    /// Names in the catalog.
     pub filters: usize,
 }
 
@@ -47,13 +49,10 @@ pub(super) struct Allowances {
     pub(super) intakes: Arc<Pool>,
     /// Apart from merges, which could otherwise take every turn from the exports that they need.
     pub(super) exports: Arc<Pool>,
-    /// Large batches being hashed and applied.
-    pub(super) workers: Arc<Semaphore>,
 }
 
 impl Allowances {
     pub(super) fn new(limits: Limits) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let share =
             |parts: u64, least, most| (limits.memory_bytes / parts).clamp(least, most) as usize;
         Self {
@@ -62,7 +61,6 @@ impl Allowances {
             messages: Pool::new("bytes in flight", share(16, 8 << 20, 1 << 30)),
             intakes: Pool::new("imports and merges", share(128 << 20, 4, 64)),
             exports: Pool::new("exports", share(32 << 20, 4, 256)),
-            workers: Arc::new(Semaphore::new(share(256 << 20, 2, 256).min(cores + 1))),
         }
     }
 }

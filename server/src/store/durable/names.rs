@@ -4,6 +4,11 @@ use uuid::Uuid;
 
 pub(crate) const CATALOG: &str = "catalog";
 
+pub(crate) const RAFT: &str = "raft";
+
+/// In the name of each file of a damaged directory that a replica has set aside.
+pub(crate) const SET_ASIDE: &str = ".damaged-";
+
 pub(crate) fn segment(number: u64) -> String {
     format!("{number:012}.log")
 }

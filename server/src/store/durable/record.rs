@@ -1,13 +1,14 @@
 //! The records of the key log. Each has a header with a checksum of its own, so that a damaged
 //! frame still tells which filters it touches.
 
-use bloomsmith_filter::{Filter, KeyHash, Placement};
+use bloomsmith_filter::{Filter, KeyHash, LayerId, Placement};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::store::Uid;
 
 const HEADER_BYTES: usize = 40;
 const KEYS: u32 = 1;
+const LINES: u32 = 2;
 
 /// A hash, and its layer.
 const KEY_BYTES: usize = 17;
@@ -16,6 +17,20 @@ pub(crate) fn encode_keys(out: &mut Vec<u8>, uid: Uid, hashes: &[KeyHash], place
     encode_header(out, uid, place.slot, KEYS, hashes.len() * KEY_BYTES);
     KeyHash::write_all(hashes, out);
     out.extend_from_slice(&place.layers);
+}
+
+/// Lines that another replica sent.
+pub(crate) fn encode_lines(
+    out: &mut Vec<u8>,
+    uid: Uid,
+    layer: LayerId,
+    first: usize,
+    words: &[u8],
+) {
+    encode_header(out, uid, layer.slot, LINES, 9 + words.len());
+    out.extend_from_slice(&(first as u64).to_le_bytes());
+    out.push(layer.index);
+    out.extend_from_slice(words);
 }
 
 fn encode_header(out: &mut Vec<u8>, uid: Uid, slot: u64, kind: u32, body_bytes: usize) {
@@ -63,6 +78,10 @@ impl<'a> Record<'a> {
                 let (hashes, layers) = self.body.split_at(self.body.len() / KEY_BYTES * 16);
                 let placement = Placement { slot: self.slot, layers: layers.to_vec() };
                 filter.insert(&KeyHash::read_all(hashes), &placement)
+            }
+            LINES if let Some((first, [index, words @ ..])) = self.body.split_first_chunk() => {
+                let layer = LayerId { slot: self.slot, index: *index };
+                filter.or_lines(layer, u64::from_le_bytes(*first) as usize, words)
             }
             _ => Err(bloomsmith_filter::Error::NoSuchPlace),
         }

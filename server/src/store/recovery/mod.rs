@@ -75,6 +75,7 @@ impl Store {
             log: KeyLog::new(log.bytes),
             segment: last.into(),
             trash: listing.into(),
+            workers: Arc::new(tokio::sync::Semaphore::new(super::work::workers(&resources.budget))),
             writing: Default::default(),
             changing: Default::default(),
             platform,

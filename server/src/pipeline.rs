@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 ///
 /// A task, because a stage that was polled only on demand could be left waiting for ever by a
 /// client that does not read, and with a lock or a permit that others need.
-pub(super) fn ahead<T: Send + 'static>(
+pub(crate) fn ahead<T: Send + 'static>(
     stage: impl Stream<Item = T> + Send + 'static,
     room: usize,
     weight: impl Fn(&T) -> usize + Send + 'static,

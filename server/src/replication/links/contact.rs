@@ -1,0 +1,223 @@
+//! One run of another replica's process, for as long as it stays in touch.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bloomsmith_proto::replica::{self as wire, replica_service_client::ReplicaServiceClient};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tonic::service::{Interceptor, interceptor::InterceptedService};
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Request, Response, Status};
+use uuid::Uuid;
+
+use super::lane::Lane;
+use super::{Control, Hello};
+use crate::platform::Platform;
+use crate::replication::Replica;
+use crate::replication::service::MAX_MESSAGE_BYTES;
+use crate::replication::view::ReplicaId;
+use crate::store::Uid;
+
+pub(crate) type Stub = ReplicaServiceClient<InterceptedService<Channel, Addressing>>;
+
+/// Says whom a call is from and for, so that a wiped disk at the same address cannot answer it.
+#[derive(Clone, Copy)]
+pub(crate) struct Addressing {
+    pub(crate) cluster: Uuid,
+    pub(crate) from: ReplicaId,
+    pub(crate) to: ReplicaId,
+}
+
+impl Addressing {
+    const HEADER: &str = "bloomsmith-route";
+
+    pub(crate) fn of<T>(request: &Request<T>) -> Option<Self> {
+        let mut parts = request.metadata().get(Self::HEADER)?.to_str().ok()?.split(' ');
+        let cluster = parts.next()?.parse().ok()?;
+        Some(Self { cluster, from: parts.next()?.parse().ok()?, to: parts.next()?.parse().ok()? })
+    }
+}
+
+impl Interceptor for Addressing {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let route = format!("{} {} {}", self.cluster, self.from, self.to).parse();
+        request
+            .metadata_mut()
+            .insert(Self::HEADER, route.map_err(|_| Status::internal("no header"))?);
+        Ok(request)
+    }
+}
+
+/// What the other replica may lack.
+#[derive(Default)]
+pub(crate) struct Debt {
+    pub(crate) everything: bool,
+    pub(crate) filters: BTreeSet<Uid>,
+    /// Stays until a repair leaves nothing owed.
+    pub(crate) since: Option<Instant>,
+    /// The last epoch whose start it has all the bits of.
+    pub(crate) copied_epoch: u64,
+}
+
+pub(crate) struct Contact {
+    pub(crate) id: ReplicaId,
+    pub(crate) address: String,
+    /// Both are of the same cluster.
+    pub(crate) is_fellow: bool,
+    hello: Mutex<Hello>,
+    /// Apart from the data, so that a backlog of keys does not look like silence.
+    control: Stub,
+    pub(crate) data: Stub,
+    pub(crate) checks: Lane<wire::CheckRequest, wire::CheckResponse>,
+    pub(crate) writes: Lane<wire::WriteRequest, wire::WriteResponse>,
+    pub(crate) debt: Mutex<Debt>,
+    pub(crate) has_debt: Notify,
+    pub(crate) ended: CancellationToken,
+}
+
+/// Bits on their way to a replica. Unless they are known to have arrived, dropping this leaves
+/// them to repair.
+pub(crate) struct Owed(Option<(Arc<Contact>, Uid)>);
+
+pub(super) fn dial(platform: &Platform, address: &str) -> Result<Channel, String> {
+    let endpoint =
+        Endpoint::from_shared(format!("http://{address}")).map_err(|it| it.to_string())?;
+    Ok((platform.dial)(
+        endpoint
+            .connect_timeout(Duration::from_secs(1))
+            .tcp_nodelay(true)
+            .initial_stream_window_size(4 << 20)
+            // h2 allows unread small frames in proportion to this.
+            .initial_connection_window_size(1 << 30)
+            .http2_max_local_error_reset_streams(None)
+            .http2_keep_alive_interval(Duration::from_secs(5))
+            .keep_alive_timeout(Duration::from_secs(5)),
+    ))
+}
+
+pub(super) async fn greet(channel: Channel, hello: Hello) -> Result<Hello, String> {
+    decode(ReplicaServiceClient::new(channel).control(encode(&Control::Hello(hello))?).await)
+}
+
+fn encode(message: &Control) -> Result<wire::ControlRequest, String> {
+    Ok(wire::ControlRequest {
+        json: serde_json::to_vec(message).map_err(|it| it.to_string())?.into(),
+    })
+}
+
+fn decode<T: DeserializeOwned>(
+    reply: Result<Response<wire::ControlResponse>, Status>,
+) -> Result<T, String> {
+    serde_json::from_slice(&reply.map_err(describe)?.get_ref().json).map_err(|it| it.to_string())
+}
+
+/// The root cause: the layers above it say only "transport error".
+fn describe(status: Status) -> String {
+    let causes = std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
+    causes.last().map_or_else(|| status.message().into(), ToString::to_string)
+}
+
+impl Contact {
+    pub(super) fn open(
+        me: &Replica,
+        address: &str,
+        control: Channel,
+        hello: Hello,
+    ) -> Result<Arc<Self>, String> {
+        let cluster = me.cluster();
+        let addressing =
+            Addressing { cluster: cluster.unwrap_or_default(), from: me.id, to: hello.id };
+        let stub = |channel| {
+            ReplicaServiceClient::with_interceptor(channel, addressing)
+                .max_decoding_message_size(MAX_MESSAGE_BYTES)
+        };
+        let data = stub(dial(me.store.platform(), address)?);
+        let (ended, is_fellow) =
+            (CancellationToken::new(), cluster.is_some() && cluster == hello.cluster);
+        let (mut checker, mut writer) = (data.clone(), data.clone());
+        Ok(Arc::new(Self {
+            id: hello.id,
+            address: address.into(),
+            is_fellow,
+            hello: hello.into(),
+            control: stub(control),
+            checks: Lane::new(is_fellow, &ended, |requests| async move {
+                checker.check(requests).await
+            }),
+            writes: Lane::new(
+                is_fellow,
+                &ended,
+                |requests| async move { writer.write(requests).await },
+            ),
+            data,
+            debt: Mutex::default(),
+            has_debt: Notify::new(),
+            ended,
+        }))
+    }
+
+    pub(crate) fn hello(&self) -> Hello {
+        self.hello.lock().clone()
+    }
+
+    /// Whether it knows of a membership after `epoch` that `replica` is not in.
+    pub(crate) fn excludes(&self, replica: ReplicaId, epoch: u64) -> bool {
+        let hello = self.hello.lock();
+        hello.epoch > epoch && !hello.everyone.contains(&replica)
+    }
+
+    pub(super) fn set_hello(&self, hello: Hello) {
+        *self.hello.lock() = hello;
+    }
+
+    pub(crate) async fn control<T: DeserializeOwned>(
+        &self,
+        message: &Control,
+    ) -> Result<T, String> {
+        let (mut stub, request) = (self.control.clone(), encode(message)?);
+        decode(Ok(Response::new(self.call(stub.control(request)).await?)))
+    }
+
+    /// Waits for a call for as long as the replica stays in touch.
+    pub(crate) async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T, String> {
+        let reply = self.ended.run_until_cancelled(call).await.ok_or("it went out of touch")?;
+        reply.map(Response::into_inner).map_err(describe)
+    }
+
+    pub(crate) fn owe(self: &Arc<Self>, uid: Uid) -> Owed {
+        Owed(Some((Arc::clone(self), uid)))
+    }
+
+    pub(crate) fn owe_everything(&self) {
+        self.add_debt(|debt| debt.everything = true);
+    }
+
+    pub(crate) fn add_debt(&self, add: impl FnOnce(&mut Debt)) {
+        let mut debt = self.debt.lock();
+        add(&mut debt);
+        debt.since.get_or_insert_with(Instant::now);
+        self.has_debt.notify_one();
+    }
+}
+
+impl Owed {
+    pub(crate) fn arrived(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Owed {
+    fn drop(&mut self) {
+        if let Some((contact, uid)) = self.0.take() {
+            contact.add_debt(|debt| _ = debt.filters.insert(uid));
+        }
+    }
+}

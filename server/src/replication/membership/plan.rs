@@ -1,0 +1,145 @@
+//! What the membership should be, from what the replicas say of themselves.
+
+use std::collections::BTreeSet;
+
+use crate::replication::links::Hello;
+use crate::replication::view::{Members, ReplicaId, View, is_majority};
+
+/// `hellos` are of all replicas in touch with the leader, whose own is `me` and whose `--replicas`
+/// is `listed`.
+pub(super) fn wanted(
+    view: &View,
+    me: &Hello,
+    hellos: &[Hello],
+    listed: &BTreeSet<String>,
+) -> Members {
+    let in_touch = |id: ReplicaId| hellos.iter().any(|hello| hello.id == id);
+    let mut wanted = view.members.clone();
+    // A joiner that was lost sight of keeps its place only if it is expected.
+    let joiners = view.next.iter().flatten().filter(|(id, _)| !view.members.contains_key(id));
+    for (&id, address) in
+        joiners.filter(|(id, address)| in_touch(**id) || listed.contains(*address))
+    {
+        take_address(&mut wanted, id, address, in_touch);
+    }
+    for hello in hellos {
+        let may_join = match hello.cluster {
+            None => !hello.is_founder,
+            cluster => cluster == me.cluster && !hello.is_dismissed,
+        };
+        if let Some(address) =
+            hello.address.as_ref().filter(|_| may_join || wanted.contains_key(&hello.id))
+        {
+            take_address(&mut wanted, hello.id, address, in_touch);
+        }
+    }
+
+    // Once every listed replica has been restarted with this list, the others go as they stop.
+    let agrees = |address: &String| {
+        let agrees = |it: &&Hello| it.list == me.list && view.members.contains_key(&it.id);
+        hellos.iter().filter(agrees).any(|it| it.address.as_ref() == Some(address))
+    };
+    if listed.iter().all(agrees) {
+        let lists_itself =
+            |id: &ReplicaId| hellos.iter().any(|it| it.id == *id && it.address.is_some());
+        wanted.retain(|id, _| lists_itself(id));
+    }
+    wanted.retain(|id, _| !view.leaving.contains(id));
+    if wanted.is_empty() { view.members.clone() } else { wanted }
+}
+
+/// Whoever had the address and no longer answers has lost its disk.
+fn take_address(
+    members: &mut Members,
+    id: ReplicaId,
+    address: &str,
+    in_touch: impl Fn(ReplicaId) -> bool,
+) {
+    members.retain(|&other, theirs| theirs != address || in_touch(other));
+    members.insert(id, address.into());
+}
+
+/// Whether every key acknowledged before this epoch is on a majority of the next members, and on
+/// each that is joining.
+pub(super) fn is_copied(view: &View, hellos: &[Hello]) -> bool {
+    let has_everything = |taker: ReplicaId| {
+        is_majority(&view.members, |giver| {
+            let fenced = hellos.iter().find(|hello| hello.id == giver && hello.epoch == view.epoch);
+            fenced.is_some_and(|hello| giver == taker || hello.copied_to.contains(&taker))
+        })
+    };
+    view.next.iter().all(|next| {
+        is_majority(next, has_everything)
+            && next.keys().all(|&id| view.members.contains_key(&id) || has_everything(id))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+
+    fn members(of: &[(ReplicaId, &str)]) -> Members {
+        of.iter().map(|&(id, address)| (id, address.into())).collect()
+    }
+
+    fn view(of: &[(ReplicaId, &str)]) -> View {
+        View { epoch: 7, members: members(of), next: None, leaving: BTreeSet::new() }
+    }
+
+    fn hello(id: ReplicaId, address: &str, list: u64) -> Hello {
+        let (cluster, address) = (Some(Uuid::nil()), Some(address.into()));
+        Hello { id, cluster, address, list, epoch: 7, ..Hello::default() }
+    }
+
+    fn plan(view: &View, hellos: &[Hello], listed: &str) -> Members {
+        wanted(view, &hellos[0], hellos, &listed.chars().map(String::from).collect())
+    }
+
+    const ABC: [(ReplicaId, &str); 3] = [(1, "a"), (2, "b"), (3, "c")];
+
+    #[test]
+    fn a_member_that_is_only_down_stays() {
+        assert_eq!(plan(&view(&ABC), &[hello(1, "a", 0), hello(2, "b", 0)], "abc"), members(&ABC));
+    }
+
+    #[test]
+    fn an_empty_disk_replaces_the_member_at_its_address() {
+        let hellos =
+            [hello(1, "a", 0), hello(2, "b", 0), Hello { cluster: None, ..hello(9, "c", 0) }];
+        assert_eq!(plan(&view(&ABC), &hellos, "abc"), members(&[(1, "a"), (2, "b"), (9, "c")]));
+    }
+
+    #[test]
+    fn another_cluster_a_founder_and_a_dismissed_replica_stay_out() {
+        for outsider in [
+            Hello { cluster: Some(Uuid::max()), ..hello(9, "d", 1) },
+            Hello { cluster: None, is_founder: true, ..hello(9, "d", 1) },
+            Hello { is_dismissed: true, ..hello(9, "d", 1) },
+        ] {
+            assert_eq!(plan(&view(&ABC), &[hello(1, "a", 0), outsider], "abc"), members(&ABC));
+        }
+    }
+
+    #[test]
+    fn an_unlisted_member_goes_once_it_has_stopped_and_all_lists_agree() {
+        let four = [(1, "a"), (2, "b"), (3, "c"), (4, "d")];
+        let mut hellos = vec![hello(1, "a", 0), hello(2, "b", 0), hello(3, "c", 1)];
+        assert_eq!(plan(&view(&four), &hellos, "abc"), members(&four));
+        hellos[2].list = 0;
+        assert_eq!(plan(&view(&four), &hellos, "abc"), members(&ABC));
+        hellos.push(hello(4, "d", 1));
+        assert_eq!(plan(&view(&four), &hellos, "abc"), members(&four));
+    }
+
+    #[test]
+    fn a_joiner_needs_the_bits_of_a_fenced_majority() {
+        let view = View { next: Some(members(&[(1, "a"), (2, "b"), (9, "c")])), ..view(&ABC) };
+        let gave = |id, to: &[u64]| Hello { copied_to: to.into(), ..hello(id, "", 0) };
+        assert!(is_copied(&view, &[gave(1, &[2, 9]), gave(2, &[9])]));
+        assert!(!is_copied(&view, &[gave(1, &[2, 9]), gave(2, &[1])]));
+        assert!(!is_copied(&view, &[gave(1, &[9]), gave(2, &[9])]));
+        assert!(!is_copied(&view, &[gave(1, &[2, 9]), Hello { epoch: 6, ..gave(2, &[1, 9]) }]));
+    }
+}

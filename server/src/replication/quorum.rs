@@ -1,0 +1,167 @@
+//! Asking every replica, and waiting for a majority that agrees with this one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bloomsmith_proto::replica::{Stamp, Verdict};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Replica;
+use super::links::Contact;
+use super::view::{ReplicaId, View};
+use crate::error::{Error, Quoted, Result};
+
+/// A round that only needs a replica to apply a little more is repeated after this.
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// For how long rounds are repeated because replicas differ. It covers an election.
+const MAX_DISAGREEMENT: Duration = Duration::from_secs(5);
+
+/// Why a replica does not count.
+pub(super) enum Miss {
+    /// It has another epoch or catalog, at this version.
+    Differs(u64),
+    Failed(String),
+}
+
+impl From<String> for Miss {
+    fn from(why: String) -> Self {
+        Self::Failed(why)
+    }
+}
+
+pub(super) fn judge(verdict: Option<&Verdict>) -> Result<(), Miss> {
+    match verdict {
+        None => Err(Miss::Failed("its reply has no verdict".into())),
+        Some(verdict) if verdict.differs => Err(Miss::Differs(verdict.version)),
+        Some(verdict) if !verdict.failure.is_empty() => Err(Miss::Failed(verdict.failure.clone())),
+        Some(_) => Ok(()),
+    }
+}
+
+/// One try at a majority, under one view.
+pub(super) struct Round<'a> {
+    replica: &'a Replica,
+    view: Arc<View>,
+    /// When the first round of the call began.
+    began: Instant,
+}
+
+impl Replica {
+    /// A round under the current view, of which this replica must be a member.
+    pub(super) fn round(&self, began: Instant) -> Result<Round<'_>> {
+        Ok(Round { replica: self, view: self.view_as_member()?, began })
+    }
+
+    pub(super) fn view_as_member(&self) -> Result<Arc<View>> {
+        match self.view() {
+            Some(view) if view.members.contains_key(&self.id) => Ok(view),
+            Some(view) if view.includes(self.id) => {
+                Err(Error::NotReady(" yet: it is copying the filters"))
+            }
+            Some(_) => Err(Error::NotReady("")),
+            None => Err(Error::NotReady(" yet: it is waiting for the other replicas")),
+        }
+    }
+}
+
+impl Round<'_> {
+    /// Take it after any lookup that the request depends on.
+    pub(super) fn stamp(&self) -> Option<Stamp> {
+        Some(Stamp { epoch: self.view.epoch, version: self.replica.store.version() })
+    }
+
+    /// The most replicas that may be taking adds.
+    pub(super) fn size(&self) -> usize {
+        self.view.everyone().count()
+    }
+
+    /// Calls `ask` now for each other replica that is in touch.
+    pub(super) fn ask<T, F: Future<Output = Result<T, Miss>>>(
+        &self,
+        mut ask: impl FnMut(Arc<Contact>) -> F,
+    ) -> Vec<(ReplicaId, F)> {
+        let others = self.view.everyone().filter(|(id, _)| *id != self.replica.id);
+        let contacts = others.filter_map(|(id, _)| self.replica.links.contact(id));
+        contacts.filter(|it| it.is_fellow).map(|contact| (contact.id, ask(contact))).collect()
+    }
+
+    /// The other replicas' answers, once they make a majority together with this one, if `own`
+    /// succeeds. `None` means that another round may do better.
+    pub(super) async fn gather<T>(
+        &self,
+        own: impl Future<Output = Result<()>>,
+        asked: Vec<(ReplicaId, impl Future<Output = Result<T, Miss>>)>,
+        patience: Option<Duration>,
+    ) -> Result<Option<Vec<T>>> {
+        let (me, version) = (self.replica.id, self.replica.store.version());
+        let mut awaited: Vec<ReplicaId> = asked.iter().map(|(id, _)| *id).chain([me]).collect();
+        let mut pending: FuturesUnordered<_> =
+            asked.into_iter().map(|(id, answer)| answer.map(move |answer| (id, answer))).collect();
+        let (mut counted, mut answers, mut failures) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let mut newest_other: Option<u64> = None;
+        let (mut own, mut applied) = (std::pin::pin!(own), self.replica.applied.clone());
+        let deadline = Instant::now() + patience.unwrap_or_default();
+
+        while !self.view.is_quorum(|id| counted.contains(&id)) {
+            if !self.view.is_quorum(|id| counted.contains(&id) || awaited.contains(&id)) {
+                if newest_other.is_none() {
+                    return Err(self.failure(&counted, failures));
+                }
+                sleep(PAUSE).await;
+                return self.again(&counted, failures);
+            }
+            let ahead = newest_other.filter(|&theirs| theirs > version).unwrap_or(u64::MAX);
+            let outdated = applied.wait_for(|now| {
+                now.version >= ahead
+                    || now.view.as_ref().is_none_or(|it| it.epoch != self.view.epoch)
+            });
+            let (id, answer) = tokio::select! {
+                biased;
+                Some((id, answer)) = pending.next() => (id, answer.map(|it| answers.push(it))),
+                own = &mut own, if awaited.contains(&me) => (me, own.map_err(|it| it.to_string().into())),
+                () = outdated.map(drop) => return self.again(&counted, failures),
+                () = sleep_until(deadline), if patience.is_some() => {
+                    failures.extend(awaited.iter().map(|&id| (id, "it did not answer in time".into())));
+                    return Err(self.failure(&counted, failures));
+                }
+            };
+            awaited.retain(|&other| other != id);
+            match answer {
+                Ok(()) => counted.push(id),
+                Err(Miss::Failed(why)) => drop(failures.insert(id, why)),
+                Err(Miss::Differs(theirs)) => {
+                    newest_other = newest_other.max(Some(theirs));
+                    failures.insert(id, "it has another catalog or membership".into());
+                }
+            }
+        }
+        Ok(Some(answers))
+    }
+
+    fn again<T>(
+        &self,
+        counted: &[ReplicaId],
+        failures: BTreeMap<ReplicaId, String>,
+    ) -> Result<Option<T>> {
+        if self.began.elapsed() < MAX_DISAGREEMENT {
+            Ok(None)
+        } else {
+            Err(self.failure(counted, failures))
+        }
+    }
+
+    fn failure(&self, counted: &[ReplicaId], mut failures: BTreeMap<ReplicaId, String>) -> Error {
+        let others = self.view.everyone().filter(|(id, _)| !counted.contains(id));
+        let causes = others.filter_map(|(id, address)| {
+            let is_gone = id != self.replica.id && self.replica.links.contact(id).is_none();
+            let why =
+                failures.remove(&id).or_else(|| is_gone.then(|| "it is unreachable".into()))?;
+            Some(format!("{address}: {}", Quoted::new(&why)))
+        });
+        Error::NoMajority(causes.collect::<Vec<_>>().join("; "))
+    }
+}

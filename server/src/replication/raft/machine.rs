@@ -1,0 +1,185 @@
+//! Raft's state machine: the store's catalog, and the view. Each entry is on disk before anyone
+//! hears that it was applied, so a restart never takes back a fence or a catalog change.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
+use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, SnapshotMeta, StoredMembership};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::{Outcome, Proposal, Types, persist};
+use crate::replication::Applied;
+use crate::replication::view::View;
+use crate::store::{Agreed, Catalog, Step, Store};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct State {
+    applied: Option<LogIdOf<Types>>,
+    voters: StoredMembershipOf<Types>,
+    view: Option<View>,
+}
+
+/// What a snapshot holds: no bits, since those come by repair.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Image {
+    catalog: Catalog,
+    view: Option<View>,
+}
+
+pub(crate) struct Machine {
+    store: Arc<Store>,
+    state: State,
+    published: watch::Sender<Applied>,
+}
+
+impl Machine {
+    pub(super) fn open(store: Arc<Store>) -> serde_json::Result<(Self, watch::Receiver<Applied>)> {
+        let state =
+            store.agreed().map(|agreed| serde_json::from_value(agreed.state)).transpose()?;
+        let (published, applied) = watch::channel(Applied::default());
+        let machine = Self { store, state: state.unwrap_or_default(), published };
+        machine.publish();
+        Ok((machine, applied))
+    }
+
+    async fn follow(&mut self, step: Step) -> io::Result<Outcome> {
+        let agreed = Agreed { version: self.version(), state: serde_json::to_value(&self.state)? };
+        let outcome = persist(&self.store, move |store| store.follow(step, agreed)).await;
+        self.publish();
+        Ok(outcome)
+    }
+
+    fn version(&self) -> u64 {
+        self.state.applied.map_or(0, |last| last.index + 1)
+    }
+
+    fn publish(&self) {
+        let me = self.store.identity().map_or(0, |identity| identity.replica);
+        let is_leaving = |view: Option<&View>| view.is_some_and(|view| view.leaving.contains(&me));
+        self.published.send_modify(|applied| {
+            let (old, new) = (applied.view.as_deref(), self.state.view.as_ref());
+            if old.is_some() && !is_leaving(old) && is_leaving(new) {
+                applied.is_dismissed = true;
+            } else if new.is_some_and(|view| view.includes(me)) && !is_leaving(new) {
+                applied.is_dismissed = false;
+            }
+            if old != new {
+                new.inspect(|view| tracing::info!(?view, "the membership is now"));
+                applied.view = new.cloned().map(Arc::new);
+            }
+            applied.version = self.version();
+        });
+    }
+
+    fn snapshot(&self) -> SnapshotOf<Types, Image> {
+        let State { applied, voters, view } = self.state.clone();
+        Snapshot {
+            meta: SnapshotMeta { last_log_id: applied, last_membership: voters },
+            snapshot: Image { catalog: self.store.catalog(Catalog::clone), view },
+        }
+    }
+}
+
+pub(crate) fn stored_view(store: &Store) -> Option<View> {
+    serde_json::from_value::<State>(store.agreed()?.state).ok()?.view
+}
+
+/// Applies `proposal` to the view, and says what it does to the catalog.
+fn decide(view: &mut Option<View>, proposal: Proposal) -> Step {
+    match (view, proposal) {
+        (view @ None, Proposal::Found { catalog, members, next }) => {
+            *view = Some(View { epoch: 1, members, next, leaving: BTreeSet::new() });
+            return Step::Adopt(catalog);
+        }
+        (Some(_), Proposal::Catalog(command)) => return Step::Command(command),
+        (Some(view), Proposal::Change { epoch, next }) if epoch == view.epoch => {
+            (view.epoch, view.next) = (epoch + 1, next);
+        }
+        (Some(view), Proposal::Commit { epoch }) if epoch == view.epoch => {
+            if let Some(next) = view.next.take() {
+                view.leaving.retain(|id| next.contains_key(id));
+                (view.epoch, view.members) = (epoch + 1, next);
+            }
+        }
+        (Some(view), Proposal::Leave(replicas)) => {
+            let goes = |id| replicas.contains(id) || view.leaving.contains(id);
+            if !view.members.keys().all(goes) {
+                view.leaving = view.members.keys().filter(|id| goes(id)).copied().collect();
+            }
+        }
+        _ => {}
+    }
+    Step::Nothing
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Image;
+    type SnapshotBuilder = Taken;
+
+    async fn applied_state(
+        &mut self,
+    ) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+        Ok((self.state.applied, self.state.voters.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        while let Some((entry, responder)) = entries.try_next().await? {
+            self.state.applied = Some(entry.log_id);
+            let step = match entry.payload {
+                EntryPayload::Blank => Step::Nothing,
+                EntryPayload::Normal(proposal) => decide(&mut self.state.view, proposal),
+                EntryPayload::Membership(voters) => {
+                    self.state.voters = StoredMembership::new(self.state.applied, voters);
+                    Step::Nothing
+                }
+            };
+            let outcome = self.follow(step).await?;
+            if let Some(responder) = responder {
+                responder.send(outcome);
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Taken {
+        Taken(self.snapshot())
+    }
+
+    async fn install_snapshot(
+        &mut self,
+        meta: &SnapshotMetaOf<Types>,
+        image: Image,
+    ) -> io::Result<()> {
+        // Before the first view, a catalog is its founder's alone.
+        let step = if image.view.is_some() { Step::Adopt(image.catalog) } else { Step::Nothing };
+        self.state = State {
+            applied: meta.last_log_id,
+            voters: meta.last_membership.clone(),
+            view: image.view,
+        };
+        self.follow(step).await.map(drop)
+    }
+
+    /// The state is always on disk, so it is its own snapshot.
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Image>>> {
+        Ok(self.state.applied.map(|_| self.snapshot()))
+    }
+}
+
+pub(crate) struct Taken(SnapshotOf<Types, Image>);
+
+impl RaftSnapshotBuilder<Types> for Taken {
+    type SnapshotData = Image;
+
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Image>> {
+        Ok(self.0.clone())
+    }
+}

@@ -1,0 +1,157 @@
+//! What this replica does for the calls of another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bloomsmith_filter::{Error as FilterError, KeyHash, LayerId, Placement};
+use bloomsmith_proto::bitmap;
+use bloomsmith_proto::replica::{self as wire, Stamp, Verdict};
+use tokio::time::{Instant, timeout};
+
+use super::Replica;
+use super::view::ReplicaId;
+use crate::error::{Error, Result};
+use crate::store::{Name, Store, Ticket, Uid};
+
+/// How long a request waits for this replica to apply what its sender has.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// The state of one call or stream from another replica.
+pub(super) struct Responder {
+    pub(super) replica: Arc<Replica>,
+    pub(super) from: ReplicaId,
+    /// Once waiting has not helped, the requests queued behind do not wait too.
+    impatient_until: Option<Instant>,
+}
+
+impl Responder {
+    pub(super) fn new(replica: &Arc<Replica>, from: ReplicaId) -> Self {
+        Self { replica: Arc::clone(replica), from, impatient_until: None }
+    }
+
+    pub(super) async fn check(&mut self, request: wire::CheckRequest) -> wire::CheckResponse {
+        let (stamp, uid) = (request.stamp.unwrap_or_default(), Uid::from_slice(&request.uid).ok());
+        let name = (!request.name.is_empty()).then(|| Name::trusted(request.name.clone()));
+        let agrees = |store: &Store| match &name {
+            Some(name) => store.catalog(|catalog| catalog.get(name).ok().map(|it| it.uid)) == uid,
+            None => store.version() >= stamp.version,
+        };
+        if !self.agree(stamp, agrees).await {
+            return wire::CheckResponse {
+                verdict: self.verdict(false, Ok(())),
+                ..Default::default()
+            };
+        }
+        let Some(entry) = uid.and_then(|uid| self.replica.store.entry(uid)) else {
+            // With a name, it was deleted since that was confirmed.
+            let agrees = uid.is_none() || name.is_none();
+            return wire::CheckResponse {
+                verdict: self.verdict(agrees, Ok(())),
+                ..Default::default()
+            };
+        };
+        let keys = request.hashes.len() / 16;
+        let look = move |_: &_| {
+            let found = entry.filter.contains_hashes(&KeyHash::read_all(&request.hashes));
+            // Afterwards, so that a slot cannot expire in between.
+            check_slot(entry.filter.keeps_slot(request.oldest_slot))?;
+            let fullness =
+                request.fullness_of_slot.map(|it| entry.filter.fullness(it)).unwrap_or_default();
+            Ok(wire::CheckResponse {
+                verdict: None,
+                found: bitmap::pack(&found).into(),
+                last_layer: fullness.index.into(),
+                sample: fullness.sample.into(),
+            })
+        };
+        match self.replica.store.work_on(keys, look).await {
+            Ok(response) => wire::CheckResponse { verdict: self.verdict(true, Ok(())), ..response },
+            Err(error) => wire::CheckResponse {
+                verdict: self.verdict(true, Err(error)),
+                ..Default::default()
+            },
+        }
+    }
+
+    /// Applies the keys. The verdict stands once the ticket resolves.
+    pub(super) async fn write(
+        &mut self,
+        request: wire::WriteRequest,
+    ) -> (Option<Verdict>, Option<Ticket>) {
+        let (stamp, uid) =
+            (request.stamp.unwrap_or_default(), Uid::from_slice(&request.uid).unwrap_or_default());
+        if !self
+            .agree(stamp, |store| store.version() >= stamp.version || store.entry(uid).is_some())
+            .await
+        {
+            return (self.verdict(false, Ok(())), None);
+        }
+        let store = &self.replica.store;
+        // The filter is gone, and a query that meets this replica will learn so.
+        let Some(entry) = store.entry(uid) else { return (self.verdict(true, Ok(())), None) };
+
+        store.room().await;
+        let last = request.layers.iter().max().map(|&index| LayerId { slot: request.slot, index });
+        let (keys, allocates) =
+            (request.layers.len(), last.is_some_and(|it| !entry.filter.has_layer(it)));
+        let insert = move |store: &Store| {
+            let placement = Placement { slot: request.slot, layers: request.layers.into() };
+            let ticket = store.insert(&entry, &KeyHash::read_all(&request.hashes), &placement)?;
+            check_slot(entry.filter.keeps_slot(placement.slot)).map(|()| ticket)
+        };
+        let ticket = if allocates {
+            store.blocking(insert).await
+        } else {
+            store.work_on(keys, insert).await
+        };
+        if let Err(error) = &ticket {
+            self.note_if_dropped(uid, error);
+        }
+        // The epoch again, now that the bits are set: a change of the membership copies what this
+        // replica had when it applied the change.
+        let same_epoch = self.has_epoch(stamp);
+        match ticket {
+            Ok(ticket) => (self.verdict(same_epoch, Ok(())), Some(ticket)),
+            Err(error) => (self.verdict(same_epoch, Err(error)), None),
+        }
+    }
+
+    /// Whether this replica has the sender's epoch and `agrees`, if need be after catching up.
+    pub(super) async fn agree(&mut self, stamp: Stamp, agrees: impl Fn(&Store) -> bool) -> bool {
+        if self.has_epoch(stamp) && agrees(&self.replica.store) {
+            return true;
+        }
+        if self.impatient_until.is_none_or(|until| until < Instant::now())
+            && timeout(PATIENCE, self.replica.reach(stamp.version)).await.is_err()
+        {
+            self.impatient_until = Some(Instant::now() + PATIENCE * 2);
+        }
+        self.has_epoch(stamp) && agrees(&self.replica.store)
+    }
+
+    pub(super) fn has_epoch(&self, stamp: Stamp) -> bool {
+        self.replica.applied.borrow().view.as_ref().is_some_and(|view| view.epoch == stamp.epoch)
+    }
+
+    pub(super) fn verdict(&self, agrees: bool, outcome: Result<()>) -> Option<Verdict> {
+        let failure = outcome.err().map(|error| error.to_string()).unwrap_or_default();
+        Some(Verdict { version: self.replica.store.version(), differs: !agrees, failure })
+    }
+
+    /// A replica that had no room for some bits must not answer from the rest on its own.
+    pub(super) fn note_if_dropped(&self, uid: Uid, error: &Error) -> bool {
+        let Error::Filter(FilterError::OverBudget { .. } | FilterError::OutOfMemory { .. }) = error
+        else {
+            return false;
+        };
+        if self.replica.dropped.lock().insert((uid, self.from), error.to_string()).is_none() {
+            tracing::error!(%uid, "cannot keep the keys that another replica sent: {error}");
+        }
+        true
+    }
+}
+
+fn check_slot(is_kept: bool) -> Result<()> {
+    let skew = || Error::ClusterState("its clock is ahead, and it has dropped that slot".into());
+    if is_kept { Ok(()) } else { Err(skew()) }
+}

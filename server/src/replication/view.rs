@@ -1,0 +1,42 @@
+//! Who the members are, and so what a majority is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) type ReplicaId = u64;
+
+/// Each replica with its address.
+pub(crate) type Members = BTreeMap<ReplicaId, String>;
+
+/// Every acknowledged key is on a majority of `members`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct View {
+    /// Only replicas of the same epoch count together.
+    pub(crate) epoch: u64,
+    pub(crate) members: Members,
+    /// The members to be. Until a majority of them has every key, calls need a majority of both.
+    pub(crate) next: Option<Members>,
+    /// Members that an operator has removed.
+    pub(crate) leaving: BTreeSet<ReplicaId>,
+}
+
+impl View {
+    pub(super) fn is_quorum(&self, has: impl Fn(ReplicaId) -> bool) -> bool {
+        is_majority(&self.members, &has) && self.next.iter().all(|next| is_majority(next, &has))
+    }
+
+    /// The members, and those that are joining.
+    pub(super) fn everyone(&self) -> impl Iterator<Item = (ReplicaId, &str)> {
+        let joining = self.next.iter().flatten().filter(|(id, _)| !self.members.contains_key(id));
+        self.members.iter().chain(joining).map(|(id, address)| (*id, address.as_str()))
+    }
+
+    pub(super) fn includes(&self, replica: ReplicaId) -> bool {
+        self.everyone().any(|(id, _)| id == replica)
+    }
+}
+
+pub(super) fn is_majority(of: &Members, has: impl Fn(ReplicaId) -> bool) -> bool {
+    of.keys().filter(|&&id| has(id)).count() * 2 > of.len()
+}

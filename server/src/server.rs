@@ -1,0 +1,89 @@
+//! One server, from opening its data to closing it, on any platform and any source of connections.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use bloomsmith_filter::Budget;
+use futures_util::Stream;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use crate::grpc::Limits;
+use crate::grpc::{self, Ending, HealthBoard};
+use crate::node::Node;
+pub use crate::peer::{AllowedPeer, Peers};
+use crate::platform::Platform;
+use crate::replication::{self, Replica};
+use crate::store::Store;
+
+pub struct Config {
+    /// For the log.
+    pub address: String,
+    /// The memory that filters may take.
+    pub budget: u64,
+    pub limits: Limits,
+    pub peers: Peers,
+    /// Empty for a single server.
+    pub replicas: BTreeSet<String>,
+}
+
+/// Serves until `stop` completes and calls have drained.
+pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
+    platform: Platform,
+    config: Config,
+    incoming: impl Stream<Item = io::Result<Io>>,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let Config { address, budget, limits, peers, replicas } = config;
+    let (workers, is_replica) = (platform.workers, !replicas.is_empty());
+    let store =
+        workers.run(move || Ok(open(&platform, &Budget::new(budget), is_replica))).await??;
+    let upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&store).keep_up()));
+
+    let (mut incoming, mut stop) = (pin!(incoming), pin!(stop));
+    let (peers, health) = (Arc::new(peers), HealthBoard::new().await);
+    loop {
+        let replica = match is_replica {
+            true => Some(Replica::start(Arc::clone(&store), replicas.clone()).await?),
+            false => None,
+        };
+        let links = replica.clone().map(|it| AbortOnDropHandle::new(tokio::spawn(it.keep_up())));
+        let node = Node { store: Arc::clone(&store), replica: replica.clone() };
+        tracing::info!("listening on {address}");
+        let ending =
+            grpc::serve(&mut incoming, node, Arc::clone(&peers), limits, &health, &mut stop)
+                .await?;
+        drop(links);
+        if let Some(replica) = replica {
+            replica.stop().await;
+        }
+        match ending {
+            Ending::Stop => break,
+            Ending::Recover => {
+                let store = Arc::clone(&store);
+                workers.run(move || Ok(replication::leave(&store))).await??;
+            }
+        }
+    }
+    drop(upkeep);
+    Ok(store.blocking(Store::close).await?)
+}
+
+fn open(platform: &Platform, budget: &Budget, is_replica: bool) -> anyhow::Result<Arc<Store>> {
+    if is_replica {
+        return replication::open_store(platform, budget);
+    }
+    let store = Store::open(platform.clone(), budget.clone())?;
+    // It has only some of its cluster's keys, and would answer "absent" for the rest.
+    ensure!(
+        store.identity().is_none_or(|identity| identity.cluster.is_none()),
+        "the data directory is a replica's, so start the server with --replicas"
+    );
+    if store.identity().is_some() {
+        store.set_identity(None)?;
+    }
+    Ok(Arc::new(store))
+}
