@@ -48,6 +48,10 @@ pub enum ErrorKind {
     InvalidFile,
     /// The server's disk is full or failing. The change may or may not have been applied.
     StorageFailed,
+    /// The server needs a token, and was given none or one that it does not know.
+    Unauthenticated,
+    /// The token's role does not allow the call.
+    Forbidden,
     /// A file of the filter was damaged, so it may have lost keys. Restore, clear or delete it.
     DataLoss,
     /// The server is at its limit of filters.
@@ -176,6 +180,8 @@ fn kind_of(reason: ErrorReason) -> Option<ErrorKind> {
         ErrorReason::PeerFailed => ErrorKind::PeerFailed,
         ErrorReason::InvalidFile => ErrorKind::InvalidFile,
         ErrorReason::StorageFailed => ErrorKind::StorageFailed,
+        ErrorReason::Unauthenticated => ErrorKind::Unauthenticated,
+        ErrorReason::Forbidden => ErrorKind::Forbidden,
         ErrorReason::DataLoss => ErrorKind::DataLoss,
         ErrorReason::TooManyFilters => ErrorKind::TooManyFilters,
         ErrorReason::ClusterState => ErrorKind::ClusterState,

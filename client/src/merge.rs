@@ -63,7 +63,7 @@ impl Filter {
     /// ```
     pub async fn merge(&self, from: MergeFrom) -> Result<MergeReport> {
         let MergeFrom { source, peer, dry_run, force } = from;
-        let peer = peer.map(|address| Peer { address });
+        let peer = peer.map(|address| Peer { address, ..Default::default() });
         let request = MergeRequest { name: self.name().to_owned(), source, peer, dry_run, force };
         let merge = |mut stub: Stub, request| async move { stub.merge(request).await };
         let report = self.client.majority().long_call(&request, merge).await?.report;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use bloomsmith_proto::limits::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES};
 
+use crate::security::Role;
 use crate::store::Refusal;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -42,6 +43,18 @@ pub enum Error {
     Busy { what: &'static str, limit: usize },
     #[error("the server is at its limit of {0} filters (--max-filters)")]
     TooManyFilters(usize),
+    #[error("this replica lacks some keys of {name}, which did not fit: {cause}")]
+    Incomplete { name: Quoted, cause: String },
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("the token has the {role} role, but this call needs the {needed} role")]
+    Forbidden { role: Role, needed: Role },
+    #[error("no majority of the replicas answered: {0}")]
+    NoMajority(String),
+    #[error("this replica is not a member of its cluster{0}")]
+    NotReady(&'static str),
+    #[error("{0}")]
+    ClusterState(String),
     #[error("the server is shutting down")]
     ShuttingDown,
     #[error(transparent)]

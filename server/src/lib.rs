@@ -1,19 +1,26 @@
 //! The `bloomsmith` command: a Bloom filter server, and the client commands of `bloomsmith-cli`.
 //!
-//! Dependencies point one way: `serve` → `grpc` → `peer` and `store` → `platform` and
-//! `bloomsmith-filter`.
+//! Dependencies point one way: `serve` → `server` → `grpc` → `node` → `replication` → `store` →
+//! `platform` and `bloomsmith-filter`.
 
+mod admin;
+mod grpc;
+mod metrics;
+mod node;
+mod peer;
+mod pipeline;
+mod replication;
 mod serve;
 
 // Public for this workspace's tests, which run the server on simulated disks. Not a stable API.
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
-pub mod grpc;
-#[doc(hidden)]
-pub mod peer;
-#[doc(hidden)]
 pub mod platform;
+#[doc(hidden)]
+pub mod security;
+#[doc(hidden)]
+pub mod server;
 #[doc(hidden)]
 pub mod store;
 
@@ -35,7 +42,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a server
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
     #[command(flatten)]
     Client(bloomsmith_cli::Command),
     /// Print a script that completes this command in a shell
@@ -50,7 +57,7 @@ pub fn main() -> ExitCode {
     let Arguments { options, command } = Arguments::parse();
     let outcome = match command {
         Command::Client(command) => return bloomsmith_cli::run(options, command),
-        Command::Serve(options) => serve::run(options),
+        Command::Serve(options) => serve::run(*options),
         Command::Completions { shell } => print_completions(shell),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -169,7 +169,10 @@ pub fn from_local(source: &str) -> pb::MergeRequest {
 
 /// A merge from a filter of the server at `address`.
 pub fn from_peer(address: &str, source: &str) -> pb::MergeRequest {
-    pb::MergeRequest { peer: Some(pb::Peer { address: address.into() }), ..from_local(source) }
+    pb::MergeRequest {
+        peer: Some(pb::Peer { address: address.into(), ..Default::default() }),
+        ..from_local(source)
+    }
 }
 
 /// The first message of an import of Guava's file.

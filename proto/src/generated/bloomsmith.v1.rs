@@ -635,6 +635,22 @@ pub struct Peer {
     /// loopback address while the server listens on loopback alone.
     #[prost(string, tag = "1")]
     pub address: ::prost::alloc::string::String,
+    /// If set, the peer is dialled over TLS.
+    #[prost(message, optional, tag = "2")]
+    pub tls: ::core::option::Option<PeerTls>,
+    /// A token that may read on the peer. This server never sends its own.
+    #[prost(string, tag = "3")]
+    pub token: ::prost::alloc::string::String,
+}
+/// How to verify a peer's certificate.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct PeerTls {
+    /// The authorities to trust, in PEM form. Empty means the system's.
+    #[prost(string, tag = "1")]
+    pub ca_pem: ::prost::alloc::string::String,
+    /// The name to expect in the certificate. Empty means the address's host.
+    #[prost(string, tag = "2")]
+    pub server_name: ::prost::alloc::string::String,
 }
 /// The reply of Merge.
 #[derive(Clone, Copy, PartialEq, ::prost::Message)]
@@ -2775,6 +2791,11 @@ pub enum ErrorReason {
     NotReady = 23,
     /// FAILED_PRECONDITION: the cluster is not in a state for this change.
     ClusterState = 24,
+    /// UNAUTHENTICATED: the call has no "authorization: Bearer TOKEN" metadata,
+    /// or the server does not know the token.
+    Unauthenticated = 25,
+    /// PERMISSION_DENIED: the token's role does not allow this call.
+    Forbidden = 26,
 }
 impl ErrorReason {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -2808,6 +2829,8 @@ impl ErrorReason {
             Self::NoMajority => "ERROR_REASON_NO_MAJORITY",
             Self::NotReady => "ERROR_REASON_NOT_READY",
             Self::ClusterState => "ERROR_REASON_CLUSTER_STATE",
+            Self::Unauthenticated => "ERROR_REASON_UNAUTHENTICATED",
+            Self::Forbidden => "ERROR_REASON_FORBIDDEN",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -2838,6 +2861,8 @@ impl ErrorReason {
             "ERROR_REASON_NO_MAJORITY" => Some(Self::NoMajority),
             "ERROR_REASON_NOT_READY" => Some(Self::NotReady),
             "ERROR_REASON_CLUSTER_STATE" => Some(Self::ClusterState),
+            "ERROR_REASON_UNAUTHENTICATED" => Some(Self::Unauthenticated),
+            "ERROR_REASON_FORBIDDEN" => Some(Self::Forbidden),
             _ => None,
         }
     }

@@ -18,8 +18,12 @@ use tonic::body::Body;
 use tonic::service::Routes;
 use tower::ServiceBuilder;
 
+use super::auth::Auth;
 use super::limits::{Admission, Allowances, Limits};
+use super::observe::Observe;
 use super::status;
+use crate::metrics::Metrics;
+use crate::security::Security;
 
 /// Connections past the limit that are kept for a moment, to be told so.
 const MAX_EXCESS: usize = 64;
@@ -42,13 +46,21 @@ const PING_PERIOD: Duration = Duration::from_secs(30);
 /// Pings start only after the client's first bytes.
 const FIRST_BYTE_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Serves until `stopping` is cancelled and every connection has ended.
-pub(super) async fn serve<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
+/// What every connection is served with.
+pub(super) struct Stack {
+    pub(super) routes: Routes,
+    pub(super) allowances: Arc<Allowances>,
+    pub(super) security: Arc<Security>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) stopping: CancellationToken,
+}
+
+/// Accepts until `stack.stopping` is cancelled, and returns the connections that are draining.
+pub(super) async fn accept<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     incoming: impl Stream<Item = io::Result<Io>>,
-    routes: Routes,
-    allowances: Arc<Allowances>,
-    stopping: CancellationToken,
-) {
+    stack: Arc<Stack>,
+) -> JoinSet<()> {
+    let Stack { allowances, stopping, .. } = &*stack;
     let limit = allowances.limits.connections;
     let admitted = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
     let windows = Arc::new(Semaphore::new((allowances.limits.memory_bytes / 8) as usize));
@@ -65,35 +77,40 @@ pub(super) async fn serve<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
             Ok(io) => {
                 let place = Arc::clone(&admitted).try_acquire_owned().ok();
                 let admission = Admission {
-                    allowances: Arc::clone(&allowances),
+                    allowances: Arc::clone(allowances),
                     hang_up: CancellationToken::new(),
                     is_excess: place.is_none(),
                 };
                 let share =
                     (windows.available_permits() / (8 + connections.len())).min(MAX_SHARE) as u32;
                 let share = Arc::clone(&windows).try_acquire_many_owned(share).ok();
-                let serving = serve_one(io, routes.clone(), admission, share, stopping.clone());
-                connections.spawn(async move { (serving.await, drop(place)) });
+                let serving = serve_one(io, Arc::clone(&stack), admission, share);
+                connections.spawn(async move { (serving.await, drop(place)).0 });
             }
         }
     }
-    // New clients are refused at once, and can go elsewhere.
-    drop(incoming);
-    while connections.join_next().await.is_some() {}
+    connections
 }
 
 async fn serve_one(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    routes: Routes,
+    stack: Arc<Stack>,
     admission: Admission,
     share: Option<OwnedSemaphorePermit>,
-    stopping: CancellationToken,
 ) {
-    // Larger reads pass by this buffer.
-    let mut io = BufReader::with_capacity(1, io);
+    let Stack { routes, security, metrics, stopping, .. } = &*stack;
     let patience = if admission.is_excess { EXCESS_LIFE } else { FIRST_BYTE_PATIENCE };
-    let first_byte = tokio::time::timeout(patience, io.fill_buf());
-    let Some(Ok(Ok(_))) = stopping.run_until_cancelled(first_byte).await else { return };
+    let opening = async {
+        // Larger reads pass by this buffer.
+        let mut io = BufReader::with_capacity(1, security.accept(io).await?);
+        io.fill_buf().await?;
+        io::Result::Ok(io)
+    };
+    let io = match stopping.run_until_cancelled(tokio::time::timeout(patience, opening)).await {
+        Some(Ok(Ok(io))) => io,
+        Some(Ok(Err(error))) => return tracing::debug!("a connection failed to open: {error}"),
+        _ => return,
+    };
 
     // Even if every stream fills a window of the least size, they take a third of the memory.
     let Limits { memory_bytes, streams, .. } = admission.allowances.limits;
@@ -104,9 +121,11 @@ async fn serve_one(
     let (hang_up, is_excess) = (admission.hang_up.clone(), admission.is_excess);
     let service = ServiceBuilder::new()
         .map_request(|request: http::Request<hyper::body::Incoming>| request.map(Body::new))
+        .layer(Observe(Arc::clone(metrics)))
+        .layer(Auth(Arc::clone(security)))
         .layer(admission)
         .map_response(status::explain_early_refusal)
-        .service(routes);
+        .service(routes.clone());
     let mut connection = pin!(
         http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())

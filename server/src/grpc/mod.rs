@@ -1,12 +1,16 @@
 //! The gRPC face of the server.
 
+mod auth;
 mod batches;
+mod cluster;
 mod connections;
+mod health;
 mod keys;
 mod lifecycle;
 mod limits;
 mod messages;
-mod pipeline;
+mod methods;
+mod observe;
 mod service;
 mod spec;
 mod status;
@@ -18,92 +22,137 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bloomsmith_proto::DESCRIPTOR;
-use bloomsmith_proto::filter_service_server::{FilterServiceServer, SERVICE_NAME};
+use bloomsmith_proto::cluster_service_server::ClusterServiceServer;
+use bloomsmith_proto::filter_service_server::FilterServiceServer;
 use futures_util::Stream;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
-use tonic_health::ServingStatus;
 
-use limits::Allowances;
+pub(crate) use health::HealthBoard;
 pub use limits::Limits;
+use limits::{Allowances, Pool};
 
+use crate::metrics::Metrics;
+use crate::node::Node;
 use crate::peer::Peers;
-use crate::store::Store;
+use crate::replication;
 
 /// How long calls get to finish once the server is told to stop.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
-const STALL_CHECK_PERIOD: Duration = Duration::from_millis(250);
+/// How often health is posted and stalled clients are looked for.
+const WATCH_PERIOD: Duration = Duration::from_millis(100);
 
-/// Health checks and reflection need no more, and are outside the limits.
+/// Calls that carry no keys need no more, and are outside the limits.
 const MAX_OTHER_MESSAGE_BYTES: usize = 4 << 10;
 
 /// What every call needs.
 #[derive(Clone)]
 struct Handler {
-    store: Arc<Store>,
+    node: Node,
     peers: Arc<Peers>,
     allowances: Arc<Allowances>,
+    metrics: Arc<Metrics>,
     stopping: CancellationToken,
+    recovering: CancellationToken,
 }
 
-/// Serves the connections of `incoming` until `stop` completes and calls have drained.
-pub async fn serve<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
-    incoming: impl Stream<Item = io::Result<Io>>,
-    store: Arc<Store>,
-    peers: Peers,
-    limits: Limits,
+/// What a server keeps through a recovery.
+pub(crate) struct Surroundings {
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) limits: Limits,
+    pub(crate) health: HealthBoard,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+/// Serves the connections of `incoming` until it is told to end and calls have drained. Gives
+/// `incoming` back if that was by an operator who wants a new cluster founded from this replica.
+pub(crate) async fn serve<Io, Incoming>(
+    mut incoming: Incoming,
+    node: Node,
+    Surroundings { peers, limits, health, metrics }: &Surroundings,
     stop: impl Future<Output = ()>,
-) -> anyhow::Result<()> {
-    let (stopping, allowances) = (CancellationToken::new(), Arc::new(Allowances::new(limits)));
+) -> anyhow::Result<Option<Incoming>>
+where
+    Io: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    Incoming: Stream<Item = io::Result<Io>> + Unpin,
+{
+    let (stopping, recovering) = (CancellationToken::new(), CancellationToken::new());
     let handler = Handler {
-        store,
-        peers: Arc::new(peers),
-        allowances: Arc::clone(&allowances),
+        node,
+        peers: Arc::clone(peers),
+        allowances: Arc::new(Allowances::new(*limits)),
+        metrics: Arc::clone(metrics),
         stopping: stopping.clone(),
+        recovering: recovering.clone(),
     };
-    let (mut health, health_service) = tonic_health::server::health_reporter();
-    health.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
+    let stack = Arc::new(connections::Stack {
+        routes: routes(&handler, health)?,
+        allowances: Arc::clone(&handler.allowances),
+        security: Arc::clone(&handler.node.store.platform().security),
+        metrics: Arc::clone(metrics),
+        stopping: stopping.clone(),
+    });
+    health.post(handler.node.health()).await;
+    health.post_started().await;
+
+    let ending = async {
+        let recovers = tokio::select! {
+            biased;
+            () = stop => false,
+            () = recovering.cancelled() => true,
+            never = handler.watch(health) => never,
+        };
+        tracing::info!("shutting down");
+        health.close().await;
+        if let Some(replica) = &handler.node.replica {
+            replica.step_down().await;
+        }
+        stopping.cancel();
+        recovers
+    };
+    let (mut connections, recovers) =
+        tokio::join!(connections::accept(&mut incoming, stack), ending);
+    // New clients are refused at once, and can go elsewhere.
+    let incoming = Some(incoming).filter(|_| recovers);
+    let drain = async { while connections.join_next().await.is_some() {} };
+    if tokio::time::timeout(DRAIN_DEADLINE, drain).await.is_err() {
+        tracing::warn!("some calls did not end in {DRAIN_DEADLINE:?}");
+    }
+    Ok(incoming)
+}
+
+impl Handler {
+    /// Posts changes of health, and closes the connections of clients that hold others up.
+    async fn watch<Never>(&self, board: &HealthBoard) -> Never {
+        let mut posted = None;
+        loop {
+            let health = self.node.health();
+            if posted.replace(health) != Some(health) {
+                board.post(health).await;
+            }
+            self.allowances.pools().for_each(Pool::hang_up_on_stalled_clients);
+            tokio::time::sleep(WATCH_PERIOD).await;
+        }
+    }
+}
+
+fn routes(handler: &Handler, health: &HealthBoard) -> anyhow::Result<Routes> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTOR)
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let routes = Routes::new(FilterServiceServer::new(handler))
-        .add_service(health_service.max_decoding_message_size(MAX_OTHER_MESSAGE_BYTES))
-        .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_OTHER_MESSAGE_BYTES))
-        .add_service(
-            reflection().build_v1alpha()?.max_decoding_message_size(MAX_OTHER_MESSAGE_BYTES),
-        )
-        .prepare();
-
-    let serving = connections::serve(incoming, routes, Arc::clone(&allowances), stopping.clone());
-    let deadline = async {
-        stop.await;
-        tracing::info!("shutting down");
-        for service in ["", SERVICE_NAME] {
-            health.set_service_status(service, ServingStatus::NotServing).await;
-            // That ends the streams that watch it, once they have told their clients.
-            health.clear_service_status(service).await;
-            health.set_service_status(service, ServingStatus::NotServing).await;
-        }
-        stopping.cancel();
-        tokio::time::sleep(DRAIN_DEADLINE).await;
-    };
-    let watch_for_stalls = async {
-        loop {
-            tokio::time::sleep(STALL_CHECK_PERIOD).await;
-            for pool in [&allowances.messages, &allowances.intakes, &allowances.exports] {
-                pool.hang_up_on_stalled_clients();
-            }
-        }
-    };
-    tokio::select! {
-        () = serving => {}
-        () = deadline => tracing::warn!("some calls did not end in {DRAIN_DEADLINE:?}"),
-        () = watch_for_stalls => {}
+    let small = MAX_OTHER_MESSAGE_BYTES;
+    let mut routes = Routes::new(FilterServiceServer::new(handler.clone()))
+        .add_service(ClusterServiceServer::new(handler.clone()).max_decoding_message_size(small))
+        .add_service(health.service())
+        .add_service(reflection().build_v1()?.max_decoding_message_size(small))
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(small));
+    if let Some(replica) = handler.node.replica.clone() {
+        routes = routes.add_service(replication::service(replica, handler.stopping.clone()));
     }
-    Ok(())
+    Ok(routes.prepare())
 }

@@ -13,6 +13,11 @@ use crate::store::Refusal;
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
+        if let Error::Transport(explained) = &error
+            && !explained.details().is_empty()
+        {
+            return explained.clone();
+        }
         let (code, reason) = classify(&error);
         if reason == Reason::StorageFailed {
             log_at_most_once_a_second(&error);
@@ -56,6 +61,12 @@ fn classify(error: &Error) -> (Code, Reason) {
         Error::MessageTooLarge(_) => (Code::OutOfRange, Reason::MessageTooLarge),
         Error::Busy { .. } => (Code::Unavailable, Reason::Busy),
         Error::TooManyFilters(_) => (Code::ResourceExhausted, Reason::TooManyFilters),
+        Error::Incomplete { .. } => (Code::ResourceExhausted, Reason::MemoryExhausted),
+        Error::Unauthenticated(_) => (Code::Unauthenticated, Reason::Unauthenticated),
+        Error::Forbidden { .. } => (Code::PermissionDenied, Reason::Forbidden),
+        Error::NoMajority(_) => (Code::Unavailable, Reason::NoMajority),
+        Error::NotReady(_) => (Code::Unavailable, Reason::NotReady),
+        Error::ClusterState(_) => (Code::FailedPrecondition, Reason::ClusterState),
         Error::ShuttingDown => (Code::Unavailable, Reason::ShuttingDown),
         Error::Transport(status) => (status.code(), Reason::Transport),
         Error::Filter(error) => match error {

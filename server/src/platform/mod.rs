@@ -11,9 +11,11 @@ use std::time::Duration;
 use bloomsmith_filter::Clock;
 pub(crate) use disk::Cursor;
 pub use disk::{Disk, File};
+use tonic::transport::{Channel, Endpoint};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
+use crate::security::Security;
 
 #[derive(Clone)]
 pub struct Platform {
@@ -21,6 +23,9 @@ pub struct Platform {
     pub clock: Arc<dyn Clock>,
     /// Never the same twice, on any replica.
     pub new_id: Arc<dyn Fn() -> Uuid + Send + Sync>,
+    /// A channel to another replica, which connects when it is first used.
+    pub dial: Arc<dyn Fn(Endpoint) -> Channel + Send + Sync>,
+    pub security: Arc<Security>,
     pub workers: Workers,
 }
 
@@ -34,11 +39,13 @@ pub enum Workers {
 
 impl Platform {
     /// The real machine. Creates and locks `data_dir`.
-    pub fn system(data_dir: &Path) -> io::Result<Self> {
+    pub fn system(data_dir: &Path, security: Arc<Security>) -> io::Result<Self> {
         Ok(Self {
             disk: Arc::new(disk::Directory::lock(data_dir)?),
             clock: Arc::new(clock::SteadyClock::system()),
             new_id: Arc::new(Uuid::new_v4),
+            dial: Arc::new(|endpoint| endpoint.connect_lazy()),
+            security,
             workers: Workers::Threads,
         })
     }

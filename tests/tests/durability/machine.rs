@@ -82,6 +82,8 @@ impl Machine {
             disk: self.disk.mount(),
             clock: self.resources().clock.unwrap(),
             new_id: Arc::new(move || machine.new_id()),
+            dial: Arc::new(|endpoint| endpoint.connect_lazy()),
+            security: Arc::default(),
             workers: Workers::InPlace(|| Duration::ZERO),
         };
         Store::open(platform, Budget::new(budget))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bloomsmith_proto::filter_service_server::SERVICE_NAME;
+use bloomsmith_proto::replica::replica_service_server;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use parking_lot::Mutex;
@@ -21,7 +22,7 @@ use crate::error::{Error, Result};
 /// The calls whose handlers read their own messages.
 const CLIENT_STREAMS: [&str; 4] = ["AddStream", "ContainsStream", "BulkAdd", "ImportFilter"];
 
-/// Health checks and reflection, on one connection. They must work on a server that is full.
+/// Health checks, reflection and calls about the cluster, on one connection. They must work on a server that is full.
 const MAX_OTHER_CALLS: usize = 16;
 
 /// The limits as they apply to one connection. A handler finds it in its request's extensions.
@@ -55,7 +56,7 @@ impl Admission {
     where
         S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
     {
-        let Allowances { limits, streams, messages, .. } = &*self.allowances;
+        let Allowances { limits, streams, .. } = &*self.allowances;
         if self.is_excess {
             return Err(Error::Busy { what: "connections", limit: limits.connections });
         }
@@ -63,7 +64,7 @@ impl Admission {
             .map_err(|_| Error::Busy { what: "streams", limit: limits.streams })?;
 
         let (mut head, body) = request.into_parts();
-        let mut messages = Messages::new(body, Arc::clone(messages), self.hang_up.clone());
+        let mut messages = Messages::new(body, Arc::clone(&self.allowances), self.hang_up.clone());
         let (mut body, mut _lease) = (Body::empty(), None);
         let method = head.uri.path().rsplit('/').next().unwrap_or_default();
         messages.is_polled_by_replies = method == "ContainsStream";
@@ -141,7 +142,12 @@ where
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let (admission, inner) = (self.admission.clone(), self.inner.clone());
-        let is_other = request.uri().path().split('/').nth(1) != Some(SERVICE_NAME);
+        let service = request.uri().path().split('/').nth(1);
+        // Other replicas bound what they have in flight themselves.
+        if service == Some(replica_service_server::SERVICE_NAME) {
+            return Box::pin(inner.oneshot(request));
+        }
+        let is_other = service != Some(SERVICE_NAME);
         let other_calls = is_other.then(|| Arc::clone(&self.other_calls));
         Box::pin(async move {
             let admitted = match other_calls {

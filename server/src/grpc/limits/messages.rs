@@ -13,11 +13,14 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::{Lease, Pool};
+use super::{Allowances, Lease};
 use crate::error::{Error, Result};
 
 /// A message up to this size never waits: the limit on streams bounds those.
 const SMALL_MESSAGE_BYTES: usize = 96 << 10;
+
+/// Above the 1 MiB that the contract advises.
+const LARGE_MESSAGE_BYTES: usize = 1280 << 10;
 
 /// A message over this size may have to queue: for memory, or with tiny keys for a worker.
 const TINY_MESSAGE_BYTES: usize = 16 << 10;
@@ -34,19 +37,30 @@ pub(crate) struct Received<T> {
     pub(crate) lease: Option<Lease>,
 }
 
+impl<T> Received<T> {
+    /// The message of a unary call, whose lease the layer holds.
+    pub(crate) fn unary(message: T) -> Self {
+        Self { message, lease: None }
+    }
+
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Received<U> {
+        Received { message: convert(self.message), lease: self.lease }
+    }
+}
+
 pub(crate) struct Messages {
     body: Body,
     /// What is left of the last frame.
     unread: Bytes,
-    pool: Arc<Pool>,
+    allowances: Arc<Allowances>,
     hang_up: CancellationToken,
     /// Only the sending of replies polls this, so it stops whenever the client stops reading.
     pub(super) is_polled_by_replies: bool,
 }
 
 impl Messages {
-    pub(super) fn new(body: Body, pool: Arc<Pool>, hang_up: CancellationToken) -> Self {
-        Self { body, unread: Bytes::new(), pool, hang_up, is_polled_by_replies: false }
+    pub(super) fn new(body: Body, allowances: Arc<Allowances>, hang_up: CancellationToken) -> Self {
+        Self { body, unread: Bytes::new(), allowances, hang_up, is_polled_by_replies: false }
     }
 
     pub(crate) async fn next<T: prost::Message + Default>(
@@ -76,8 +90,10 @@ impl Messages {
         }
         let mut lease = None;
         if length as usize > SMALL_MESSAGE_BYTES {
+            let Allowances { messages, huge_messages, .. } = &*self.allowances;
+            let pool = if length as usize > LARGE_MESSAGE_BYTES { huge_messages } else { messages };
             // Decoding can make a second copy.
-            lease.insert(self.pool.lease(length * 2, &self.hang_up).await).wait_for_client();
+            lease.insert(pool.lease(length * 2, &self.hang_up).await).wait_for_client();
         }
         let message = self.take(length as usize, lease.as_ref()).await?;
         lease.iter().for_each(Lease::client_is_done);

@@ -19,9 +19,11 @@ pub(super) use pool::{Lease, Pool};
 pub struct Limits {
     /// Of the container or the machine. Pools are shares of it.
     pub memory_bytes: u64,
+    /// Connections that are served.
     pub connections: usize,
     /// Calls in progress, on all connections together.
     pub streams: usize,
+    /// Names in the catalog.
     pub filters: usize,
 }
 
@@ -45,26 +47,31 @@ pub(super) struct Allowances {
     /// Bytes of large messages, from their first byte until they have been applied, and of large
     /// replies until they have been sent.
     pub(super) messages: Arc<Pool>,
+    /// The same for the largest messages, so that clients stalled in those hold up no others.
+    pub(super) huge_messages: Arc<Pool>,
     /// Imports and merges, each of which holds a few buffers.
     pub(super) intakes: Arc<Pool>,
     /// Apart from merges, which could otherwise take every turn from the exports that they need.
     pub(super) exports: Arc<Pool>,
-    /// Large batches being hashed and applied.
-    pub(super) workers: Arc<Semaphore>,
 }
 
 impl Allowances {
+    pub(super) fn pools(&self) -> impl Iterator<Item = &Pool> {
+        [&self.messages, &self.huge_messages, &self.intakes, &self.exports]
+            .into_iter()
+            .map(AsRef::as_ref)
+    }
+
     pub(super) fn new(limits: Limits) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let share =
             |parts: u64, least, most| (limits.memory_bytes / parts).clamp(least, most) as usize;
         Self {
             limits,
             streams: Arc::new(Semaphore::new(limits.streams.min(Semaphore::MAX_PERMITS))),
             messages: Pool::new("bytes in flight", share(16, 8 << 20, 1 << 30)),
+            huge_messages: Pool::new("bytes in flight", share(16, 8 << 20, 1 << 30)),
             intakes: Pool::new("imports and merges", share(128 << 20, 4, 64)),
             exports: Pool::new("exports", share(32 << 20, 4, 256)),
-            workers: Arc::new(Semaphore::new(share(256 << 20, 2, 256).min(cores + 1))),
         }
     }
 }

@@ -3,6 +3,7 @@ use futures_util::{FutureExt, stream};
 use tonic::Code;
 
 use super::*;
+use crate::grpc::Limits;
 
 const POOL_BYTES: u32 = 2 * MAX_MESSAGE_BYTES as u32;
 
@@ -19,10 +20,11 @@ fn split(wire: &[u8], rng: &mut Rng) -> (Vec<Bytes>, Option<Code>) {
             rest.split_to(rng.usize(..=longest).min(rest.len())),
         )));
     }
-    let (pool, hang_up) = (Pool::new("test", POOL_BYTES as usize), CancellationToken::new());
+    let allowances = Arc::new(Allowances::new(Limits::for_memory(0)));
+    let hang_up = CancellationToken::new();
     let body = Body::new(StreamBody::new(stream::iter(frames)));
     let (mut messages, mut found) =
-        (Messages::new(body, Arc::clone(&pool), hang_up.clone()), Vec::new());
+        (Messages::new(body, Arc::clone(&allowances), hang_up.clone()), Vec::new());
     let end = loop {
         match messages.next_bytes().now_or_never().unwrap() {
             Ok(Some(Received { message, lease })) => {
@@ -32,7 +34,9 @@ fn split(wire: &[u8], rng: &mut Rng) -> (Vec<Bytes>, Option<Code>) {
             end => break end.err().map(|error| Status::from(error).code()),
         }
     };
-    assert!(pool.lease(POOL_BYTES, &hang_up).now_or_never().is_some());
+    for pool in [&allowances.messages, &allowances.huge_messages] {
+        assert!(pool.lease(POOL_BYTES, &hang_up).now_or_never().is_some());
+    }
     (found, end)
 }
 

@@ -1,73 +1,45 @@
 //! `bloomsmith serve`: from options to a running server.
 
+mod credentials;
+mod options;
+
 use std::io::IsTerminal;
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use bloomsmith_filter::Budget;
 use bytesize::ByteSize;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::block_in_place;
 use tonic::transport::server::TcpIncoming;
 use tracing_subscriber::EnvFilter;
 
-use crate::grpc::{self, Limits};
-use crate::peer::{AllowedPeer, Peers};
+use options::LogFormat;
+pub(crate) use options::Options;
+
 use crate::platform::Platform;
-use crate::store::Store;
+use crate::server::{self, Config, Limits, Peers};
 
 /// Open files that connections must leave for the log, transfers and excess connections.
 const FILES_OF_THE_STORE: u64 = 384;
 
-#[derive(clap::Args)]
-#[group(id = "serve")]
-pub(crate) struct Options {
-    /// The address to listen on
-    #[arg(long, env = "BLOOMSMITH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:50051")]
-    listen: String,
-    /// Where the server keeps its files
-    #[arg(
-        long,
-        env = "BLOOMSMITH_DATA_DIR",
-        value_name = "DIR",
-        default_value = "bloomsmith-data"
-    )]
-    data_dir: PathBuf,
-    /// The most memory that filters may take, such as 4GiB [default: half of the container's limit,
-    /// or of the machine's memory]
-    #[arg(long, env = "BLOOMSMITH_MAX_MEMORY", value_name = "SIZE")]
-    max_memory: Option<ByteSize>,
-    /// The most filters [default: one for each 16 KiB of memory, up to 1,000,000]
-    #[arg(long, env = "BLOOMSMITH_MAX_FILTERS", value_name = "N")]
-    max_filters: Option<NonZeroUsize>,
-    /// The most connections [default: one for each 512 KiB of memory, up to 65,536]
-    #[arg(long, env = "BLOOMSMITH_MAX_CONNECTIONS", value_name = "N")]
-    max_connections: Option<NonZeroUsize>,
-    /// The most calls in progress [default: one for each 1.5 MiB of memory, up to 65,536]
-    #[arg(long, env = "BLOOMSMITH_MAX_STREAMS", value_name = "N")]
-    max_streams: Option<NonZeroUsize>,
-    /// A server that merges may pull from. Repeat it, or separate several with commas
-    #[arg(long, env = "BLOOMSMITH_ALLOW_PEER", value_name = "HOST[:PORT]", value_delimiter = ',')]
-    allow_peer: Vec<AllowedPeer>,
-}
-
 pub(crate) fn run(options: Options) -> anyhow::Result<()> {
-    let filter = EnvFilter::builder()
-        .with_env_var("BLOOMSMITH_LOG")
-        .with_default_directive(tracing::Level::INFO.into())
-        .from_env()
-        .context("BLOOMSMITH_LOG is not a log filter")?;
-    tracing_subscriber::fmt()
+    // openraft tells of every vote and retry. A later directive overrides an earlier one.
+    let asked = std::env::var("BLOOMSMITH_LOG").unwrap_or_default();
+    // At trace level h2 would write out headers, and so tokens.
+    let levels = format!("info,openraft=error,{asked},h2=info,hyper=info");
+    let filter =
+        EnvFilter::builder().parse(levels).context("BLOOMSMITH_LOG is not a log filter")?;
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match options.log_format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
 
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let outcome = runtime.block_on(serve(options));
@@ -77,9 +49,23 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
 
 async fn serve(options: Options) -> anyhow::Result<()> {
     let stop = stop_signal().context("cannot handle signals")?;
-    let listener = TcpListener::bind(&options.listen).await;
+    let resolved = lookup_host(&options.listen).await.map(Vec::from_iter);
+    let resolved = resolved.with_context(|| format!("cannot listen on {}", options.listen))?;
+    // Before the port is open.
+    let is_loopback = resolved.iter().all(|address| address.ip().is_loopback());
+    let security = Arc::new(options.credentials.load(is_loopback, !options.replicas.is_empty())?);
+    tokio::spawn(Arc::clone(&security).keep_fresh());
+
+    let listener = TcpListener::bind(&resolved[..]).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
     let address: SocketAddr = listener.local_addr()?;
+    let mut admin = None;
+    if let Some(address) = &options.admin_listen {
+        let bound = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        tracing::info!("health and metrics are at {}", admin.insert(bound).local_addr()?);
+    }
 
     let limits = limits(&options)?;
     let budget = options.max_memory.map_or(limits.memory_bytes / 2, |size| size.as_u64());
@@ -90,16 +76,12 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         "filters may take {}",
         ByteSize(budget)
     );
-    let platform = Platform::system(&options.data_dir).context("cannot use the data directory")?;
-    let store = block_in_place(|| Store::open(platform, Budget::new(budget)).map(Arc::new))?;
-    let upkeep = tokio::spawn(Arc::clone(&store).keep_up());
-
+    let platform =
+        Platform::system(&options.data_dir, security).context("cannot use the data directory")?;
     let peers = Peers::new(options.allow_peer, address.ip());
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    tracing::info!("listening on {address}");
-    grpc::serve(incoming, Arc::clone(&store), peers, limits, stop).await?;
-    upkeep.abort();
-    Ok(block_in_place(|| store.close())?)
+    let replicas = options.replicas.into_iter().collect();
+    let config = Config { address: address.to_string(), admin, budget, limits, peers, replicas };
+    server::run(platform, config, TcpIncoming::from(listener).with_nodelay(Some(true)), stop).await
 }
 
 fn limits(options: &Options) -> anyhow::Result<Limits> {

@@ -1,0 +1,130 @@
+//! The server's certificate and tokens, read from files that may change while it runs.
+
+mod tls;
+mod tokens;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::Endpoint;
+
+use tls::Tls;
+pub use tls::TlsFiles;
+pub(crate) use tokens::Tokens;
+pub use tokens::{Role, TokenSource};
+
+/// Files are read again this often. Kubernetes replaces a Secret's files with no signal.
+const RELOAD_PERIOD: Duration = Duration::from_secs(1);
+
+/// The default has neither TLS nor tokens.
+#[derive(Default)]
+pub struct Security {
+    tls: Option<(TlsFiles, ArcSwap<Tls>)>,
+    sources: Vec<TokenSource>,
+    tokens: ArcSwap<Tokens>,
+}
+
+impl Security {
+    pub(crate) fn load(tls: Option<TlsFiles>, sources: Vec<TokenSource>) -> anyhow::Result<Self> {
+        let tokens = Tokens::read(&sources)?;
+        tokens.check_each_source_has_one(&sources)?;
+        let tls = match tls {
+            Some(files) => Some((ArcSwap::from_pointee(Tls::new(files.read()?)?), files)),
+            None => None,
+        };
+        Ok(Self {
+            tls: tls.map(|(tls, files)| (files, tls)),
+            sources,
+            tokens: ArcSwap::from_pointee(tokens),
+        })
+    }
+
+    pub(crate) fn has_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// Whether calls of clients need a token. Emptying a file later revokes its tokens, and never
+    /// opens the server.
+    pub(crate) fn guards_clients(&self) -> bool {
+        self.sources.iter().any(|source| source.role != Role::Replica)
+    }
+
+    pub(crate) fn guards_replicas(&self) -> bool {
+        self.sources.iter().any(|source| source.role == Role::Replica)
+    }
+
+    /// The same pointer until they change.
+    pub(crate) fn tokens(&self) -> arc_swap::Guard<Arc<Tokens>> {
+        self.tokens.load()
+    }
+
+    /// Shakes hands, if there is TLS.
+    pub(crate) async fn accept<Io: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        io: Io,
+    ) -> io::Result<Either<TlsStream<Io>, Io>> {
+        let Some((_, tls)) = &self.tls else { return Ok(Either::Right(io)) };
+        let handshake = tls.load().acceptor.accept(io);
+        Ok(Either::Left(handshake.await?))
+    }
+
+    /// The way to another replica.
+    pub(crate) fn replica_endpoint(
+        &self,
+        address: &str,
+    ) -> Result<Endpoint, tonic::transport::Error> {
+        match &self.tls {
+            None => Endpoint::from_shared(format!("http://{address}")),
+            Some((_, tls)) => Endpoint::from_shared(format!("https://{address}"))?
+                .tls_config(tls.load().client.clone()),
+        }
+    }
+
+    /// What this replica shows to the others, and to nobody else.
+    pub(crate) fn replica_authorization(&self) -> Option<AsciiMetadataValue> {
+        self.tokens.load().replica_authorization()
+    }
+
+    /// Follows the files until it is dropped. What does not load leaves the old one in force.
+    pub(crate) async fn keep_fresh(self: Arc<Self>) {
+        let mut complaint = String::new();
+        loop {
+            tokio::time::sleep(RELOAD_PERIOD).await;
+            let security = Arc::clone(&self);
+            let reload = move || [security.reload_tokens(), security.reload_tls()];
+            let outcomes = tokio::task::spawn_blocking(reload).await.into_iter().flatten();
+            let errors: Vec<_> =
+                outcomes.filter_map(Result::err).map(|it| format!("{it:#}")).collect();
+            if std::mem::replace(&mut complaint, errors.join("; ")) != complaint
+                && !errors.is_empty()
+            {
+                tracing::error!("keeping the credentials that were in force: {complaint}");
+            }
+        }
+    }
+
+    fn reload_tokens(&self) -> anyhow::Result<()> {
+        let tokens = Tokens::read(&self.sources)?;
+        if tokens != **self.tokens.load() {
+            self.tokens.store(Arc::new(tokens));
+            tracing::info!("loaded new tokens");
+        }
+        Ok(())
+    }
+
+    fn reload_tls(&self) -> anyhow::Result<()> {
+        let Some((files, tls)) = &self.tls else { return Ok(()) };
+        let pem = files.read()?;
+        if pem != tls.load().pem {
+            tls.store(Arc::new(Tls::new(pem)?));
+            tracing::info!("loaded a new certificate");
+        }
+        Ok(())
+    }
+}
