@@ -1,0 +1,118 @@
+{{- $roles := list "read" "write" "admin" "replica" -}}
+{{- $selector := include "bloomsmith.replicaSelector" . | fromYaml -}}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "bloomsmith.metadata" (list . (include "bloomsmith.name" .)) | nindent 2 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  serviceName: {{ include "bloomsmith.headless" . | quote }}
+  # No replica is ready alone, so none may wait for another to be.
+  podManagementPolicy: Parallel
+  # Lets the Service and DNS learn of a restarted replica before the next one goes.
+  minReadySeconds: 10
+  selector:
+    matchLabels: {{ toJson $selector }}
+  template:
+    metadata:
+      labels: {{ merge (deepCopy $selector) .Values.podLabels | toJson }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      {{- include "bloomsmith.pod" . | nindent 6 }}
+      # The drain: 5 s of preStop, up to 10 s for calls to end, and up to 3 s to hand over the lead
+      # and close the files. The rest is for a slow disk. SIGKILL loses no acknowledged key.
+      terminationGracePeriodSeconds: 30
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- range $key, $strictness := dict "kubernetes.io/hostname" .Values.spread.nodes "topology.kubernetes.io/zone" .Values.spread.zones }}
+        - topologyKey: {{ $key }}
+          maxSkew: 1
+          whenUnsatisfiable: {{ $strictness }}
+          labelSelector:
+            matchLabels: {{ toJson $selector }}
+        {{- end }}
+      containers:
+        - name: bloomsmith
+          {{- include "bloomsmith.container" . | nindent 10 }}
+          args:
+            - serve
+            - {{ printf "--listen=%s:50051" .Values.server.listenHost | quote }}
+            - {{ printf "--admin-listen=%s:9090" .Values.server.listenHost | quote }}
+            - --data-dir=/var/lib/bloomsmith/data
+            - --replicas={{ include "bloomsmith.replicas" . }}
+            - --log-format={{ .Values.server.logFormat }}
+            {{- with .Values.server.maxMemory }}
+            - {{ print "--max-memory=" (include "bloomsmith.literal" .) | quote }}
+            {{- end }}
+            {{- range .Values.server.allowPeers }}
+            - {{ print "--allow-peer=" (include "bloomsmith.literal" .) | quote }}
+            {{- end }}
+            {{- if .Values.tls.enabled }}
+            - --tls-cert=/etc/bloomsmith/tls.crt
+            - --tls-key=/etc/bloomsmith/tls.key
+            - --tls-ca=/etc/bloomsmith/ca.crt
+            {{- else }}
+            - --allow-plaintext
+            {{- end }}
+            {{- if .Values.auth.enabled }}
+            {{- range $roles }}
+            - --{{ . }}-token-file=/etc/bloomsmith/{{ . }}-token
+            {{- end }}
+            {{- else }}
+            - --allow-anonymous
+            {{- end }}
+          env:
+            # With these, `kubectl exec POD -- bloomsmith COMMAND` calls that pod.
+            {{- include "bloomsmith.clientEnv" . | nindent 12 }}
+            - name: BLOOMSMITH_SERVER
+              value: $(POD_NAME){{ include "bloomsmith.podSuffix" . }}
+            {{- range .Values.server.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: grpc, containerPort: 50051}
+            - {name: admin, containerPort: 9090}
+          # Has it loaded its filters?
+          startupProbe:
+            grpc: {port: 9090, service: started}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: {{ div .Values.server.startupSeconds 2 }}
+          # Is it a member that reaches a majority?
+          readinessProbe:
+            grpc: {port: 9090}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 2
+          # Is it stuck? A restart would not bring back a majority, so that is not asked.
+          livenessProbe:
+            grpc: {port: 9090, service: alive}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          lifecycle:
+            # It serves on until every node has stopped sending it new connections.
+            preStop:
+              sleep: {seconds: 5}
+          resources: {{ toJson .Values.resources }}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/bloomsmith}
+            - {name: credentials, mountPath: /etc/bloomsmith, readOnly: true}
+      volumes:
+        - {{ include "bloomsmith.credentials" (dict "root" . "tls" (list "tls.crt" "tls.key" "ca.crt") "roles" $roles "optional" false) | indent 10 | trim }}
+  # This can never change, so it names no version.
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.storage.className }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests:
+            storage: {{ quote .Values.storage.size }}

@@ -1,0 +1,223 @@
+"""What the chart renders. Needs helm, openssl and PyYAML, and no cluster."""
+
+import base64
+import json
+import tempfile
+import unittest
+
+import yaml
+from tools import CHART, Failed, dashboard, run
+
+ROLES = ["read", "write", "admin", "replica"]
+# With these nothing is generated, which is also much quicker.
+SUPPLIED = {
+    "auth": {"existingSecrets": {role: f"my-{role}" for role in ROLES}},
+    "tls": {"existingSecret": "my-tls"},
+}
+GENERATED = {"auth": {}, "tls": {}}
+OPTIONS = {
+    "filters": [{"name": "seen", "capacity": 100}],
+    "networkPolicy": {"enabled": True},
+    "monitoring": {it: {"enabled": True} for it in ["serviceMonitor", "rules", "dashboard"]},
+}
+
+
+def render(release="r", namespace="ns", **values):
+    """The manifests by kind and name."""
+    values = {"image": {"repository": "image"}, **SUPPLIED, **values}
+    command = ["helm", "template", release, CHART, "--namespace", namespace, "--values", "-"]
+    manifests = filter(None, yaml.safe_load_all(run(*command, stdin=json.dumps(values))))
+    return {(it["kind"], it["metadata"]["name"]): it for it in manifests}
+
+
+def of_kind(manifests, kind):
+    return [it for (its_kind, _), it in manifests.items() if its_kind == kind]
+
+
+def pods(manifests):
+    owners = of_kind(manifests, "StatefulSet") + of_kind(manifests, "Job")
+    return [it["spec"]["template"] for it in owners] + of_kind(manifests, "Pod")
+
+
+def containers(pod):
+    return pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
+
+
+def server(manifests):
+    return containers(pods(manifests)[0])[0]
+
+
+def variable(container, name):
+    return next(it for it in container["env"] if it["name"] == name)
+
+
+def address(ordinal):
+    return f"r-bloomsmith-{ordinal}.r-bloomsmith-headless.ns.svc.cluster.local:50051"
+
+
+class Values(unittest.TestCase):
+    def test_mistakes_are_named(self):
+        for values, cause in [
+            ({"image": {}}, "set image.repository"),
+            ({"replicas": 0}, "replicas"),
+            ({"replicaCount": 5}, "replicaCount"),
+            ({"image": {"repository": "image", "tag": 1.10}}, "tag"),
+            ({"filters": [{"name": "a b", "capacity": 1}]}, "name"),
+            ({"filters": [{"name": "a"}]}, "capacity"),
+            ({"filters": [{"name": "a", "capacity": 1, "fpRate": 1}]}, "fpRate"),
+            ({"filters": [{"name": "a", "capacity": 1, "seed": 2**53 + 1}]}, "seed"),
+            ({"tls": {"existingSecret": "a", "certManager": {"issuerRef": {"name": "b"}}}}, "only one"),
+        ]:
+            with self.subTest(values), self.assertRaisesRegex(Failed, cause):
+                render(**values)
+
+    def test_filters_stay_text_and_numbers_stay_exact(self):
+        filters = [
+            {"name": "-\"a'#{{b}}\\:$(POD_NAME)$$", "capacity": 10**12, "fpRate": 1e-7},
+            {"name": "true", "bits": "1e9", "hashes": 7, "seed": str(2**64 - 1), "keyType": "int64"},
+        ]
+        job = render(filters=filters)["Job", "r-bloomsmith-filters"]
+        self.assertEqual(
+            [it["args"] for it in containers(job["spec"]["template"])[1:]],
+            [
+                ["create", "--capacity=1000000000000", "--fp-rate=1e-07", "--",
+                 "-\"a'#{{b}}\\:$$(POD_NAME)$$$$"],
+                ["create", "--bits=1e9", "--hashes=7", "--key-type=int64",
+                 "--seed=18446744073709551615", "--", "true"],
+            ],
+        )
+
+    def test_server_settings_reach_the_server(self):
+        settings = {"maxMemory": 6_000_000_000, "allowPeers": ["[::1]:1"], "listenHost": "[::]"}
+        wanted = {"--max-memory=6000000000", "--allow-peer=[::1]:1", "--listen=[::]:50051"}
+        self.assertLessEqual(wanted, set(server(render(server=settings))["args"]))
+
+    def test_names_that_look_like_other_types_stay_text(self):
+        for manifest in render("true", "123", **OPTIONS).values():
+            self.assertEqual(manifest["metadata"]["namespace"], "123")
+            self.assertEqual(manifest["metadata"]["labels"]["app.kubernetes.io/instance"], "true")
+
+    def test_long_release_names_fit_and_stay_apart(self):
+        one, other = (render("r" * 52 + end, **OPTIONS) for end in "ab")
+        self.assertEqual(one.keys() & other.keys(), set())
+        self.assertLessEqual(max(len(name) for _, name in one), 63)
+        self.assertLessEqual(len(of_kind(one, "StatefulSet")[0]["metadata"]["name"]), 52)
+
+
+class Credentials(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.manifests = render(**GENERATED)
+
+    def secret(self, suffix):
+        data = self.manifests["Secret", f"r-bloomsmith-{suffix}"]["data"]
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+    def test_a_role_has_its_own_token_and_the_authority_and_no_more(self):
+        secrets = [self.secret(role) for role in ROLES]
+        self.assertEqual(len({it["token"] for it in secrets}), len(ROLES))
+        for secret in secrets:
+            self.assertEqual(secret.keys(), {"token", "ca.crt"})
+            self.assertEqual(secret["ca.crt"], self.secret("tls")["ca.crt"])
+
+    def test_the_certificate_covers_the_service_any_pod_and_a_forwarded_port(self):
+        with tempfile.NamedTemporaryFile("w") as authority:
+            print(self.secret("read")["ca.crt"], file=authority, flush=True)
+
+            def verify(*name):
+                certificate = self.secret("tls")["tls.crt"]
+                run("openssl", "verify", "-CAfile", authority.name, *name, stdin=certificate)
+
+            for host in ["r-bloomsmith", "r-bloomsmith.ns.svc", address(8).split(":")[0], "localhost"]:
+                verify("-verify_hostname", host)
+            verify("-verify_ip", "127.0.0.1")
+            with self.assertRaises(Failed):
+                verify("-verify_hostname", "r-bloomsmith.other.svc")
+
+    def test_jobs_get_no_server_key_and_no_replica_token(self):
+        for pod in pods(render(**OPTIONS))[1:]:
+            (volume,) = pod["spec"]["volumes"]
+            items = [it for source in volume["projected"]["sources"] for it in source["secret"]["items"]]
+            self.assertEqual({it["path"] for it in items}, {"ca.crt", "admin-token"})
+
+    def test_the_routes_for_gitops_render_the_same_each_time(self):
+        for tls in [SUPPLIED["tls"], {"certManager": {"issuerRef": {"name": "ca"}}}]:
+            manifests = render(tls=tls, **OPTIONS)
+            self.assertEqual(of_kind(manifests, "Secret"), [])
+            self.assertEqual(manifests, render(tls=tls, **OPTIONS))
+        mounted = pods(manifests)[0]["spec"]["volumes"][0]["projected"]["sources"]
+        issued = manifests["Certificate", "r-bloomsmith"]["spec"]["secretName"]
+        self.assertEqual([it["secret"]["name"] for it in mounted], [issued] + [f"my-{it}" for it in ROLES])
+
+    def test_each_protection_is_waived_only_by_name(self):
+        off = {"enabled": False}
+        for values, waivers in [
+            ({}, []),
+            ({"tls": off}, ["--allow-plaintext"]),
+            ({"auth": off}, ["--allow-anonymous"]),
+            ({"tls": off, "auth": off}, ["--allow-plaintext", "--allow-anonymous"]),
+        ]:
+            args = server(render(**values))["args"]
+            self.assertEqual([it for it in args if it.startswith("--allow")], waivers)
+
+
+class Workloads(unittest.TestCase):
+    def test_every_pod_is_restricted(self):
+        for pod in pods(render(**OPTIONS)):
+            self.assertIs(pod["spec"]["automountServiceAccountToken"], False)
+            self.assertIs(pod["spec"]["securityContext"]["runAsNonRoot"], True)
+            self.assertEqual(pod["spec"]["securityContext"]["seccompProfile"]["type"], "RuntimeDefault")
+            for container in containers(pod):
+                self.assertIs(container["securityContext"]["allowPrivilegeEscalation"], False)
+                self.assertEqual(container["securityContext"]["capabilities"], {"drop": ["ALL"]})
+
+    def test_services_and_the_budget_select_replicas_only(self):
+        stray = {"podLabels": {"app.kubernetes.io/component": "stray"}}
+        manifests = render(**OPTIONS, **stray, jobs=stray)
+        selectors = [it["spec"]["selector"] for it in of_kind(manifests, "Service")]
+        selectors.append(of_kind(manifests, "PodDisruptionBudget")[0]["spec"]["selector"]["matchLabels"])
+        for selector in selectors:
+            selected = [selector.items() <= it["metadata"]["labels"].items() for it in pods(manifests)]
+            self.assertEqual(selected, [True, False, False, False])
+
+    def test_what_cannot_change_names_no_version(self):
+        spec = render()["StatefulSet", "r-bloomsmith"]["spec"]
+        version = yaml.safe_load((CHART / "Chart.yaml").read_text())["version"]
+        self.assertNotIn(version, json.dumps([spec["selector"], spec["volumeClaimTemplates"]]))
+
+    def test_one_replica_is_still_a_replica(self):
+        self.assertIn(f"--replicas={address(0)}", server(render(replicas=1))["args"])
+
+    def test_the_shrink_runs_only_if_a_pod_is_to_go(self):
+        schema = json.loads((CHART / "values.schema.json").read_text())
+        most = schema["properties"]["replicas"]["maximum"]
+        (shrink,) = containers(render(replicas=3)["Job", "r-bloomsmith-shrink"]["spec"]["template"])
+        self.assertEqual(shrink["args"], ["$(COMMAND)"] + [address(it) for it in range(3, most)])
+        source = variable(shrink, "COMMAND")["valueFrom"]["configMapKeyRef"]
+        for before, command in [(1, None), (3, None), (4, "remove-replicas"), (most, "remove-replicas")]:
+            data = render(replicas=before)["ConfigMap", source["name"]]["data"]
+            self.assertEqual(data.get(source["key"]), command)
+
+    def test_helm_test_asks_every_other_replica(self):
+        steps = containers(render(replicas=5)["Pod", "r-bloomsmith-test"])
+        calls = [(it["args"][0], variable(it, "BLOOMSMITH_SERVER")["value"]) for it in steps]
+        self.assertEqual(calls[1:6], [("add", address(0))] + [("contains", address(it)) for it in range(1, 5)])
+
+    def test_empty_lists_admit_nobody_else(self):
+        manifests = render(networkPolicy={"enabled": True, "clients": [], "scrapers": []})
+        (rule,) = manifests["NetworkPolicy", "r-bloomsmith"]["spec"]["ingress"]
+        (source,) = rule["from"]
+        self.assertEqual(source["podSelector"]["matchLabels"]["app.kubernetes.io/instance"], "r")
+
+    def test_monitoring_is_of_this_release(self):
+        manifests = render(**OPTIONS)
+        selector = manifests["ServiceMonitor", "r-bloomsmith"]["spec"]["selector"]["matchLabels"]
+        services = [it["metadata"] for it in of_kind(manifests, "Service")]
+        (job,) = [it["name"] for it in services if selector.items() <= it["labels"].items()]
+        rules = manifests["PrometheusRule", "r-bloomsmith"]["spec"]
+        run("promtool", "check", "rules", "/dev/stdin", stdin=yaml.safe_dump(rules))
+        for rule in rules["groups"][0]["rules"]:
+            scoped = rule["expr"].count(f'{{job="{job}", namespace="ns"}}')
+            self.assertEqual(scoped, rule["expr"].count("bloomsmith_"))
+        shipped = manifests["ConfigMap", "r-bloomsmith-dashboard"]["data"]["bloomsmith.json"]
+        self.assertEqual(json.loads(shipped), dashboard())

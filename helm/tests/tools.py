@@ -1,0 +1,54 @@
+"""What the chart's tests share."""
+
+import json
+import re
+import subprocess
+import time
+from pathlib import Path
+
+CHART = Path(__file__).resolve().parent.parent
+
+
+class Failed(AssertionError):
+    pass
+
+
+def run(*command, stdin=""):
+    """Returns a command's output, or raises Failed with it."""
+    command = [str(word) for word in command]
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise Failed(f"{' '.join(command)}\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def expect(actual, expected, what):
+    if actual != expected:
+        raise Failed(f"{what}: expected {expected!r}, got {actual!r}")
+
+
+def eventually(check, seconds=180):
+    """Calls `check` until it does not raise Failed."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return check()
+        except Failed:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.5)
+
+
+def dashboard():
+    return json.loads((CHART / "files/dashboard.json").read_text())
+
+
+def check_metrics(scrape):
+    """Has promtool judge a scrape, which must have every metric of the dashboard and the rules."""
+    run("promtool", "check", "metrics", stdin=scrape)
+    users = json.dumps(dashboard()) + (CHART / "files/alerts.yaml").read_text()
+    named = set(re.findall(r"bloomsmith_\w+", users))
+    served = set(re.findall(r"^\w+", scrape, re.MULTILINE))
+    expect(bool(named), True, "some metric is named")
+    expect(named - served, set(), "metrics that are named and not served")
+    return named

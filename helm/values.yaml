@@ -1,0 +1,151 @@
+image:
+  # Required: where you pushed the image that the project's Dockerfile builds.
+  repository: ""
+  # The chart's appVersion, if empty.
+  tag: ""
+  # sha256:..., in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# Three survive the loss of one, and five the loss of two. Change it with `helm upgrade`, not with
+# `kubectl scale`.
+replicas: 3
+
+# Every replica holds every filter. Filters may take half of the memory limit, and the server's
+# other limits follow it too.
+resources:
+  requests:
+    cpu: 100m
+    memory: 1Gi
+  limits:
+    memory: 1Gi
+
+# Kubernetes does not let an upgrade change these. Allow at least three times the filters' size.
+storage:
+  size: 8Gi
+  # The cluster's default class, if empty.
+  className: ""
+
+# Created after each install and upgrade. A filter that exists keeps its keys, and one that leaves
+# the list is not deleted. The fields are the flags of `bloomsmith create`:
+#   - name: users:seen
+#     capacity: 100M
+#     fpRate: 0.001
+#     window: 24h
+filters: []
+
+server:
+  # The memory that filters may take, such as 6GiB, in place of half of the limit.
+  maxMemory: ""
+  # HOST or HOST:PORT of the servers that merges may pull from.
+  allowPeers: []
+  logFormat: json
+  # "[::]" on a cluster with IPv6.
+  listenHost: 0.0.0.0
+  # How long a replica may take to load its filters before it is restarted.
+  startupSeconds: 1800
+  # More variables, such as BLOOMSMITH_LOG or BLOOMSMITH_MAX_CONNECTIONS, in a container's syntax.
+  extraEnv: []
+
+# Tokens and certificates that you do not supply are generated once, and kept by reading them back
+# from the cluster. `helm template`, which Argo CD uses, cannot read them and makes NEW ones each
+# time. There, set all of auth.existingSecrets, and tls.existingSecret or tls.certManager.
+auth:
+  # false lets anyone who reaches the port do anything. Only for a mesh that authorizes calls.
+  enabled: true
+  # Secrets with the key `token`, which has one token a line.
+  existingSecrets:
+    read: ""
+    write: ""
+    admin: ""
+    replica: ""
+
+tls:
+  # false sends keys and tokens in the clear. Only for a mesh that encrypts them.
+  enabled: true
+  # A Secret with tls.crt, tls.key and ca.crt.
+  existingSecret: ""
+  certManager:
+    # Has cert-manager issue the certificate: {name: my-ca, kind: ClusterIssuer}. The issuer must
+    # fill in ca.crt.
+    issuerRef: {}
+  # More DNS names for the certificate, such as that of a load balancer.
+  extraNames: []
+
+service:
+  type: ClusterIP
+  port: 50051
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # Who may call, besides the release's own pods. The default is every pod of the namespace.
+  clients:
+    - podSelector: {}
+  # Who may read the metrics.
+  scrapers:
+    - namespaceSelector: {}
+
+monitoring:
+  # These two need the Prometheus Operator. `labels` are those that your Prometheus selects.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar. One dashboard shows all releases.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# Lets a drain evict only one replica at a time.
+disruptionBudget:
+  enabled: true
+
+# ScheduleAnyway prefers an even spread, and DoNotSchedule insists on it.
+spread:
+  nodes: ScheduleAnyway
+  zones: ScheduleAnyway
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+# The pods that shrink the cluster, create filters and run `helm test`.
+jobs:
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+    limits:
+      memory: 128Mi
+  podAnnotations: {}
+  podLabels: {}
+
+# These apply to replicas and jobs alike.
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+# No pod calls the Kubernetes API, or gets a token for it.
+serviceAccountName: ""
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# Neither can change after the install, since replicas know each other by these names.
+fullnameOverride: ""
+clusterDomain: cluster.local
