@@ -97,7 +97,14 @@ pub fn details(info: &FilterInfo) -> String {
 
 /// A header, and one line a filter.
 pub fn table(filters: &[FilterInfo]) -> String {
-    let header = ["NAME", "COUNT", "CAPACITY", "SIZE", "CURRENT RATE"].map(String::from);
+    use Align::{Left, Right};
+    let header = [
+        ("NAME", Left),
+        ("COUNT", Right),
+        ("CAPACITY", Right),
+        ("SIZE", Right),
+        ("CURRENT RATE", Left),
+    ];
     let row = |info: &FilterInfo| {
         let name = info.name.clone();
         let capacity = shown(info.spec.capacity.map(HumanCount)).unwrap_or_else(|| "-".into());
@@ -107,12 +114,33 @@ pub fn table(filters: &[FilterInfo]) -> String {
         let (count, size) = (HumanCount(info.estimated_count), ByteSize(info.size_bytes));
         [name, count.to_string(), capacity, size.to_string(), current_rate(info)]
     };
-    let rows: Vec<_> = [header].into_iter().chain(filters.iter().map(row)).collect();
-    let [a, b, c, d] = std::array::from_fn(|column| {
+    columns(header, filters.iter().map(row))
+}
+
+#[derive(Clone, Copy)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+pub fn columns<const N: usize>(
+    header: [(&str, Align); N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = [header.map(|(name, _)| name.to_owned())].into_iter().chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].len()).max().unwrap_or_default()
     });
-    let line = |[name, count, capacity, size, rate]: &[String; 5]| {
-        format!("{name:a$}  {count:>b$}  {capacity:>c$}  {size:>d$}  {rate}")
+    let line = |row: &[String; N]| {
+        let cells: [String; N] = std::array::from_fn(|column| {
+            let (cell, width) = (&row[column], widths[column]);
+            match header[column].1 {
+                Align::Left if column + 1 == N => cell.clone(),
+                Align::Left => format!("{cell:width$}"),
+                Align::Right => format!("{cell:>width$}"),
+            }
+        });
+        cells.join("  ")
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

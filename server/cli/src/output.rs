@@ -48,7 +48,7 @@ fn complain(level: &str, message: &str) {
 }
 
 /// Escapes what a terminal would obey instead of showing.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() && character != '\t' {

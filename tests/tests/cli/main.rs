@@ -5,6 +5,9 @@
 
 mod backup;
 mod catalog;
+mod cluster;
+#[path = "../sdk/front.rs"]
+mod front;
 mod gate;
 mod input;
 mod keys;

@@ -4,9 +4,22 @@ use bloomsmith_tests::{Server, bloomsmith};
 
 use crate::run::{Cli, feed, server_with_filter};
 
-const COMMANDS: [&str; 12] = [
-    "create", "add", "contains", "dedup", "merge", "info", "list", "clear", "delete", "rename",
-    "export", "import",
+const COMMANDS: [&str; 15] = [
+    "create",
+    "add",
+    "contains",
+    "dedup",
+    "merge",
+    "info",
+    "list",
+    "clear",
+    "delete",
+    "rename",
+    "export",
+    "import",
+    "status",
+    "remove-replicas",
+    "recover",
 ];
 
 #[test]

@@ -1,24 +1,31 @@
 //! The command line. Doc comments here are the text of `--help`.
 
+mod cluster;
 mod count;
 mod spec;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use bloomsmith_client::{FileFormat, Funnel};
+use bloomsmith_client::{Consistency, FileFormat, Funnel};
 use clap::{Args, Subcommand, ValueEnum};
 
+pub use cluster::{Recover, RemoveReplicas, Status};
 use spec::{SpecArgs, choice};
 
 /// What every client command takes.
 #[derive(Args, Debug)]
 #[command(about = None, long_about = None)]
 pub struct Options {
-    /// The server to talk to, as HOST:PORT
+    /// The server to talk to, as HOST:PORT, or its replicas with commas between them
     #[arg(long, global = true, value_name = "ADDR", display_order = 100)]
     #[arg(env = "BLOOMSMITH_SERVER", default_value = "127.0.0.1:50051")]
     pub server: String,
+    /// Which replicas take part. "local" works on one that is cut off, but may miss keys
+    #[arg(long, global = true, value_name = "LEVEL", display_order = 101)]
+    #[arg(env = "BLOOMSMITH_CONSISTENCY", default_value = "majority")]
+    #[arg(value_parser = choice(Consistency::ALL, Consistency::as_str))]
+    pub consistency: Consistency,
 }
 
 /// A client command.
@@ -119,6 +126,27 @@ pub enum Command {
   bloomsmith restore backups/monday
   bloomsmith restore backups/monday seen --replace")]
     Restore(Restore),
+
+    /// Show each replica's state and lag
+    ///
+    /// This is the view of one replica, which need not be healthy.
+    Status(Status),
+
+    /// Take replicas out of the cluster
+    ///
+    /// Keep them running until this ends: then their keys are safe on the others.
+    #[command(after_help = "Examples:
+  bloomsmith remove-replicas d.example.com:50051 e.example.com:50051")]
+    RemoveReplicas(RemoveReplicas),
+
+    /// Start again from one replica, when a majority's disks are gone for good
+    ///
+    /// --server must name that replica alone. Without --accept-loss, this says what may be lost and
+    /// changes nothing.
+    #[command(after_help = "Examples:
+  bloomsmith --server a.example.com:50051 recover
+  bloomsmith --server a.example.com:50051 recover --accept-loss")]
+    Recover(Recover),
 }
 
 #[derive(Args, Debug)]

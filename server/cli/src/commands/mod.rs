@@ -2,6 +2,7 @@
 
 mod backup;
 mod catalog;
+mod cluster;
 mod destination;
 mod keys;
 mod transfer;
@@ -12,7 +13,8 @@ use bloomsmith_client::Client;
 use crate::{Command, Options};
 
 pub async fn run(options: Options, command: Command) -> Result<()> {
-    let client = &Client::connect(&options.server).await?;
+    let client =
+        &Client::builder(&options.server).consistency(options.consistency).connect().await?;
     match command {
         Command::Create(args) => catalog::create(client, args).await,
         Command::Add(args) => keys::add(client, args).await,
@@ -28,5 +30,8 @@ pub async fn run(options: Options, command: Command) -> Result<()> {
         Command::Import(args) => transfer::import(client, args).await,
         Command::Backup(args) => backup::save(client, args).await,
         Command::Restore(args) => backup::restore(client, args).await,
+        Command::Status(args) => cluster::status(client, args).await,
+        Command::RemoveReplicas(args) => cluster::remove_replicas(client, args).await,
+        Command::Recover(args) => cluster::recover(client, args).await,
     }
 }

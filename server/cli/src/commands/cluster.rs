@@ -1,0 +1,90 @@
+//! `status`, `remove-replicas` and `recover`.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use bloomsmith_client::{Client, ClusterStatus, ReplicaState, ReplicaStatus};
+use bytesize::ByteSize;
+use serde_json::{Value, json};
+
+use crate::args::{Recover, RemoveReplicas, Status};
+use crate::describe::{self, Align};
+use crate::output::{printable, report};
+use crate::progress::with_spinner;
+
+pub async fn status(client: &Client, Status { json }: Status) -> Result<()> {
+    let status = with_spinner(client.status()).await?;
+    report(json, status_json(&status), format!("{}\n\n{}", table(&status), summary(&status)))
+}
+
+pub async fn remove_replicas(client: &Client, args: RemoveReplicas) -> Result<()> {
+    let members = with_spinner(client.remove_replicas(&args.addresses)).await?;
+    let text = format!("the members are now {}", printable(&members.join(", ")));
+    report(args.json, json!({ "members": members }), text)
+}
+
+pub async fn recover(client: &Client, Recover { accept_loss, json }: Recover) -> Result<()> {
+    let consequences = with_spinner(client.recover(accept_loss)).await?.consequences;
+    let text = consequences.lines().map(printable).collect::<Vec<_>>().join("\n");
+    let printed =
+        report(json, json!({ "accepted": accept_loss, "consequences": consequences }), text);
+    // This comes first, since a closed output counts as success.
+    ensure!(accept_loss, "nothing was changed. To go on, repeat this with --accept-loss");
+    printed
+}
+
+fn table(status: &ClusterStatus) -> String {
+    let row = |replica: &ReplicaStatus| {
+        let lag = Duration::new(replica.lag.as_secs(), replica.lag.subsec_millis() * 1_000_000);
+        [
+            address(replica),
+            replica.state.map_or("unknown", ReplicaState::as_str).into(),
+            if replica.leader { "yes" } else { "no" }.into(),
+            humantime::format_duration(lag).to_string(),
+            printable(replica.problem.as_deref().unwrap_or("-")),
+        ]
+    };
+    let header = ["ADDRESS", "STATE", "LEADER", "LAG", "PROBLEM"].map(|name| (name, Align::Left));
+    describe::columns(header, status.replicas.iter().map(row))
+}
+
+fn address(replica: &ReplicaStatus) -> String {
+    printable(replica.address.as_deref().unwrap_or("-"))
+}
+
+/// What concerns the called server alone.
+fn summary(status: &ClusterStatus) -> String {
+    let called = status.replicas.iter().find(|replica| replica.called);
+    format!(
+        "{} is {}, and holds {} in {} of {}{}",
+        called.map_or_else(|| "the server".into(), address),
+        if status.ready { "ready" } else { "not ready" },
+        describe::filters(status.filter_count as usize),
+        ByteSize(status.memory_bytes),
+        ByteSize(status.memory_limit_bytes),
+        if status.changing { "\nreplicas are joining or leaving" } else { "" },
+    )
+}
+
+fn status_json(status: &ClusterStatus) -> Value {
+    let replica = |replica: &ReplicaStatus| {
+        json!({
+            "address": replica.address,
+            "id": replica.id,
+            "state": replica.state.map(ReplicaState::as_str),
+            "called": replica.called,
+            "leader": replica.leader,
+            "lag_seconds": replica.lag.as_secs_f64(),
+            "problem": replica.problem,
+        })
+    };
+    json!({
+        "cluster_id": status.cluster_id,
+        "ready": status.ready,
+        "changing": status.changing,
+        "filter_count": status.filter_count,
+        "memory_bytes": status.memory_bytes,
+        "memory_limit_bytes": status.memory_limit_bytes,
+        "replicas": status.replicas.iter().map(replica).collect::<Value>(),
+    })
+}
