@@ -74,8 +74,16 @@ async fn streams_are_limited_until_one_ends() {
 
     // One is cancelled and the other loses its connection, and both places come back.
     drop((closed, held));
-    let open = async || filter.stub().add_stream(stream::pending()).await;
-    eventually(async || tokio::try_join!(open(), open()).is_ok()).await;
+    // A connection for each try, so that a try that got only one place gives it up.
+    eventually(async || {
+        let (connection, mut admitted) = (Connection::open(server.addr(), 0).await, Vec::new());
+        for _ in 0..2 {
+            let mut call = connection.call("AddStream").await.unwrap();
+            admitted.push(((&mut call.reply).await.unwrap(), call));
+        }
+        admitted.iter().all(|(reply, _)| !reply.headers().contains_key("grpc-status"))
+    })
+    .await;
 }
 
 #[tokio::test]
