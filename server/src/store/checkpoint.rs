@@ -66,9 +66,7 @@ impl Store {
     fn rewrite(&self, entries: &[Arc<Entry>], segment: u64) -> Result<()> {
         let (mut spools, mut replaced) = (Vec::new(), Vec::new());
         for entry in entries {
-            let merging = entry.merging.lock();
-            replaced.push((entry.uid, self.files_of(entry)));
-            drop(merging);
+            replaced.push((entry.uid, self.files_in_memory(entry)));
             spools.push(self.spool_of(&entry.filter)?.finish()?);
         }
         self.record(spools, |files| {
@@ -96,11 +94,17 @@ impl Store {
     /// files of merges, and slots that have expired.
     fn surplus(&self, entry: &Entry) -> u64 {
         let stored =
-            self.files_of(entry).iter().map(|file| file.bytes).fold(0, u64::saturating_add);
+            self.files_in_memory(entry).iter().map(|file| file.bytes).fold(0, u64::saturating_add);
         // A file is a little longer than its bits.
         let needed = entry.filter.size_bytes() + 4096;
         let surplus = stored.saturating_sub(needed);
         if entry.damage.is_none() && surplus >= needed / 2 { surplus } else { 0 }
+    }
+
+    /// The files whose bits a checkpoint would catch. Waits for a merge in progress.
+    fn files_in_memory(&self, entry: &Entry) -> Vec<BitsFile> {
+        let unfinished = entry.merging.lock();
+        self.files_of(entry).into_iter().filter(|file| !unfinished.contains(file)).collect()
     }
 
     fn files_of(&self, entry: &Entry) -> Vec<BitsFile> {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bloomsmith_filter::Filter;
 use parking_lot::Mutex;
 
+use super::manifest::BitsFile;
 use super::{Name, Uid};
 use crate::error::{Error, Result};
 
@@ -16,8 +17,9 @@ pub struct Entry {
     pub damage: Option<String>,
     /// Some of its keys are only in the log.
     pub(super) is_logged: AtomicBool,
-    /// Held while it has a file whose bits are not all in memory yet.
-    pub(super) merging: Mutex<()>,
+    /// Held while a merge writes its bits. Lists the files of merges that broke off, which no
+    /// checkpoint may replace: the next start completes them.
+    pub(super) merging: Mutex<Vec<BitsFile>>,
     was_over_capacity: AtomicBool,
 }
 

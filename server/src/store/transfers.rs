@@ -58,6 +58,10 @@ impl Spool {
 
     pub(super) fn keep(mut self) -> BitsFile {
         self.is_kept = true;
+        self.file()
+    }
+
+    fn file(&self) -> BitsFile {
         BitsFile { id: self.id, bytes: self.bytes }
     }
 
@@ -144,9 +148,10 @@ impl Store {
             // The bits are there, but perhaps from adds that are not yet on disk.
             report if report.added_bits == 0 => self.flush().map(|()| report),
             _ => {
-                let (spool, _merging) = (spool.finish()?, target.merging.lock());
-                self.record(vec![spool], |files| Event::Merge { uid: target.uid, file: files[0] })?;
-                Ok(merge.apply()?)
+                let (spool, mut unfinished) = (spool.finish()?, target.merging.lock());
+                let file = spool.file();
+                self.record(vec![spool], |_| Event::Merge { uid: target.uid, file })?;
+                Ok(merge.apply().inspect_err(|_| unfinished.push(file))?)
             }
         }
     }

@@ -130,7 +130,9 @@ impl<S: State> Ledger<S> {
             |(writer, snapshot): &(Writer, u64)| writer.length() < snapshot * 2 + SLACK_BYTES;
         let (mut writer, snapshot) = file.filter(is_short).map_or_else(|| self.rewrite(), Ok)?;
         writer.append(&mut json(event)?)?;
+        // Synced, or after a power cut damage to this event would pass for a torn write.
         writer.seal()?;
+        writer.sync()?;
         Ok((writer, snapshot))
     }
 
