@@ -3,6 +3,7 @@
 // A helper that cannot do its job fails the test that called it.
 #![allow(clippy::expect_used, clippy::panic)]
 
+pub mod cluster;
 mod proxy;
 pub mod remote;
 mod server;

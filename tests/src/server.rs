@@ -10,6 +10,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tonic::transport::Channel;
 
+const ANY_PORT: &str = "127.0.0.1:0";
+
 /// The generated client, as any language would have it.
 pub type Stub = FilterServiceClient<Channel>;
 
@@ -48,20 +50,24 @@ impl Server {
 
     /// Starts a server with more arguments to `serve`.
     pub fn start_with(args: &[&str]) -> Self {
-        Self::start_as(bloomsmith(), args)
+        Self::start_at(ANY_PORT, args)
+    }
+
+    /// Starts a server on an address of the caller's choice, which it keeps when it restarts.
+    pub fn start_at(listen: &str, args: &[&str]) -> Self {
+        Self::start_as(bloomsmith(), listen, args)
     }
 
     /// Starts a server through `wrapper`, which must `exec` the command that is appended to it.
     pub fn start_under(mut wrapper: Command, args: &[&str]) -> Self {
         wrapper.arg(binary());
-        Self::start_as(without_settings(wrapper), args)
+        Self::start_as(without_settings(wrapper), ANY_PORT, args)
     }
 
-    fn start_as(mut command: Command, args: &[&str]) -> Self {
+    fn start_as(command: Command, listen: &str, args: &[&str]) -> Self {
         let data_dir = TempDir::new().expect("a temporary directory");
-        command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(data_dir.path());
-        let log = Arc::default();
-        let (child, addr) = launch(command.args(args), &log);
+        let (mut command, log) = (serve(command, listen, data_dir.path(), args), Arc::default());
+        let (child, addr) = launch(&mut command, &log);
         Self { child, addr, command, data_dir, log }
     }
 
@@ -122,10 +128,24 @@ impl Server {
         let _ = self.child.wait();
     }
 
-    /// Kills the server if it runs, and starts it again on the same data. Its address changes.
+    /// Kills the server if it runs, and starts it again on the same data. Its address changes,
+    /// unless the caller chose it.
     pub fn restart(&mut self) {
         self.kill();
         (self.child, self.addr) = launch(&mut self.command, &self.log);
+    }
+
+    /// Like [`restart`](Self::restart), with another address and arguments, and no wrapper.
+    pub fn restart_at(&mut self, listen: &str, args: &[&str]) {
+        self.command = serve(bloomsmith(), listen, self.data_dir(), args);
+        self.restart();
+    }
+
+    /// Kills the server, and empties its data directory.
+    pub fn wipe(&mut self) {
+        self.kill();
+        std::fs::remove_dir_all(self.data_dir()).expect("a data directory");
+        std::fs::create_dir(self.data_dir()).expect("a new data directory");
     }
 }
 
@@ -133,6 +153,11 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+fn serve(mut command: Command, listen: &str, data_dir: &Path, args: &[&str]) -> Command {
+    command.args(["serve", "--listen", listen, "--data-dir"]).arg(data_dir).args(args);
+    command
 }
 
 fn launch(command: &mut Command, log: &Arc<Mutex<String>>) -> (Child, String) {

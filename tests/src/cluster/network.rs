@@ -1,0 +1,166 @@
+//! The links between replicas, which can be cut and measured without root.
+//!
+//! Every replica must have the same list, so there is one relay in front of each, and not one for
+//! each pair. A relay learns who is calling from the kernel's table of sockets.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+
+/// A relay in front of each replica, on threads of their own.
+pub struct Network {
+    names: Vec<String>,
+    shared: Arc<Shared>,
+    runtime: Option<Runtime>,
+}
+
+#[derive(Default)]
+struct Shared {
+    pids: Mutex<BTreeMap<usize, u32>>,
+    /// The replicas on one side of the partition.
+    side: watch::Sender<Vec<usize>>,
+    bytes: AtomicU64,
+}
+
+impl Network {
+    pub(super) fn start(targets: impl Iterator<Item = String>) -> Self {
+        let (runtime, shared) = (Runtime::new().expect("a runtime"), Arc::<Shared>::default());
+        let relay = |(replica, target)| {
+            let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
+            let port = listener.local_addr().expect("an address").port();
+            runtime.spawn(Arc::clone(&shared).accept(listener, replica, target));
+            format!("localhost:{port}")
+        };
+        Self { names: targets.enumerate().map(relay).collect(), shared, runtime: Some(runtime) }
+    }
+
+    pub(super) fn name(&self, replica: usize) -> &str {
+        &self.names[replica]
+    }
+
+    pub(super) fn introduce(&self, replica: usize, pid: u32) {
+        self.shared.pids.lock().expect("the pids").insert(replica, pid);
+    }
+
+    /// Holds all bytes between these replicas and the rest. As in a real partition, nothing tells
+    /// them so.
+    pub fn cut_off(&self, side: &[usize]) {
+        self.shared.side.send_replace(side.to_vec());
+    }
+
+    /// Lets bytes pass again, those held included.
+    pub fn heal(&self) {
+        self.cut_off(&[]);
+    }
+
+    /// The bytes that all replicas have sent each other, without TCP's headers.
+    pub fn bytes(&self) -> u64 {
+        self.shared.bytes.load(Relaxed)
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        // The usual drop blocks, which another runtime does not allow.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+impl Shared {
+    async fn accept(
+        self: Arc<Self>,
+        listener: std::net::TcpListener,
+        replica: usize,
+        target: String,
+    ) -> io::Result<()> {
+        listener.set_nonblocking(true)?;
+        let listener = TcpListener::from_std(listener)?;
+        loop {
+            let (caller, _) = listener.accept().await?;
+            tokio::spawn(Arc::clone(&self).relay(caller, replica, target.clone()));
+        }
+    }
+
+    async fn relay(
+        self: Arc<Self>,
+        mut caller: TcpStream,
+        replica: usize,
+        target: String,
+    ) -> io::Result<()> {
+        let link = [self.identify(&caller).await?, replica];
+        self.until_open(link).await;
+        let mut callee = TcpStream::connect(target).await?;
+        caller.set_nodelay(true).and(callee.set_nodelay(true))?;
+        let ((requests, to_caller), (replies, to_callee)) = (caller.split(), callee.split());
+        tokio::select! {
+            ended = self.forward(link, requests, to_callee) => ended,
+            ended = self.forward(link, replies, to_caller) => ended,
+        }
+    }
+
+    async fn forward(
+        &self,
+        link: [usize; 2],
+        mut from: ReadHalf<'_>,
+        mut to: WriteHalf<'_>,
+    ) -> io::Result<()> {
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let read = from.read(&mut buffer).await;
+            self.until_open(link).await;
+            let count @ 1.. = read? else { return Ok(()) };
+            self.bytes.fetch_add(count as u64, Relaxed);
+            to.write_all(&buffer[..count]).await?;
+        }
+    }
+
+    async fn until_open(&self, [one, other]: [usize; 2]) {
+        let is_open = |side: &Vec<usize>| side.contains(&one) == side.contains(&other);
+        // The sender lives as long as `self`.
+        let _ = self.side.subscribe().wait_for(is_open).await;
+    }
+
+    /// The replica at the other end. One that has just started may call before it is introduced.
+    async fn identify(&self, caller: &TcpStream) -> io::Result<usize> {
+        let (from, to) = (caller.peer_addr()?.port(), caller.local_addr()?.port());
+        for _ in 0..20 {
+            if let Some(socket) = socket_between(from, to)? {
+                let pids = self.pids.lock().expect("the pids").clone();
+                if let Some((replica, _)) = pids.into_iter().find(|it| has_open(it.1, &socket)) {
+                    return Ok(replica);
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Err(io::Error::other("the caller has gone"))
+    }
+}
+
+/// The name under which its process has open the socket from one loopback port to another.
+fn socket_between(from: u16, to: u16) -> io::Result<Option<String>> {
+    let [from, to] = [from, to].map(|port| format!(":{port:04X}"));
+    let table = fs::read_to_string("/proc/net/tcp")?;
+    Ok(table.lines().find_map(|line| {
+        let [_, local, remote, _, _, _, _, _, _, inode, ..] =
+            line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        (local.ends_with(&from) && remote.ends_with(&to)).then(|| format!("socket:[{inode}]"))
+    }))
+}
+
+fn has_open(pid: u32, socket: &str) -> bool {
+    let mut files = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    files.any(|file| fs::read_link(file.path()).is_ok_and(|name| name == Path::new(socket)))
+}
