@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use bloomsmith_proto::ListFiltersRequest;
 
-use crate::connection::{Addresses, Connection, Stub};
+use crate::connection::{Access, Addresses, Connection, Stub};
 use crate::lane::{Lane, Mode, Op};
 use crate::retry::Policy;
 use crate::wire_enum::WireEnum;
-use crate::{Consistency, Filter, FilterInfo, Result, Spec};
+use crate::{Consistency, Filter, FilterInfo, Result, Spec, Tls, Token};
 
 const DEFAULT_POLICY: Policy = Policy { timeout: Duration::from_secs(10), retries: 10 };
 /// Timers take neither zero nor a time that overflows the clock.
@@ -60,6 +60,7 @@ impl Level {
 #[must_use]
 pub struct ClientBuilder {
     addr: String,
+    access: Access,
     policy: Policy,
     consistency: Consistency,
 }
@@ -89,11 +90,36 @@ impl ClientBuilder {
         self
     }
 
+    /// Turns TLS on. An `https://` address does so too, with the system's authorities.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.access.tls = Some(tls);
+        self
+    }
+
+    /// Shows this token with every call. Without TLS it goes only to loopback, unless
+    /// [plaintext is allowed](Self::allow_plaintext).
+    pub fn token(mut self, token: Token) -> Self {
+        self.access.token = Some(token);
+        self
+    }
+
+    /// Lets tokens go to other machines without TLS, as inside a service mesh that encrypts.
+    pub fn allow_plaintext(mut self) -> Self {
+        self.access.allows_plaintext = true;
+        self
+    }
+
     /// Connects to a healthy replica, or else to any that answers. If all refuse, this fails at
     /// once, and names each address with its cause.
-    pub async fn connect(self) -> Result<Client> {
+    pub async fn connect(mut self) -> Result<Client> {
         let addresses = Addresses::parse(&self.addr)?;
-        let level = |level| Level::new(Connection::new(addresses.clone(), self.policy, level));
+        if Addresses::need_tls(&self.addr, self.access.tls.is_some())? {
+            self.access.tls.get_or_insert_with(Tls::system_roots);
+        }
+        let access = Arc::new(self.access);
+        let level = |level| {
+            Level::new(Connection::new(addresses.clone(), Arc::clone(&access), self.policy, level))
+        };
         let (majority, local) = (level(Consistency::Majority), level(Consistency::Local));
         let levels = Arc::new(Levels { majority, local });
         let client = Client { levels, consistency: self.consistency };
@@ -103,8 +129,8 @@ impl ClientBuilder {
 }
 
 impl Client {
-    /// Connects with default settings to `HOST:PORT` or `http://HOST:PORT`, or to one of several
-    /// with commas between them. Each record of a DNS name counts as a replica.
+    /// Connects with default settings to `HOST:PORT`, which may follow `http://` or `https://`, or
+    /// to one of several with commas between them. Each record of a DNS name counts as a replica.
     pub async fn connect(addr: impl AsRef<str>) -> Result<Self> {
         Self::builder(addr).connect().await
     }
@@ -112,7 +138,12 @@ impl Client {
     /// Starts the settings of a client for the addresses that [`connect`](Client::connect) takes.
     pub fn builder(addr: impl AsRef<str>) -> ClientBuilder {
         let addr = addr.as_ref().to_owned();
-        ClientBuilder { addr, policy: DEFAULT_POLICY, consistency: Consistency::Majority }
+        ClientBuilder {
+            addr,
+            access: Access::default(),
+            policy: DEFAULT_POLICY,
+            consistency: Consistency::Majority,
+        }
     }
 
     /// A clone whose calls, and those of the filters that it gives, have another consistency.

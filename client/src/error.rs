@@ -52,6 +52,10 @@ pub enum ErrorKind {
     Unauthenticated,
     /// The token's role does not allow the call.
     Forbidden,
+    /// A token is empty, too long or not printable ASCII.
+    InvalidToken,
+    /// A certificate was refused, only one side speaks TLS, or a token would travel without it.
+    Tls,
     /// A file of the filter was damaged, so it may have lost keys. Restore, clear or delete it.
     DataLoss,
     /// The server is at its limit of filters.
@@ -65,7 +69,7 @@ pub enum ErrorKind {
     Unavailable,
     /// The server did not answer in time. The change may or may not have been applied.
     Timeout,
-    /// The reader of an import or the writer of an export failed: see [`Error::io_error`].
+    /// An import's reader, an export's writer, or a CA or token file failed: see [`Error::io_error`].
     Io,
     /// The server gave an answer that this version does not understand.
     Unexpected,
@@ -124,8 +128,14 @@ impl Error {
     /// Why each of several addresses is of no use. It is a timeout if one was waited for in vain.
     pub(crate) fn all_of(causes: impl Iterator<Item = Self>) -> Self {
         let (kinds, messages): (Vec<_>, Vec<_>) = causes.map(|it| (it.kind, it.message)).unzip();
-        let timeout = kinds.into_iter().find(|&kind| kind == ErrorKind::Timeout);
-        Self::new(timeout.unwrap_or(ErrorKind::Unavailable), messages.join("; "))
+        let kind = if kinds.contains(&ErrorKind::Timeout) {
+            ErrorKind::Timeout
+        } else if !kinds.is_empty() && kinds.iter().all(|&kind| kind == ErrorKind::Tls) {
+            ErrorKind::Tls
+        } else {
+            ErrorKind::Unavailable
+        };
+        Self::new(kind, messages.join("; "))
     }
 
     pub(crate) fn bad_reply(fault: impl fmt::Display) -> Self {

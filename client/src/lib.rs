@@ -32,6 +32,11 @@
 //! another when that one fails, turns unhealthy or is silent for about a second. [`Consistency`]
 //! says which replicas take part in a call.
 //!
+//! # Security
+//!
+//! A server that other machines can reach wants [`Tls`] and a [`Token`]. Give both to
+//! [`Client::builder`].
+//!
 //! # Failures
 //!
 //! Calls are [retried](ClientBuilder::retries) when the connection breaks or the server restarts,
@@ -60,6 +65,8 @@ mod reply;
 mod retry;
 mod source;
 mod spec;
+mod tls;
+mod token;
 mod wire_enum;
 
 pub use batch::KeyBatch;
@@ -76,3 +83,5 @@ pub use merge::{MergeFrom, MergeReport};
 pub use reply::{Added, Answer, BulkSummary, Reply};
 pub use source::KeySource;
 pub use spec::{FileFormat, Funnel, KeyType, Scheme, Spec, WhenFull};
+pub use tls::Tls;
+pub use token::Token;

@@ -1,16 +1,19 @@
 //! Adding all keys of another filter.
 
 use bloomsmith_proto::{self as wire, MergeRequest, Peer};
+use tonic::Response;
 
-use crate::connection::Stub;
-use crate::{Error, Filter, Result};
+use crate::connection::{OnRoute, Route, Stub};
+use crate::{Error, ErrorKind, Filter, Result, Tls, Token};
 
 /// The source of a [`Filter::merge`], and how to treat it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct MergeFrom {
     source: String,
     peer: Option<String>,
+    peer_tls: Option<Tls>,
+    peer_token: Option<Token>,
     dry_run: bool,
     force: bool,
 }
@@ -18,12 +21,29 @@ pub struct MergeFrom {
 impl MergeFrom {
     /// The filter of this name, on the target's server unless a [peer](MergeFrom::peer) is given.
     pub fn new(source: impl AsRef<str>) -> Self {
-        Self { source: source.as_ref().to_owned(), peer: None, dry_run: false, force: false }
+        Self {
+            source: source.as_ref().to_owned(),
+            peer: None,
+            peer_tls: None,
+            peer_token: None,
+            dry_run: false,
+            force: false,
+        }
     }
 
     /// Has the target's server pull the source from the server at `HOST:PORT`.
     pub fn peer(self, addr: impl AsRef<str>) -> Self {
         Self { peer: Some(addr.as_ref().to_owned()), ..self }
+    }
+
+    /// Has the target's server dial the peer over TLS. System roots are that server's.
+    pub fn peer_tls(self, tls: Tls) -> Self {
+        Self { peer_tls: Some(tls), ..self }
+    }
+
+    /// Gives the target's server a token that may read on the peer. It never uses its own.
+    pub fn peer_token(self, token: Token) -> Self {
+        Self { peer_token: Some(token), ..self }
     }
 
     /// Changes nothing, and gives the report or the error that the merge would.
@@ -62,11 +82,23 @@ impl Filter {
     /// # Ok(()) }
     /// ```
     pub async fn merge(&self, from: MergeFrom) -> Result<MergeReport> {
-        let MergeFrom { source, peer, dry_run, force } = from;
-        let peer = peer.map(|address| Peer { address, ..Default::default() });
+        let MergeFrom { source, peer, peer_tls, peer_token, dry_run, force } = from;
+        let has_token = peer_token.is_some();
+        if peer.is_none() && (has_token || peer_tls.is_some()) {
+            let message = "a peer's TLS or token was given, but no peer";
+            return Err(Error::new(ErrorKind::InvalidRequest, message));
+        }
+        let token = peer_token.as_ref().map(Token::secret).unwrap_or_default();
+        let peer = peer.map(|address| Peer { address, tls: peer_tls.map(Tls::into_wire), token });
         let request = MergeRequest { name: self.name().to_owned(), source, peer, dry_run, force };
-        let merge = |mut stub: Stub, request| async move { stub.merge(request).await };
-        let report = self.client.majority().long_call(&request, merge).await?.report;
+        let connection = self.client.majority();
+        let merge = |route: Route, request| async move {
+            match connection.access().check_fit_for_tokens(&route.replica) {
+                Err(refusal) if has_token => Ok(Response::new(Err(refusal))),
+                _ => Ok(Stub::on(&route).merge(request).await?.map(Ok)),
+            }
+        };
+        let report = connection.long_call(&request, merge).await??.report;
         let wire::MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity } =
             report.ok_or_else(|| Error::bad_reply("has no report"))?;
         Ok(MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity })

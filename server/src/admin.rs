@@ -22,13 +22,16 @@ use crate::node::Node;
 /// Past this many, the oldest connection makes way, so idle ones cannot lock out a probe.
 const MAX_CONNECTIONS: usize = 64;
 
+/// Each can hold an unread page of metrics.
+const MAX_STREAMS: u32 = 4;
+
 pub(crate) struct Admin {
     pub(crate) health: HealthBoard,
     pub(crate) metrics: Arc<Metrics>,
     /// None while the data is loading.
     pub(crate) node: watch::Receiver<Option<Node>>,
     /// One scrape at a time.
-    pub(crate) scraping: Mutex<()>,
+    pub(crate) scraping: Arc<Mutex<()>>,
 }
 
 impl Admin {
@@ -51,10 +54,20 @@ impl Admin {
                 hyper::service::service_fn(move |request| Arc::clone(&admin).answer(request));
             oldest_first.push_back(tasks.spawn(async move {
                 let mut builder = auto::Builder::new(TokioExecutor::new());
-                builder.http2().max_concurrent_streams(16).initial_connection_window_size(1 << 16);
+                builder
+                    .http2()
+                    .max_concurrent_streams(MAX_STREAMS)
+                    .initial_connection_window_size(1 << 16);
                 let _ = builder.serve_connection(TokioIo::new(io), service).await;
             }));
         }
+    }
+
+    async fn scrape(&self) -> anyhow::Result<String> {
+        let turn = Arc::clone(&self.scraping).lock_owned().await;
+        let (metrics, node) = (Arc::clone(&self.metrics), self.node.borrow().clone());
+        // A task keeps the turn until the work is done, so hanging up cannot pile up scrapes.
+        tokio::spawn(async move { (metrics.render(node).await, drop(turn)).0 }).await?
     }
 
     async fn answer(
@@ -65,13 +78,10 @@ impl Admin {
             path if path.starts_with("/grpc.health.v1.Health/") => {
                 return self.health.service().oneshot(request).await;
             }
-            "/metrics" => {
-                let (_turn, node) = (self.scraping.lock().await, self.node.borrow().clone());
-                match self.metrics.render(node).await {
-                    Ok(text) => (StatusCode::OK, text),
-                    Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n")),
-                }
-            }
+            "/metrics" => match self.scrape().await {
+                Ok(text) => (StatusCode::OK, text),
+                Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n")),
+            },
             _ => (StatusCode::NOT_FOUND, "this port has /metrics and gRPC health\n".into()),
         };
         let mut response = Response::new(Body::new(text));

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
-use bloomsmith_client::{Client, ErrorKind, FileFormat};
+use bloomsmith_client::{Client, ClientBuilder, ErrorKind, FileFormat, Tls, Token};
+use bloomsmith_proto::{Peer, PeerTls};
 use bytes::Bytes;
 use futures_util::Stream;
 use http::uri::Authority;
@@ -59,34 +60,61 @@ pub struct Peers {
     allowed: Vec<AllowedPeer>,
     /// Callers that can reach only a loopback listener can reach other loopback ports anyway.
     loopback: bool,
+    allows_plaintext: bool,
 }
 
 impl Peers {
     /// Those `allowed`, and loopback if that is all that the server listens on.
     pub fn new(allowed: Vec<AllowedPeer>, listening_on: IpAddr) -> Self {
-        Self { allowed, loopback: listening_on.is_loopback() }
+        Self { allowed, loopback: listening_on.is_loopback(), allows_plaintext: false }
     }
 
-    /// The native file of the filter `name` at `address`.
+    /// Whether a caller's token for a peer may go to another machine without TLS.
+    pub(crate) fn allowing_plaintext(self, allows_plaintext: bool) -> Self {
+        Self { allows_plaintext, ..self }
+    }
+
+    /// The native file of the filter `name` at `peer`.
     pub(crate) async fn pull(
         &self,
-        address: &str,
+        peer: &Peer,
         name: &Name,
     ) -> Result<impl Stream<Item = Result<Bytes>>> {
+        let address = peer.address.as_str();
         self.check(address)?;
+        let client = self.client(peer).map_err(|error| {
+            Error::InvalidRequest(format!("peer: {}", Quoted::longer(error.message())))
+        })?;
         let failed = |error: bloomsmith_client::Error| match error.kind() {
             ErrorKind::FilterNotFound => {
                 Error::NotFoundOnPeer { peer: Quoted::new(address), name: name.quoted() }
             }
             _ => failure(address, error),
         };
-        let client = Client::builder(address).timeout(PATIENCE).retries(0).connect().await;
+        let client = client.connect().await;
         let filter = client.map_err(failed)?.filter(name.as_str());
         let export = filter.export(FileFormat::Native).await.map_err(failed)?;
         Ok(export.timeout(PATIENCE).map(move |piece| match piece {
             Ok(piece) => piece.map_err(|error| failure(address, error)),
             Err(_) => Err(failure(address, format!("it sent nothing for {PATIENCE:?}"))),
         }))
+    }
+
+    /// Made of what the caller gave and nothing else, so no secret of this server can reach a peer.
+    fn client(&self, peer: &Peer) -> bloomsmith_client::Result<ClientBuilder> {
+        let mut client = Client::builder(&peer.address).timeout(PATIENCE).retries(0);
+        if let Some(PeerTls { ca_pem, server_name }) = &peer.tls {
+            let tls = if ca_pem.is_empty() { Tls::system_roots() } else { Tls::ca_pem(ca_pem)? };
+            client = client.tls(if server_name.is_empty() {
+                tls
+            } else {
+                tls.server_name(server_name)?
+            });
+        }
+        if !peer.token.is_empty() {
+            client = client.token(Token::new(&peer.token)?);
+        }
+        Ok(if self.allows_plaintext { client.allow_plaintext() } else { client })
     }
 
     fn check(&self, address: &str) -> Result<()> {

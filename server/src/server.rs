@@ -47,7 +47,7 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     let (health, metrics) = (HealthBoard::new().await, Arc::new(Metrics::new()?));
     let (publish, node) = watch::channel(None);
     let admin_port =
-        Admin { health: health.clone(), metrics: Arc::clone(&metrics), node, scraping: ().into() };
+        Admin { health: health.clone(), metrics: Arc::clone(&metrics), node, scraping: Arc::default() };
     let _admin =
         admin.map(|listener| AbortOnDropHandle::new(tokio::spawn(admin_port.serve(listener))));
 

@@ -24,18 +24,30 @@ impl Addresses {
         Ok(Self(addresses.into()))
     }
 
+    /// Whether `list` is to be dialled over TLS: all of it, or none.
+    pub fn need_tls(list: &str, is_asked_for: bool) -> Result<bool> {
+        let has = |scheme| list.split(',').any(|address| address.trim().starts_with(scheme));
+        let need_tls = is_asked_for || has("https://");
+        if need_tls && has("http://") {
+            let message = format!("TLS is on, but {list:?} asks for plaintext with http://");
+            return Err(Error::new(ErrorKind::InvalidAddress, message));
+        }
+        Ok(need_tls)
+    }
+
     pub fn all(&self) -> &[Authority] {
         &self.0
     }
 }
 
 fn parse_one(addr: &str) -> Result<Authority> {
-    let bare = addr.strip_prefix("http://").map_or(addr, |rest| rest.trim_end_matches('/'));
+    let bare = addr.strip_prefix("http://").or(addr.strip_prefix("https://"));
+    let bare = bare.map_or(addr, |rest| rest.trim_end_matches('/'));
     let is_host_and_port = |authority: &Authority| {
         !authority.host().is_empty() && authority.port().is_some() && !bare.contains('@')
     };
     bare.parse().ok().filter(is_host_and_port).ok_or_else(|| {
-        let message = format!("the address {addr:?} is not HOST:PORT or http://HOST:PORT");
+        let message = format!("the address {addr:?} is not HOST:PORT or http[s]://HOST:PORT");
         Error::new(ErrorKind::InvalidAddress, message)
     })
 }
@@ -84,10 +96,10 @@ mod tests {
 
     #[test]
     fn an_address_is_a_host_and_a_port() {
-        for good in ["localhost:1", "127.0.0.1:1", "[::1]:1", "http://a.b:1", "http://a:1/"] {
+        for good in ["localhost:1", "127.0.0.1:1", "[::1]:1", "http://a.b:1", "https://a:1/"] {
             assert_eq!(parse_one(good).unwrap().port_u16(), Some(1), "{good}");
         }
-        for bad in ["", "a", ":1", "a:", "a:65536", "https://a:1", "a:1/b", "a:1@b:2", "a b:1"] {
+        for bad in ["", "a", ":1", "a:", "a:65536", "ftp://a:1", "a:1/b", "a:1@b:2", "a b:1"] {
             assert_eq!(parse_one(bad).unwrap_err().kind(), ErrorKind::InvalidAddress, "{bad}");
         }
     }

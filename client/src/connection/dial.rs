@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -12,6 +13,7 @@ use tokio::net::lookup_host;
 use tokio::time::{Instant, sleep_until};
 use tonic::codegen::http::uri::Authority;
 
+use super::Access;
 use super::address::{Addresses, Candidate};
 use super::monitor::Probed;
 use crate::retry::Policy;
@@ -26,6 +28,7 @@ const FIRST_ROUND: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub(super) struct Dialer {
     pub addresses: Addresses,
+    pub access: Arc<Access>,
     pub policy: Policy,
     pub consistency: Consistency,
 }
@@ -135,7 +138,7 @@ impl Search {
     fn probe(&mut self, dialer: &Dialer, candidate: Candidate) {
         let name = candidate.to_string();
         self.causes.entry(name.clone()).or_insert_with(|| dialer.silence(&name));
-        let probe = Probed::open(candidate, dialer.policy, dialer.consistency);
+        let probe = Probed::open(candidate, dialer.clone());
         self.probes.push(probe.map(|probed| (name, probed)).boxed());
     }
 }

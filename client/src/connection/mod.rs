@@ -3,6 +3,7 @@
 //! A [`Connection`] lasts as long as its client. At any time it leads to one replica, over a
 //! [`Route`], and it dials another when that one fails.
 
+mod access;
 mod address;
 mod dial;
 mod monitor;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use tonic::{Response, Status};
 
+pub(crate) use access::Access;
 pub(crate) use address::Addresses;
 pub(crate) use route::{ClusterStub, Failure, OnRoute, Route, Stub};
 
@@ -32,13 +34,22 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// Dials nothing until a route is asked for.
-    pub fn new(addresses: Addresses, policy: Policy, consistency: Consistency) -> Self {
-        let router = Router::new(Dialer { addresses, policy, consistency });
+    pub fn new(
+        addresses: Addresses,
+        access: Arc<Access>,
+        policy: Policy,
+        consistency: Consistency,
+    ) -> Self {
+        let router = Router::new(Dialer { addresses, access, policy, consistency });
         Self { router, policy, consistency }
     }
 
     pub fn addresses(&self) -> &Addresses {
         &self.router.dialer.addresses
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.router.dialer.access
     }
 
     /// The route for a new call. If there is none, the replicas are tried once.

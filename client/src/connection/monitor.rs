@@ -19,7 +19,7 @@ use super::dial::Dialer;
 use super::route::{Path, Route};
 use super::router::Router;
 use super::transport::{self, Pulse};
-use crate::retry::{Policy, backoff};
+use crate::retry::backoff;
 use crate::{Consistency, Error, Result};
 
 /// Silence is counted in ticks, so that a pause of this process costs the replica only one. It
@@ -37,10 +37,10 @@ pub(super) struct Probed {
 }
 
 impl Probed {
-    pub async fn open(to: Candidate, policy: Policy, consistency: Consistency) -> Result<Self> {
-        let opened = transport::open(&to, policy).await;
-        let (transport, pulse) = opened.map_err(|error| Error::transport(&to, &*error))?;
-        let service = match consistency {
+    pub async fn open(to: Candidate, dialer: Dialer) -> Result<Self> {
+        let pulse = Pulse::default();
+        let transport = transport::open(&to, &dialer, &pulse).await?;
+        let service = match dialer.consistency {
             Consistency::Majority => "",
             Consistency::Local => "local",
         };
@@ -51,7 +51,7 @@ impl Probed {
             Ok::<_, Status>(updates.message().await?.map(|first| (is_usable(first), updates)))
         };
         let watched = match watch.await.map_err(|status| Error::from_status(&to, &status)) {
-            Err(error) if error.is_retryable() => return Err(error),
+            Err(error) if error.is_retryable() => return Err(pulse.explain(&to, error)),
             watched => watched.ok().flatten(),
         };
         let (is_healthy, updates) = watched.unzip();

@@ -91,6 +91,8 @@ impl Path {
         let mut failure = Failure::from(Error::from_status(&self.replica, status));
         let kind = failure.error.kind();
         failure.may_pass |= kind == ErrorKind::StorageFailed && self.replica.has_others;
+        // A stream keeps the token that it began with, which may since have been rotated out.
+        failure.may_pass |= kind == ErrorKind::Unauthenticated && self.transport.has_new_token();
         if failure.may_pass || kind == ErrorKind::Timeout {
             self.retire();
         }

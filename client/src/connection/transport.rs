@@ -1,22 +1,25 @@
 //! Opening one HTTP/2 connection.
 
+use std::error::Error as StdError;
 use std::future::ready;
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::{Context, Poll};
 use std::time::Duration;
+use std::{io, iter};
 
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio_util::io::InspectReader;
-use tonic::codegen::StdError;
+use tonic::body::Body;
+use tonic::codegen::http::header::AUTHORIZATION;
+use tonic::codegen::http::{HeaderValue, Request};
 use tonic::transport::{Channel, Endpoint};
+use tower::Service;
 
 use super::address::Candidate;
-use crate::retry::Policy;
-
-/// What every stub is made from, so whatever each call must carry belongs in this type.
-pub(crate) type Transport = Channel;
+use super::dial::Dialer;
+use crate::{Error, Result, Token, tls};
 
 /// Long enough for two lost SYN packets.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,34 +29,107 @@ const STREAM_WINDOW: u32 = 8 << 20;
 const CONNECTION_WINDOW: u32 = 1 << 30;
 const MAX_FRAME_BYTES: u32 = 1 << 20;
 
-/// Counts the reads of a socket. Any byte shows that the server lives, while the answer to a ping
-/// may wait behind megabytes of keys.
-#[derive(Clone, Default)]
-pub(super) struct Pulse(Arc<AtomicUsize>);
+/// How a server that speaks TLS begins its refusal of anything else.
+const TLS_ALERT: [u8; 2] = [21, 3];
 
-impl Pulse {
-    pub fn count(&self) -> usize {
-        self.0.load(Ordering::Relaxed)
+/// What every stub is made from, so whatever each call must carry belongs in this type.
+#[derive(Clone)]
+pub(crate) struct Transport {
+    channel: Channel,
+    /// With its value when the connection was opened.
+    token: Option<(Token, HeaderValue)>,
+}
+
+impl Transport {
+    pub(super) fn has_new_token(&self) -> bool {
+        self.token.as_ref().is_some_and(|(token, first)| token.has_changed_from(first))
     }
 }
 
-pub(super) async fn open(to: &Candidate, policy: Policy) -> Result<(Transport, Pulse), StdError> {
-    let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(to.socket))
-        .await
-        .map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
-    socket.set_nodelay(true)?;
-    let pulse = Pulse::default();
-    let reads = Arc::clone(&pulse.0);
-    let socket = InspectReader::new(socket, move |_| _ = reads.fetch_add(1, Ordering::Relaxed));
+impl Service<Request<Body>> for Transport {
+    type Response = <Channel as Service<Request<Body>>>::Response;
+    type Error = tonic::transport::Error;
+    type Future = <Channel as Service<Request<Body>>>::Future;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.channel.poll_ready(context)
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        if let Some((token, _)) = &self.token {
+            request.headers_mut().insert(AUTHORIZATION, token.header());
+        }
+        self.channel.call(request)
+    }
+}
+
+/// Counts the reads of a socket. Any byte shows that the server lives, while the answer to a ping
+/// may wait behind megabytes of keys.
+#[derive(Clone, Default)]
+pub(super) struct Pulse {
+    reads: Arc<AtomicUsize>,
+    began_with_alert: Arc<AtomicBool>,
+}
+
+impl Pulse {
+    pub fn count(&self) -> usize {
+        self.reads.load(Ordering::Relaxed)
+    }
+
+    /// Replaces HTTP/2's complaint about a strange frame by its cause.
+    pub fn explain(&self, to: &Candidate, error: Error) -> Error {
+        match self.began_with_alert.load(Ordering::Relaxed) {
+            true => tls::failure(format!("{to} speaks TLS, and this client has TLS off")),
+            false => error,
+        }
+    }
+
+    fn note(&self, bytes: &[u8]) {
+        if self.reads.fetch_add(1, Ordering::Relaxed) == 0 {
+            self.began_with_alert.store(bytes.starts_with(&TLS_ALERT), Ordering::Relaxed);
+        }
+    }
+}
+
+pub(super) async fn open(to: &Candidate, dialer: &Dialer, pulse: &Pulse) -> Result<Transport> {
+    let token = dialer.access.token.as_ref().map(|token| (token.clone(), token.header()));
+    if token.is_some() {
+        dialer.access.check_fit_for_tokens(to)?;
+    }
+    let endpoint = endpoint(to, dialer).map_err(|error| {
+        let cause = error.source().unwrap_or(&error);
+        tls::failure(format!("cannot set up TLS for {to}: {cause}"))
+    })?;
+    let socket = connect(to).await.map_err(|error| Error::transport(to, &error))?;
+    let reads = pulse.clone();
+    let socket = InspectReader::new(socket, move |bytes| reads.note(bytes));
     // tonic must not reconnect by itself: it could reach a replica whose health nobody has asked.
     let mut socket = Some(TokioIo::new(socket));
     let connector = tower::service_fn(move |_| ready(socket.take().ok_or("it was closed")));
-    Ok((endpoint(to, policy)?.connect_with_connector(connector).await?, pulse))
+    let channel = endpoint.connect_with_connector(connector).await.map_err(|error| {
+        let refusal = iter::successors(error.source(), |&cause| cause.source())
+            .find_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref());
+        refusal.map_or_else(|| Error::transport(to, &error), |refusal| tls::explain(to, refusal))
+    })?;
+    Ok(Transport { channel, token })
+}
+
+async fn connect(to: &Candidate) -> io::Result<TcpStream> {
+    let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(to.socket)).await??;
+    socket.set_nodelay(true)?;
+    Ok(socket)
 }
 
 /// It has the name that the client was given, whichever record is dialled.
-fn endpoint(to: &Candidate, policy: Policy) -> Result<Endpoint, StdError> {
-    Ok(Endpoint::from_shared(format!("http://{}", to.address))?
+fn endpoint(to: &Candidate, dialer: &Dialer) -> Result<Endpoint, tonic::transport::Error> {
+    let Dialer { access, policy, .. } = dialer;
+    let endpoint = match &access.tls {
+        Some(tls) => {
+            Endpoint::from_shared(format!("https://{}", to.address))?.tls_config(tls.config())?
+        }
+        None => Endpoint::from_shared(format!("http://{}", to.address))?,
+    };
+    Ok(endpoint
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_frame_size(MAX_FRAME_BYTES)

@@ -98,7 +98,7 @@ impl Handler {
                     Source::Local(self.node.get_whole(&source_name, Consistency::Majority).await?)
                 }
                 Some(peer) => {
-                    let pieces = self.peers.pull(&peer.address, &source_name).await?;
+                    let pieces = self.peers.pull(peer, &source_name).await?;
                     let check = |header: &Header| self.node.store.check_merge(&name, header);
                     Source::File(self.receive(pieces, Origin::Native, check, None).await?.0)
                 }

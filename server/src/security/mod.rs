@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tonic::metadata::AsciiMetadataValue;
@@ -22,6 +22,9 @@ pub use tokens::{Role, TokenSource};
 /// Files are read again this often. Kubernetes replaces a Secret's files with no signal.
 const RELOAD_PERIOD: Duration = Duration::from_secs(1);
 
+/// An editor or a shell's `>` empties a file before it fills it, so a change must last this long.
+const SETTLING_TIME: Duration = Duration::from_millis(200);
+
 /// The default has neither TLS nor tokens.
 #[derive(Default)]
 pub struct Security {
@@ -33,7 +36,6 @@ pub struct Security {
 impl Security {
     pub(crate) fn load(tls: Option<TlsFiles>, sources: Vec<TokenSource>) -> anyhow::Result<Self> {
         let tokens = Tokens::read(&sources)?;
-        tokens.check_each_source_has_one(&sources)?;
         let tls = match tls {
             Some(files) => Some((ArcSwap::from_pointee(Tls::new(files.read()?)?), files)),
             None => None,
@@ -70,8 +72,15 @@ impl Security {
         io: Io,
     ) -> io::Result<Either<TlsStream<Io>, Io>> {
         let Some((_, tls)) = &self.tls else { return Ok(Either::Right(io)) };
-        let handshake = tls.load().acceptor.accept(io);
-        Ok(Either::Left(handshake.await?))
+        let handshake = tls.load().acceptor.accept(io).into_fallible();
+        match handshake.await {
+            Ok(io) => Ok(Either::Left(io)),
+            Err((error, io)) => {
+                // Closing now would reset the connection, and could lose the alert that says why.
+                let _ = tokio::io::copy(&mut io.take(1 << 16), &mut tokio::io::sink()).await;
+                Err(error)
+            }
+        }
     }
 
     /// The way to another replica.
@@ -97,10 +106,9 @@ impl Security {
         loop {
             tokio::time::sleep(RELOAD_PERIOD).await;
             let security = Arc::clone(&self);
-            let reload = move || [security.reload_tokens(), security.reload_tls()];
-            let outcomes = tokio::task::spawn_blocking(reload).await.into_iter().flatten();
-            let errors: Vec<_> =
-                outcomes.filter_map(Result::err).map(|it| format!("{it:#}")).collect();
+            let reload = move || security.reload_tokens().chain(security.reload_tls().err());
+            let errors = tokio::task::spawn_blocking(reload).await.into_iter().flatten();
+            let errors: Vec<_> = errors.map(|it| format!("{it:#}")).collect();
             if std::mem::replace(&mut complaint, errors.join("; ")) != complaint
                 && !errors.is_empty()
             {
@@ -109,13 +117,17 @@ impl Security {
         }
     }
 
-    fn reload_tokens(&self) -> anyhow::Result<()> {
-        let tokens = Tokens::read(&self.sources)?;
-        if tokens != **self.tokens.load() {
-            self.tokens.store(Arc::new(tokens));
-            tracing::info!("loaded new tokens");
+    fn reload_tokens(&self) -> std::vec::IntoIter<anyhow::Error> {
+        let old = self.tokens.load_full();
+        let (new, faults) = old.reread(&self.sources);
+        if new != *old {
+            std::thread::sleep(SETTLING_TIME);
+            if new == old.reread(&self.sources).0 {
+                self.tokens.store(Arc::new(new));
+                tracing::info!("loaded new tokens");
+            }
         }
-        Ok(())
+        faults.into_iter()
     }
 
     fn reload_tls(&self) -> anyhow::Result<()> {

@@ -34,7 +34,11 @@ pub(super) struct Tls {
 
 /// A file's text, whichever byte order mark an editor gave it.
 pub(super) fn read_text(path: &Path) -> anyhow::Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let cannot_read = || format!("cannot read {}", path.display());
+    // A pipe would be empty at the first reload, or block it for good.
+    let is_file = path.metadata().with_context(cannot_read)?.is_file();
+    ensure!(is_file, "{} is not a regular file", path.display());
+    let bytes = std::fs::read(path).with_context(cannot_read)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::{anyhow, ensure};
 use subtle::ConstantTimeEq;
 use tonic::metadata::AsciiMetadataValue;
 
@@ -40,41 +40,59 @@ pub struct TokenSource {
     pub variable: Option<String>,
 }
 
-#[derive(Default, PartialEq)]
+impl TokenSource {
+    fn read(&self) -> anyhow::Result<Vec<String>> {
+        let file = self.file.as_deref().map(read_text).transpose()?;
+        let tokens = file.iter().chain(&self.variable).flat_map(|it| it.split_whitespace());
+        let check = |(token, number): (&str, usize)| {
+            ensure!(
+                TOKEN_BYTES.contains(&token.len()) && token.bytes().all(|it| it.is_ascii_graphic()),
+                "{} token {number} is not 16 to 512 printable ASCII characters",
+                self.role
+            );
+            Ok(token.into())
+        };
+        tokens.zip(1..).map(check).collect()
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Tokens(Vec<(String, Role)>);
 
 impl Tokens {
     pub(super) fn read(sources: &[TokenSource]) -> anyhow::Result<Self> {
-        let mut tokens = Vec::<(String, Role)>::new();
-        for &TokenSource { role, ref file, ref variable } in sources {
-            let file = file.as_deref().map(read_text).transpose()?;
-            for (index, token) in
-                file.iter().chain(variable).flat_map(|it| it.split_whitespace()).enumerate()
-            {
-                ensure!(
-                    TOKEN_BYTES.contains(&token.len())
-                        && token.bytes().all(|it| it.is_ascii_graphic()),
-                    "{role} token {} is not 16 to 512 printable ASCII characters",
-                    index + 1
-                );
-                if let Some((_, other)) =
-                    tokens.iter().find(|(it, other)| it == token && *other != role)
-                {
-                    anyhow::bail!("one token has both the {other} and the {role} role");
-                }
-                tokens.push((token.into(), role));
-            }
+        let mut tokens = Self::default();
+        for source in sources {
+            let new = source.read()?;
+            ensure!(!new.is_empty(), "the source of {} tokens is empty", source.role);
+            tokens.replace(source.role, new)?;
         }
-        Ok(Self(tokens))
+        Ok(tokens)
     }
 
-    pub(super) fn check_each_source_has_one(&self, sources: &[TokenSource]) -> anyhow::Result<()> {
-        sources.iter().try_for_each(|source| {
-            let token = self.0.iter().find(|(_, role)| *role == source.role);
-            token
-                .map(drop)
-                .with_context(|| format!("the source of {} tokens is empty", source.role))
-        })
+    /// What the sources hold now, and their faults. A faulty one keeps its old tokens, and does not
+    /// hold up a revocation in another.
+    pub(super) fn reread(&self, sources: &[TokenSource]) -> (Self, Vec<anyhow::Error>) {
+        let mut tokens = self.clone();
+        let reread = |source: &TokenSource| tokens.replace(source.role, source.read()?);
+        let faults = sources.iter().map(reread).filter_map(Result::err).collect();
+        (tokens, faults)
+    }
+
+    /// Leaves out a token that has another role.
+    fn replace(&mut self, role: Role, tokens: Vec<String>) -> anyhow::Result<()> {
+        self.0.retain(|(_, its_role)| *its_role != role);
+        let mut outcome = Ok(());
+        for token in tokens {
+            match self.0.iter().find(|(it, other)| *it == token && *other != role) {
+                Some((_, other)) => {
+                    outcome = Err(anyhow!("one token has both the {other} and the {role} role"));
+                }
+                None => self.0.push((token, role)),
+            }
+        }
+        self.0.sort_by_key(|(_, role)| *role);
+        outcome
     }
 
     /// The role of the token in an `authorization` header. The time taken tells at most whether

@@ -6,7 +6,7 @@ use anyhow::ensure;
 
 use crate::security::{Role, Security, TlsFiles, TokenSource};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(super) struct Credentials {
     /// The server's certificate chain, in PEM form. It and the files below are reloaded as they
     /// change
@@ -32,7 +32,7 @@ pub(super) struct Credentials {
     replica_token_file: Option<PathBuf>,
     /// Go without TLS on an address other than loopback, as inside a service mesh
     #[arg(long, env = "BLOOMSMITH_ALLOW_PLAINTEXT")]
-    allow_plaintext: bool,
+    pub(super) allow_plaintext: bool,
     /// Go without tokens on an address other than loopback, as inside a service mesh
     #[arg(long, env = "BLOOMSMITH_ALLOW_ANONYMOUS")]
     allow_anonymous: bool,
@@ -40,6 +40,13 @@ pub(super) struct Credentials {
 
 impl Credentials {
     pub(super) fn load(&self, is_loopback: bool, is_replica: bool) -> anyhow::Result<Security> {
+        // The variable may be meant for client commands.
+        ensure!(
+            self.tls_ca.is_none()
+                || self.tls_cert.is_some()
+                || std::env::var_os("BLOOMSMITH_TLS_CA").is_some(),
+            "--tls-ca does not turn a server's TLS on: give --tls-cert and --tls-key"
+        );
         let tls = self.tls_cert.clone().zip(self.tls_key.clone());
         let tls = tls.map(|(certificate, key)| TlsFiles {
             certificate,
@@ -92,5 +99,47 @@ impl Credentials {
             .map(source)
             .filter(|it| it.file.is_some() || it.variable.is_some())
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(credentials: &Credentials, is_loopback: bool, is_replica: bool) -> Option<String> {
+        credentials.load(is_loopback, is_replica).err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn each_waiver_waives_only_what_it_names() {
+        for (allow_plaintext, allow_anonymous) in
+            [(false, false), (true, false), (false, true), (true, true)]
+        {
+            let credentials =
+                Credentials { allow_plaintext, allow_anonymous, ..Default::default() };
+            assert_eq!(refusal(&credentials, true, false), None);
+            let refusal = refusal(&credentials, false, false);
+            assert_eq!(refusal.is_none(), allow_plaintext && allow_anonymous);
+            let refusal = refusal.unwrap_or_default();
+            assert_eq!(refusal.contains("--allow-plaintext"), !allow_plaintext);
+            assert_eq!(refusal.contains("--allow-anonymous"), !allow_anonymous);
+        }
+    }
+
+    #[test]
+    fn a_waiver_does_not_switch_off_tokens_that_are_given() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "0123456789abcdef").unwrap();
+        for allow_anonymous in [false, true] {
+            let read_token_file = Some(file.path().into());
+            let credentials = Credentials {
+                read_token_file,
+                allow_plaintext: true,
+                allow_anonymous,
+                ..Default::default()
+            };
+            assert!(credentials.load(false, false).unwrap().guards_clients());
+            assert!(refusal(&credentials, false, true).unwrap().contains("--replica-token-file"));
+        }
     }
 }

@@ -12,7 +12,10 @@ use bytesize::ByteSize;
 use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::transport::server::TcpIncoming;
+use tracing::Level;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use options::LogFormat;
 pub(crate) use options::Options;
@@ -26,8 +29,7 @@ const FILES_OF_THE_STORE: u64 = 384;
 pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     // openraft tells of every vote and retry. A later directive overrides an earlier one.
     let asked = std::env::var("BLOOMSMITH_LOG").unwrap_or_default();
-    // At trace level h2 would write out headers, and so tokens.
-    let levels = format!("info,openraft=error,{asked},h2=info,hyper=info");
+    let levels = format!("info,openraft=error,{asked}");
     let filter =
         EnvFilter::builder().parse(levels).context("BLOOMSMITH_LOG is not a log filter")?;
     let log = tracing_subscriber::fmt()
@@ -36,9 +38,13 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
         .log_internal_errors(false);
+    // Libraries trace what is on the wire, with its tokens and keys. No directive can lift this.
+    let ceiling = Targets::new()
+        .with_default(Level::INFO)
+        .with_targets([("bloomsmith", Level::TRACE), ("openraft", Level::TRACE)]);
     match options.log_format {
-        LogFormat::Text => log.init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
+        LogFormat::Text => log.finish().with(ceiling).init(),
+        LogFormat::Json => log.json().flatten_event(true).finish().with(ceiling).init(),
     }
 
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
@@ -78,7 +84,8 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     );
     let platform =
         Platform::system(&options.data_dir, security).context("cannot use the data directory")?;
-    let peers = Peers::new(options.allow_peer, address.ip());
+    let peers = Peers::new(options.allow_peer, address.ip())
+        .allowing_plaintext(options.credentials.allow_plaintext);
     let replicas = options.replicas.into_iter().collect();
     let config = Config { address: address.to_string(), admin, budget, limits, peers, replicas };
     server::run(platform, config, TcpIncoming::from(listener).with_nodelay(Some(true)), stop).await

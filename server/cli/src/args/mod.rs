@@ -2,6 +2,7 @@
 
 mod cluster;
 mod count;
+mod security;
 mod spec;
 
 use std::ffi::OsString;
@@ -11,6 +12,7 @@ use bloomsmith_client::{Consistency, FileFormat, Funnel};
 use clap::{Args, Subcommand, ValueEnum};
 
 pub use cluster::{Recover, RemoveReplicas, Status};
+use security::{PeerSecurity, Security};
 use spec::{SpecArgs, choice};
 
 /// What every client command takes.
@@ -26,6 +28,8 @@ pub struct Options {
     #[arg(env = "BLOOMSMITH_CONSISTENCY", default_value = "majority")]
     #[arg(value_parser = choice(Consistency::ALL, Consistency::as_str))]
     pub consistency: Consistency,
+    #[command(flatten)]
+    pub(crate) security: Security,
 }
 
 /// A client command.
@@ -50,8 +54,8 @@ pub enum Command {
 
     /// Look keys up, and print "maybe" or "no", a tab, and the key
     ///
-    /// "no" is certain. "maybe" is a key that was added, or a false positive. The exit status is 0
-    /// whatever the answers are.
+    /// "no" is certain. "maybe" is a key that was added, or a false positive. Without --expect, the
+    /// exit status is 0 whatever the answers are.
     #[command(after_help = "Examples:
   bloomsmith contains seen alice mallory
   bloomsmith contains words --file essay.txt --only no")]
@@ -193,6 +197,9 @@ pub struct Contains {
     /// Print only the keys with this answer, and not the answer
     #[arg(long, value_name = "ANSWER")]
     pub only: Option<Answer>,
+    /// Exit with 1 if any key has another answer
+    #[arg(long, value_name = "ANSWER")]
+    pub expect: Option<Answer>,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq)]
@@ -220,6 +227,8 @@ pub struct Merge {
     /// The server that holds the source, as HOST:PORT. The target's server dials it
     #[arg(long, value_name = "ADDR")]
     pub peer: Option<String>,
+    #[command(flatten)]
+    pub peer_security: PeerSecurity,
     /// Change nothing, and report what the merge would do
     #[arg(long)]
     pub dry_run: bool,

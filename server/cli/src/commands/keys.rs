@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use bloomsmith_client::{Added, BulkSummary, Client, Filter, KeyBatch, Reply};
 use futures_util::StreamExt;
 use futures_util::stream::{self, LocalBoxStream};
@@ -42,12 +42,15 @@ pub async fn add(client: &Client, Add { target, source }: Add) -> Result<()> {
     )
 }
 
-pub async fn contains(client: &Client, Contains { name, source, only }: Contains) -> Result<()> {
+pub async fn contains(client: &Client, args: Contains) -> Result<()> {
+    let Contains { name, source, only, expect } = args;
     let filter = client.filter(name);
-    let mut printer = KeyPrinter::new();
+    let (mut printer, mut unexpected) = (KeyPrinter::new(), 0);
     Job { filter: &filter, source, prints_keys: true, adds: false }
         .run(contains_batches, |reply, spellings, _| {
             for (key, maybe) in spellings.lines(reply.batch()).zip(reply.answers()) {
+                unexpected +=
+                    u64::from(expect == Some(if maybe { Answer::No } else { Answer::Maybe }));
                 match (only, maybe) {
                     (None, true) => printer.line("maybe\t", key),
                     (None, false) => printer.line("no\t", key),
@@ -57,9 +60,15 @@ pub async fn contains(client: &Client, Contains { name, source, only }: Contains
                     _ => {}
                 }
             }
-            printer.flush()
+            match printer.flush() {
+                // The exit status must still speak for every key.
+                Err(error) if expect.is_some() && error.is::<output::ClosedPipe>() => Ok(()),
+                flushed => flushed,
+            }
         })
-        .await
+        .await?;
+    ensure!(unexpected == 0, "{} did not have the expected answer", describe::keys(unexpected));
+    Ok(())
 }
 
 pub async fn dedup(client: &Client, Dedup { name, file }: Dedup) -> Result<()> {

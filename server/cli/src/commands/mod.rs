@@ -13,8 +13,8 @@ use bloomsmith_client::Client;
 use crate::{Command, Options};
 
 pub async fn run(options: Options, command: Command) -> Result<()> {
-    let client =
-        &Client::builder(&options.server).consistency(options.consistency).connect().await?;
+    let builder = Client::builder(&options.server).consistency(options.consistency);
+    let client = &options.security.apply(builder)?.connect().await?;
     match command {
         Command::Create(args) => catalog::create(client, args).await,
         Command::Add(args) => keys::add(client, args).await,

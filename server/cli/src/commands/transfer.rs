@@ -18,10 +18,10 @@ use crate::output::{self, report};
 use crate::progress::{Progress, with_spinner};
 
 pub async fn merge(client: &Client, args: Merge) -> Result<()> {
-    let Merge { target, from, peer, dry_run, force } = args;
+    let Merge { target, from, peer, peer_security, dry_run, force } = args;
     let (name, mut request) = (&target.name, MergeFrom::new(&from));
     if let Some(peer) = peer {
-        request = request.peer(peer);
+        request = peer_security.apply(request.peer(peer))?;
     }
     if dry_run {
         request = request.dry_run();

@@ -1,0 +1,49 @@
+//! A client's TLS and token, and the rule that keeps a token off an open network.
+
+use super::address::Candidate;
+use crate::{Result, Tls, Token, tls};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Access {
+    pub tls: Option<Tls>,
+    pub token: Option<Token>,
+    pub allows_plaintext: bool,
+}
+
+impl Access {
+    /// Judges the record that is dialled, since a name can stand for anything.
+    pub fn check_fit_for_tokens(&self, to: &Candidate) -> Result<()> {
+        if self.tls.is_some()
+            || self.allows_plaintext
+            || to.socket.ip().to_canonical().is_loopback()
+        {
+            return Ok(());
+        }
+        Err(tls::failure(format!(
+            "a token would go to {to} unencrypted: turn TLS on, or allow plaintext"
+        )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_fit(access: &Access, socket: &str) -> bool {
+        let (address, socket) = ("localhost:1".parse().unwrap(), socket.parse().unwrap());
+        access.check_fit_for_tokens(&Candidate { address, socket, has_others: false }).is_ok()
+    }
+
+    #[test]
+    fn a_token_leaves_the_machine_only_under_tls_or_by_consent() {
+        let plain = Access::default();
+        for socket in ["127.0.0.1:1", "127.3.2.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert!(is_fit(&plain, socket), "{socket}");
+        }
+        for socket in ["192.0.2.1:1", "[2001:db8::1]:1"] {
+            assert!(!is_fit(&plain, socket), "{socket}");
+            assert!(is_fit(&Access { allows_plaintext: true, ..plain.clone() }, socket));
+            assert!(is_fit(&Access { tls: Some(Tls::system_roots()), ..plain.clone() }, socket));
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The bearer token. Nothing here quotes one.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tonic::codegen::http::HeaderValue;
+
+use crate::tls::read_text;
+use crate::{Error, ErrorKind, Result};
+
+const SCHEME: &str = "Bearer ";
+/// The most that a server takes.
+const MAX_BYTES: usize = 512;
+const REREAD_PERIOD: Duration = Duration::from_secs(1);
+
+/// The secret that gives a client its role. `Debug` and errors never show it.
+#[derive(Clone)]
+pub struct Token {
+    file: Option<Arc<PathBuf>>,
+    latest: Arc<Mutex<Reading>>,
+}
+
+struct Reading {
+    header: HeaderValue,
+    at: Instant,
+}
+
+impl Token {
+    /// A token that never changes. White space around it is dropped.
+    pub fn new(token: impl AsRef<str>) -> Result<Self> {
+        Ok(Self::with(header(token.as_ref().trim(), "the token")?, None))
+    }
+
+    /// The first token in a file.
+    ///
+    /// The client follows the file: it reads it again before a call, at most once a second, and
+    /// whenever a server refuses the token. While the file is missing or holds no token, the last
+    /// one stays in use.
+    pub fn file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        // A pipe can be read only once.
+        Ok(Self::with(read(path)?, path.is_file().then(|| path.to_owned().into())))
+    }
+
+    fn with(header: HeaderValue, file: Option<Arc<PathBuf>>) -> Self {
+        Self { file, latest: Arc::new(Reading { header, at: Instant::now() }.into()) }
+    }
+
+    /// The value of `authorization`.
+    pub(crate) fn header(&self) -> HeaderValue {
+        self.no_older_than(REREAD_PERIOD).header.clone()
+    }
+
+    pub(crate) fn has_changed_from(&self, header: &HeaderValue) -> bool {
+        self.no_older_than(Duration::ZERO).header != header
+    }
+
+    pub(crate) fn secret(&self) -> String {
+        String::from_utf8_lossy(&self.header().as_bytes()[SCHEME.len()..]).into_owned()
+    }
+
+    fn no_older_than(&self, age: Duration) -> MutexGuard<'_, Reading> {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(file) = self.file.as_ref().filter(|_| latest.at.elapsed() >= age) {
+            let header = read(file).unwrap_or_else(|_| latest.header.clone());
+            *latest = Reading { header, at: Instant::now() };
+        }
+        latest
+    }
+}
+
+fn read(path: &Path) -> Result<HeaderValue> {
+    let text = read_text(path)?;
+    let first = text.split_whitespace().next().unwrap_or_default();
+    header(first, format_args!("the token in {}", path.display()))
+}
+
+fn header(token: &str, origin: impl fmt::Display) -> Result<HeaderValue> {
+    let is_token =
+        (1..=MAX_BYTES).contains(&token.len()) && token.bytes().all(|it| it.is_ascii_graphic());
+    let header = HeaderValue::try_from(format!("{SCHEME}{token}")).ok().filter(|_| is_token);
+    let mut header = header.ok_or_else(|| {
+        let fault = match token {
+            "" => "is empty".into(),
+            _ => format!("is not one word of up to {MAX_BYTES} printable ASCII characters"),
+        };
+        Error::new(ErrorKind::InvalidToken, format!("{origin} {fault}"))
+    })?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Token").field("file", &self.file).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! The flags for TLS and tokens.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use bloomsmith_client::{ClientBuilder, MergeFrom, Tls, Token};
+use clap::Args;
+
+/// A token is never a flag, since any user of the machine can read those.
+const TOKEN_VARIABLE: &str = "BLOOMSMITH_TOKEN";
+
+#[derive(Args, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Security {
+    /// Use TLS, and trust the system's authorities
+    #[arg(long, global = true, display_order = 102)]
+    tls: bool,
+    /// Use TLS, and trust the authorities in this PEM file
+    #[arg(long, global = true, value_name = "FILE", display_order = 103)]
+    #[arg(env = "BLOOMSMITH_TLS_CA")]
+    tls_ca: Option<PathBuf>,
+    /// Use TLS, and expect this name in the certificate instead of the server's host
+    #[arg(long, global = true, value_name = "NAME", display_order = 104)]
+    tls_server_name: Option<String>,
+    /// Show the first token in this file; or set BLOOMSMITH_TOKEN
+    #[arg(long, global = true, value_name = "FILE", display_order = 105)]
+    #[arg(env = "BLOOMSMITH_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
+    /// Send a token to another machine without TLS, as inside a service mesh
+    #[arg(long, global = true, display_order = 106, env = "BLOOMSMITH_ALLOW_PLAINTEXT")]
+    allow_plaintext: bool,
+}
+
+impl Security {
+    pub fn apply(&self, mut client: ClientBuilder) -> Result<ClientBuilder> {
+        if let Some(tls) = tls(self.tls, self.tls_ca.as_deref(), self.tls_server_name.as_deref())? {
+            client = client.tls(tls);
+        }
+        if let Some(file) = &self.token_file {
+            client = client.token(Token::file(file)?);
+        } else if let Some(token) = std::env::var_os(TOKEN_VARIABLE) {
+            client = client.token(Token::new(token.to_string_lossy()).context(TOKEN_VARIABLE)?);
+        }
+        Ok(if self.allow_plaintext { client.allow_plaintext() } else { client })
+    }
+}
+
+#[derive(Args, Debug)]
+#[command(about = None, long_about = None)]
+#[group(requires = "peer")]
+pub struct PeerSecurity {
+    /// Dial the peer over TLS, and trust the authorities of the target's system
+    #[arg(long)]
+    peer_tls: bool,
+    /// Dial the peer over TLS, and trust the authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    peer_tls_ca: Option<PathBuf>,
+    /// Dial the peer over TLS, and expect this name in its certificate
+    #[arg(long, value_name = "NAME")]
+    peer_tls_server_name: Option<String>,
+    /// Show the peer the first token in this file
+    #[arg(long, value_name = "FILE")]
+    peer_token_file: Option<PathBuf>,
+}
+
+impl PeerSecurity {
+    pub fn apply(&self, mut from: MergeFrom) -> Result<MergeFrom> {
+        let (ca, name) = (self.peer_tls_ca.as_deref(), self.peer_tls_server_name.as_deref());
+        if let Some(tls) = tls(self.peer_tls, ca, name)? {
+            from = from.peer_tls(tls);
+        }
+        if let Some(file) = &self.peer_token_file {
+            from = from.peer_token(Token::file(file)?);
+        }
+        Ok(from)
+    }
+}
+
+/// Any of the three turns TLS on.
+fn tls(is_on: bool, ca: Option<&Path>, server_name: Option<&str>) -> Result<Option<Tls>> {
+    let tls = ca.map_or(Ok(Tls::system_roots()), Tls::ca_file)?;
+    Ok(match server_name {
+        Some(name) => Some(tls.server_name(name)?),
+        None => Some(tls).filter(|_| is_on || ca.is_some()),
+    })
+}
