@@ -37,8 +37,25 @@ impl Replica {
         hashes: Part,
         mut survey: Option<Survey>,
     ) -> Result<(usize, Option<Room<'_>>)> {
-        let (all, mut surveys) = (hashes.as_ref().len(), 0);
         while let Some(slot) = entry.filter.growing_slot() {
+            let taken = self.take_room_in(slot, entry, &hashes, survey.take()).await?;
+            // Room in a slot that has ended meanwhile says nothing of the one that takes the keys.
+            if entry.filter.growing_slot() == Some(slot) {
+                return Ok(taken);
+            }
+        }
+        Ok((hashes.as_ref().len(), None))
+    }
+
+    async fn take_room_in(
+        &self,
+        slot: u64,
+        entry: &Arc<Entry>,
+        hashes: &Part,
+        mut survey: Option<Survey>,
+    ) -> Result<(usize, Option<Room<'_>>)> {
+        let (all, mut surveys) = (hashes.as_ref().len(), 0);
+        while entry.filter.growing_slot() == Some(slot) {
             let Survey { others, replicas, .. } = match survey.take() {
                 Some(it) if it.slot == slot && it.asked_at.elapsed() < SURVEY_LIFE => it,
                 _ => self.survey(entry.uid, slot).await?,

@@ -21,6 +21,7 @@ mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
@@ -40,8 +41,8 @@ struct Applied {
     version: u64,
     /// None until a cluster has formed.
     view: Option<Arc<View>>,
-    /// An operator has removed it while this process ran, so it does not ask to join again.
-    is_dismissed: bool,
+    /// The store is between two versions, and may have a filter that is not on disk yet.
+    is_applying: bool,
 }
 
 /// This replica's part in its cluster.
@@ -53,6 +54,8 @@ pub(crate) struct Replica {
     listed: BTreeSet<String>,
     /// Its disk was damaged, so it belongs to some cluster even if it cannot say which.
     is_rebuilding: bool,
+    /// It has been ready since this process started.
+    was_ready: AtomicBool,
     store: Arc<Store>,
     raft: raft::Raft,
     applied: watch::Receiver<Applied>,
@@ -76,7 +79,12 @@ impl Replica {
 
     /// Resolves once this replica has applied `version`.
     async fn reach(&self, version: u64) {
-        if self.applied.clone().wait_for(|applied| applied.version >= version).await.is_err() {
+        self.until(|applied| applied.version >= version).await;
+    }
+
+    /// Resolves once `holds`, which is never if Raft stops first.
+    async fn until(&self, holds: impl FnMut(&Applied) -> bool) {
+        if self.applied.clone().wait_for(holds).await.is_err() {
             std::future::pending().await
         }
     }

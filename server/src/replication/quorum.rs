@@ -46,14 +46,27 @@ pub(super) fn judge(verdict: Option<&Verdict>) -> Result<(), Miss> {
 pub(super) struct Round<'a> {
     replica: &'a Replica,
     view: Arc<View>,
-    /// When the first round of the call began.
-    began: Instant,
+    /// From before any lookup that the request depends on.
+    version: u64,
+    /// When the patience for replicas that differ began to run, if it has.
+    began: Option<Instant>,
 }
 
 impl Replica {
     /// A round under the current view, of which this replica must be a member.
     pub(super) fn round(&self, began: Instant) -> Result<Round<'_>> {
-        Ok(Round { replica: self, view: self.view_as_member()?, began })
+        self.long_round(Some(began))
+    }
+
+    /// A round that moves whole filters. The first may take any time, so patience runs only from
+    /// when that failed.
+    pub(super) fn long_round(&self, began: Option<Instant>) -> Result<Round<'_>> {
+        Ok(Round {
+            replica: self,
+            view: self.view_as_member()?,
+            version: self.store.version(),
+            began,
+        })
     }
 
     pub(super) fn view_as_member(&self) -> Result<Arc<View>> {
@@ -97,13 +110,13 @@ impl Round<'_> {
         asked: Vec<(ReplicaId, impl Future<Output = Result<T, Miss>>)>,
         patience: Option<Duration>,
     ) -> Result<Option<Vec<T>>> {
-        let (me, version) = (self.replica.id, self.replica.store.version());
+        let (me, version) = (self.replica.id, self.version);
         let mut awaited: Vec<ReplicaId> = asked.iter().map(|(id, _)| *id).chain([me]).collect();
         let mut pending: FuturesUnordered<_> =
             asked.into_iter().map(|(id, answer)| answer.map(move |answer| (id, answer))).collect();
         let (mut counted, mut answers, mut failures) = (Vec::new(), Vec::new(), BTreeMap::new());
         let mut newest_other: Option<u64> = None;
-        let (mut own, mut applied) = (std::pin::pin!(own), self.replica.applied.clone());
+        let mut own = std::pin::pin!(own);
         let deadline = Instant::now() + patience.unwrap_or_default();
 
         while !self.view.is_quorum(|id| counted.contains(&id)) {
@@ -115,7 +128,7 @@ impl Round<'_> {
                 return self.again(&counted, failures);
             }
             let ahead = newest_other.filter(|&theirs| theirs > version).unwrap_or(u64::MAX);
-            let outdated = applied.wait_for(|now| {
+            let outdated = self.replica.until(|now| {
                 now.version >= ahead
                     || now.view.as_ref().is_none_or(|it| it.epoch != self.view.epoch)
             });
@@ -123,10 +136,14 @@ impl Round<'_> {
                 biased;
                 Some((id, answer)) = pending.next() => (id, answer.map(|it| answers.push(it))),
                 own = &mut own, if awaited.contains(&me) => (me, own.map_err(|it| it.to_string().into())),
-                () = outdated.map(drop) => return self.again(&counted, failures),
+                () = outdated => return self.again(&counted, failures),
                 () = sleep_until(deadline), if patience.is_some() => {
                     failures.extend(awaited.iter().map(|&id| (id, "it did not answer in time".into())));
-                    return Err(self.failure(&counted, failures));
+                    // One that differed may have caught up meanwhile.
+                    return match newest_other {
+                        Some(_) => self.again(&counted, failures),
+                        None => Err(self.failure(&counted, failures)),
+                    };
                 }
             };
             awaited.retain(|&other| other != id);
@@ -147,7 +164,7 @@ impl Round<'_> {
         counted: &[ReplicaId],
         failures: BTreeMap<ReplicaId, String>,
     ) -> Result<Option<T>> {
-        if self.began.elapsed() < MAX_DISAGREEMENT {
+        if self.began.is_none_or(|began| began.elapsed() < MAX_DISAGREEMENT) {
             Ok(None)
         } else {
             Err(self.failure(counted, failures))

@@ -22,11 +22,21 @@ pub(super) struct Responder {
     pub(super) from: ReplicaId,
     /// Once waiting has not helped, the requests queued behind do not wait too.
     impatient_until: Option<Instant>,
+    has_taken_keys: bool,
+}
+
+impl Drop for Responder {
+    /// The sender may have died with keys that only this replica got.
+    fn drop(&mut self) {
+        if self.has_taken_keys {
+            self.replica.links.owe_everyone();
+        }
+    }
 }
 
 impl Responder {
     pub(super) fn new(replica: &Arc<Replica>, from: ReplicaId) -> Self {
-        Self { replica: Arc::clone(replica), from, impatient_until: None }
+        Self { replica: Arc::clone(replica), from, impatient_until: None, has_taken_keys: false }
     }
 
     pub(super) async fn check(&mut self, request: wire::CheckRequest) -> wire::CheckResponse {
@@ -80,12 +90,14 @@ impl Responder {
     ) -> (Option<Verdict>, Option<Ticket>) {
         let (stamp, uid) =
             (request.stamp.unwrap_or_default(), Uid::from_slice(&request.uid).unwrap_or_default());
-        if !self
-            .agree(stamp, |store| store.version() >= stamp.version || store.entry(uid).is_some())
-            .await
-        {
+        // A restart drops the logged keys of a filter whose creation did not reach the disk.
+        let replica = Arc::clone(&self.replica);
+        let is_stored =
+            |store: &Store| store.entry(uid).is_some() && !replica.applied.borrow().is_applying;
+        if !self.agree(stamp, |store| store.version() >= stamp.version || is_stored(store)).await {
             return (self.verdict(false, Ok(())), None);
         }
+        self.has_taken_keys = true;
         let store = &self.replica.store;
         // The filter is gone, and a query that meets this replica will learn so.
         let Some(entry) = store.entry(uid) else { return (self.verdict(true, Ok(())), None) };

@@ -122,6 +122,7 @@ impl Replica {
             boot: random(&store),
             listed,
             is_rebuilding,
+            was_ready: false.into(),
             store,
             raft,
             applied,

@@ -1,6 +1,7 @@
 //! What this replica says of itself, and knows of the others.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -71,8 +72,8 @@ impl Replica {
     }
 
     pub(super) fn hello(&self) -> Hello {
-        let applied = self.applied.borrow().clone();
-        let view = applied.view.as_deref();
+        let (view, is_ready) = (self.view(), self.health().majority);
+        let view = view.as_deref();
         let (mut copied_to, mut behind) = (Vec::new(), BTreeMap::new());
         for contact in self.links.contacts() {
             let Some(view) = view.filter(|view| view.includes(contact.id)) else { continue };
@@ -93,8 +94,8 @@ impl Replica {
             list: xxh3_64(list.join(",").as_bytes()),
             is_founder: view.is_none() && self.store.identity().is_some_and(|it| it.is_founder),
             is_rebuilding: self.is_rebuilding && view.is_none(),
-            is_dismissed: applied.is_dismissed,
-            is_ready: self.health().majority,
+            is_ready,
+            was_ready: self.was_ready.fetch_or(is_ready, Relaxed) || is_ready,
             epoch: view.map_or(0, |view| view.epoch),
             everyone: view.iter().flat_map(|view| view.everyone()).map(|(id, _)| id).collect(),
             copied_to,
@@ -173,7 +174,7 @@ fn state(view: Option<&View>, me: &Hello, hello: &Hello) -> State {
                 State::Degraded
             }
         }
-        _ if hello.is_dismissed => State::Outside,
+        Some(view) if view.keeps_out(hello) => State::Outside,
         _ if hello.is_ready => State::Ready,
         _ => State::Joining,
     }

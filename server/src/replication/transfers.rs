@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Replica;
 use super::links::Control;
-use super::quorum::Miss;
+use super::quorum::{Miss, Round};
 use super::responder::Responder;
 use crate::error::Result;
 use crate::store::{Command, Entry, MergeOptions, Name, Record, Source, Spool, Uid};
@@ -27,10 +27,10 @@ pub(super) enum Pulled {
 impl Replica {
     /// The filter `name`, once this replica has every key that was acknowledged.
     pub(crate) async fn get_whole(&self, name: &Name) -> Result<Arc<Entry>> {
+        let mut failed_at = None;
         loop {
             let entry = self.get(name).await?;
-            let began = Instant::now();
-            let round = self.round(began)?;
+            let round = self.long_round(failed_at)?;
             let (Stamp { epoch, version }, uid) = (round.stamp().unwrap_or_default(), entry.uid);
             let asked = round.ask(|contact| async move {
                 match contact.control(&Control::Pull { epoch, version, uid }).await? {
@@ -45,6 +45,7 @@ impl Replica {
             {
                 return Ok(entry);
             }
+            failed_at.get_or_insert_with(Instant::now);
         }
     }
 
@@ -60,13 +61,18 @@ impl Replica {
         if options.dry_run {
             return Ok(report);
         }
-        // Rounds here are long, so each has the full patience for replicas that differ.
-        while self.spread(&target).await?.is_none() {}
+        let mut failed_at = None;
+        while self.spread(&target, self.long_round(failed_at)?).await?.is_none() {
+            failed_at.get_or_insert_with(Instant::now);
+        }
         Ok(report)
     }
 
-    async fn spread(self: &Arc<Self>, entry: &Arc<Entry>) -> Result<Option<Vec<()>>> {
-        let round = self.round(Instant::now())?;
+    async fn spread(
+        self: &Arc<Self>,
+        entry: &Arc<Entry>,
+        round: Round<'_>,
+    ) -> Result<Option<Vec<()>>> {
         let stamp = round.stamp().unwrap_or_default();
         let asked = round.ask(|contact| {
             let (replica, entry, owed) =

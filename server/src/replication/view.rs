@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::links::Hello;
+
 pub(crate) type ReplicaId = u64;
 
 /// Each replica with its address.
 pub(crate) type Members = BTreeMap<ReplicaId, String>;
 
 /// Every acknowledged key is on a majority of `members`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct View {
     /// Only replicas of the same epoch count together.
     pub(crate) epoch: u64,
@@ -19,6 +21,8 @@ pub(crate) struct View {
     pub(crate) next: Option<Members>,
     /// Members that an operator has removed.
     pub(crate) leaving: BTreeSet<ReplicaId>,
+    /// Those that have left so. It is kept here, since one that was cut off never heard of it.
+    pub(crate) dismissed: BTreeSet<ReplicaId>,
 }
 
 impl View {
@@ -30,6 +34,11 @@ impl View {
     pub(super) fn everyone(&self) -> impl Iterator<Item = (ReplicaId, &str)> {
         let joining = self.next.iter().flatten().filter(|(id, _)| !self.members.contains_key(id));
         self.members.iter().chain(joining).map(|(id, address)| (*id, address.as_str()))
+    }
+
+    /// A dismissed replica stays out until it is restarted, after which it has not been ready.
+    pub(super) fn keeps_out(&self, hello: &Hello) -> bool {
+        hello.was_ready && self.dismissed.contains(&hello.id)
     }
 
     pub(super) fn includes(&self, replica: ReplicaId) -> bool {

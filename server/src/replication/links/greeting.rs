@@ -74,8 +74,7 @@ impl Replica {
                 .unwrap_or((Err(String::new()), Duration::MAX));
             if lost.is_ok() {
                 tracing::info!(address, "lost touch with a replica: {why}");
-                // It may have given this replica bits that it will now never give the others.
-                self.links.contacts().iter().for_each(|other| other.owe_everything());
+                self.links.owe_everyone();
             } else if silence > STRANGER_PATIENCE && !self.known_addresses().contains(&address) {
                 break;
             } else {

@@ -52,9 +52,9 @@ pub(super) struct Hello {
     pub(super) is_founder: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) is_rebuilding: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub(super) is_dismissed: bool,
     pub(super) is_ready: bool,
+    /// At any time in this run of the process.
+    pub(super) was_ready: bool,
     pub(super) epoch: u64,
     /// The members and joiners of that epoch.
     pub(super) everyone: Vec<ReplicaId>,
@@ -113,6 +113,11 @@ impl Links {
 
     pub(super) fn own_address(&self) -> Option<String> {
         self.own_address.read().clone()
+    }
+
+    /// A replica that is gone may have given this one bits that it will never give the others.
+    pub(super) fn owe_everyone(&self) {
+        self.contacts().iter().for_each(|contact| contact.owe_everything());
     }
 
     /// This replica has news.

@@ -15,17 +15,17 @@ pub(super) fn wanted(
 ) -> Members {
     let in_touch = |id: ReplicaId| hellos.iter().any(|hello| hello.id == id);
     let mut wanted = view.members.clone();
-    // A joiner that was lost sight of keeps its place only if it is expected.
+    // A joiner that was lost sight of would hold up every other change. It keeps its place only
+    // while going on without it could leave a cluster that survives no failure.
+    let is_awaited = |address| view.members.len() < 3 && listed.contains(address);
     let joiners = view.next.iter().flatten().filter(|(id, _)| !view.members.contains_key(id));
-    for (&id, address) in
-        joiners.filter(|(id, address)| in_touch(**id) || listed.contains(*address))
-    {
+    for (&id, address) in joiners.filter(|(id, address)| in_touch(**id) || is_awaited(*address)) {
         take_address(&mut wanted, id, address, in_touch);
     }
     for hello in hellos {
         let may_join = match hello.cluster {
             None => !hello.is_founder,
-            cluster => cluster == me.cluster && !hello.is_dismissed,
+            cluster => cluster == me.cluster && !view.keeps_out(hello),
         };
         if let Some(address) =
             hello.address.as_ref().filter(|_| may_join || wanted.contains_key(&hello.id))
@@ -85,7 +85,7 @@ mod tests {
     }
 
     fn view(of: &[(ReplicaId, &str)]) -> View {
-        View { epoch: 7, members: members(of), next: None, leaving: BTreeSet::new() }
+        View { epoch: 7, members: members(of), ..View::default() }
     }
 
     fn hello(id: ReplicaId, address: &str, list: u64) -> Hello {
@@ -113,13 +113,25 @@ mod tests {
 
     #[test]
     fn another_cluster_a_founder_and_a_dismissed_replica_stay_out() {
+        let view = View { dismissed: [9].into(), ..view(&ABC) };
         for outsider in [
             Hello { cluster: Some(Uuid::max()), ..hello(9, "d", 1) },
             Hello { cluster: None, is_founder: true, ..hello(9, "d", 1) },
-            Hello { is_dismissed: true, ..hello(9, "d", 1) },
+            Hello { was_ready: true, ..hello(9, "d", 1) },
         ] {
-            assert_eq!(plan(&view(&ABC), &[hello(1, "a", 0), outsider], "abc"), members(&ABC));
+            assert_eq!(plan(&view, &[hello(1, "a", 0), outsider], "abc"), members(&ABC));
         }
+        let restarted = [hello(1, "a", 0), hello(9, "d", 1)];
+        assert!(plan(&view, &restarted, "abc").contains_key(&9));
+    }
+
+    #[test]
+    fn a_joiner_that_is_gone_holds_up_only_a_cluster_of_under_three() {
+        let next = Some(members(&[(1, "a"), (2, "b"), (3, "c"), (4, "d")]));
+        let hellos = [hello(1, "a", 0), hello(2, "b", 0)];
+        assert_eq!(plan(&View { next, ..view(&ABC) }, &hellos, "abcd"), members(&ABC));
+        let founded = View { next: Some(members(&ABC)), ..view(&ABC[..1]) };
+        assert_eq!(plan(&founded, &hellos, "abc"), members(&ABC));
     }
 
     #[test]

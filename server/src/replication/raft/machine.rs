@@ -1,7 +1,6 @@
 //! Raft's state machine: the store's catalog, and the view. Each entry is on disk before anyone
 //! hears that it was applied, so a restart never takes back a fence or a catalog change.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -49,6 +48,7 @@ impl Machine {
 
     async fn follow(&mut self, step: Step) -> io::Result<Outcome> {
         let agreed = Agreed { version: self.version(), state: serde_json::to_value(&self.state)? };
+        self.published.send_modify(|applied| applied.is_applying = true);
         let outcome = persist(&self.store, move |store| store.follow(step, agreed)).await;
         self.publish();
         Ok(outcome)
@@ -59,20 +59,13 @@ impl Machine {
     }
 
     fn publish(&self) {
-        let me = self.store.identity().map_or(0, |identity| identity.replica);
-        let is_leaving = |view: Option<&View>| view.is_some_and(|view| view.leaving.contains(&me));
         self.published.send_modify(|applied| {
             let (old, new) = (applied.view.as_deref(), self.state.view.as_ref());
-            if old.is_some() && !is_leaving(old) && is_leaving(new) {
-                applied.is_dismissed = true;
-            } else if new.is_some_and(|view| view.includes(me)) && !is_leaving(new) {
-                applied.is_dismissed = false;
-            }
             if old != new {
                 new.inspect(|view| tracing::info!(?view, "the membership is now"));
                 applied.view = new.cloned().map(Arc::new);
             }
-            applied.version = self.version();
+            (applied.version, applied.is_applying) = (self.version(), false);
         });
     }
 
@@ -93,16 +86,17 @@ pub(crate) fn stored_view(store: &Store) -> Option<View> {
 fn decide(view: &mut Option<View>, proposal: Proposal) -> Step {
     match (view, proposal) {
         (view @ None, Proposal::Found { catalog, members, next }) => {
-            *view = Some(View { epoch: 1, members, next, leaving: BTreeSet::new() });
+            *view = Some(View { epoch: 1, members, next, ..View::default() });
             return Step::Adopt(catalog);
         }
         (Some(_), Proposal::Catalog(command)) => return Step::Command(command),
         (Some(view), Proposal::Change { epoch, next }) if epoch == view.epoch => {
+            view.dismissed.retain(|id| !next.iter().any(|next| next.contains_key(id)));
             (view.epoch, view.next) = (epoch + 1, next);
         }
         (Some(view), Proposal::Commit { epoch }) if epoch == view.epoch => {
             if let Some(next) = view.next.take() {
-                view.leaving.retain(|id| next.contains_key(id));
+                view.dismissed.extend(view.leaving.extract_if(.., |id| !next.contains_key(id)));
                 (view.epoch, view.members) = (epoch + 1, next);
             }
         }
