@@ -1,0 +1,88 @@
+//! Merges and imports, which count as adds, and exports, which count as queries.
+
+use std::io::Cursor;
+use std::time::Duration;
+
+use bloomsmith_filter::{FileReader, Origin, Resources};
+use bloomsmith_proto as pb;
+use futures_util::{TryStreamExt, stream};
+use tonic::Status;
+
+use super::Client;
+use super::keys::Subject;
+use crate::filters::Batch;
+use crate::history::{Reach, Span};
+use crate::machine::wall_clock;
+
+impl Client {
+    /// `batches` were acknowledged by `source`, from `since` on.
+    pub async fn merge(
+        &self,
+        node: usize,
+        name: &str,
+        source: &str,
+        batches: &[Batch],
+        since: Duration,
+    ) {
+        let subject = self.subject(true, node, name);
+        let request =
+            pb::MergeRequest { name: name.into(), source: source.into(), ..Default::default() };
+        let (span, reply) = self.attempt("a merge", self.stub(node).merge(request)).await;
+        let is_done =
+            self.note(subject, batches, Span { begin: since, ..span }, reply.map(|_| None));
+        self.cluster.history().add("merges", is_done.into());
+    }
+
+    /// The file, in which it has looked for `batches`.
+    pub async fn export(&self, node: usize, name: &str, batches: &[Batch]) -> Option<Vec<u8>> {
+        let subject = self.subject(false, node, name);
+        let request = pb::ExportFilterRequest { name: name.into(), ..Default::default() };
+        let download = async {
+            let pieces = self.stub(node).export_filter(request).await?.into_inner();
+            let pieces: Vec<_> = pieces.try_collect().await?;
+            let file = pieces.iter().map(|piece| &*piece.data).collect::<Vec<_>>().concat();
+            let is_whole = pieces.first().is_some_and(|it| it.total_bytes == file.len() as u64);
+            if is_whole { Ok(file) } else { Err(Status::unknown("the file was cut short")) }
+        };
+        let (span, file) = self.attempt("an export", download).await;
+        let look = |file: &Vec<u8>| {
+            let mut reader = FileReader::open(Cursor::new(file), Origin::Native).unwrap();
+            let filter = reader.to_filter(&Resources::with_clock(wall_clock)).unwrap();
+            let keys = batches.iter().cloned().flatten().map(u64::to_le_bytes);
+            Some(keys.map(|key| filter.contains(&key[..]).unwrap()).collect())
+        };
+        let is_done =
+            self.note(subject, batches, span, file.as_ref().map(look).map_err(Clone::clone));
+        self.cluster.history().add("exports", is_done.into());
+        file.ok()
+    }
+
+    /// `file` has `batches`, added from `since` on. It is merged into `name` if that is taken.
+    pub async fn import(
+        &self,
+        node: usize,
+        name: &str,
+        file: &[u8],
+        batches: &[Batch],
+        since: Duration,
+    ) {
+        let subject = self.subject(true, node, name);
+        let merge = self.cluster.history().specs.contains_key(name);
+        let piece = |data: &[u8]| pb::ImportFilterRequest {
+            name: name.into(),
+            data: data.to_vec().into(),
+            merge,
+            ..Default::default()
+        };
+        let pieces = stream::iter(file.chunks(16 << 10).map(piece).collect::<Vec<_>>());
+        let (span, reply) = self.attempt("an import", self.stub(node).import_filter(pieces)).await;
+        reply.iter().for_each(|it| self.sight(name, it.get_ref().filter.as_ref(), span));
+        let is_done =
+            self.note(subject, batches, Span { begin: since, ..span }, reply.map(|_| None));
+        self.cluster.history().add("imports", is_done.into());
+    }
+
+    fn subject<'a>(&self, is_add: bool, node: usize, name: &'a str) -> Subject<'a> {
+        Subject { is_add, name, disk: self.disk(node), reach: Reach::Majority }
+    }
+}

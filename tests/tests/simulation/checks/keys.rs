@@ -1,0 +1,130 @@
+//! Promises 1 and 4, batch by batch.
+
+use std::collections::BTreeMap;
+
+use super::names::Names;
+use super::{FALSE_NEGATIVE, Findings};
+use crate::filters::{WINDOW, is_exact};
+use crate::history::{Answer, History, KeyCall, Reach};
+use crate::machine::SKEW;
+
+pub(super) const CHECKED: &str = "answers through another replica";
+
+/// A call, with the uid of its filter if that is certain.
+type Placed<'a> = (&'a KeyCall, Option<&'a str>);
+
+pub(super) fn check(history: &History, names: &Names<'_>, findings: &mut Findings) {
+    let mut batches = BTreeMap::<_, Vec<Placed<'_>>>::new();
+    for call in history.key_calls.iter().filter(|it| it.answer != Answer::NotFound) {
+        let uid = names.meaning(&call.name, call.span).filter(|_| call.succeeded());
+        batches.entry(call.batch.start).or_default().push((call, uid));
+    }
+    for calls in batches.values() {
+        let adds: Vec<_> = calls.iter().copied().filter(|(call, _)| call.is_add).collect();
+        for &(call, uid) in calls {
+            if uid.is_some() && !call.flags().is_empty() {
+                check_kept(history, (call, uid), &adds, findings);
+                check_forgotten(history, (call, uid), &adds, findings);
+            }
+        }
+        check_races(&adds, findings);
+    }
+}
+
+fn has_window(history: &History, call: &KeyCall) -> bool {
+    history.specs.get(&call.name).is_some_and(|spec| spec.window.is_some())
+}
+
+/// A key that was acknowledged is neither absent nor new.
+fn check_kept(
+    history: &History,
+    (call, uid): Placed<'_>,
+    adds: &[Placed<'_>],
+    findings: &mut Findings,
+) {
+    let binds = |add: &KeyCall| {
+        let is_visible = match (add.reach, call.reach) {
+            (Reach::Local, Reach::Settled) => history.survivors.contains(&add.disk),
+            (Reach::Local, _) => add.disk == call.disk,
+            (_, reach) => reach != Reach::Local,
+        };
+        let is_young = !has_window(history, call) || call.span.end <= add.span.begin + WINDOW;
+        is_visible && is_young && add.span.precedes(call.span)
+    };
+    let Some((add, _)) = adds.iter().find(|(add, theirs)| *theirs == uid && binds(add)) else {
+        return;
+    };
+    if call.is_add {
+        findings.count("adds of acknowledged keys");
+        findings.require(!call.flags().contains(&true), || {
+            format!("promise 4: {} was told new after {}", brief(call), brief(add))
+        });
+        return;
+    }
+    if add.reach == Reach::Local {
+        findings.count("answers for LOCAL keys");
+    } else if add.disk != call.disk {
+        findings.count(if call.reach == Reach::Majority { CHECKED } else { "answers at rest" });
+    }
+    findings.require(!call.flags().contains(&false), || {
+        format!("{FALSE_NEGATIVE} for {}, after {}", brief(call), brief(add))
+    });
+}
+
+/// A key whose every add went to another uid, or has expired, is absent.
+fn check_forgotten(
+    history: &History,
+    (query, uid): Placed<'_>,
+    adds: &[Placed<'_>],
+    findings: &mut Findings,
+) {
+    let is_windowed = has_window(history, query);
+    let is_gone = |(add, theirs): &Placed<'_>| match theirs {
+        _ if query.span.precedes(add.span) => true,
+        None => false,
+        Some(_) if *theirs != uid => true,
+        Some(_) => is_windowed && add.span.end + WINDOW * 5 / 4 + SKEW < query.span.begin,
+    };
+    if !query.is_add && is_exact(&query.name) && adds.iter().all(is_gone) {
+        findings.count(if is_windowed {
+            "answers after expiry"
+        } else {
+            "answers after forgetting"
+        });
+        findings.require(!query.flags().contains(&true), || {
+            format!("promise 1: forgotten keys came back in {}", brief(query))
+        });
+    }
+}
+
+/// Of racing adds, at most one a node is told new, and some add is if all succeed.
+fn check_races(adds: &[Placed<'_>], findings: &mut Findings) {
+    for (index, (one, uid)) in adds.iter().enumerate().filter(|(_, (_, uid))| uid.is_some()) {
+        for (other, _) in adds[..index].iter().filter(|(other, theirs)| {
+            theirs == uid && other.disk == one.disk && other.span.overlaps(one.span)
+        }) {
+            let are_both_new = one.flags().iter().zip(other.flags()).any(|(a, b)| *a && *b);
+            findings.require(!are_both_new, || {
+                format!("promise 4: both {} and {} were told new", brief(one), brief(other))
+            });
+        }
+    }
+    let [(first, uid @ Some(_)), rest @ ..] = adds else { return };
+    if is_exact(&first.name) && adds.iter().all(|(add, it)| it == uid && !add.flags().is_empty()) {
+        if rest.iter().any(|(other, _)| other.span.overlaps(first.span)) {
+            findings.count("racing first adds");
+        }
+        let is_new = |key| adds.iter().any(|(add, _)| add.flags()[key]);
+        findings.require((0..first.flags().len()).all(is_new), || {
+            format!("promise 4: every add was told seen, starting with {}", brief(first))
+        });
+    }
+}
+
+fn brief(KeyCall { is_add, name, batch, disk, reach, span, .. }: &KeyCall) -> String {
+    let kind = if *is_add { "add" } else { "query" };
+    format!(
+        "the {reach:?} {kind} of {batch:?} in {name} on n{} at {:?}..{:?}",
+        disk.0, span.begin, span.end
+    )
+}

@@ -1,0 +1,44 @@
+//! The promises, checked on a whole history.
+
+mod keys;
+mod names;
+
+use anyhow::ensure;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::history::History;
+use crate::outcome::{FINGERPRINT, Tally};
+
+pub const FALSE_NEGATIVE: &str = "promise 1: a false negative";
+
+/// What the checks found, and how much they had to look at.
+#[derive(Default)]
+struct Findings {
+    violations: Vec<String>,
+    tally: Tally,
+}
+
+impl Findings {
+    fn count(&mut self, what: &str) {
+        *self.tally.entry(what.into()).or_default() += 1;
+    }
+
+    fn require(&mut self, holds: bool, otherwise: impl FnOnce() -> String) {
+        self.violations.extend((!holds).then(otherwise));
+    }
+}
+
+pub fn run(history: &mut History) -> anyhow::Result<Tally> {
+    let (names, mut findings) = (names::Names::of(history), Findings::default());
+    keys::check(history, &names, &mut findings);
+    names.check(&mut findings);
+    let Findings { mut violations, mut tally } = findings;
+    violations.truncate(3);
+    violations.append(&mut history.violations);
+    ensure!(violations.is_empty(), "{}", violations.join("\n"));
+    ensure!(tally.contains_key(keys::CHECKED), "the history is vacuous");
+
+    tally.insert(FINGERPRINT.into(), xxh3_64(format!("{:?}", history.sightings).as_bytes()));
+    tally.append(&mut history.tally);
+    Ok(tally)
+}

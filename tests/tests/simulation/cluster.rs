@@ -1,0 +1,144 @@
+//! The machines and the network between them. Tasks say what should be, and
+//! [`Cluster::supervise`] makes it so between two steps of the simulation.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
+
+use tokio_util::sync::CancellationToken;
+use turmoil::Sim;
+
+use crate::history::History;
+use crate::machine::{Machine, Process};
+use crate::seed::{Plant, millis};
+
+/// What is wrong between two machines.
+#[derive(Clone, Copy, Debug)]
+pub enum Trouble {
+    Cut,
+    /// Only what the first sends is lost.
+    OneWay,
+    /// Everything arrives, but only once this ends.
+    Stall,
+    /// Each message takes up to this many milliseconds.
+    Slow(u64),
+    /// The first cannot open connections to the second.
+    Firewall,
+}
+
+pub type Troubles = Vec<(usize, usize, Trouble)>;
+
+pub struct Cluster {
+    pub machines: Vec<Rc<Machine>>,
+    pub plant: Option<Plant>,
+    /// Every replica is ready, or was when a disk was last lost, so one more may be.
+    pub may_lose_disk: Cell<bool>,
+    troubles: RefCell<Troubles>,
+    are_troubles_new: Cell<bool>,
+    history: RefCell<History>,
+}
+
+impl Cluster {
+    pub fn new(sim: &mut Sim<'_>, size: usize, plant: Option<Plant>) -> Self {
+        let machines: Vec<_> = (0..size).map(|index| Rc::new(Machine::new(index))).collect();
+        for machine in machines.iter().cloned() {
+            sim.host(machine.host.clone(), move || {
+                let machine = Rc::clone(&machine);
+                async move { machine.serve().await }
+            });
+        }
+        let (may_lose_disk, troubles, are_troubles_new, history) = Default::default();
+        Self { machines, plant, may_lose_disk, troubles, are_troubles_new, history }
+    }
+
+    pub fn history(&self) -> RefMut<'_, History> {
+        self.history.borrow_mut()
+    }
+
+    /// The machines that the operator wants running.
+    pub fn wanted(&self) -> Vec<usize> {
+        (0..self.machines.len()).filter(|&it| self.machines[it].is_wanted.get()).collect()
+    }
+
+    pub fn any(&self) -> usize {
+        fastrand::choice(self.wanted()).unwrap()
+    }
+
+    /// Replaces the network's troubles. Clients always reach every machine.
+    pub fn set_troubles(&self, troubles: Troubles) {
+        tracing::info!("the network's troubles are {troubles:?}");
+        *self.troubles.borrow_mut() = troubles;
+        self.are_troubles_new.set(true);
+    }
+
+    pub fn remember_empty_disks(&self) {
+        for machine in &self.machines {
+            *machine.empty_files.borrow_mut() = machine.disk.borrow().files();
+        }
+    }
+
+    /// Ends the processes whose disk has stopped or that have exited, and starts those that are due.
+    pub fn supervise(&self, sim: &mut Sim<'_>) {
+        for machine in &self.machines {
+            let (run, mut process) =
+                (machine.disk.borrow().runs_ended(), machine.process.borrow_mut());
+            if let Some(ended) = process.take_if(|it| it.run != run || it.exit.is_some()) {
+                self.bury(sim, machine, &ended, run);
+            } else if process.is_none()
+                && machine.is_wanted.get()
+                && machine.down_until.get() <= sim.elapsed()
+            {
+                tracing::info!("at {:?} {} starts", sim.elapsed(), machine.host);
+                machine.disk.borrow().repair();
+                *process = Some(Process { run, stop: CancellationToken::new(), exit: None });
+                drop(process);
+                sim.bounce(&*machine.host);
+            }
+        }
+        if self.are_troubles_new.take() {
+            self.lay_out_network(sim);
+        }
+    }
+
+    fn bury(&self, sim: &mut Sim<'_>, machine: &Machine, process: &Process, run: u64) {
+        tracing::info!("at {:?} {} ends: {:?}", sim.elapsed(), machine.host, process.exit);
+        if let Some(Err(error)) = &process.exit
+            && process.run == run
+            && !format!("{error:#}").contains("/sim/")
+        {
+            self.history().violations.push(format!("{} exited: {error:#}", machine.host));
+        }
+        // A machine that goes dark closes no connection.
+        if process.exit.is_none() && fastrand::bool() {
+            let others = self.machines.iter().filter(|other| other.host != machine.host);
+            others.for_each(|other| sim.partition_oneway(&*machine.host, &*other.host));
+            self.are_troubles_new.set(true);
+        }
+        sim.crash(&*machine.host);
+        machine.disk.borrow().crash();
+        machine.down_until.set(machine.down_until.get().max(sim.elapsed() + millis(50..300)));
+    }
+
+    fn lay_out_network(&self, sim: &Sim<'_>) {
+        for (index, one) in self.machines.iter().enumerate() {
+            one.firewall.lock().unwrap().clear();
+            for other in &self.machines[..index] {
+                sim.release(&*one.host, &*other.host);
+                sim.set_link_max_message_latency(&*one.host, &*other.host, millis(5..15));
+            }
+        }
+        for &(from, to, trouble) in &*self.troubles.borrow() {
+            let (one, other) = (&*self.machines[from].host, &*self.machines[to].host);
+            match trouble {
+                Trouble::Cut => sim.partition(one, other),
+                Trouble::OneWay => sim.partition_oneway(one, other),
+                Trouble::Stall => sim.hold(one, other),
+                Trouble::Slow(most) => {
+                    sim.set_link_max_message_latency(one, other, millis(most / 2..most));
+                }
+                Trouble::Firewall => {
+                    self.machines[from].firewall.lock().unwrap().insert(other.into());
+                }
+            }
+        }
+    }
+}

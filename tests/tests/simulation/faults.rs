@@ -1,0 +1,167 @@
+//! What goes wrong, and when.
+
+use bloomsmith_tests::{Fault, SimDisk};
+
+use crate::calls::Client;
+use crate::cluster::{Cluster, Trouble, Troubles};
+use crate::machine::Machine;
+use crate::operator;
+use crate::seed::{Plant, millis, now, one_in, pause};
+
+/// Inflicts faults until `end`, and then mends all but lost disks.
+pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
+    let cluster = &client.cluster;
+    let mischief = async {
+        loop {
+            episode(cluster).await;
+            if one_in(2) {
+                cluster.set_troubles(Vec::new());
+                pause(100..1500).await;
+            }
+        }
+    };
+    let watch = async {
+        loop {
+            if !cluster.may_lose_disk.get() && operator::has_every_replica(client).await {
+                cluster.may_lose_disk.set(true);
+            }
+            pause(200..400).await;
+        }
+    };
+    tokio::select! {
+        () = end => {}
+        _ = async { tokio::join!(mischief, watch) } => {}
+    }
+    cluster.set_troubles(Vec::new());
+    cluster.machines.iter().for_each(|machine| machine.disk.borrow().repair());
+}
+
+async fn episode(cluster: &Cluster) {
+    let machine = &cluster.machines[cluster.any()];
+    match fastrand::u8(..12) {
+        _ if cluster.plant == Some(Plant::WipedVoter) => relay(cluster).await,
+        0..3 => relay(cluster).await,
+        3 => cluster.set_troubles(isolate(cluster, &minority(cluster))),
+        4 => cluster.set_troubles(scattered(cluster)),
+        5 | 6 => kill(cluster, machine),
+        7 | 8 => lose_disk(cluster, machine),
+        9 if one_in(2) => cluster.machines.iter().for_each(|machine| kill(cluster, machine)),
+        9 if !machine.is_spared.get() => machine.stop(),
+        10 => fail_disk(cluster, machine).await,
+        _ => cluster.set_troubles(scattered(cluster)),
+    }
+    pause(100..1500).await;
+}
+
+/// Keys go to a bare majority. Then one of it suffers, and only that one links it to the next.
+async fn relay(cluster: &Cluster) {
+    let mut order = cluster.wanted();
+    fastrand::shuffle(&mut order);
+    let (first, rest) = order.split_at(order.len() / 2);
+    cluster.set_troubles(isolate(cluster, first));
+    pause(500..2000).await;
+    let (link, second) = (&cluster.machines[rest[0]], &rest[1..]);
+    match fastrand::u8(..4) {
+        _ if cluster.plant == Some(Plant::WipedVoter) => lose_disk(cluster, link),
+        0 => lose_disk(cluster, link),
+        1 | 2 => kill(cluster, link),
+        _ => {}
+    }
+    cluster.set_troubles(isolate(cluster, second));
+    pause(500..2000).await;
+}
+
+fn minority(cluster: &Cluster) -> Vec<usize> {
+    (0..cluster.wanted().len().div_ceil(3)).map(|_| cluster.any()).collect()
+}
+
+fn isolate(cluster: &Cluster, side: &[usize]) -> Troubles {
+    let trouble = [Trouble::Cut, Trouble::Stall, Trouble::Stall, Trouble::OneWay];
+    let (trouble, is_inward) = (count(cluster, fastrand::choice(trouble).unwrap()), one_in(2));
+    let others = (0..cluster.machines.len()).filter(|it| !side.contains(it));
+    let pairs = others.flat_map(|other| side.iter().map(move |&one| (one, other)));
+    pairs
+        .map(|(one, other)| if is_inward { (other, one, trouble) } else { (one, other, trouble) })
+        .collect()
+}
+
+/// Troubles on single links, so that replicas disagree on who can be reached.
+fn scattered(cluster: &Cluster) -> Troubles {
+    let kinds =
+        [Trouble::Cut, Trouble::OneWay, Trouble::Stall, Trouble::Slow(800), Trouble::Firewall];
+    let pairs = (0..cluster.wanted().len()).map(|_| (cluster.any(), cluster.any()));
+    let trouble = || count(cluster, fastrand::choice(kinds).unwrap());
+    pairs.filter(|(one, other)| one != other).map(|(one, other)| (one, other, trouble())).collect()
+}
+
+fn count(cluster: &Cluster, trouble: Trouble) -> Trouble {
+    cluster.history().count(match trouble {
+        Trouble::Cut => "partitions",
+        Trouble::OneWay | Trouble::Firewall => "one-way partitions",
+        Trouble::Stall | Trouble::Slow(_) => "stalls",
+    });
+    trouble
+}
+
+/// Now, or in the middle of one of its next writes.
+fn kill(cluster: &Cluster, machine: &Machine) {
+    if machine.is_spared.get() || !machine.is_wanted.get() {
+        return;
+    }
+    let (disk, cuts_power) = (machine.disk.borrow(), one_in(2));
+    cluster.history().count(if cuts_power { "power cuts" } else { "crashes" });
+    match (cuts_power, one_in(2)) {
+        (true, true) => disk.power_cut(),
+        (true, false) => disk.cut_power_at(fastrand::u64(..6)),
+        (false, true) => disk.crash(),
+        (false, false) => disk.crash_at(fastrand::u64(..6)),
+    }
+    if one_in(3) {
+        machine.down_until.set(now() + millis(300..3000));
+    }
+}
+
+async fn fail_disk(cluster: &Cluster, machine: &Machine) {
+    tracing::info!("the disk of {} fails", machine.host);
+    cluster.history().count("failing disks");
+    let (disk, fault) =
+        (machine.disk.borrow().clone(), if one_in(2) { Fault::Io } else { Fault::Full });
+    disk.fail_from(fastrand::u64(..4), fault);
+    pause(50..1000).await;
+    disk.repair();
+}
+
+fn lose_disk(cluster: &Cluster, machine: &Machine) {
+    if machine.is_spared.get() || !machine.is_wanted.get() || !cluster.may_lose_disk.take() {
+        return;
+    }
+    machine.losses.set(machine.losses.get() + 1);
+    let mut disk = machine.disk.borrow_mut();
+    disk.power_cut();
+    if cluster.plant.is_none() && one_in(3) {
+        cluster.history().count("damaged disks");
+        return damage(&disk);
+    }
+    tracing::info!("the disk of {} is wiped", machine.host);
+    cluster.history().count("wiped disks");
+    let empty = SimDisk::new(fastrand::u64(..));
+    if cluster.plant == Some(Plant::WipedVoter) {
+        machine.empty_files.borrow().iter().for_each(|(name, bytes)| empty.put(name, bytes));
+        disk.read("raft").inspect(|bytes| empty.put("raft", bytes));
+    }
+    // The count of runs is how its process is found to have ended.
+    (0..disk.runs_ended()).for_each(|_| empty.crash());
+    *disk = empty;
+}
+
+/// Flips a bit near the start of a file. In the last write of a log it would pass for a torn end.
+fn damage(disk: &SimDisk) {
+    let is_fit = |(name, bytes): &(String, Vec<u8>)| {
+        bytes.len() > if name.ends_with(".log") { 32 << 10 } else { 48 }
+            && !name.contains("damaged")
+    };
+    let files: Vec<_> = disk.files().into_iter().filter(is_fit).collect();
+    let (name, _) = fastrand::choice(files).unwrap();
+    tracing::info!("{name} is damaged");
+    disk.flip(&name, fastrand::usize(16..48), 1 << fastrand::u8(..8));
+}

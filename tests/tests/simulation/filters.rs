@@ -1,0 +1,68 @@
+//! The filters and keys that clients use.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bloomsmith_proto as pb;
+
+use crate::seed::one_in;
+
+pub const PLAIN: &str = "plain";
+pub const WINDOWED: &str = "windowed";
+pub const GUAVA: &str = "guava";
+/// It takes no merge and no LOCAL add, so its rate must hold.
+pub const GROWING: &str = "growing";
+
+/// These are never cleared, deleted or renamed.
+pub const LASTING: [&str; 4] = [PLAIN, WINDOWED, GUAVA, GROWING];
+
+/// Renames go only from staging to live, so no name ever gets an earlier uid back.
+pub const LIVE: &str = "live";
+pub const STAGING: &str = "staging";
+
+pub const GROWING_RATE: f64 = 0.01;
+pub const WINDOW: Duration = Duration::from_secs(6);
+
+/// So low that a "maybe" proves that the key was added.
+const EXACT_RATE: f64 = 1e-11;
+
+pub fn is_exact(name: &str) -> bool {
+    [PLAIN, WINDOWED, LIVE, STAGING].contains(&name)
+}
+
+pub fn exact_spec(capacity: u64) -> pb::FilterSpec {
+    pb::FilterSpec { capacity, fp_rate: Some(EXACT_RATE), ..Default::default() }
+}
+
+pub fn lasting_spec(name: &str) -> pb::FilterSpec {
+    let window = WINDOW.try_into().ok();
+    match name {
+        PLAIN => pb::FilterSpec {
+            when_full: pb::WhenFull::Degrade.into(),
+            // The larger has several branches for repair to tell apart.
+            ..exact_spec(if one_in(4) { 20_000 } else { 1500 })
+        },
+        WINDOWED => pb::FilterSpec { window, ..exact_spec(1500) },
+        GUAVA => pb::FilterSpec {
+            scheme: pb::Scheme::Guava.into(),
+            funnel: pb::Funnel::Bytes.into(),
+            fp_rate: Some(1e-4),
+            ..exact_spec(1500)
+        },
+        _ => pb::FilterSpec {
+            capacity: fastrand::u64(200..1500),
+            fp_rate: Some(GROWING_RATE),
+            window: window.filter(|_| one_in(4)),
+            ..Default::default()
+        },
+    }
+}
+
+/// Keys that always travel together. No two batches share one.
+pub type Batch = Range<u64>;
+
+pub fn encode(batches: &[Batch]) -> Option<pb::Batch> {
+    let data: Vec<u8> = batches.iter().cloned().flatten().flat_map(u64::to_le_bytes).collect();
+    let packed = pb::PackedKeys { data: data.into(), lengths: Vec::new(), width: 8 };
+    Some(pb::Batch { packed: Some(packed), ..Default::default() })
+}

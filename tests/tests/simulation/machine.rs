@@ -1,0 +1,127 @@
+//! One simulated machine, and the server that runs on it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use bloomsmith::platform::{Platform, Workers};
+use bloomsmith::server::{self, Config, Limits, Peers};
+use bloomsmith_tests::SimDisk;
+use futures_util::stream;
+use hyper_util::rt::TokioIo;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::{Channel, Endpoint, Uri};
+use turmoil::net::{TcpListener, TcpStream};
+use uuid::Uuid;
+
+use crate::seed::{millis, one_in};
+
+const PORT: u16 = 50051;
+
+/// The most that two clocks differ by. Windows allow a twentieth of their length.
+pub const SKEW: Duration = Duration::from_millis(200);
+
+/// The hosts that a machine cannot dial, though they can dial it.
+pub type Firewall = Arc<Mutex<BTreeSet<String>>>;
+
+pub struct Machine {
+    pub host: String,
+    pub disk: RefCell<SimDisk>,
+    /// Counts the times that its disk lost keys.
+    pub losses: Cell<u32>,
+    /// Its files before any key was added.
+    pub empty_files: RefCell<BTreeMap<String, Vec<u8>>>,
+    /// `--replicas` at the next start.
+    pub replicas: RefCell<BTreeSet<String>>,
+    pub is_wanted: Cell<bool>,
+    /// The operator is removing it, and keeps it running meanwhile.
+    pub is_spared: Cell<bool>,
+    pub down_until: Cell<Duration>,
+    pub process: RefCell<Option<Process>>,
+    pub firewall: Firewall,
+    skew: Duration,
+}
+
+pub struct Process {
+    /// The disk's runs that had ended when it started.
+    pub run: u64,
+    pub stop: CancellationToken,
+    pub exit: Option<anyhow::Result<()>>,
+}
+
+impl Machine {
+    pub fn new(index: usize) -> Self {
+        Self {
+            host: format!("n{index}"),
+            disk: SimDisk::new(fastrand::u64(..)).into(),
+            losses: Cell::default(),
+            empty_files: RefCell::default(),
+            replicas: RefCell::default(),
+            is_wanted: Cell::default(),
+            is_spared: Cell::default(),
+            down_until: Cell::default(),
+            process: RefCell::default(),
+            firewall: Firewall::default(),
+            skew: SKEW.mul_f64(fastrand::f64()),
+        }
+    }
+
+    pub fn address(&self) -> String {
+        format!("{}:{PORT}", self.host)
+    }
+
+    /// Like SIGTERM.
+    pub fn stop(&self) {
+        self.process.borrow().iter().for_each(|process| process.stop.cancel());
+    }
+
+    pub async fn serve(&self) -> turmoil::Result {
+        let Some(stop) = self.process.borrow().as_ref().map(|it| it.stop.clone()) else {
+            return Ok(());
+        };
+        let (skew, firewall) = (self.skew, Arc::clone(&self.firewall));
+        let platform = Platform {
+            disk: self.disk.borrow().mount(),
+            clock: Arc::new(move || wall_clock() + skew),
+            new_id: Arc::new(|| Uuid::from_u128(fastrand::u128(..))),
+            dial: Arc::new(move |endpoint| dial(&endpoint, Arc::clone(&firewall))),
+            workers: Workers::InPlace(|| if one_in(200) { millis(20..200) } else { millis(0..4) }),
+        };
+        let config = Config {
+            address: self.address(),
+            budget: 1 << 30,
+            limits: Limits::for_memory(2 << 30),
+            peers: Peers::new(Vec::new(), Ipv4Addr::UNSPECIFIED.into()),
+            replicas: self.replicas.borrow().clone(),
+        };
+        let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, PORT)).await?;
+        let incoming = stream::unfold(listener, |listener| async {
+            Some((listener.accept().await.map(|(stream, _)| stream), listener))
+        });
+        let exit = server::run(platform, config, incoming, stop.cancelled()).await;
+        if let Some(process) = &mut *self.process.borrow_mut() {
+            process.exit = Some(exit);
+        }
+        // Only a crash makes turmoil drop the tasks and sockets that are left.
+        std::future::pending().await
+    }
+}
+
+pub fn wall_clock() -> SystemTime {
+    SystemTime::UNIX_EPOCH + turmoil::since_epoch().unwrap_or_default()
+}
+
+pub fn dial(endpoint: &Endpoint, firewall: Firewall) -> Channel {
+    endpoint.connect_with_connector_lazy(tower::service_fn(move |uri: Uri| {
+        let host = uri.host().unwrap_or_default().to_owned();
+        let is_blocked = firewall.lock().unwrap().contains(&host);
+        Box::pin(async move {
+            if is_blocked {
+                std::future::pending::<()>().await;
+            }
+            TcpStream::connect((host, PORT)).await.map(TokioIo::new)
+        })
+    }))
+}

@@ -1,0 +1,132 @@
+//! Whole clusters of the real server, on simulated disks, clocks and networks.
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `SIM_SEEDS` | How many seeds to run | 8 |
+//! | `SIM_FIRST_SEED` | The first of them | 0 |
+//! | `SIM_SECONDS` | Start no seed after this long | no limit |
+//! | `SIM_SEED` | Run only this seed, and print its faults and the servers' logs (`RUST_LOG`) | |
+//! | `SIM_PLANT` | With `SIM_SEED`, a fault to plant | |
+//!
+//! Each seed has a process to itself, because tokio and openraft draw on random numbers that can
+//! be seeded only there. It repeats exactly for as long as the code is the same.
+
+// A helper that cannot do its job fails the seed.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod calls;
+mod checks;
+mod cluster;
+mod faults;
+mod filters;
+mod history;
+mod machine;
+mod operator;
+mod outcome;
+mod seed;
+mod workload;
+
+use std::process::{Command, ExitCode, Stdio};
+use std::str::FromStr;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+
+use outcome::{Tally, Totals};
+use seed::Plant;
+
+/// A seed that spins never lets its simulated time run out.
+const LONGEST_SEED: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(2);
+
+/// A planted fault must show within this many seeds.
+const SEEDS_TO_CATCH: u64 = 100;
+
+fn main() -> ExitCode {
+    simulate()
+        .inspect_err(|error| eprintln!("{error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn simulate() -> anyhow::Result<()> {
+    if let Some(seed) = setting("SIM_SEED")? {
+        let plant = setting::<String>("SIM_PLANT")?.map(|name| Plant::named(&name)).transpose()?;
+        println!("{}", serde_json::to_string(&seed::run(seed, plant)?)?);
+        return Ok(());
+    }
+    // `cargo test` passes on what is meant for the usual harness.
+    let is_for_others = |it: String| {
+        ["--list", "--ignored"].contains(&&*it) || !(it.starts_with('-') || it == "simulation")
+    };
+    if std::env::args().skip(1).any(is_for_others) {
+        return Ok(());
+    }
+
+    // A sleeper, since the clocks of this program show simulated time.
+    let seconds = setting("SIM_SECONDS")?.map_or(Duration::MAX, Duration::from_secs);
+    let budget = thread::spawn(move || thread::sleep(seconds));
+    let (first, count): (u64, u64) =
+        (setting("SIM_FIRST_SEED")?.unwrap_or(0), setting("SIM_SEEDS")?.unwrap_or(8));
+
+    for plant in Plant::ALL {
+        let (seed, violation) = catch(plant)?;
+        println!("planted {}: caught by seed {seed}: {violation}", plant.name());
+    }
+    let (mut totals, mut failed) = (Totals::default(), Vec::new());
+    for seed in (first..).take(count as usize).take_while(|_| !budget.is_finished()) {
+        match run(seed, None) {
+            Ok(tally) => {
+                if seed == first {
+                    ensure!(run(seed, None)? == tally, "seed {seed} did not repeat exactly");
+                }
+                totals.add(&tally);
+            }
+            Err(error) => {
+                println!("SIM_SEED={seed} failed: {error:#}");
+                failed.push(seed);
+            }
+        }
+    }
+    println!("{totals}");
+    ensure!(failed.is_empty(), "these seeds failed: {failed:?}");
+    totals.check()
+}
+
+/// The first seed in which `plant` breaks a promise, and how.
+fn catch(plant: Plant) -> anyhow::Result<(u64, String)> {
+    for seed in 0..SEEDS_TO_CATCH {
+        let report = run(seed, Some(plant)).err().map(|it| it.to_string()).unwrap_or_default();
+        if let Some(line) = report.lines().find(|line| line.contains(checks::FALSE_NEGATIVE)) {
+            return Ok((seed, line.into()));
+        }
+    }
+    bail!("no seed below {SEEDS_TO_CATCH} caught the planted {}", plant.name())
+}
+
+fn run(seed: u64, plant: Option<Plant>) -> anyhow::Result<Tally> {
+    let (output, errors) = (tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?);
+    let mut child = Command::new(std::env::current_exe()?)
+        .env_remove("SIM_PLANT")
+        .envs([("SIM_SEED", &*seed.to_string()), ("RUST_LOG", "off"), ("RUST_BACKTRACE", "0")])
+        .envs(plant.map(|plant| ("SIM_PLANT", plant.name())))
+        .stdin(Stdio::null())
+        .stdout(output.reopen()?)
+        .stderr(errors.reopen()?)
+        .spawn()?;
+    for _ in 0..LONGEST_SEED.as_millis() / POLL.as_millis() {
+        if let Some(status) = child.try_wait()? {
+            ensure!(status.success(), "{}", std::fs::read_to_string(errors)?.trim());
+            return Ok(serde_json::from_reader(output)?);
+        }
+        thread::sleep(POLL);
+    }
+    child.kill()?;
+    child.wait()?;
+    bail!("it was still running after {LONGEST_SEED:?}")
+}
+
+fn setting<T: FromStr>(name: &str) -> anyhow::Result<Option<T>> {
+    let parse = |it: String| it.parse().ok().with_context(|| format!("{name} cannot be {it:?}"));
+    std::env::var(name).ok().map(parse).transpose()
+}

@@ -1,0 +1,171 @@
+//! Starting and resizing the cluster, and seeing that it comes to rest.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use bloomsmith_proto as pb;
+use futures_util::future::{join_all, try_join_all};
+
+use crate::calls::Client;
+use crate::cluster::Cluster;
+use crate::seed::{Plant, now, one_in, pause};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Story {
+    Three,
+    OneToThree,
+    ThreeToFive,
+    FiveToThree,
+}
+
+impl Story {
+    pub fn pick(plant: Option<Plant>) -> Self {
+        let all = [Self::Three, Self::OneToThree, Self::ThreeToFive, Self::FiveToThree];
+        // The planted disk is a copy of one that was a member from the start.
+        if plant == Some(Plant::WipedVoter) { Self::Three } else { fastrand::choice(all).unwrap() }
+    }
+
+    pub fn machines(self) -> usize {
+        if matches!(self, Self::Three | Self::OneToThree) { 3 } else { 5 }
+    }
+
+    pub fn begin(self, cluster: &Cluster) {
+        tracing::info!("the story is {self:?}");
+        let mut all: Vec<_> = (0..self.machines()).collect();
+        fastrand::shuffle(&mut all);
+        match self {
+            Self::OneToThree => cluster.machines[all[0]].is_wanted.set(true),
+            Self::Three | Self::ThreeToFive => enlist(cluster, &all[..3]),
+            Self::FiveToThree => enlist(cluster, &all),
+        }
+    }
+
+    pub async fn unfold(self, client: &Client) {
+        pause(500..6000).await;
+        let (cluster, all) = (&client.cluster, (0..self.machines()).collect::<Vec<_>>());
+        let old = cluster.wanted();
+        let resized = match self {
+            Self::Three => return,
+            Self::OneToThree | Self::ThreeToFive => {
+                enlist(cluster, &all);
+                restart(cluster, &old).await;
+                if old.len() == 1 { "resized 1 to 3" } else { "resized 3 to 5" }
+            }
+            Self::FiveToThree => {
+                shrink(client, all).await;
+                "resized 5 to 3"
+            }
+        };
+        cluster.history().count(resized);
+    }
+}
+
+/// Starts `members`, each with all of them as its `--replicas` from its next start on.
+fn enlist(cluster: &Cluster, members: &[usize]) {
+    for machine in members.iter().map(|&it| &cluster.machines[it]) {
+        *machine.replicas.borrow_mut() = addresses(cluster, members);
+        machine.is_wanted.set(true);
+    }
+}
+
+async fn restart(cluster: &Cluster, members: &[usize]) {
+    for &member in members {
+        pause(0..1500).await;
+        cluster.machines[member].stop();
+    }
+}
+
+fn addresses(cluster: &Cluster, members: &[usize]) -> BTreeSet<String> {
+    members.iter().map(|&it| cluster.machines[it].address()).collect()
+}
+
+async fn shrink(client: &Client, mut all: Vec<usize>) {
+    fastrand::shuffle(&mut all);
+    let (cluster, (leaving, staying)) = (&client.cluster, all.split_at(2));
+    // A removed replica that restarts joins again, so these two suffer only the network's faults.
+    for machine in leaving.iter().map(|&it| &cluster.machines[it]) {
+        machine.is_spared.set(true);
+        machine.disk.borrow().repair();
+    }
+    for &node in leaving {
+        let is_stopping = || {
+            cluster.machines[node].process.borrow().as_ref().is_none_or(|it| it.stop.is_cancelled())
+        };
+        while !client.status(node).await.is_ok_and(|it| it.ready) || is_stopping() {
+            pause(100..200).await;
+        }
+    }
+    let request =
+        pb::RemoveReplicasRequest { addresses: Vec::from_iter(addresses(cluster, leaving)) };
+    while client.operate(cluster.any()).remove_replicas(request.clone()).await.is_err() {
+        pause(100..300).await;
+    }
+    tracing::info!("{leaving:?} are removed");
+    pause(0..2000).await;
+    for machine in leaving.iter().map(|&it| &cluster.machines[it]) {
+        machine.is_wanted.set(false);
+        machine.disk.borrow().crash();
+    }
+    if one_in(2) {
+        enlist(cluster, staying);
+        restart(cluster, staying).await;
+    }
+}
+
+/// Whether every machine is a ready member of a cluster.
+pub async fn has_every_replica(client: &Client) -> bool {
+    let cluster = &client.cluster;
+    let staying = cluster.wanted().into_iter().filter(|&it| !cluster.machines[it].is_spared.get());
+    let statuses = join_all(staying.map(|node| client.status(node))).await;
+    statuses.iter().all(|it| it.as_ref().is_ok_and(|it| it.ready && !it.cluster_id.is_empty()))
+}
+
+/// Waits until the members are those wanted, and all are ready and have the same filters.
+pub async fn settle(client: &Client, patience: Duration) -> anyhow::Result<()> {
+    let deadline = now() + patience;
+    while let Err(error) = check_at_rest(client).await {
+        if now() > deadline {
+            return Err(anyhow!("stuck: {error:#}: {}", describe(client).await));
+        }
+        pause(300..400).await;
+    }
+    Ok(())
+}
+
+async fn check_at_rest(client: &Client) -> anyhow::Result<()> {
+    let nodes = client.cluster.wanted();
+    let statuses = try_join_all(nodes.iter().map(|&node| client.status(node))).await?;
+    for (node, status) in nodes.iter().zip(&statuses) {
+        let members: Vec<_> = status.replicas.iter().filter(|it| !it.id.is_empty()).collect();
+        let is_ready = |it: &&pb::ReplicaStatus| it.state() == pb::ReplicaState::Ready;
+        ensure!(status.ready && !status.changing, "n{node} is not ready, or is changing");
+        ensure!(!status.cluster_id.is_empty(), "n{node} is alone");
+        ensure!(
+            members.len() == nodes.len() && members.iter().all(is_ready),
+            "n{node} does not see just the wanted members, all ready"
+        );
+    }
+    let catalogs = try_join_all(nodes.iter().map(|&node| client.digests(node))).await?;
+    for ((node, catalog), status) in nodes.iter().zip(&catalogs).zip(&statuses) {
+        let difference: Vec<_> = catalog.symmetric_difference(&catalogs[0]).collect();
+        ensure!(difference.is_empty(), "n{node} and n{} differ in {difference:?}", nodes[0]);
+        ensure!(status.filter_count == catalog.len() as u64, "n{node} has a hidden filter");
+    }
+    Ok(())
+}
+
+/// What each machine says of the cluster.
+pub async fn describe(client: &Client) -> String {
+    let mut text = String::new();
+    for node in client.cluster.wanted() {
+        let replica = |it: &pb::ReplicaStatus| {
+            let lead = if it.leader { " (leader)" } else { "" };
+            format!("{} {} {:?}{lead} {}", it.address, it.id, it.state(), it.problem)
+        };
+        let status = client.status(node).await;
+        let replicas = status.map(|it| it.replicas.iter().map(replica).collect::<Vec<_>>());
+        text += &format!("\n  n{node}: {replicas:?}");
+    }
+    text
+}

@@ -1,0 +1,152 @@
+//! One seed, from empty disks to a checked history.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, anyhow};
+use futures_util::FutureExt;
+use rand::SeedableRng;
+use tokio::time::{sleep, timeout};
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::{format::Writer, time::FormatTime};
+
+use crate::calls::Client;
+use crate::cluster::Cluster;
+use crate::operator::{self, Story};
+use crate::outcome::Tally;
+use crate::{checks, faults, workload};
+
+/// A message takes one to three of these.
+const TICK: Duration = Duration::from_millis(5);
+
+/// Faults and calls go on for at least this long.
+const STORM: Duration = Duration::from_secs(10);
+
+/// Once faults have ended, a cluster that needs longer than this is stuck.
+const PATIENCE: Duration = Duration::from_secs(40);
+
+/// A fault that the checks must catch. The harness makes each from the outside.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Plant {
+    /// Queries ask one replica, and are judged as if they had asked a majority.
+    LocalRead,
+    /// Adds return once one replica has them, and are judged as if a majority had.
+    EarlyAck,
+    /// A wiped disk keeps its identity, catalog and Raft log, so it counts at once.
+    WipedVoter,
+}
+
+impl Plant {
+    pub const ALL: [Self; 3] = [Self::LocalRead, Self::EarlyAck, Self::WipedVoter];
+
+    pub fn name(self) -> &'static str {
+        ["local-read", "early-ack", "wiped-voter"][self as usize]
+    }
+
+    pub fn named(name: &str) -> anyhow::Result<Self> {
+        let plant = Self::ALL.into_iter().find(|plant| plant.name() == name);
+        plant.with_context(|| format!("{name:?} is none of {:?}", Self::ALL.map(Self::name)))
+    }
+}
+
+pub fn run(seed: u64, plant: Option<Plant>) -> anyhow::Result<Tally> {
+    mad_turmoil::rand::set_rng(rand::rngs::StdRng::seed_from_u64(seed));
+    let _clocks = mad_turmoil::time::SimClocksGuard::init();
+    fastrand::seed(seed);
+    watch();
+
+    let mut sim = turmoil::Builder::new()
+        .rng_seed(seed)
+        .epoch(SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000))
+        .tick_duration(TICK)
+        .max_message_latency(TICK * 2)
+        .tcp_capacity(1 << 16)
+        .simulation_duration(Duration::MAX)
+        .enable_random_order()
+        .build();
+    let story = Story::pick(plant);
+    let cluster = Rc::new(Cluster::new(&mut sim, story.machines(), plant));
+    let driven = Rc::clone(&cluster);
+    sim.client("client", async move {
+        let client = Client::new(driven);
+        if let Err(error) = drive(&client, story).await {
+            client.cluster.history().violations.push(format!("{error:#}"));
+        }
+        Ok(())
+    });
+    while !sim.step().map_err(|error| anyhow!("{error}"))? {
+        cluster.supervise(&mut sim);
+    }
+    checks::run(&mut cluster.history())
+}
+
+async fn drive(client: &Client, story: Story) -> anyhow::Result<()> {
+    let cluster = &client.cluster;
+    story.begin(cluster);
+    let early = async {
+        if fastrand::u8(..4) == 0 {
+            faults::inflict(client, sleep(Duration::from_secs(2))).await;
+        }
+    };
+    let (prepared, ()) = tokio::join!(timeout(PATIENCE, workload::prepare(client)), early);
+    prepared.context("stuck: the first filters were never created")?;
+    cluster.remember_empty_disks();
+
+    let storm = async {
+        sleep(STORM).await;
+        // Faults can keep a cluster from forming, which would leave nothing to check.
+        let deadline = now() + PATIENCE;
+        while !cluster.history().has_answers_from_several() && now() < deadline {
+            pause(1000..2000).await;
+        }
+    };
+    let (storm, change) = (storm.shared(), timeout(STORM + PATIENCE * 2, story.unfold(client)));
+    let (changed, (), ()) =
+        tokio::join!(change, faults::inflict(client, storm.clone()), workload::run(client, storm));
+    if changed.is_err() {
+        return Err(anyhow!("stuck: {story:?} never ended: {}", operator::describe(client).await));
+    }
+    operator::settle(client, PATIENCE).await?;
+    workload::audit(client).await
+}
+
+/// The simulated time.
+pub fn now() -> Duration {
+    turmoil::sim_elapsed().unwrap_or_default()
+}
+
+pub fn millis(range: Range<u64>) -> Duration {
+    Duration::from_millis(fastrand::u64(range))
+}
+
+pub async fn pause(range: Range<u64>) {
+    sleep(millis(range)).await;
+}
+
+pub fn one_in(n: u32) -> bool {
+    fastrand::u32(..n) == 0
+}
+
+/// Logs with simulated times, and makes a panic in any task end the seed.
+fn watch() {
+    struct Simulated;
+    impl FormatTime for Simulated {
+        fn format_time(&self, out: &mut Writer<'_>) -> std::fmt::Result {
+            write!(out, "{:8.3}", now().as_secs_f64())
+        }
+    }
+    let usual = |_| EnvFilter::new("bloomsmith=info,simulation=info,turmoil::sim=info");
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(usual))
+        .with_timer(Simulated)
+        .with_target(false)
+        .with_ansi(false)
+        .with_writer(std::io::stderr)
+        .init();
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(1);
+    }));
+}

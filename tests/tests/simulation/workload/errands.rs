@@ -1,0 +1,170 @@
+//! The things that one client may set out to do. Each call goes to a machine of its own.
+
+use futures_util::future::join_all;
+
+use crate::calls::Client;
+use crate::filters::{Batch, GROWING, GUAVA, LASTING, LIVE, PLAIN, STAGING, WINDOWED, exact_spec};
+use crate::history::Reach;
+use crate::seed::{now, one_in, pause};
+
+pub async fn any(client: Client) {
+    let errand = Errand(client);
+    let name = fastrand::choice(LASTING).unwrap();
+    match fastrand::u8(..40) {
+        0..8 => errand.add_and_ask(name).await,
+        8..11 => errand.fill().await,
+        11..19 => errand.ask(name, &errand.known(&[name], 8)).await,
+        19..21 => errand.add_again(name).await,
+        21..24 => errand.race_adds(name).await,
+        24..30 => errand.use_changing_name().await,
+        30..35 => errand.change_names().await,
+        35 => errand.race_creates().await,
+        36 | 37 => errand.merge().await,
+        38 => errand.copy(name).await,
+        _ => errand.0.list(errand.node()).await,
+    }
+}
+
+struct Errand(Client);
+
+impl Errand {
+    fn node(&self) -> usize {
+        self.0.cluster.any()
+    }
+
+    fn fresh(&self, batches: usize, most_keys: u64) -> Vec<Batch> {
+        let mut history = self.0.cluster.history();
+        (0..batches).map(|_| history.new_batch(fastrand::u64(1..=most_keys))).collect()
+    }
+
+    fn known(&self, names: &[&str], count: usize) -> Vec<Batch> {
+        self.0.cluster.history().acknowledged(names, count)
+    }
+
+    fn unique(&self, kind: &str) -> String {
+        format!("{kind}-{}", self.0.cluster.history().new_batch(1).start)
+    }
+
+    async fn ask(&self, name: &str, batches: &[Batch]) {
+        let reach =
+            if LASTING.contains(&name) && one_in(8) { Reach::Local } else { Reach::Majority };
+        self.0.contains(self.node(), name, batches, reach).await;
+    }
+
+    async fn add_and_ask(&self, name: &str) {
+        let reach = if name != GROWING && one_in(5) { Reach::Local } else { Reach::Majority };
+        let batches = self.fresh(if one_in(3) { 3 } else { 1 }, 6);
+        if self.0.add(self.node(), name, &batches, reach).await {
+            pause(1..3).await;
+            self.ask(name, &batches).await;
+        }
+    }
+
+    /// Several replicas at once get more keys than a layer has room for.
+    async fn fill(&self) {
+        let add = async |_| {
+            let batches = self.fresh(fastrand::usize(1..4), if one_in(5) { 600 } else { 120 });
+            self.0.add(self.node(), GROWING, &batches, Reach::Majority).await
+        };
+        join_all((0..fastrand::u8(1..4)).map(add)).await;
+    }
+
+    async fn add_again(&self, name: &str) {
+        self.0.add(self.node(), name, &self.known(&[name], 2), Reach::Majority).await;
+    }
+
+    async fn race_adds(&self, name: &str) {
+        let batch = self.fresh(1, 6);
+        let add = async |_| {
+            pause(0..25).await;
+            self.0.add(self.node(), name, &batch, Reach::Majority).await
+        };
+        join_all((0..3).map(add)).await;
+    }
+
+    /// Gets go before and after, so that the checks know which filter the name meant.
+    async fn use_changing_name(&self) {
+        let name = if one_in(3) { STAGING } else { LIVE };
+        if self.0.get(self.node(), name).await.is_none() {
+            self.0.create(self.node(), name, exact_spec(fastrand::u64(100..102))).await;
+        }
+        pause(1..3).await;
+        let (new, old) = (self.fresh(1, 4), self.known(&[LIVE, STAGING], 8));
+        tokio::join!(self.0.add(self.node(), name, &new, Reach::Majority), self.ask(name, &old));
+        pause(1..3).await;
+        self.0.get(self.node(), name).await;
+    }
+
+    async fn change_names(&self) {
+        let change = async |_| {
+            let name = if one_in(2) { STAGING } else { LIVE };
+            let seen = if one_in(3) { self.0.get(self.node(), name).await } else { None };
+            let (node, uid) = (self.node(), seen.map(|it| it.uid).unwrap_or_default());
+            match fastrand::u8(..4) {
+                0 => self.0.delete(node, name, uid).await,
+                1 | 2 if name == STAGING => self.0.replace(node, STAGING, LIVE, uid).await,
+                _ => self.0.clear(node, name, uid).await,
+            }
+        };
+        join_all((0..fastrand::u8(1..3)).map(change)).await;
+        pause(1..3).await;
+        self.use_changing_name().await;
+    }
+
+    async fn race_creates(&self) {
+        let name = self.unique("race");
+        let create = async |capacity| {
+            let reply = self.0.create(self.node(), &name, exact_spec(capacity)).await?;
+            self.0.add(self.node(), &name, &self.fresh(1, 4), Reach::Majority).await;
+            Some((capacity, reply.created))
+        };
+        let winners: Vec<_> =
+            join_all([20, 20, 21].map(create)).await.into_iter().flatten().collect();
+        let creators = winners.iter().filter(|(_, created)| *created).count();
+        let is_one = creators <= 1 && winners.iter().all(|it| it.0 == winners[0].0);
+        assert!(is_one, "racing creates of {name} won: {winners:?}");
+        self.0.cluster.history().add("racing creates won", creators as u64);
+    }
+
+    /// New keys reach a lasting filter through another, by a merge or by way of a file.
+    async fn merge(&self) {
+        let name = fastrand::choice([PLAIN, WINDOWED, GUAVA]).unwrap();
+        let (source, batch, since) = (self.unique("source"), self.fresh(1, 6), now());
+        let spec = self.0.cluster.history().specs[name];
+        self.0.cluster.history().specs.insert(source.clone(), spec);
+        if self.0.create(self.node(), &source, spec).await.is_none() {
+            return;
+        }
+        if self.0.add(self.node(), &source, &batch, Reach::Majority).await {
+            pause(1..3).await;
+            if one_in(2) {
+                self.0.merge(self.node(), name, &source, &batch, since).await;
+            } else if let Some(file) = self.0.export(self.node(), &source, &batch).await {
+                self.0.import(self.node(), name, &file, &batch, since).await;
+            }
+            pause(1..3).await;
+            self.ask(name, &batch).await;
+        }
+        self.0.delete(self.node(), &source, String::new()).await;
+    }
+
+    /// Exports a filter, and imports the file as a new one.
+    async fn copy(&self, name: &str) {
+        let (copy, mut batches) = (self.unique("copy"), self.known(&[name], 12));
+        let is_windowed = self.0.cluster.history().specs[name].window.is_some();
+        pause(1..3).await;
+        let Some(file) = self.0.export(self.node(), name, &batches).await else { return };
+        // Of these alone it is certain that the file has them.
+        batches.retain(|batch| {
+            let history = self.0.cluster.history();
+            let first = history
+                .key_calls
+                .iter()
+                .find(|it| it.is_add && it.succeeded() && it.batch == *batch);
+            !is_windowed && first.is_some_and(|it| it.reach == Reach::Majority)
+        });
+        self.0.import(self.node(), &copy, &file, &batches, now()).await;
+        pause(1..3).await;
+        self.ask(&copy, &batches).await;
+    }
+}

@@ -1,0 +1,93 @@
+//! What clients do: before the faults, during them, and once the cluster is at rest.
+
+mod errands;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use futures_util::{StreamExt, stream};
+use tokio::task::JoinSet;
+
+use crate::calls::Client;
+use crate::filters::{self, GROWING, GROWING_RATE, LASTING, LIVE, PLAIN, STAGING};
+use crate::history::Reach;
+use crate::outcome::{HITS, PROBES};
+use crate::seed::{now, one_in, pause};
+
+/// More than Raft keeps, so that a replica that joins later gets a snapshot.
+const LONG_LOG: usize = 540;
+
+const ABSENT_KEYS: u64 = 10_000;
+
+/// Chance moves the rate of one small filter, so only the mean of many must be the asked one.
+const MOST_OF_ONE_RATE: f64 = 2.0;
+
+/// Creates the lasting filters.
+pub async fn prepare(client: &Client) {
+    for name in LASTING {
+        let spec = filters::lasting_spec(name);
+        while client.create(client.cluster.any(), name, spec).await.is_none() {
+            pause(100..200).await;
+        }
+        client.cluster.history().specs.insert(name.into(), spec);
+    }
+    if client.cluster.plant.is_none() && one_in(40) {
+        client.cluster.history().count("long Raft logs");
+        let deletes = (0..LONG_LOG).map(|_| client.delete(client.cluster.any(), "none", "".into()));
+        stream::iter(deletes).buffer_unordered(32).count().await;
+    }
+}
+
+/// Starts errands until `end`, whether or not earlier ones are stuck, and waits for all.
+pub async fn run(client: &Client, end: impl Future<Output = ()>) {
+    let mut running = JoinSet::new();
+    let start = |()| {
+        running.spawn_local(errands::any(client.impatient()));
+        pause(0..160)
+    };
+    stream::repeat(()).take_until(end).for_each(start).await;
+    running.join_all().await;
+}
+
+/// Asks each replica alone for every key, measures the rate, and sees that each takes writes.
+pub async fn audit(client: &Client) -> anyhow::Result<()> {
+    let (cluster, nodes) = (&client.cluster, client.cluster.wanted());
+    cluster.history().survivors = nodes.iter().map(|&node| client.disk(node)).collect();
+    let names: BTreeSet<_> = cluster.history().key_calls.iter().map(|it| it.name.clone()).collect();
+    for name in names.iter().filter(|name| !name.starts_with("source")) {
+        let holders = if name == LIVE { vec![LIVE, STAGING] } else { vec![&**name] };
+        let batches = cluster.history().acknowledged(&holders, usize::MAX);
+        client.get(cluster.any(), name).await;
+        let ask = |&node| client.contains(node, name, &batches, Reach::Settled);
+        futures_util::future::join_all(nodes.iter().map(ask)).await;
+        client.get(cluster.any(), name).await;
+    }
+
+    let absent = [cluster.history().new_batch(ABSENT_KEYS)];
+    ensure!(client.contains(cluster.any(), GROWING, &absent, Reach::Settled).await, "no probe");
+    let probe = cluster.history().key_calls.pop().context("no probe")?;
+    let hits = probe.flags().iter().filter(|&&maybe| maybe).count() as u64;
+    let rate = hits as f64 / ABSENT_KEYS as f64;
+    ensure!(rate <= GROWING_RATE * MOST_OF_ONE_RATE, "promise 2: the rate is {rate}");
+    // Most of a window's keys have expired by now, which would flatter the mean.
+    if cluster.history().specs[GROWING].window.is_none() {
+        let layers = client.get(cluster.any(), GROWING).await.map_or(1, |it| it.layers.len());
+        let mut history = cluster.history();
+        history.add("layers grown", layers as u64 - 1);
+        history.add(PROBES, ABSENT_KEYS);
+        history.add(HITS, hits);
+    }
+
+    for node in nodes {
+        let (batch, deadline) = ([cluster.history().new_batch(4)], now() + Duration::from_secs(15));
+        // A connection that a fault has silenced is given up only after its pings.
+        while client.create(node, "last", filters::exact_spec(10)).await.is_none()
+            || !client.add(node, PLAIN, &batch, Reach::Majority).await
+        {
+            ensure!(now() < deadline, "stuck: n{node} is ready, but takes no write");
+            pause(100..200).await;
+        }
+    }
+    Ok(())
+}
