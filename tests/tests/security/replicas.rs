@@ -1,0 +1,72 @@
+//! A cluster with TLS and a token of its own.
+
+use bloomsmith_client::ReplicaState;
+use bloomsmith_tests::cluster::Cluster;
+
+use crate::support::*;
+
+fn plan(secrets: &Secrets) -> Cluster {
+    let cluster = Cluster::plan(3);
+    secrets.issue(&[0, 1, 2].map(|it| cluster.name(it).split_once(':').unwrap().0));
+    cluster
+}
+
+async fn settle(secrets: &Secrets, cluster: &Cluster) {
+    for replica in 0..3 {
+        let client = secrets.client(&cluster[replica], "read").await;
+        until("every replica to be ready", async || {
+            let status = client.status().await?;
+            let ready = status.replicas.iter().filter(|it| it.state == Some(ReplicaState::Ready));
+            holds(status.ready && ready.count() == 3, &status)
+        })
+        .await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn replicas_keep_working_through_a_rotation_of_their_token() {
+    let secrets = Secrets::new();
+    let mut cluster = plan(&secrets);
+    (0..3).for_each(|replica| cluster.launch(replica, 0..3, &words(&secrets.flags())));
+    settle(&secrets, &cluster).await;
+    let admin = secrets.builder(&cluster.addrs(0..3), "admin").connect().await.unwrap();
+    let filter = admin.create("f", Spec::capacity(1000)).await.unwrap();
+
+    let (old, new) = (secrets.read("replica"), random_token());
+    let steps = [format!("{old}\n{new}"), format!("{new}\n{old}"), new];
+    for (step, tokens) in steps.iter().enumerate() {
+        secrets.write("replica", tokens);
+        for replica in 0..3 {
+            let reloads = || cluster[replica].log().matches("loaded new tokens").count();
+            until("a reload", async || holds(reloads() > step, &reloads())).await;
+        }
+        let key = format!("key {step}");
+        filter.add(&key).await.unwrap();
+        for replica in 0..3 {
+            let reader = secrets.client(&cluster[replica], "read").await;
+            assert!(reader.filter("f").contains(&key).await.unwrap());
+        }
+    }
+    secrets.until_known(&cluster[0], &old, false).await;
+    settle(&secrets, &cluster).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn status_tells_of_a_replica_with_another_token_or_authority() {
+    let secrets = Secrets::new();
+    let (mut cluster, stranger) = (plan(&secrets), Secrets::new());
+    stranger.issue(&[cluster.name(2).split_once(':').unwrap().0]);
+    secrets.write("other", random_token());
+    let other_token = secrets.flags().replace(&secrets.path("replica"), &secrets.path("other"));
+    for (replica, flags) in [secrets.flags(), other_token, stranger.flags()].iter().enumerate() {
+        cluster.launch(replica, 0..3, &words(flags));
+    }
+    let client = secrets.client(&cluster[0], "read").await;
+    until("both faults to show", async || {
+        let status = client.status().await?;
+        assert!(!status.ready);
+        let text = format!("{status:?}");
+        holds(text.contains("the token is not one") && text.contains("UnknownIssuer"), &status)
+    })
+    .await;
+}
