@@ -31,7 +31,20 @@ enum Host {
     Name(String),
 }
 
+impl Host {
+    fn is_loopback(&self) -> bool {
+        match self {
+            Self::Address(address) => address.is_loopback(),
+            Self::Name(name) => name == "localhost",
+        }
+    }
+}
+
 impl AllowedPeer {
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.host.is_loopback()
+    }
+
     pub(crate) fn has_port(&self) -> bool {
         self.port.is_some()
     }
@@ -123,10 +136,7 @@ impl Peers {
             let message = format!("peer.address is {address}, but must be HOST:PORT");
             return Err(Error::InvalidRequest(message));
         };
-        let is_loopback = match &host {
-            Host::Address(address) => address.is_loopback(),
-            Host::Name(name) => name == "localhost",
-        };
+        let is_loopback = host.is_loopback();
         let lists = |peer: &AllowedPeer| peer.host == host && peer.port.is_none_or(|it| it == port);
         if (self.loopback && is_loopback) || self.allowed.iter().any(lists) {
             return Ok(());

@@ -46,8 +46,12 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     let Config { address, admin, budget, limits, peers, replicas } = config;
     let (health, metrics) = (HealthBoard::new().await, Arc::new(Metrics::new()?));
     let (publish, node) = watch::channel(None);
-    let admin_port =
-        Admin { health: health.clone(), metrics: Arc::clone(&metrics), node, scraping: Arc::default() };
+    let admin_port = Admin {
+        health: health.clone(),
+        metrics: Arc::clone(&metrics),
+        node,
+        scraping: Arc::default(),
+    };
     let _admin =
         admin.map(|listener| AbortOnDropHandle::new(tokio::spawn(admin_port.serve(listener))));
 

@@ -68,7 +68,7 @@ impl Credentials {
         let lacks: Vec<_> = lacks.iter().filter(|(has, _)| !has).map(|(_, what)| *what).collect();
         ensure!(
             is_loopback || lacks.is_empty(),
-            "other machines can reach this address, so it needs {}",
+            "this server is not on loopback alone, so it needs {}",
             lacks.join(" and ")
         );
         ensure!(

@@ -21,7 +21,7 @@ use options::LogFormat;
 pub(crate) use options::Options;
 
 use crate::platform::Platform;
-use crate::server::{self, Config, Limits, Peers};
+use crate::server::{self, AllowedPeer, Config, Limits, Peers};
 
 /// Open files that connections must leave for the log, transfers and excess connections.
 const FILES_OF_THE_STORE: u64 = 384;
@@ -57,8 +57,11 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let stop = stop_signal().context("cannot handle signals")?;
     let resolved = lookup_host(&options.listen).await.map(Vec::from_iter);
     let resolved = resolved.with_context(|| format!("cannot listen on {}", options.listen))?;
-    // Before the port is open.
-    let is_loopback = resolved.iter().all(|address| address.ip().is_loopback());
+    // Calls to replicas elsewhere would carry keys and the token out, wherever this one listens.
+    let is_here =
+        |replica: &String| replica.parse::<AllowedPeer>().is_ok_and(|it| it.is_loopback());
+    let is_loopback = resolved.iter().all(|address| address.ip().is_loopback())
+        && options.replicas.iter().all(is_here);
     let security = Arc::new(options.credentials.load(is_loopback, !options.replicas.is_empty())?);
     tokio::spawn(Arc::clone(&security).keep_fresh());
 

@@ -32,7 +32,7 @@ fn an_address_other_than_loopback_needs_tls_and_tokens() {
         let ended = start("", flags);
         assert_eq!(ended.stderr.contains("--allow-plaintext"), lacks_tls, "{flags}");
         assert_eq!(ended.stderr.contains("--allow-anonymous"), lacks_tokens, "{flags}");
-        ended.exits(1, "other machines can reach this address");
+        ended.exits(1, "is not on loopback alone");
     }
 }
 

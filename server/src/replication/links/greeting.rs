@@ -78,6 +78,9 @@ impl Replica {
             } else if silence > STRANGER_PATIENCE && !self.known_addresses().contains(&address) {
                 break;
             } else {
+                if lost.is_err_and(|before| before != why) {
+                    tracing::info!(address, "cannot reach a replica: {why}");
+                }
                 let _ = timeout(RETRY, greet_now.notified()).await;
             }
         }
