@@ -99,9 +99,26 @@ impl Spec {
         keys: impl IntoIterator<Item: AsKey>,
         hashes: &mut Vec<KeyHash>,
     ) -> Result<(), Error> {
-        let (keys, expected) = (keys.into_iter(), self.key_type());
+        self.hash_all(keys.into_iter(), hashes.len(), hashes)
+    }
+
+    /// The hash of one key, with no allocation.
+    pub(crate) fn hash(&self, key: impl AsKey) -> Result<KeyHash, Error> {
+        let mut only = Last::default();
+        self.hash_all([key].iter(), 0, &mut only).map(|()| only.0)
+    }
+
+    /// An error counts keys from `start`.
+    #[inline(always)]
+    fn hash_all(
+        &self,
+        keys: impl Iterator<Item: AsKey>,
+        start: usize,
+        hashes: &mut impl Extend<KeyHash>,
+    ) -> Result<(), Error> {
+        let expected = self.key_type();
         // One loop for each scheme: with the usual seed, XXH3's secrets are constants.
-        match self.scheme {
+        let failure = match self.scheme {
             Scheme::Native { seed: 0, .. } => {
                 hash_each(keys, expected, hashes, |key| Ok(with_bytes(key, xxh3_128)))
             }
@@ -112,20 +129,38 @@ impl Spec {
                 let mut utf16 = Vec::new();
                 hash_each(keys, expected, hashes, |key| guava_hash(key, funnel, &mut utf16))
             }
+        };
+        match failure {
+            None => Ok(()),
+            Some((_, Unhashable::WrongType(given))) => Err(Error::WrongKeyType { expected, given }),
+            Some((at, Unhashable::Funnel(problem))) => {
+                Err(Error::InvalidKey { index: start + at, problem })
+            }
         }
     }
 }
 
+/// Keeps the last hash that it is given.
+#[derive(Default)]
+struct Last(KeyHash);
+
+impl Extend<KeyHash> for Last {
+    #[inline(always)]
+    fn extend<I: IntoIterator<Item = KeyHash>>(&mut self, hashes: I) {
+        hashes.into_iter().for_each(|hash| self.0 = hash);
+    }
+}
+
+/// Returns the first key that has no hash.
 #[inline(always)]
 fn hash_each(
     keys: impl Iterator<Item: AsKey>,
     expected: KeyType,
-    hashes: &mut Vec<KeyHash>,
+    hashes: &mut impl Extend<KeyHash>,
     mut hash: impl FnMut(Key<'_>) -> Result<u128, Unhashable>,
-) -> Result<(), Error> {
-    let start = hashes.len();
+) -> Option<(usize, Unhashable)> {
     let mut failure = None;
-    hashes.extend(keys.enumerate().map(|(index, key)| {
+    hashes.extend(keys.enumerate().map(|(at, key)| {
         let key = key.as_key();
         let given = match key {
             Key::Bytes(_) => KeyType::Bytes,
@@ -133,15 +168,11 @@ fn hash_each(
         };
         let hashed = if given == expected { hash(key) } else { Err(Unhashable::WrongType(given)) };
         KeyHash::new(hashed.unwrap_or_else(|why| {
-            failure.get_or_insert((start + index, why));
+            failure.get_or_insert((at, why));
             0
         }))
     }));
-    match failure {
-        None => Ok(()),
-        Some((_, Unhashable::WrongType(given))) => Err(Error::WrongKeyType { expected, given }),
-        Some((index, Unhashable::Funnel(problem))) => Err(Error::InvalidKey { index, problem }),
-    }
+    failure
 }
 
 #[inline(always)]

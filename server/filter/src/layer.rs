@@ -1,12 +1,16 @@
 //! One bit array of a filter, and how full it is.
 
+use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use crate::census::Census;
-use crate::kernel::{BLOCK, Bits, Selection};
+use crate::kernel::{BLOCK, Bits};
 use crate::sizing::{self, model};
 use crate::source::Chunk;
 use crate::{Budget, Error, Geometry, KeyHash, Reservation, Spec};
+
+/// So few keys are found sooner one by one.
+const FEW_KEYS: usize = 4;
 
 /// A layer's place in its filter. Layers merge with those in the same place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,20 +66,16 @@ impl Layer {
         })
     }
 
-    /// Sets the bits of the keys of `block` in `keys`, and `changed` for each that lacked one.
-    pub(crate) fn insert(&self, block: &[KeyHash], keys: &Selection, changed: &mut [bool]) {
-        self.set_bits.fetch_add(self.bits.insert(block, keys, changed), SeqCst);
-    }
-
-    /// Inserts those of `hashes` whose entry in `layers` is this layer's index.
-    pub(crate) fn insert_own(&self, hashes: &[KeyHash], layers: &[u8]) {
-        for (block, layers) in hashes.chunks(BLOCK).zip(layers.chunks(BLOCK)) {
-            if layers.contains(&self.id.index) {
-                let mut keys = Selection::all(block.len());
-                keys.retain(|key| layers[key] == self.id.index);
-                self.insert(block, &keys, &mut [false; BLOCK]);
+    /// Inserts those of `hashes` whose entry in `layers` is this layer's index. Returns for each
+    /// hash whether that changed a bit.
+    pub(crate) fn insert_own(&self, hashes: &[KeyHash], layers: &[u8]) -> Vec<bool> {
+        let mut flags: Vec<bool> = layers.iter().map(|&index| index == self.id.index).collect();
+        for (block, flags) in hashes.chunks(BLOCK).zip(flags.chunks_mut(BLOCK)) {
+            if flags.contains(&true) {
+                self.set_bits.fetch_add(self.bits.insert(block, flags), SeqCst);
             }
         }
+        flags
     }
 
     pub(crate) fn or(&self, chunk: &Chunk<'_>) {
@@ -135,19 +135,37 @@ impl Drop for Claim<'_> {
     }
 }
 
-/// Sets `present` for each key of `block` that is in one of `layers`, which are oldest first.
-/// `present` starts clear.
-pub(crate) fn find<'a>(
+/// The newest of `layers` that has the key. They are oldest first.
+pub(crate) fn holder<'a>(
     layers: impl DoubleEndedIterator<Item = &'a Layer>,
-    block: &[KeyHash],
-    present: &mut [bool],
-) {
-    // The newest layer is the largest, so it settles the most keys.
-    for (tried, layer) in layers.rev().enumerate() {
-        let mut keys = Selection::all(block.len());
-        if tried > 0 {
-            keys.retain(|key| !present[key]);
-        }
-        layer.bits.find(block, &mut keys, present);
+    hash: KeyHash,
+) -> Option<&'a Layer> {
+    layers.rev().find(|layer| layer.bits.has(hash))
+}
+
+/// For each hash, the `answer` of its [`holder`], or else `absent`.
+pub(crate) fn find<'a, L: DoubleEndedIterator<Item = &'a Layer>, T: Copy + PartialEq>(
+    layers: impl Fn() -> L,
+    hashes: &[KeyHash],
+    answer: impl Fn(&Layer) -> T,
+    absent: T,
+) -> Vec<T> {
+    if hashes.len() <= FEW_KEYS {
+        let answer = |&hash| holder(layers(), hash).map_or(absent, &answer);
+        return hashes.iter().map(answer).collect();
     }
+    let (mut answers, mut flags) = (vec![absent; hashes.len()], [false; BLOCK]);
+    for (block, answers) in hashes.chunks(BLOCK).zip(answers.chunks_mut(BLOCK)) {
+        let flags = &mut flags[..block.len()];
+        // The newest layer is the largest, so it settles the most keys.
+        for layer in layers().rev() {
+            flags.iter_mut().zip(&*answers).for_each(|(flag, &known)| *flag = known == absent);
+            layer.bits.find(block, flags);
+            let found = answer(layer);
+            for (answer, &present) in answers.iter_mut().zip(&*flags) {
+                *answer = select_unpredictable(present, found, *answer);
+            }
+        }
+    }
+    answers
 }

@@ -7,8 +7,7 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 use super::{Filter, find, live, of_slot};
-use crate::kernel::{BLOCK, Selection};
-use crate::layer::{Layer, LayerId};
+use crate::layer::{self, Layer, LayerId};
 use crate::window::Slots;
 use crate::{AsKey, Error, KeyHash, sizing};
 
@@ -38,7 +37,7 @@ impl Filter {
     /// Adds a key. `true` means that it was certainly not there; of racing adds of one key, at
     /// most one gets that answer.
     pub fn add(&self, key: impl AsKey) -> Result<bool, Error> {
-        Ok(self.add_all([key])? == [true])
+        Ok(self.add_hashes(&[self.spec.hash(key)?])?.new == [true])
     }
 
     /// [`add`](Self::add) for each key, in order. After an error, some of the keys before the
@@ -68,16 +67,8 @@ impl Filter {
         }
         let _claim = if self.may_outgrow(open) { Some(open.claim(hashes.len())?) } else { None };
 
-        let (mut new, mut holders) = (vec![false; hashes.len()], vec![open.id.index; hashes.len()]);
-        let flags = new.chunks_mut(BLOCK).zip(holders.chunks_mut(BLOCK));
-        for (block, (new, holders)) in hashes.chunks(BLOCK).zip(flags) {
-            let mut absent = Selection::all(block.len());
-            if !sealed.is_empty() {
-                note_holders(sealed, block, holders, open.id.index);
-                absent.retain(|key| holders[key] == open.id.index);
-            }
-            open.insert(block, &absent, new);
-        }
+        let holders = holders(sealed, hashes, open.id.index);
+        let mut new = open.insert_own(hashes, &holders);
         unflag_keys_of_other_slots(&layers, slots, hashes, &mut new);
         Some(Added { new, placement: Placement { slot: slots.current, layers: holders } })
     }
@@ -90,11 +81,7 @@ impl Filter {
         let (layers, slots) = (self.layers.load_full(), self.slots());
         let own = of_slot(&layers, slots.current);
 
-        let mut holders = vec![NOWHERE; hashes.len()];
-        for (block, holders) in hashes.chunks(BLOCK).zip(holders.chunks_mut(BLOCK)) {
-            note_holders(own, block, holders, NOWHERE);
-        }
-
+        let mut holders = holders(own, hashes, NOWHERE);
         let (mut new, mut placed) = (vec![false; hashes.len()], HashMap::new());
         let mut open = own.last().map(|layer| (Arc::clone(layer), self.room_in(layer)));
         let mut fresh = Vec::new();
@@ -114,10 +101,9 @@ impl Filter {
         let placement = Placement { slot: slots.current, layers: holders };
         // Layers fill before later ones appear, so that no snapshot has one that is sealed and
         // yet short of its keys.
-        own.last()
-            .into_iter()
-            .chain(&fresh)
-            .for_each(|it| it.insert_own(hashes, &placement.layers));
+        for layer in own.last().into_iter().chain(&fresh) {
+            layer.insert_own(hashes, &placement.layers);
+        }
         self.publish(&gate, fresh);
         *gate = slots.current;
         unflag_keys_of_other_slots(&layers, slots, hashes, &mut new);
@@ -157,10 +143,9 @@ impl Filter {
         }
         let Some(&index) = placement.layers.iter().max() else { return Ok(()) };
         self.ensure_layers(LayerId { slot: placement.slot, index })?;
-        let layers = self.layers.load();
-        of_slot(&layers, placement.slot)
-            .iter()
-            .for_each(|it| it.insert_own(hashes, &placement.layers));
+        for layer in of_slot(&self.layers.load(), placement.slot) {
+            layer.insert_own(hashes, &placement.layers);
+        }
         Ok(())
     }
 
@@ -169,16 +154,9 @@ impl Filter {
     }
 }
 
-/// Replaces `unplaced` in `holders` by the index of a layer that has the key, if one does.
-fn note_holders(layers: &[Arc<Layer>], block: &[KeyHash], holders: &mut [u8], unplaced: u8) {
-    for layer in layers.iter().rev() {
-        let (mut keys, mut present) = (Selection::all(block.len()), [false; BLOCK]);
-        keys.retain(|key| holders[key] == unplaced);
-        layer.bits.find(block, &mut keys, &mut present);
-        for (holder, present) in holders.iter_mut().zip(present) {
-            *holder = if present { layer.id.index } else { *holder };
-        }
-    }
+/// For each hash, the index of a layer that has it, or else `unplaced`.
+fn holders(layers: &[Arc<Layer>], hashes: &[KeyHash], unplaced: u8) -> Vec<u8> {
+    layer::find(|| layers.iter().map(Arc::as_ref), hashes, |layer| layer.id.index, unplaced)
 }
 
 /// A key of another slot is written again, which renews it, but it is not new.

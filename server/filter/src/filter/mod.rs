@@ -130,7 +130,8 @@ impl Filter {
 
     /// Whether the key may have been added. `false` is certain.
     pub fn contains(&self, key: impl AsKey) -> Result<bool, Error> {
-        Ok(self.contains_all([key])? == [true])
+        let (hash, layers) = (self.spec.hash(key)?, self.layers.load());
+        Ok(layer::holder(live(&layers, self.slots()), hash).is_some())
     }
 
     /// [`contains`](Self::contains) for each key, in order.
@@ -256,11 +257,7 @@ fn find<'a, L>(layers: impl Fn() -> L, hashes: &[KeyHash]) -> Vec<bool>
 where
     L: DoubleEndedIterator<Item = &'a Layer>,
 {
-    let mut present = vec![false; hashes.len()];
-    for (block, present) in hashes.chunks(BLOCK).zip(present.chunks_mut(BLOCK)) {
-        layer::find(layers(), block, present);
-    }
-    present
+    layer::find(layers, hashes, |_| true, false)
 }
 
 impl fmt::Debug for Filter {

@@ -3,7 +3,8 @@
 //! Lines are atomics, and readers race with writers. A vector load or store written in Rust would
 //! be a data race, and so undefined. Inline assembly is instead judged by what the processor does:
 //! x86 never tears an aligned vector access inside one of its 64-bit words, so the access acts as
-//! four relaxed atomic ones, which is exactly what the portable path makes.
+//! four relaxed atomic ones, which is exactly what the portable path makes. Writers that failed to
+//! exclude each other would lose bits, but that is not undefined.
 
 #![allow(unsafe_code)]
 
@@ -41,6 +42,26 @@ impl Line {
             added += u64::from((bits & !old).count_ones());
         }
         added
+    }
+
+    /// Whether a bit is set. Its number counts modulo the bits of a line.
+    #[inline(always)]
+    pub(super) fn has_bit(&self, bit: u64) -> bool {
+        self.word_of(bit).load(Relaxed) >> (bit % 64) & 1 == 1
+    }
+
+    /// Sets a bit and tells whether it changed. Writers must exclude each other.
+    #[inline(always)]
+    pub(super) fn set_bit(&self, bit: u64) -> bool {
+        let (word, mask) = (self.word_of(bit), 1 << (bit % 64));
+        let old = word.load(Relaxed);
+        word.store(old | mask, Relaxed);
+        old & mask == 0
+    }
+
+    #[inline(always)]
+    fn word_of(&self, bit: u64) -> &AtomicU64 {
+        &self.0[(bit / 64) as usize % LINE_WORDS]
     }
 }
 
@@ -85,8 +106,8 @@ impl Deref for Lines {
 
 /// Starts loading a line into the cache.
 #[inline(always)]
-pub(super) fn prefetch(lines: &[Line], line: usize) {
-    let _address = lines.as_ptr().wrapping_add(line);
+pub(super) fn prefetch(line: &Line) {
+    let _address = std::ptr::from_ref(line);
     // SAFETY: a prefetch is a hint, and has no effect on the program whatever the address.
     #[cfg(target_arch = "x86_64")]
     unsafe {

@@ -1,9 +1,9 @@
 //! The bits of one layer, and the loops that test and set them.
-//!
-//! A probe of a large filter misses the cache. So each loop locates and prefetches its lines some
-//! way ahead of using them, and the misses overlap.
 
 mod cpu;
+mod find;
+mod insert;
+mod pipeline;
 mod probe;
 mod selection;
 
@@ -11,16 +11,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use cpu::Lines;
 pub(crate) use cpu::with_cpu;
-use cpu::{Cpu, Line, Lines};
-use probe::Probe;
-pub(crate) use selection::{BLOCK, Selection};
+pub(crate) use selection::BLOCK;
 
 use crate::KeyHash;
-use crate::geometry::{Geometry, LINE_WORDS, STRIPES};
-
-/// Enough misses in flight to hide main memory's latency.
-const LINES_AHEAD: usize = 32;
+use crate::geometry::{Geometry, LINE_WORDS, Layout};
 
 /// The words of one cache line.
 pub(crate) type Words = [u64; LINE_WORDS];
@@ -30,11 +26,32 @@ pub(crate) type Words = [u64; LINE_WORDS];
 #[repr(align(64))]
 struct StripeLock(Mutex<()>);
 
+enum Probes {
+    Native(Box<[probe::Native]>),
+    Guava(Box<[probe::Guava]>),
+}
+
+/// Compiles `$work` for each kind of probe and of processor, and runs the right one.
+macro_rules! dispatch {
+    ($bits:expr, |$cpu:ident, $probes:ident| $work:expr) => {
+        match &$bits.probes {
+            Probes::Native($probes) => with_cpu(
+                #[inline(always)]
+                |$cpu| $work,
+            ),
+            Probes::Guava($probes) => with_cpu(
+                #[inline(always)]
+                |$cpu| $work,
+            ),
+        }
+    };
+}
+
 /// An array of bits. Writers lock a stripe and use plain stores, which is cheaper than eight
 /// atomic ORs a key, and lets only one of two racing adds see a bit change. Readers take no lock.
 pub(crate) struct Bits {
     lines: Lines,
-    probes: Box<[Probe]>,
+    probes: Probes,
     stripes: Box<[StripeLock]>,
     stripe_lines: usize,
 }
@@ -44,107 +61,30 @@ impl Bits {
     pub(crate) fn new(geometry: &Geometry, index: u8) -> std::io::Result<Self> {
         Ok(Self {
             lines: Lines::zeroed(geometry.lines() as usize)?,
-            probes: Probe::all(geometry, index),
+            probes: match geometry.layout {
+                Layout::Lines => Probes::Native(probe::Native::all(geometry, index)),
+                Layout::Guava(strategy) => Probes::Guava(probe::Guava::all(geometry, strategy)),
+            },
             stripes: (0..geometry.stripes()).map(|_| StripeLock::default()).collect(),
             stripe_lines: geometry.section_lines() as usize / geometry.stripes(),
         })
     }
 
-    /// Sets `present` for each key of `keys` whose bits are all set. Uses up `keys`.
-    pub(crate) fn find(&self, block: &[KeyHash], keys: &mut Selection, present: &mut [bool]) {
-        with_cpu(
-            #[inline(always)]
-            |cpu| self.find_with(cpu, block, keys, present),
-        );
+    /// Whether all of the key's bits are set.
+    pub(crate) fn has(&self, hash: KeyHash) -> bool {
+        dispatch!(self, |cpu, probes| find::one(cpu, &self.lines, probes, hash))
     }
 
-    /// Sets the bits of each key of `keys`, and `changed` for each that lacked one. Returns how
-    /// many bits changed.
-    pub(crate) fn insert(&self, block: &[KeyHash], keys: &Selection, changed: &mut [bool]) -> u64 {
-        with_cpu(
-            #[inline(always)]
-            |cpu| self.insert_with(cpu, block, keys, changed),
-        )
+    /// Of the flagged keys of a block, leaves flagged those whose bits are all set.
+    pub(crate) fn find(&self, block: &[KeyHash], flags: &mut [bool]) {
+        dispatch!(self, |cpu, probes| find::flagged(cpu, &self.lines, probes, block, flags));
     }
 
-    /// One pass for each probe, over the keys that are still in question: most absent keys fail
-    /// the first, and never cost a second miss.
-    #[inline(always)]
-    fn find_with(&self, cpu: Cpu, block: &[KeyHash], keys: &mut Selection, present: &mut [bool]) {
-        let (lines, present) = (&*self.lines, &mut present[..block.len()]);
-        for (done, probe) in self.probes.iter().enumerate() {
-            if done > 0 {
-                keys.retain(|key| present[key]);
-            }
-            probe.specialize(
-                #[inline(always)]
-                |probe| {
-                    let mut ahead = Lookahead::start(lines, block, [probe], keys);
-                    for key in keys.iter() {
-                        ahead.advance();
-                        let (line, pattern) = probe.locate(block[key]);
-                        present[key] = cpu.test(&lines[line], pattern);
-                    }
-                },
-            );
-        }
-    }
-
-    #[inline(always)]
-    fn insert_with(
-        &self,
-        cpu: Cpu,
-        block: &[KeyHash],
-        keys: &Selection,
-        changed: &mut [bool],
-    ) -> u64 {
-        match *self.probes {
-            // The usual filter has one probe, and is spared the inner loop.
-            [only] => only.specialize(
-                #[inline(always)]
-                |only| self.insert_by_stripe(cpu, [only], block, keys, changed),
-            ),
-            ref all => self.insert_by_stripe(cpu, all, block, keys, changed),
-        }
-    }
-
-    /// All of a key's probes are made under one hold of its stripe's lock.
-    #[inline(always)]
-    fn insert_by_stripe(
-        &self,
-        cpu: Cpu,
-        probes: impl AsRef<[Probe]> + Copy,
-        block: &[KeyHash],
-        keys: &Selection,
-        changed: &mut [bool],
-    ) -> u64 {
-        let (lines, changed) = (&*self.lines, &mut changed[..block.len()]);
-        let (mut keys, mut counts) = (keys, [0; STRIPES]);
-        let mut grouped;
-        if self.stripes.len() > 1 {
-            grouped = Selection::none();
-            counts = keys.group_into(&mut grouped, |key| probe::stripe(block[key]));
-            keys = &grouped;
-        } else {
-            counts[0] = keys.len();
-        }
-
-        let mut ahead = Lookahead::start(lines, block, probes, keys);
-        let (mut keys, mut added) = (keys.iter(), 0);
-        for (stripe, count) in self.stripes.iter().zip(counts).filter(|&(_, count)| count > 0) {
-            let _guard = stripe.0.lock();
-            for key in keys.by_ref().take(count) {
-                ahead.advance();
-                let mut bits = 0;
-                for probe in probes.as_ref() {
-                    let (line, pattern) = probe.locate(block[key]);
-                    bits += cpu.set(&lines[line], pattern);
-                }
-                added += u64::from(bits);
-                changed[key] = bits != 0;
-            }
-        }
-        added
+    /// Sets the bits of the flagged keys of a block, and leaves flagged those that lacked one.
+    /// Returns how many bits changed.
+    pub(crate) fn insert(&self, block: &[KeyHash], flags: &mut [bool]) -> u64 {
+        let Self { lines, stripes, .. } = self;
+        dispatch!(self, |cpu, probes| insert::flagged(cpu, lines, stripes, probes, block, flags))
     }
 
     /// The current words of a line.
@@ -172,64 +112,83 @@ impl Bits {
     }
 }
 
-/// Prefetches the lines of keys that a loop has yet to reach. Locating a line twice is cheaper
-/// than remembering it.
-struct Lookahead<'a, P> {
-    lines: &'a [Line],
-    block: &'a [KeyHash],
-    probes: P,
-    keys: selection::Iter<'a>,
-}
-
-impl<'a, P: AsRef<[Probe]>> Lookahead<'a, P> {
-    #[inline(always)]
-    fn start(lines: &'a [Line], block: &'a [KeyHash], probes: P, keys: &'a Selection) -> Self {
-        let distance = LINES_AHEAD.div_ceil(probes.as_ref().len()).min(keys.len());
-        let mut ahead = Self { lines, block, probes, keys: keys.iter() };
-        for _ in 0..distance {
-            ahead.advance();
-        }
-        ahead
-    }
-
-    #[inline(always)]
-    fn advance(&mut self) {
-        if let Some(key) = self.keys.next() {
-            for probe in self.probes.as_ref() {
-                cpu::prefetch(self.lines, probe.locate(self.block[key]).0);
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::cpu::Cpu;
     use super::*;
+    use crate::GuavaStrategy;
+
+    fn random_block(rng: &mut fastrand::Rng, len: usize) -> Vec<KeyHash> {
+        (0..len).map(|_| KeyHash { low: rng.u64(..), high: rng.u64(..) }).collect()
+    }
+
+    fn same_lines(a: &Bits, b: &Bits) -> bool {
+        (0..a.lines.len()).all(|at| a.line(at) == b.line(at))
+    }
 
     #[test]
     fn the_portable_path_sets_and_finds_the_same_bits() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let mut random = || -> Vec<_> {
-            (0..BLOCK).map(|_| KeyHash { low: rng.u64(..), high: rng.u64(..) }).collect()
-        };
         for hashes in 1..=20 {
             let geometry = Geometry::native(16, hashes);
             let [best, portable] = [(); 2].map(|()| Bits::new(&geometry, 0).unwrap());
-            let (block, all) = (random(), || Selection::all(BLOCK));
-            let (mut ours, mut theirs) = ([false; BLOCK], [false; BLOCK]);
+            let (Bits { lines, stripes, .. }, cpu) = (&portable, Cpu::PORTABLE);
+            let (probes, block) = (probe::Native::all(&geometry, 0), random_block(&mut rng, BLOCK));
+            let (mut ours, mut theirs) = ([true; BLOCK], [true; BLOCK]);
             assert_eq!(
-                best.insert(&block, &all(), &mut ours),
-                portable.insert_with(Cpu::PORTABLE, &block, &all(), &mut theirs),
+                best.insert(&block, &mut ours),
+                insert::flagged(cpu, lines, stripes, &probes, &block, &mut theirs),
             );
-            assert_eq!(ours, theirs);
-            assert!((0..geometry.lines() as usize).all(|at| best.line(at) == portable.line(at)));
+            assert!(ours == theirs && same_lines(&best, &portable));
 
-            for block in [block, random()] {
-                let (mut ours, mut theirs) = ([false; BLOCK], [false; BLOCK]);
-                best.find(&block, &mut all(), &mut ours);
-                portable.find_with(Cpu::PORTABLE, &block, &mut all(), &mut theirs);
+            for block in [block, random_block(&mut rng, BLOCK)] {
+                let (mut ours, mut theirs) = ([true; BLOCK], [true; BLOCK]);
+                best.find(&block, &mut ours);
+                find::flagged(cpu, lines, &probes, &block, &mut theirs);
                 assert_eq!(ours, theirs);
             }
+        }
+    }
+
+    #[test]
+    fn a_block_does_what_its_flagged_keys_do_one_by_one() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let guava =
+            |strategy, hashes| Geometry { layout: Layout::Guava(strategy), words: 9001, hashes };
+        for geometry in [
+            Geometry::native(100, 2),
+            Geometry::native(4096, 6),
+            Geometry::native(4096, 20),
+            guava(GuavaStrategy::Mitz64, 1),
+            guava(GuavaStrategy::Mitz32, 7),
+            guava(GuavaStrategy::Mitz64, 255),
+        ] {
+            let [whole, singly] = [(); 2].map(|()| Bits::new(&geometry, 1).unwrap());
+            for len in [1, 2, 16, 17, 31, 32, 33, 64, 65, 1000, BLOCK] {
+                // With few distinct keys, some stripe has too many to be grouped.
+                for (percent, distinct) in [(100, len), (95, len), (50, len), (2, len), (100, 3)] {
+                    let pool = random_block(&mut rng, distinct);
+                    let block: Vec<_> = (0..len).map(|_| *rng.choice(&pool).unwrap()).collect();
+                    let flags: Vec<_> = (0..len).map(|_| rng.u8(..100) < percent).collect();
+
+                    let added = block
+                        .iter()
+                        .zip(&flags)
+                        .map(|(&hash, &flag)| singly.insert(&[hash], &mut [flag]));
+                    let (added, mut changed) = (added.collect::<Vec<_>>(), flags.clone());
+                    assert_eq!(whole.insert(&block, &mut changed), added.iter().sum());
+                    assert!(changed.into_iter().eq(added.into_iter().map(|bits| bits > 0)));
+
+                    let mut asked =
+                        [&block[..len / 2], &random_block(&mut rng, len - len / 2)].concat();
+                    rng.shuffle(&mut asked);
+                    let mut found = flags.clone();
+                    whole.find(&asked, &mut found);
+                    let has = asked.iter().zip(flags).map(|(&hash, flag)| flag && singly.has(hash));
+                    assert!(has.eq(found), "{geometry:?}, {len} keys");
+                }
+            }
+            assert!(same_lines(&whole, &singly));
         }
     }
 }

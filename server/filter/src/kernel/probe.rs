@@ -1,7 +1,7 @@
 //! The rule from a key's hash to its bits. Stored filters depend on every detail of it.
 
-use super::cpu::{NO_BITS, Pattern};
-use crate::geometry::{Geometry, Layout};
+use super::cpu::{Cpu, Line, NO_BITS, Pattern};
+use crate::geometry::{Geometry, LINE_BITS};
 use crate::{GuavaStrategy, KeyHash};
 
 const STRIPE_SHIFT: u32 = 60;
@@ -10,20 +10,19 @@ const MIX_MASK: u64 = 0xe703_7ed1_a0b4_28db;
 const BIT_NUMBERS: u64 = 0x3f3f_3f3f_3f3f_3f3f;
 
 /// One of the cache lines that a key touches.
-#[derive(Clone, Copy)]
-pub(super) enum Probe {
-    /// The first section of the first layer, which uses the hash as it is.
-    First(Section),
-    /// Any other section, which remixes the hash so that its positions are independent.
-    Remixed { section: Section, first_line: usize, salt: u64, stripe_mask: u64 },
-    /// One bit anywhere.
-    Guava { strategy: GuavaStrategy, number: u64, bits: u64, reciprocal: u64 },
-}
+pub(super) trait Probe: Copy {
+    /// The line, and the key's bits in it, in the form that `test` and `set` take.
+    fn locate(self, hash: KeyHash) -> (usize, u64);
 
-#[derive(Clone, Copy)]
-pub(super) struct Section {
-    lines: u64,
-    unused_words: Pattern,
+    /// Calls `work` from a place of its own for each branch of `locate`, so that a loop inside it
+    /// is compiled once for each, without the branch.
+    fn specialize<T>(self, work: impl FnOnce(Self) -> T) -> T;
+
+    /// Whether all of the bits are set.
+    fn test(cpu: Cpu, line: &Line, bits: u64) -> bool;
+
+    /// Sets the bits and counts those that changed. Writers must exclude each other.
+    fn set(cpu: Cpu, line: &Line, bits: u64) -> u32;
 }
 
 /// The stripe of all of a key's lines, in a layer that has stripes.
@@ -32,70 +31,106 @@ pub(super) fn stripe(hash: KeyHash) -> usize {
     (hash.high >> STRIPE_SHIFT) as usize
 }
 
-impl Probe {
+/// Up to eight bits in one line of a native section.
+#[derive(Clone, Copy)]
+pub(super) struct Native {
+    first_line: usize,
+    lines: u64,
+    unused_words: Pattern,
+    /// Makes positions independent of other sections'. With 0 the hash is used as it is.
+    salt: u64,
+    stripe_mask: u64,
+}
+
+impl Native {
     /// The probes of layer `index`.
     pub(super) fn all(geometry: &Geometry, index: u8) -> Box<[Self]> {
-        let (lines, bits) = (geometry.section_lines(), geometry.bits());
-        let native = |at: u32| {
-            let unused_words = NO_BITS.unbounded_shl(8 * geometry.section_hashes(at));
-            let section = Section { lines, unused_words };
-            match u64::from(index) * 8 + u64::from(at) {
-                0 => Self::First(section),
-                number => Self::Remixed {
-                    section,
-                    first_line: at as usize * lines as usize,
-                    salt: number.wrapping_mul(SALT_STEP),
-                    stripe_mask: if geometry.stripes() > 1 { u64::MAX << STRIPE_SHIFT } else { 0 },
-                },
-            }
+        let lines = geometry.section_lines();
+        let probe = |section: u32| Self {
+            first_line: section as usize * lines as usize,
+            lines,
+            unused_words: NO_BITS.unbounded_shl(8 * geometry.section_hashes(section)),
+            salt: (u64::from(index) * 8 + u64::from(section)).wrapping_mul(SALT_STEP),
+            stripe_mask: if geometry.stripes() > 1 { u64::MAX << STRIPE_SHIFT } else { 0 },
         };
-        match geometry.layout {
-            Layout::Lines => (0..geometry.sections()).map(native).collect(),
-            Layout::Guava(strategy) => (0..geometry.hashes.into())
-                .map(|number| Self::Guava { strategy, number, bits, reciprocal: u64::MAX / bits })
-                .collect(),
-        }
-    }
-
-    /// Calls `work` from a place of its own for each kind of probe, so that a loop inside it is
-    /// compiled once for each, with no branch on the kind.
-    #[inline(always)]
-    #[allow(clippy::match_same_arms)]
-    pub(super) fn specialize<T>(self, work: impl FnOnce(Self) -> T) -> T {
-        match self {
-            Self::First(_) => work(self),
-            Self::Remixed { .. } => work(self),
-            Self::Guava { .. } => work(self),
-        }
-    }
-
-    /// The line, and the bits in it.
-    #[inline(always)]
-    pub(super) fn locate(self, hash: KeyHash) -> (usize, Pattern) {
-        let KeyHash { low, high } = hash;
-        match self {
-            Self::First(section) => section.locate(high, low),
-            Self::Remixed { section, first_line, salt, stripe_mask } => {
-                let place = high & stripe_mask | mix(high, salt) & !stripe_mask;
-                let (line, pattern) = section.locate(place, mix(low, salt));
-                (first_line + line, pattern)
-            }
-            Self::Guava { strategy, number, bits, reciprocal } => {
-                // The index modulo `bits`. It is below 2^63, so the quotient is at most 1 short.
-                let index = guava_index(strategy, hash, number);
-                let rest = index - high_half(index, reciprocal) * bits;
-                let bit = rest.min(rest.wrapping_sub(bits));
-                ((bit / 512) as usize, NO_BITS ^ ((64 + bit % 64) << (bit / 64 % 8 * 8)))
-            }
-        }
+        (0..geometry.sections()).map(probe).collect()
     }
 }
 
-impl Section {
+impl Probe for Native {
     #[inline(always)]
-    fn locate(self, place: u64, bits: u64) -> (usize, Pattern) {
+    fn locate(self, KeyHash { low, high }: KeyHash) -> (usize, Pattern) {
+        let Self { salt, stripe_mask, .. } = self;
+        let (place, picks) = match salt {
+            0 => (high, low),
+            _ => (high & stripe_mask | mix(high, salt) & !stripe_mask, mix(low, salt)),
+        };
         let unused = self.unused_words.rotate_left(8 * (place % 8) as u32);
-        (high_half(place, self.lines) as usize, bits & BIT_NUMBERS | unused)
+        (self.first_line + high_half(place, self.lines) as usize, picks & BIT_NUMBERS | unused)
+    }
+
+    #[inline(always)]
+    fn specialize<T>(self, work: impl FnOnce(Self) -> T) -> T {
+        match self.salt {
+            0 => work(Self { salt: 0, first_line: 0, ..self }),
+            _ => work(self),
+        }
+    }
+
+    #[inline(always)]
+    fn test(cpu: Cpu, line: &Line, pattern: Pattern) -> bool {
+        cpu.test(line, pattern)
+    }
+
+    #[inline(always)]
+    fn set(cpu: Cpu, line: &Line, pattern: Pattern) -> u32 {
+        cpu.set(line, pattern)
+    }
+}
+
+/// One bit anywhere.
+#[derive(Clone, Copy)]
+pub(super) struct Guava {
+    strategy: GuavaStrategy,
+    number: u64,
+    bits: u64,
+    reciprocal: u64,
+}
+
+impl Guava {
+    pub(super) fn all(geometry: &Geometry, strategy: GuavaStrategy) -> Box<[Self]> {
+        let bits = geometry.bits();
+        let probe = |number| Self { strategy, number, bits, reciprocal: u64::MAX / bits };
+        (0..geometry.hashes.into()).map(probe).collect()
+    }
+}
+
+impl Probe for Guava {
+    #[inline(always)]
+    fn locate(self, hash: KeyHash) -> (usize, u64) {
+        // The index modulo `bits`. It is below 2^63, so the quotient is at most 1 short.
+        let index = guava_index(self.strategy, hash, self.number);
+        let rest = index - high_half(index, self.reciprocal) * self.bits;
+        let bit = rest.min(rest.wrapping_sub(self.bits));
+        ((bit / LINE_BITS) as usize, bit)
+    }
+
+    #[inline(always)]
+    fn specialize<T>(self, work: impl FnOnce(Self) -> T) -> T {
+        match self.strategy {
+            GuavaStrategy::Mitz64 => work(Self { strategy: GuavaStrategy::Mitz64, ..self }),
+            GuavaStrategy::Mitz32 => work(Self { strategy: GuavaStrategy::Mitz32, ..self }),
+        }
+    }
+
+    #[inline(always)]
+    fn test(_: Cpu, line: &Line, bit: u64) -> bool {
+        line.has_bit(bit)
+    }
+
+    #[inline(always)]
+    fn set(_: Cpu, line: &Line, bit: u64) -> u32 {
+        line.set_bit(bit).into()
     }
 }
 

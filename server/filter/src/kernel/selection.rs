@@ -1,92 +1,79 @@
-//! Some of the keys of a block.
+//! Some of the keys of a block: a flag for each key, or a list of positions.
 
+use std::borrow::Cow;
+
+use super::probe::stripe;
+use crate::KeyHash;
 use crate::geometry::STRIPES;
 
 /// The kernel works on this many keys at a time: their hashes stay in the first-level cache, and
 /// a stripe's lock is taken once for about 64 of them.
 pub(crate) const BLOCK: usize = 1024;
 
-/// Positions in a block of keys.
-pub(crate) struct Selection {
-    keys: [u16; BLOCK],
-    len: usize,
+static EVERY_KEY: [u16; BLOCK] = {
+    let (mut keys, mut key) = ([0; BLOCK], 0);
+    while key < BLOCK {
+        keys[key] = key as u16;
+        key += 1;
+    }
+    keys
+};
+
+/// How many of a block's flags are set.
+#[inline(always)]
+pub(super) fn count(flags: &[bool]) -> usize {
+    flags.iter().map(|&flag| u16::from(flag)).sum::<u16>().into()
 }
 
-pub(super) struct Iter<'a>(std::slice::Iter<'a, u16>);
-
-impl Iterator for Iter<'_> {
-    type Item = usize;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<usize> {
-        self.0.next().map(|&key| key.into())
+/// The positions of the `count` flags of a block that are set. Quick when they are few or all.
+#[inline(always)]
+pub(super) fn positions(flags: &[bool], count: usize) -> Cow<'static, [u16]> {
+    if count == flags.len() {
+        return EVERY_KEY[..count].into();
     }
+    let mut positions = Vec::with_capacity(count);
+    let (groups, rest) = flags.as_chunks::<64>();
+    let mut last = [false; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    for (flags, first) in groups.iter().chain([&last]).zip((0..).step_by(64)) {
+        let mut mask = mask_of(flags);
+        positions.extend((0..mask.count_ones()).map(|_| {
+            let at = mask.trailing_zeros() as u16;
+            mask &= mask - 1;
+            first + at
+        }));
+    }
+    positions.into()
 }
 
-impl Selection {
-    #[inline]
-    pub(super) fn none() -> Self {
-        Self { keys: [0; BLOCK], len: 0 }
+/// Bit `i` is flag `i`.
+#[inline(always)]
+fn mask_of(flags: &[bool; 64]) -> u64 {
+    /// Multiplying by it puts the low bits of eight bytes side by side in the top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let mut mask = 0;
+    for (at, eight) in flags.as_chunks::<8>().0.iter().enumerate() {
+        let bytes = u64::from_le_bytes(eight.map(u8::from));
+        mask |= bytes.wrapping_mul(GATHER) >> 56 << (8 * at);
     }
+    mask
+}
 
-    /// Every key of a block of `len`.
-    #[inline]
-    pub(crate) fn all(len: usize) -> Self {
-        const EVERY_KEY: [u16; BLOCK] = {
-            let (mut keys, mut key) = ([0; BLOCK], 0);
-            while key < BLOCK {
-                keys[key] = key as u16;
-                key += 1;
-            }
-            keys
-        };
-        Self { keys: EVERY_KEY, len }
+/// The keys, stripe by stripe, unless a stripe has far more than its share. Equal keys keep their
+/// order, so that the first is the new one.
+#[inline(always)]
+pub(super) fn by_stripe(block: &[KeyHash], keys: &[u16]) -> Option<Vec<u16>> {
+    const MOST: usize = 2 * BLOCK / STRIPES;
+    let mut groups = [[0; MOST]; STRIPES];
+    let mut counts = [0u8; STRIPES];
+    for &key in keys {
+        let stripe = stripe(block[usize::from(key)]);
+        *groups[stripe].get_mut(usize::from(counts[stripe]))? = key;
+        counts[stripe] += 1;
     }
-
-    /// Has no branch on `wanted`, which cannot be predicted.
-    #[inline(always)]
-    pub(crate) fn retain(&mut self, wanted: impl Fn(usize) -> bool) {
-        let mut kept = 0;
-        for at in 0..self.len.min(BLOCK) {
-            let key = self.keys[at];
-            self.keys[kept % BLOCK] = key;
-            kept += usize::from(wanted(key.into()));
-        }
-        self.len = kept;
+    let mut grouped = Vec::with_capacity(keys.len());
+    for (group, count) in groups.iter().zip(counts) {
+        grouped.extend_from_slice(&group[..count.into()]);
     }
-
-    pub(super) fn len(&self) -> usize {
-        self.len
-    }
-
-    #[inline(always)]
-    pub(super) fn iter(&self) -> Iter<'_> {
-        Iter(self.keys[..self.len].iter())
-    }
-
-    /// Puts the keys into `grouped` stripe by stripe, and returns how many each stripe has. Equal
-    /// keys keep their order, so that the first is the new one.
-    #[inline(always)]
-    pub(super) fn group_into(
-        &self,
-        grouped: &mut Self,
-        stripe: impl Fn(usize) -> usize,
-    ) -> [usize; STRIPES] {
-        let mut counts = [0; STRIPES];
-        // A key's stripe, and its rank there.
-        let mut places = [(0u8, 0u16); BLOCK];
-        for (key, place) in self.iter().zip(&mut places) {
-            let stripe = stripe(key);
-            *place = (stripe as u8, counts[stripe] as u16);
-            counts[stripe] += 1;
-        }
-        let mut starts = counts;
-        starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-        for (key, &(stripe, rank)) in self.iter().zip(&places) {
-            let at = starts[usize::from(stripe) % STRIPES] + usize::from(rank);
-            grouped.keys[at % BLOCK] = key as u16;
-        }
-        grouped.len = self.len;
-        counts
-    }
+    Some(grouped)
 }

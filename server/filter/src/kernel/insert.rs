@@ -1,0 +1,75 @@
+//! Setting keys' bits, under the locks of their stripes.
+
+use super::cpu::{Cpu, Line};
+use super::pipeline::for_each_key;
+use super::probe::{self, Probe};
+use super::{StripeLock, selection};
+use crate::KeyHash;
+
+/// Sets the bits of each flagged key, and clears the flag of each that had them all. Returns how
+/// many bits changed.
+#[inline(always)]
+pub(super) fn flagged(
+    cpu: Cpu,
+    lines: &[Line],
+    stripes: &[StripeLock],
+    probes: &[impl Probe],
+    block: &[KeyHash],
+    flags: &mut [bool],
+) -> u64 {
+    let mut keys = selection::positions(flags, selection::count(flags));
+    if stripes.len() > 1
+        && keys.len() > stripes.len()
+        && let Some(grouped) = selection::by_stripe(block, &keys)
+    {
+        keys = grouped.into();
+    }
+    match *probes {
+        // The usual filter has one probe, and is spared the inner loops.
+        [only] => only.specialize(
+            #[inline(always)]
+            |only| in_order(cpu, lines, stripes, &[only], block, &keys, flags),
+        ),
+        _ => in_order(cpu, lines, stripes, probes, block, &keys, flags),
+    }
+}
+
+/// A lock is held for as long as the stripe stays the same, and so for all of a key's probes.
+#[inline(always)]
+fn in_order<P: Probe>(
+    cpu: Cpu,
+    lines: &[Line],
+    stripes: &[StripeLock],
+    probes: &[P],
+    block: &[KeyHash],
+    keys: &[u16],
+    changed: &mut [bool],
+) -> u64 {
+    let changed = &mut changed[..block.len()];
+    let (mut held, mut guard, mut added) = (usize::MAX, None, 0);
+    for_each_key(
+        lines,
+        probes,
+        keys,
+        |&key| block[usize::from(key)],
+        #[inline(always)]
+        |at, spots| {
+            let key = usize::from(keys[at]);
+            // There is one stripe, or there are all of them.
+            let stripe = probe::stripe(block[key]) & (stripes.len() - 1);
+            if stripe != held {
+                std::hint::cold_path();
+                // Two locks are never held at once, so their order cannot deadlock.
+                drop(guard.take());
+                (held, guard) = (stripe, Some(stripes[stripe].0.lock()));
+            }
+            let mut set = 0;
+            for &(line, bits) in spots {
+                set += P::set(cpu, line, bits);
+            }
+            added += u64::from(set);
+            changed[key] = set != 0;
+        },
+    );
+    added
+}

@@ -1,0 +1,60 @@
+//! Overlapping cache misses.
+
+use super::cpu::{self, Line};
+use super::probe::Probe;
+use crate::KeyHash;
+
+/// Enough misses in flight to hide main memory's latency.
+const LINES_AHEAD: usize = 32;
+
+/// A line, and a key's bits in it.
+pub(super) type Spot<'a> = (&'a Line, u64);
+
+/// Calls `visit` with the position of each of `keys`, in order, and its spot for each of `probes`.
+/// Each line is prefetched some way ahead of its turn.
+#[inline(always)]
+pub(super) fn for_each_key<'a, K>(
+    lines: &'a [Line],
+    probes: &[impl Probe],
+    keys: &[K],
+    hash: impl Fn(&K) -> KeyHash,
+    mut visit: impl FnMut(usize, &[Spot<'a>]),
+) {
+    let width = probes.len();
+    // One key's lines are in use while the others' load.
+    let ahead = (LINES_AHEAD - 1).div_ceil(width) + 1;
+    let unset = (&lines[0], 0);
+    let (mut one_each, mut several_each);
+    let ring = if width == 1 {
+        one_each = [unset; LINES_AHEAD];
+        &mut one_each[..]
+    } else {
+        several_each = vec![unset; ahead.min(keys.len()) * width];
+        &mut several_each[..]
+    };
+
+    let (first, rest) = keys.split_at(ahead.min(keys.len()));
+    for (key, spots) in first.iter().zip(ring.chunks_exact_mut(width)) {
+        locate(lines, probes, hash(key), spots);
+    }
+    let mut at = 0;
+    for run in rest.chunks(ahead) {
+        for (key, spots) in run.iter().zip(ring.chunks_exact_mut(width)) {
+            visit(at, spots);
+            locate(lines, probes, hash(key), spots);
+            at += 1;
+        }
+    }
+    for at in rest.len()..keys.len() {
+        visit(at, &ring[at % ahead * width..][..width]);
+    }
+}
+
+#[inline(always)]
+fn locate<'a>(lines: &'a [Line], probes: &[impl Probe], hash: KeyHash, spots: &mut [Spot<'a>]) {
+    for (probe, spot) in probes.iter().zip(spots) {
+        let (line, bits) = probe.locate(hash);
+        *spot = (&lines[line], bits);
+        cpu::prefetch(spot.0);
+    }
+}
