@@ -41,10 +41,10 @@ mod window;
 pub use budget::{Budget, Reservation};
 pub use error::{Error, FileError};
 pub use file::{Export, FileReader, Format, Header, Origin};
+pub use filter::Fullness;
 pub use filter::{
     Added, Filter, LayerStats, Load, MergeReport, Placement, PreparedMerge, Resources, WhenTooFull,
 };
-pub use filter::{Fullness, LINE_BYTES};
 pub use geometry::Geometry;
 pub use key::{AsKey, Key, KeyHash};
 pub use layer::LayerId;

@@ -10,7 +10,7 @@ use crate::{Error, Geometry, Header};
 /// 256 KiB: it stays in the cache, and a merge holds a stripe's lock for microseconds.
 pub(crate) const CHUNK_WORDS: usize = 1 << 15;
 
-const LINE_BYTES: usize = size_of::<Words>();
+pub(crate) const LINE_BYTES: usize = size_of::<Words>();
 
 /// Consecutive lines of one layer.
 pub(crate) struct Chunk<'a> {
@@ -91,6 +91,15 @@ impl<S: Source> Source for &mut S {
     }
 }
 
+/// Replaces the contents of `bytes` with the words of those of `lines` that `layer` has.
+pub(crate) fn copy_lines(layer: &Layer, lines: Range<usize>, bytes: &mut Vec<u8>) {
+    let lines = lines.start..lines.end.min(layer.geometry.lines() as usize);
+    bytes.resize(lines.len() * LINE_BYTES, 0);
+    for (line, out) in lines.zip(bytes.as_chunks_mut::<LINE_BYTES>().0) {
+        out.copy_from_slice(layer.bits.line(line).map(u64::to_le_bytes).as_flattened());
+    }
+}
+
 /// The layers that a live filter had at one moment. Bits are only ever set, so reading them later
 /// gives at least what they held then, with no pause and no copy.
 pub(crate) struct Snapshot {
@@ -101,12 +110,8 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// Replaces the contents of `bytes` with the chunk at `span`.
     pub(crate) fn copy(&self, span: Span, bytes: &mut Vec<u8>) {
-        let bits = &self.layers[span.layer].bits;
-        bytes.resize(span.padded_bytes(), 0);
-        for (line, out) in bytes.as_chunks_mut::<LINE_BYTES>().0.iter_mut().enumerate() {
-            let words = bits.line(span.first_line + line).map(u64::to_le_bytes);
-            out.copy_from_slice(words.as_flattened());
-        }
+        let lines = span.first_line..span.first_line + span.padded_bytes() / LINE_BYTES;
+        copy_lines(&self.layers[span.layer], lines, bytes);
     }
 
     pub(crate) fn for_each_chunk(&self, mut visit: impl FnMut(Chunk<'_>)) {

@@ -44,6 +44,7 @@ impl Store {
     ) -> Result<Ticket> {
         let _writing = self.writing.read();
         self.check_writable()?;
+        entry.filter.check_takes_slot(place.slot)?;
         entry.filter.insert(hashes, place)?;
         Ok(self.log_keys(entry, hashes, place))
     }
@@ -58,6 +59,7 @@ impl Store {
     ) -> Result<()> {
         let _writing = self.writing.read();
         self.check_writable()?;
+        entry.filter.check_takes_slot(layer.slot)?;
         entry.filter.or_lines(layer, first, words)?;
         entry.is_logged.store(true, SeqCst);
         self.log.append(|frame| record::encode_lines(frame, entry.uid, layer, first, words));

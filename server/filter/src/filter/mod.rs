@@ -16,7 +16,6 @@ use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 pub use add::{Added, Placement};
 pub use load::{LayerStats, Load};
 pub use merge::{MergeReport, PreparedMerge, WhenTooFull};
-pub use repair::LINE_BYTES;
 pub use room::Fullness;
 
 use crate::kernel::BLOCK;

@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Filter, live};
+use super::{Filter, check_layer_count, live, of_slot};
 use crate::layer::Layer;
-use crate::source::Chunk;
+use crate::source::{Chunk, LINE_BYTES, copy_lines};
 use crate::{Error, LayerId, sizing};
-
-/// The bytes of a line.
-pub const LINE_BYTES: usize = 64;
 
 impl Filter {
     /// The live layers that have any bit set, each with its number of lines.
@@ -68,6 +65,16 @@ impl Filter {
         self.slots().is_live(slot)
     }
 
+    /// Refuses one more slot from another copy once there are far more than a window has, as there
+    /// would be if that copy's clock were far ahead. A file could not hold them.
+    pub fn check_takes_slot(&self, slot: u64) -> Result<(), Error> {
+        let layers = self.layers.load();
+        if of_slot(&layers, slot).is_empty() && slot > self.slots().current {
+            check_layer_count(layers.len() + 1)?;
+        }
+        Ok(())
+    }
+
     /// Whether [`insert`](Self::insert) into this layer would allocate nothing.
     pub fn has_layer(&self, id: LayerId) -> bool {
         sizing::can_have(&self.spec, id) && self.layer(id).is_some()
@@ -79,10 +86,8 @@ impl Filter {
 }
 
 fn copy(layer: Option<&Layer>, lines: Range<usize>, bytes: &mut Vec<u8>) {
-    let Some(layer) = layer else { return bytes.clear() };
-    let lines = lines.start..lines.end.min(layer.geometry.lines() as usize);
-    bytes.resize(lines.len() * LINE_BYTES, 0);
-    for (line, out) in lines.zip(bytes.as_chunks_mut::<LINE_BYTES>().0) {
-        out.copy_from_slice(layer.bits.line(line).map(u64::to_le_bytes).as_flattened());
+    match layer {
+        Some(layer) => copy_lines(layer, lines, bytes),
+        None => bytes.clear(),
     }
 }
