@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -64,6 +65,16 @@ impl Drop for Pinned {
 /// The most memory that a process has had resident, in bytes.
 pub fn peak_memory(pid: u32) -> Result<u64> {
     proc_bytes(&format!("/proc/{pid}/status"), "VmHWM")
+}
+
+/// The time that a process has spent on any core, in all its threads.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    /// Linux reports it so, whatever its own timer's rate.
+    const TICK: Duration = Duration::from_millis(10);
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(')').context("a process has no name")?;
+    let user_and_system = after_name.split_whitespace().skip(11).take(2);
+    Ok(TICK * user_and_system.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
 }
 
 /// The hardware and versions, in a line.

@@ -61,6 +61,8 @@ enum Suite {
     Growth,
     /// Export, import, merge and restart of a 1 GiB filter
     Large,
+    /// Three replicas: speed against RedisBloom, outages, healing and the cost of repair
+    Replicas,
 }
 
 /// What every suite is given.
@@ -113,6 +115,7 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Guava, _) => suites::guava::run(bench),
         (Suite::Rate, _) => suites::rate::run(bench),
         (Suite::Large, _) => suites::large::run(bench).await,
+        (Suite::Replicas, _) => suites::replicas::run(bench, redis.map(connect).transpose()?).await,
         (Suite::Growth, Some(addr)) => suites::growth::run(bench, &mut connect(addr)?).await,
         (Suite::Stream, Some(addr)) => {
             let mut redis = connect(addr)?;

@@ -6,6 +6,7 @@ pub mod guava;
 pub mod kernel;
 pub mod large;
 pub mod rate;
+pub mod replicas;
 pub mod stream;
 
 mod crates;

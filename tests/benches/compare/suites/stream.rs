@@ -75,7 +75,7 @@ async fn measure_ours(
     Ok(())
 }
 
-fn measure_redis(
+pub fn measure_redis(
     redis: &mut Redis,
     samples: &mut Samples,
     capacity: usize,
