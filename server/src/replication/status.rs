@@ -65,15 +65,15 @@ impl Replica {
 
     pub(crate) fn health(&self) -> Health {
         let local = self.check_member().is_ok();
-        Health {
-            local,
-            majority: local && self.reaches_majority() && self.store.check_writable().is_ok(),
-        }
+        let majority = local && self.reaches_majority() && self.store.check_writable().is_ok();
+        self.was_ready.fetch_or(majority, Relaxed);
+        Health { local, majority }
     }
 
     pub(super) fn hello(&self) -> Hello {
         let (view, is_ready) = (self.view(), self.health().majority);
         let view = view.as_deref();
+        let epoch = view.map_or(0, |view| view.epoch);
         let (mut copied_to, mut behind) = (Vec::new(), BTreeMap::new());
         for contact in self.links.contacts() {
             let Some(view) = view.filter(|view| view.includes(contact.id)) else { continue };
@@ -95,13 +95,19 @@ impl Replica {
             is_founder: view.is_none() && self.store.identity().is_some_and(|it| it.is_founder),
             is_rebuilding: self.is_rebuilding && view.is_none(),
             is_ready,
-            was_ready: self.was_ready.fetch_or(is_ready, Relaxed) || is_ready,
-            epoch: view.map_or(0, |view| view.epoch),
+            fresh_in: (!self.was_ready.load(Relaxed)).then(|| self.newest_epoch().max(epoch)),
+            epoch,
             everyone: view.iter().flat_map(|view| view.everyone()).map(|(id, _)| id).collect(),
             copied_to,
             behind,
             problem: self.store.check_writable().err().map(|error| error.to_string()).or(dropped),
         }
+    }
+
+    /// Of the other replicas of its cluster that are in touch.
+    fn newest_epoch(&self) -> u64 {
+        let contacts = self.links.contacts();
+        contacts.iter().filter(|it| it.is_fellow).map(|it| it.hello().epoch).max().unwrap_or(0)
     }
 
     /// Every replica that is a member, is listed or is in touch, by address.

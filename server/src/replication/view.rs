@@ -36,9 +36,10 @@ impl View {
         self.members.iter().chain(joining).map(|(id, address)| (*id, address.as_str()))
     }
 
-    /// A dismissed replica stays out until it is restarted, after which it has not been ready.
+    /// A dismissed replica stays out until it is restarted. A greeting from before it had heard of
+    /// this epoch may be from before its dismissal too.
     pub(super) fn keeps_out(&self, hello: &Hello) -> bool {
-        hello.was_ready && self.dismissed.contains(&hello.id)
+        self.dismissed.contains(&hello.id) && hello.fresh_in < Some(self.epoch)
     }
 
     pub(super) fn includes(&self, replica: ReplicaId) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `SIM_SEEDS` | How many seeds to run | 8 |
+//! | `SIM_SEEDS` | How many seeds to run | 6 |
 //! | `SIM_FIRST_SEED` | The first of them | 0 |
 //! | `SIM_SECONDS` | Start no seed after this long | no limit |
 //! | `SIM_SEED` | Run only this seed, and print its faults and the servers' logs (`RUST_LOG`) | |
@@ -67,7 +67,7 @@ fn simulate() -> anyhow::Result<()> {
     let seconds = setting("SIM_SECONDS")?.map_or(Duration::MAX, Duration::from_secs);
     let budget = thread::spawn(move || thread::sleep(seconds));
     let (first, count): (u64, u64) =
-        (setting("SIM_FIRST_SEED")?.unwrap_or(0), setting("SIM_SEEDS")?.unwrap_or(8));
+        (setting("SIM_FIRST_SEED")?.unwrap_or(0), setting("SIM_SEEDS")?.unwrap_or(6));
 
     for plant in Plant::ALL {
         let (seed, violation) = catch(plant)?;

@@ -64,14 +64,12 @@ impl<Q: prost::Message + 'static, A: Send + 'static> Lane<Q, A> {
             let end = ended.clone().drop_guard();
             tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
                 let (_end, mut replies) = (end, call(requests).await.ok()?.into_inner());
-                loop {
-                    let (reply, waiter) = (replies.message().await.ok()??, waiting.try_recv().ok());
-                    let Some(Waiter { on_reply, reply: caller, .. }) = waiter else {
-                        return None::<()>;
-                    };
+                while let Some(reply) = replies.message().await.ok()? {
+                    let Waiter { on_reply, reply: caller, .. } = waiting.try_recv().ok()?;
                     on_reply(&reply);
                     let _ = caller.send(reply);
                 }
+                Some(())
             }));
         }
         Self { queue, room: Arc::new(Semaphore::new(MAX_BYTES)), ended: ended.clone() }

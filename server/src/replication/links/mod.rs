@@ -53,8 +53,9 @@ pub(super) struct Hello {
     #[serde(skip_serializing_if = "is_default")]
     pub(super) is_rebuilding: bool,
     pub(super) is_ready: bool,
-    /// At any time in this run of the process.
-    pub(super) was_ready: bool,
+    /// Until it is first ready in this run of the process, the newest epoch that it has heard of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) fresh_in: Option<u64>,
     pub(super) epoch: u64,
     /// The members and joiners of that epoch.
     pub(super) everyone: Vec<ReplicaId>,

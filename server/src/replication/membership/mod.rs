@@ -31,9 +31,8 @@ impl Replica {
         let mut told = Hello::default();
         loop {
             let hello = self.hello();
-            if (hello.cluster, hello.epoch, hello.is_ready)
-                != (told.cluster, told.epoch, told.is_ready)
-            {
+            let news = |it: &Hello| (it.cluster, it.epoch, it.is_ready, it.fresh_in);
+            if news(&hello) != news(&told) {
                 self.links.greet_everyone();
             }
             told = hello;

@@ -117,11 +117,12 @@ mod tests {
         for outsider in [
             Hello { cluster: Some(Uuid::max()), ..hello(9, "d", 1) },
             Hello { cluster: None, is_founder: true, ..hello(9, "d", 1) },
-            Hello { was_ready: true, ..hello(9, "d", 1) },
+            hello(9, "d", 1),
+            Hello { fresh_in: Some(6), ..hello(9, "d", 1) },
         ] {
             assert_eq!(plan(&view, &[hello(1, "a", 0), outsider], "abc"), members(&ABC));
         }
-        let restarted = [hello(1, "a", 0), hello(9, "d", 1)];
+        let restarted = [hello(1, "a", 0), Hello { fresh_in: Some(7), ..hello(9, "d", 1) }];
         assert!(plan(&view, &restarted, "abc").contains_key(&9));
     }
 
