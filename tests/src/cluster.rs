@@ -95,12 +95,13 @@ impl Cluster {
         addrs.join(",")
     }
 
-    /// A client of one replica.
+    /// A client of one replica, which waits as long as a busy machine needs.
     pub async fn client(&self, replica: usize) -> Client {
-        Client::connect(&self.seats[replica].listen).await.expect("a running replica")
+        let builder = Client::builder(&self.seats[replica].listen);
+        builder.timeout(PATIENCE).retries(u32::MAX).connect().await.expect("a running replica")
     }
 
-    /// A client of every replica, which is on `replica` until it has to move.
+    /// A client of every replica with default settings, which is on `replica` until it has to move.
     pub async fn client_starting_at(&self, replica: usize) -> Client {
         until("a client to choose the replica", async || {
             let client = Client::connect(self.addrs(0..self.seats.len())).await?;

@@ -66,8 +66,8 @@ pub async fn each_replica_in_turn(outage: Outage, length: Length) -> Vec<Tally> 
 
         // The loads have left it. Its very first answer must include the keys that it missed.
         let returned = cluster.client(victim).await.filter(NAME);
-        let asking = async || Ok(returned.contains_all(missed.clone()).await?);
-        assert!(!super::until("an answer", asking).await.contains(&false), "a false negative");
+        let answers = returned.contains_all(missed).await.expect("a query succeeds");
+        assert!(!answers.contains(&false), "a false negative from the replica that returned");
 
         cluster.settle(0..3).await;
         check(&mut loads, stage).await;

@@ -133,16 +133,18 @@ impl Shared {
     /// The replica at the other end. One that has just started may call before it is introduced.
     async fn identify(&self, caller: &TcpStream) -> io::Result<usize> {
         let (from, to) = (caller.peer_addr()?.port(), caller.local_addr()?.port());
+        // Reading the table takes milliseconds, which the other links must not wait for.
+        let socket = tokio::task::spawn_blocking(move || socket_between(from, to)).await??;
+        let gone = || io::Error::other("the caller has gone");
+        let socket = socket.ok_or_else(gone)?;
         for _ in 0..20 {
-            if let Some(socket) = socket_between(from, to)? {
-                let pids = self.pids.lock().expect("the pids").clone();
-                if let Some((replica, _)) = pids.into_iter().find(|it| has_open(it.1, &socket)) {
-                    return Ok(replica);
-                }
+            let pids = self.pids.lock().expect("the pids").clone();
+            if let Some((replica, _)) = pids.into_iter().find(|it| has_open(it.1, &socket)) {
+                return Ok(replica);
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        Err(io::Error::other("the caller has gone"))
+        Err(gone())
     }
 }
 
@@ -156,7 +158,8 @@ fn socket_between(from: u16, to: u16) -> io::Result<Option<String>> {
         else {
             return None;
         };
-        (local.ends_with(&from) && remote.ends_with(&to)).then(|| format!("socket:[{inode}]"))
+        let is_it = local.ends_with(&from) && remote.ends_with(&to) && inode != "0";
+        is_it.then(|| format!("socket:[{inode}]"))
     }))
 }
 

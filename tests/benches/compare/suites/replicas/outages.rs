@@ -25,7 +25,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
 async fn pauses(bench: &Bench) -> Result<()> {
     let length = Length {
         checks: bench.size(4_000_000, 50_000) as u64,
-        outage: Duration::from_millis(bench.size(2500, 0) as u64),
+        outage: Duration::from_millis(bench.size(2500, 100) as u64),
     };
     table(format!(
         "The slowest call of writers and readers on different replicas, while each replica in turn \
