@@ -64,8 +64,6 @@ pub(crate) struct Replica {
     keys_in_flight: Arc<Semaphore>,
     /// For each growing filter, the room that those keys have taken.
     room_in_flight: Mutex<BTreeMap<Uid, usize>>,
-    /// Filters whose bits from some replica did not fit, and why.
-    dropped: Mutex<BTreeMap<(Uid, ReplicaId), String>>,
     /// The hidden filters of imports in progress.
     importing: Mutex<BTreeSet<Uid>>,
     /// Why the last step towards the wanted membership was not taken.

@@ -52,15 +52,8 @@ impl Replica {
     pub(crate) fn get_locally(&self, name: &Name) -> Result<Arc<Entry>> {
         self.check_member()?;
         let entry = self.store.get(name)?;
-        // `dropped` is empty after a restart, until another replica sends the keys again.
-        if entry.filter.size_bytes() == 0
-            && let Err(why) = entry.filter.check_fits()
-        {
-            return Err(Error::Incomplete { name: name.quoted(), cause: why.to_string() });
-        }
-        let mut dropped = self.dropped.lock();
-        match dropped.range_mut((entry.uid, 0)..=(entry.uid, u64::MAX)).next() {
-            Some((_, why)) => Err(Error::Incomplete { name: name.quoted(), cause: why.clone() }),
+        match self.store.why_dropped(entry.uid) {
+            Some(cause) => Err(Error::Incomplete { name: name.quoted(), cause }),
             None => Ok(entry),
         }
     }

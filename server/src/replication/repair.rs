@@ -15,7 +15,7 @@ use super::Replica;
 use super::links::Contact;
 use super::queries::uid_bytes;
 use super::quorum::{Miss, judge};
-use super::responder::Responder;
+use super::responder::{Responder, is_lack_of_room};
 use crate::error::Result;
 use crate::store::{Entry, Store, Uid};
 
@@ -249,15 +249,16 @@ impl Responder {
                     continue;
                 };
                 match store.or_lines(&entry, layer, first, &lines.words) {
-                    Err(error) if self.note_if_dropped(entry.uid, &error) => {
-                        _ = refused.insert(entry.uid)
+                    Err(error) if is_lack_of_room(&error) => {
+                        store.note_dropped(entry.uid, self.from, error.to_string())?;
+                        refused.insert(entry.uid);
                     }
                     outcome => outcome?,
                 }
             }
             store.flush()?;
             for uid in request.finished.iter().filter_map(|uid| Uid::from_slice(uid).ok()) {
-                self.replica.dropped.lock().remove(&(uid, self.from));
+                store.note_regained(uid, self.from)?;
             }
             let verdict = self.verdict(self.has_epoch(stamp), Ok(()));
             Ok(wire::MendResponse {

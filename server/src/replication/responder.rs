@@ -116,9 +116,14 @@ impl Responder {
         } else {
             store.work_on(keys, insert).await
         };
-        if let Err(error) = &ticket {
-            self.note_if_dropped(uid, error);
-        }
+        let ticket = match ticket {
+            Err(error) if is_lack_of_room(&error) => {
+                let (from, cause) = (self.from, error.to_string());
+                let note = move |store: &Store| store.note_dropped(uid, from, cause);
+                store.blocking(note).await.and(Err(error))
+            }
+            ticket => ticket,
+        };
         // The epoch again, now that the bits are set: a change of the membership copies what this
         // replica had when it applied the change.
         let same_epoch = self.has_epoch(stamp);
@@ -149,18 +154,11 @@ impl Responder {
         let failure = outcome.err().map(|error| error.to_string()).unwrap_or_default();
         Some(Verdict { version: self.replica.store.version(), differs: !agrees, failure })
     }
+}
 
-    /// A replica that had no room for some bits must not answer from the rest on its own.
-    pub(super) fn note_if_dropped(&self, uid: Uid, error: &Error) -> bool {
-        let Error::Filter(FilterError::OverBudget { .. } | FilterError::OutOfMemory { .. }) = error
-        else {
-            return false;
-        };
-        if self.replica.dropped.lock().insert((uid, self.from), error.to_string()).is_none() {
-            tracing::error!(%uid, "cannot keep the keys that another replica sent: {error}");
-        }
-        true
-    }
+/// A replica that had no room for some bits must not answer from the rest on its own.
+pub(super) fn is_lack_of_room(error: &Error) -> bool {
+    matches!(error, Error::Filter(FilterError::OverBudget { .. } | FilterError::OutOfMemory { .. }))
 }
 
 fn check_slot(is_kept: bool) -> Result<()> {

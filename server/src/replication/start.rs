@@ -129,7 +129,6 @@ impl Replica {
             links,
             keys_in_flight: Arc::new(Semaphore::new(MAX_KEYS_IN_FLIGHT)),
             room_in_flight: Default::default(),
-            dropped: Default::default(),
             importing: Default::default(),
             waiting_for: Default::default(),
         }))
@@ -149,14 +148,17 @@ impl Replica {
         }
         let others = view.members.iter().filter(|(id, _)| **id != self.id);
         let others: Vec<&str> = others.map(|(_, address)| address.as_str()).collect();
+        let filters = match self.store.list("", Name::AFTER_HIDDEN, usize::MAX).len() {
+            1 => "1 filter".into(),
+            count => format!("{count} filters"),
+        };
         Ok(format!(
-            "This replica leaves its cluster and founds a new one from its {} filters, once every \
+            "This replica leaves its cluster and founds a new one from its {filters}, once every \
              other listed replica runs on an empty data directory. Whatever was acknowledged only \
              by {} is lost: keys that it missed while it was down, cut off or slow will be \
              reported absent, and filters created, cleared, renamed or deleted meanwhile will be \
              as they were before. Other survivors must be emptied too, so back them up first with \
              --consistency local, and merge that in afterwards.",
-            self.store.list("", Name::AFTER_HIDDEN, usize::MAX).len(),
             others.join(", "),
         ))
     }

@@ -83,8 +83,8 @@ impl Replica {
             );
             behind.extend(debt.since.map(|since| (contact.id, since.elapsed().as_secs() + 1)));
         }
-        let dropped =
-            self.dropped.lock().values().next().map(|why| format!("it dropped keys: {why}"));
+        let dropped = self.store.all_dropped().first().and_then(|it| self.store.why_dropped(it.0));
+        let dropped = dropped.map(|why| format!("it dropped keys: {why}"));
         let list: Vec<&str> = self.listed.iter().map(String::as_str).collect();
         Hello {
             id: self.id,

@@ -136,9 +136,12 @@ impl Replica {
                 self.execute(Command::Delete { name, expected: None }).await?;
             }
         }
-        self.dropped
-            .lock()
-            .retain(|(uid, from), _| self.store.entry(*uid).is_some() && view.includes(*from));
+        // A replica that has left sends nothing more, and its leaving made the others send all.
+        for (uid, from) in self.store.all_dropped() {
+            if !view.includes(from) {
+                self.store.blocking(move |store| store.note_regained(uid, from)).await?;
+            }
+        }
         Ok(())
     }
 }

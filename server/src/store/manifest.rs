@@ -42,6 +42,9 @@ pub(super) struct Manifest {
     pub(super) identity: Option<Identity>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) agreed: Option<Agreed>,
+    /// For each filter, the replicas whose bits did not fit, and why.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) dropped: BTreeMap<Uid, BTreeMap<u64, String>>,
 }
 
 /// A new file that holds all of a filter, and the files that it makes needless.
@@ -74,6 +77,17 @@ pub(super) enum Event {
     Follow {
         step: Step,
         agreed: Agreed,
+    },
+    /// Bits that the replica `from` sent did not fit.
+    Dropped {
+        uid: Uid,
+        from: u64,
+        cause: String,
+    },
+    /// Nothing more is awaited from that replica.
+    Regained {
+        uid: Uid,
+        from: u64,
     },
     /// The log now starts at `segment`.
     Checkpoint {
@@ -110,6 +124,12 @@ impl State for Manifest {
                     Step::Adopt(catalog) => self.adopt(catalog, &mut effect.garbage),
                 }
             }
+            Event::Dropped { uid, from, cause } => {
+                self.dropped.entry(uid).or_default().insert(from, cause);
+            }
+            Event::Regained { uid, from } => {
+                self.dropped.entry(uid).or_default().remove(&from);
+            }
             Event::Merge { uid, file } => self.attach(uid, file, &[], &mut effect.garbage),
             Event::Segment { last, mut lengths } => {
                 let known = self.segments.take().unwrap_or(1..=1);
@@ -124,6 +144,7 @@ impl State for Manifest {
                 }
             }
         }
+        self.dropped.retain(|uid, senders| !senders.is_empty() && self.stored.contains_key(uid));
         effect
     }
 }

@@ -4,6 +4,7 @@
 mod adds;
 mod catalog;
 mod checkpoint;
+mod dropped;
 pub(crate) mod durable;
 mod entry;
 mod following;

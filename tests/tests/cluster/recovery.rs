@@ -35,7 +35,8 @@ async fn two_empty_disks_wait_until_the_survivor_is_told_to_recover() {
 
     cluster[1].run("recover --accept-loss").exits(1, "no survivor");
     let warning = cluster[0].run("recover").exits(1, "--accept-loss");
-    for phrase in [cluster.name(1), cluster.name(2), "is lost", "reported absent"] {
+    for phrase in [cluster.name(1), cluster.name(2), "its 1 filter,", "is lost", "reported absent"]
+    {
         assert!(warning.contains(phrase), "{warning}");
     }
     let status = cluster.client(0).await.status().await.unwrap();

@@ -79,11 +79,37 @@ async fn a_replica_with_a_smaller_budget_says_so_and_never_answers_from_part_of_
     cluster.restart(2);
     assert_fails(cluster.local(2, "large").await.contains(0).await, ErrorKind::MemoryExhausted);
 
-    cluster.restart(0);
-    cluster.launch(2, 0..3, &[]);
+    (0..3).for_each(|replica| cluster.launch(replica, 0..3, &[]));
     until_seen(&cluster, [0, 2], |it| is(ReplicaState::Ready)(it) && it.problem.is_none()).await;
     cluster.converge([0, 2], "large").await;
     assert_has(&cluster.local(2, "large").await, 0..1000).await;
+}
+
+#[tokio::test]
+async fn a_replica_that_dropped_a_later_layer_knows_it_after_a_restart() {
+    let (mut cluster, keys) = (Cluster::plan(3), 0..100_000);
+    (0..2).for_each(|replica| cluster.launch(replica, 0..3, &[]));
+    cluster.launch(2, 0..3, &["--max-memory", "1MiB"]);
+    cluster.settle(0..3).await;
+    let filter = fill(&cluster, 0, "f", 0..1000).await;
+    assert_each_has(&cluster, 0..3, "f", 0..1000).await;
+    filter.bulk_add(keys.clone()).await.unwrap();
+    until_seen(&cluster, [2, 2], has_problem("dropped keys")).await;
+
+    // Nobody is left to offer the keys again, and more memory alone does not bring them.
+    (0..2).for_each(|replica| cluster[replica].kill());
+    for budget in ["1MiB", "64MiB"] {
+        cluster.launch(2, 0..3, &["--max-memory", budget]);
+        let last = cluster.local(2, "f").await.contains(keys.end - 1).await;
+        assert_fails(last, ErrorKind::MemoryExhausted);
+    }
+
+    (0..2).for_each(|replica| cluster.restart(replica));
+    until_seen(&cluster, [2, 2], |it| it.problem.is_none()).await;
+    assert_each_has(&cluster, 0..3, "f", keys.clone()).await;
+    (0..2).for_each(|replica| cluster[replica].kill());
+    cluster.restart(2);
+    assert_has(&cluster.local(2, "f").await, keys).await;
 }
 
 #[tokio::test]
