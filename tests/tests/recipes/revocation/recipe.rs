@@ -1,0 +1,35 @@
+//! From its first `use` of the SDK on, this file is the page's code.
+
+use super::Database;
+
+use bloomsmith_client::{Client, ErrorKind, Result, Spec};
+
+const LIVE: &str = "revoked";
+const STAGING: &str = "revoked:next";
+
+pub async fn revoke(db: &Database, client: &Client, token: &str) -> Result<()> {
+    // The order matters: the database, the staging filter, the live filter.
+    db.insert(token).await?;
+    unless_missing(client.filter(STAGING).add(token).await)?;
+    client.filter(LIVE).add(token).await.map(drop)
+}
+
+pub async fn is_revoked(db: &Database, client: &Client, token: &str) -> Result<bool> {
+    Ok(client.filter(LIVE).contains(token).await? && db.contains(token).await?)
+}
+
+pub async fn rebuild(db: &Database, client: &Client) -> Result<()> {
+    // A rebuild that crashed may have left one.
+    unless_missing(client.filter(STAGING).delete().await)?;
+    let staging = client.create(STAGING, Spec::capacity(100_000).fp_rate(1e-6)).await?;
+    // Read only now: whatever this misses, `revoke` adds to the staging filter.
+    staging.bulk_add(db.unexpired().await?).await?;
+    staging.rename_replacing(LIVE).await.map(drop)
+}
+
+fn unless_missing<T>(outcome: Result<T>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() != ErrorKind::FilterNotFound => Err(error),
+        _ => Ok(()),
+    }
+}

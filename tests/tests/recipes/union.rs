@@ -1,0 +1,52 @@
+//! Filters per day and per partition, merged.
+
+use std::fs;
+
+use bloomsmith_tests::Server;
+
+use crate::page::blocks;
+use crate::run::{Cli, numbers};
+use crate::shell::Shell;
+
+const HEADING: &str = "Merge days and partitions";
+
+/// Runs the page's days on a server. Each has 200,000 keys, and half of them return the next day.
+fn build_week(server: &Server, first_key: u32) -> Shell {
+    let ([days, _], shell) = (blocks(HEADING), Shell::of(server));
+    for (day, first) in ["mon", "tue", "wed"].into_iter().zip((first_key..).step_by(100_000)) {
+        fs::write(shell.path(&format!("{day}.txt")), numbers(first..first + 200_000)).unwrap();
+    }
+    shell.run(&format!("set -e\n{days}")).ok();
+    shell
+}
+
+#[test]
+fn the_merged_week_is_the_filter_that_all_keys_would_make() {
+    let (here, other) = (Server::start(), Server::start());
+    let shell = build_week(&here, 0);
+    build_week(&other, 300_000);
+    let [_, partitions] = blocks(HEADING);
+    shell.run(&format!("other={}\n{partitions}", other.addr())).ok();
+
+    let all = numbers(0..700_000);
+    assert_eq!(here.feed("contains visitors:week --only no", &all).ok(), "");
+    let hits = here.feed("contains visitors:week --only maybe", numbers(700_000..800_000)).ok();
+    assert!(hits.lines().count() <= 100, "the rate is above 0.001");
+
+    let merged = here.digest("visitors:week");
+    here.run("clear visitors:week").ok();
+    here.feed("add visitors:week", all).ok();
+    assert_eq!(here.digest("visitors:week"), merged);
+}
+
+#[test]
+fn days_that_are_sized_for_themselves_do_not_merge() {
+    let server = Server::start();
+    for (day, keys) in [("mon", 0..10_000), ("tue", 10_000..20_000)] {
+        server.run(&format!("create {day} --capacity 10k --fp-rate 0.001")).ok();
+        server.feed(&format!("add {day}"), numbers(keys)).ok();
+    }
+    let before = server.digest("mon");
+    server.run("merge mon --from tue").exits(1, "rate");
+    assert_eq!(server.digest("mon"), before);
+}
