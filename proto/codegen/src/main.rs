@@ -1,4 +1,7 @@
-//! Regenerates `proto/src/generated` from the `.proto` files: `cargo run -p bloomsmith-codegen`.
+//! Regenerates `proto/src/generated` and `docs/api.md` from the `.proto` files:
+//! `cargo run -p bloomsmith-codegen`.
+
+mod reference;
 
 use std::{fs, path::Path};
 
@@ -17,6 +20,7 @@ fn main() -> anyhow::Result<()> {
     compiler.include_imports(true).include_source_info(true).open_files(PUBLIC)?;
     // Reflection serves this; `compile_fds` does not write it.
     fs::write(out.join("descriptor.binpb"), compiler.encode_file_descriptor_set())?;
+    fs::write(root.join("../docs/api.md"), reference::render(&compiler.descriptor_pool())?)?;
 
     compiler.open_file(INTERNAL)?;
     tonic_prost_build::configure()

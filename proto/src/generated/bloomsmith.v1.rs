@@ -349,7 +349,7 @@ pub struct ListFiltersRequest {
     /// The most filters to return: 100 by default, and never more than 1,000.
     #[prost(uint32, tag = "2")]
     pub page_size: u32,
-    /// The next_page_token of the page before.
+    /// The next_page_token of the page before, or empty for the first page.
     #[prost(string, tag = "3")]
     pub page_token: ::prost::alloc::string::String,
     /// Which replicas take part.
@@ -373,7 +373,7 @@ pub struct ClearFilterRequest {
     #[prost(string, tag = "1")]
     pub name: ::prost::alloc::string::String,
     /// If set, clear only the filter with this uid, so that a retry cannot wipe
-    /// newer keys.
+    /// newer keys. Another is UID_MISMATCH.
     #[prost(string, tag = "2")]
     pub expected_uid: ::prost::alloc::string::String,
 }
@@ -390,7 +390,7 @@ pub struct DeleteFilterRequest {
     /// The filter's name.
     #[prost(string, tag = "1")]
     pub name: ::prost::alloc::string::String,
-    /// If set, delete only the filter with this uid.
+    /// If set, delete only the filter with this uid. Another is UID_MISMATCH.
     #[prost(string, tag = "2")]
     pub expected_uid: ::prost::alloc::string::String,
 }
@@ -409,7 +409,7 @@ pub struct RenameFilterRequest {
     /// Delete any filter that has the new name, instead of failing.
     #[prost(bool, tag = "3")]
     pub replace: bool,
-    /// If set, rename only the filter with this uid.
+    /// If set, rename only the filter with this uid. Another is UID_MISMATCH.
     #[prost(string, tag = "4")]
     pub expected_uid: ::prost::alloc::string::String,
 }
@@ -435,7 +435,7 @@ pub struct AddRequest {
     /// Answer in is_new_bitmap instead of is_new.
     #[prost(bool, tag = "4")]
     pub bitmap: bool,
-    /// Leave out the answers for single keys.
+    /// Leave is_new and is_new_bitmap empty, and only count the new keys.
     #[prost(bool, tag = "5")]
     pub skip_new: bool,
     /// Which replicas take part.
@@ -512,7 +512,7 @@ pub struct AddStreamRequest {
     /// Answer in is_new_bitmap instead of is_new.
     #[prost(bool, tag = "4")]
     pub bitmap: bool,
-    /// Leave out the answers for single keys.
+    /// Leave is_new and is_new_bitmap empty, and only count the new keys.
     #[prost(bool, tag = "5")]
     pub skip_new: bool,
     /// Which replicas take part.
@@ -762,12 +762,17 @@ pub mod filter_service_client {
     )]
     use tonic::codegen::*;
     use tonic::codegen::http::Uri;
-    /// Named Bloom filters. Once an add is acknowledged it is on disk, and no call answers "absent"
-    /// for that key until its filter is cleared, deleted or replaced, or its window
-    /// has passed. An unknown filter is NOT_FOUND, and is never created on the fly.
+    /// Named Bloom filters. Once an add is acknowledged it is on disk, and no call
+    /// answers "absent" for that key until its filter is cleared, deleted or
+    /// replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
+    /// never created on the fly.
     ///
     /// A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
     /// lists the errors.
+    ///
+    /// A server with tokens needs the metadata "authorization: Bearer TOKEN".
+    /// Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
+    /// role write, and all other calls the role admin.
     #[derive(Debug, Clone)]
     pub struct FilterServiceClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -874,7 +879,7 @@ pub mod filter_service_client {
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "CreateFilter"));
             self.inner.unary(req, path, codec).await
         }
-        /// Describes a filter.
+        /// Describes a filter: its spec, its size and how full it is.
         pub async fn get_filter(
             &mut self,
             request: impl tonic::IntoRequest<super::GetFilterRequest>,
@@ -949,7 +954,7 @@ pub mod filter_service_client {
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "ClearFilter"));
             self.inner.unary(req, path, codec).await
         }
-        /// Deletes a filter.
+        /// Deletes a filter and frees its name. An unknown name is NOT_FOUND.
         pub async fn delete_filter(
             &mut self,
             request: impl tonic::IntoRequest<super::DeleteFilterRequest>,
@@ -974,7 +979,9 @@ pub mod filter_service_client {
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "DeleteFilter"));
             self.inner.unary(req, path, codec).await
         }
-        /// Renames a filter, and can replace another in the same atomic step.
+        /// Renames a filter, and can replace another in the same atomic step. The
+        /// filter keeps its uid and its keys. The keys of a replaced filter are gone,
+        /// even those added a moment before.
         pub async fn rename_filter(
             &mut self,
             request: impl tonic::IntoRequest<super::RenameFilterRequest>,
@@ -999,7 +1006,8 @@ pub mod filter_service_client {
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "RenameFilter"));
             self.inner.unary(req, path, codec).await
         }
-        /// Adds one batch. A bad batch changes nothing.
+        /// Adds one batch, and says which of its keys were new. A bad batch changes
+        /// nothing. Sending a batch again is harmless, but set retry.
         pub async fn add(
             &mut self,
             request: impl tonic::IntoRequest<super::AddRequest>,
@@ -1021,7 +1029,7 @@ pub mod filter_service_client {
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "Add"));
             self.inner.unary(req, path, codec).await
         }
-        /// Queries one batch.
+        /// Says of each key of one batch whether it may have been added.
         pub async fn contains(
             &mut self,
             request: impl tonic::IntoRequest<super::ContainsRequest>,
@@ -1134,9 +1142,10 @@ pub mod filter_service_client {
         }
         /// Adds every key of a source filter, on this server or a peer, to a target.
         /// The source is untouched, and a merge that is refused or breaks leaves the
-        /// target unchanged. A union cannot be undone, so one that would leave the
-        /// target above twice its rate is refused, unless it is forced, adds no bit,
-        /// or the target is DEGRADE.
+        /// target unchanged. The two must turn keys into the same bits, as filters of
+        /// one spec do, or the error is INCOMPATIBLE. A union cannot be undone, so one
+        /// that would leave the target above twice its rate is MERGE_TOO_FULL, unless
+        /// it is forced, adds no bit, or the target is DEGRADE.
         pub async fn merge(
             &mut self,
             request: impl tonic::IntoRequest<super::MergeRequest>,
@@ -1237,7 +1246,7 @@ pub mod filter_service_server {
             tonic::Response<super::CreateFilterResponse>,
             tonic::Status,
         >;
-        /// Describes a filter.
+        /// Describes a filter: its spec, its size and how full it is.
         async fn get_filter(
             &self,
             request: tonic::Request<super::GetFilterRequest>,
@@ -1261,7 +1270,7 @@ pub mod filter_service_server {
             tonic::Response<super::ClearFilterResponse>,
             tonic::Status,
         >;
-        /// Deletes a filter.
+        /// Deletes a filter and frees its name. An unknown name is NOT_FOUND.
         async fn delete_filter(
             &self,
             request: tonic::Request<super::DeleteFilterRequest>,
@@ -1269,7 +1278,9 @@ pub mod filter_service_server {
             tonic::Response<super::DeleteFilterResponse>,
             tonic::Status,
         >;
-        /// Renames a filter, and can replace another in the same atomic step.
+        /// Renames a filter, and can replace another in the same atomic step. The
+        /// filter keeps its uid and its keys. The keys of a replaced filter are gone,
+        /// even those added a moment before.
         async fn rename_filter(
             &self,
             request: tonic::Request<super::RenameFilterRequest>,
@@ -1277,12 +1288,13 @@ pub mod filter_service_server {
             tonic::Response<super::RenameFilterResponse>,
             tonic::Status,
         >;
-        /// Adds one batch. A bad batch changes nothing.
+        /// Adds one batch, and says which of its keys were new. A bad batch changes
+        /// nothing. Sending a batch again is harmless, but set retry.
         async fn add(
             &self,
             request: tonic::Request<super::AddRequest>,
         ) -> std::result::Result<tonic::Response<super::AddResponse>, tonic::Status>;
-        /// Queries one batch.
+        /// Says of each key of one batch whether it may have been added.
         async fn contains(
             &self,
             request: tonic::Request<super::ContainsRequest>,
@@ -1329,9 +1341,10 @@ pub mod filter_service_server {
         ) -> std::result::Result<tonic::Response<super::BulkAddResponse>, tonic::Status>;
         /// Adds every key of a source filter, on this server or a peer, to a target.
         /// The source is untouched, and a merge that is refused or breaks leaves the
-        /// target unchanged. A union cannot be undone, so one that would leave the
-        /// target above twice its rate is refused, unless it is forced, adds no bit,
-        /// or the target is DEGRADE.
+        /// target unchanged. The two must turn keys into the same bits, as filters of
+        /// one spec do, or the error is INCOMPATIBLE. A union cannot be undone, so one
+        /// that would leave the target above twice its rate is MERGE_TOO_FULL, unless
+        /// it is forced, adds no bit, or the target is DEGRADE.
         async fn merge(
             &self,
             request: tonic::Request<super::MergeRequest>,
@@ -1361,12 +1374,17 @@ pub mod filter_service_server {
             tonic::Status,
         >;
     }
-    /// Named Bloom filters. Once an add is acknowledged it is on disk, and no call answers "absent"
-    /// for that key until its filter is cleared, deleted or replaced, or its window
-    /// has passed. An unknown filter is NOT_FOUND, and is never created on the fly.
+    /// Named Bloom filters. Once an add is acknowledged it is on disk, and no call
+    /// answers "absent" for that key until its filter is cleared, deleted or
+    /// replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
+    /// never created on the fly.
     ///
     /// A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
     /// lists the errors.
+    ///
+    /// A server with tokens needs the metadata "authorization: Bearer TOKEN".
+    /// Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
+    /// role write, and all other calls the role admin.
     #[derive(Debug)]
     pub struct FilterServiceServer<T> {
         inner: Arc<T>,
@@ -2265,6 +2283,8 @@ pub mod cluster_service_client {
     use tonic::codegen::*;
     use tonic::codegen::http::Uri;
     /// The replicas of a cluster. A single server is a cluster of one.
+    ///
+    /// With tokens, GetStatus needs the role read, and the other calls admin.
     #[derive(Debug, Clone)]
     pub struct ClusterServiceClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -2471,6 +2491,8 @@ pub mod cluster_service_server {
         ) -> std::result::Result<tonic::Response<super::RecoverResponse>, tonic::Status>;
     }
     /// The replicas of a cluster. A single server is a cluster of one.
+    ///
+    /// With tokens, GetStatus needs the role read, and the other calls admin.
     #[derive(Debug)]
     pub struct ClusterServiceServer<T> {
         inner: Arc<T>,
@@ -2753,7 +2775,8 @@ pub enum ErrorReason {
     /// OUT_OF_RANGE: a message is over 4 MiB.
     MessageTooLarge = 9,
     /// RESOURCE_EXHAUSTED: the filter, its growth or a merge does not fit the
-    /// server's memory budget. Nothing was changed.
+    /// server's memory budget. Nothing was changed. Also the answer to a LOCAL
+    /// call on a replica that had no room for some of the filter's keys.
     MemoryExhausted = 10,
     /// FAILED_PRECONDITION: the filters of a merge turn keys into different bits,
     /// or the filter cannot be written in the format asked for.
