@@ -20,7 +20,7 @@ const WRONG_USAGE: u8 = 2;
 
 /// Runs a command to its end, prints any error, and returns the exit status.
 pub fn run(options: Options, command: Command) -> ExitCode {
-    match block_on(commands::run(options, command)) {
+    match block_on(workers(&command), commands::run(options, command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
@@ -30,10 +30,20 @@ pub fn run(options: Options, command: Command) -> ExitCode {
     }
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // The command blocks this thread on its output, so the connection gets one of its own.
+/// A command blocks its own thread on its output, so the connection gets another.
+fn workers(command: &Command) -> usize {
+    match command {
+        Command::Bench(_) => std::thread::available_parallelism().map_or(1, usize::from),
+        _ => 1,
+    }
+}
+
+fn block_on(
+    workers: usize,
+    command: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<()> {
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let result = runtime.block_on(command);
     // A read of an idle standard input cannot be cancelled, and must not be waited for.
     runtime.shutdown_background();

@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::unwrap_used)]
 
 mod backup;
+mod bench;
 mod catalog;
 mod cluster;
 #[path = "../sdk/front.rs"]

@@ -4,7 +4,7 @@ use bloomsmith_tests::{Server, bloomsmith};
 
 use crate::run::{Cli, feed, server_with_filter};
 
-const COMMANDS: [&str; 15] = [
+const COMMANDS: [&str; 16] = [
     "create",
     "add",
     "contains",
@@ -17,6 +17,7 @@ const COMMANDS: [&str; 15] = [
     "rename",
     "export",
     "import",
+    "bench",
     "status",
     "remove-replicas",
     "recover",

@@ -1,5 +1,6 @@
 //! The command line. Doc comments here are the text of `--help`.
 
+mod bench;
 mod cluster;
 mod count;
 mod security;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 use bloomsmith_client::{Consistency, FileFormat, Funnel};
 use clap::{Args, Subcommand, ValueEnum};
 
+pub use bench::Bench;
 pub use cluster::{Recover, RemoveReplicas, Status};
 use security::{PeerSecurity, Security};
 use spec::{SpecArgs, choice};
@@ -130,6 +132,16 @@ pub enum Command {
   bloomsmith restore backups/monday
   bloomsmith restore backups/monday seen --replace")]
     Restore(Restore),
+
+    /// Measure throughput and latency, on a scratch filter that is removed afterwards
+    ///
+    /// It adds keys, queries them, and then queries absent ones. The load is real, and slows the
+    /// server's other clients.
+    #[command(after_help = "Examples:
+  bloomsmith bench --capacity 100M
+  bloomsmith bench --batch 1 --callers 1
+  bloomsmith bench --window 24h --key-size 80 --connections 4 --json")]
+    Bench(Bench),
 
     /// Show each replica's state and lag
     ///

@@ -46,9 +46,9 @@ pub struct SpecArgs {
 
 impl SpecArgs {
     pub fn to_spec(&self) -> Spec {
-        let mut spec = match self.capacity {
-            Some(capacity) => Spec::capacity(capacity),
-            None => Spec::raw(self.bits.unwrap_or(0), self.hashes.unwrap_or(0)),
+        let mut spec = match self.bits {
+            Some(bits) => Spec::raw(bits, self.hashes.unwrap_or(0)),
+            None => Spec::capacity(self.capacity.unwrap_or(0)),
         };
         spec.fp_rate = self.fp_rate;
         spec.when_full = self.when_full;

@@ -1,10 +1,12 @@
 //! What each command does.
 
 mod backup;
+mod bench;
 mod catalog;
 mod cluster;
 mod destination;
 mod keys;
+mod signals;
 mod transfer;
 
 use anyhow::Result;
@@ -14,7 +16,8 @@ use crate::{Command, Options};
 
 pub async fn run(options: Options, command: Command) -> Result<()> {
     let builder = Client::builder(&options.server).consistency(options.consistency);
-    let client = &options.security.apply(builder)?.connect().await?;
+    let builder = options.security.apply(builder)?;
+    let client = &builder.clone().connect().await?;
     match command {
         Command::Create(args) => catalog::create(client, args).await,
         Command::Add(args) => keys::add(client, args).await,
@@ -30,6 +33,7 @@ pub async fn run(options: Options, command: Command) -> Result<()> {
         Command::Import(args) => transfer::import(client, args).await,
         Command::Backup(args) => backup::save(client, args).await,
         Command::Restore(args) => backup::restore(client, args).await,
+        Command::Bench(args) => bench::run(client, builder, args).await,
         Command::Status(args) => cluster::status(client, args).await,
         Command::RemoveReplicas(args) => cluster::remove_replicas(client, args).await,
         Command::Recover(args) => cluster::recover(client, args).await,

@@ -6,11 +6,13 @@ use std::pin::pin;
 use anyhow::{Context, Result, bail, ensure};
 use bloomsmith_client::{Client, ImportOptions, MergeFrom};
 use bytesize::ByteSize;
-use futures_util::{FutureExt, TryStreamExt};
+use futures_util::TryStreamExt;
+use futures_util::future::OptionFuture;
 use indicatif::HumanCount;
 use serde_json::json;
 
 use super::destination::Destination;
+use super::signals::interruption;
 use crate::args::{Export, Import, Merge};
 use crate::describe;
 use crate::input::Source;
@@ -67,14 +69,14 @@ pub async fn export(client: &Client, Export { target, file, format }: Export) ->
         false => anyhow::Error::new(error).context(cannot_write()),
     };
 
-    // Dying of Ctrl-C would leave a staging file behind.
+    // Dying of a signal would leave a staging file behind.
     let is_staged = matches!(destination, Destination::Staged { .. });
-    let mut interrupt = pin!(tokio::signal::ctrl_c().fuse());
+    let mut interrupt = pin!(OptionFuture::from(is_staged.then(interruption).transpose()?));
     let total_bytes = export.total_bytes();
     let progress = Progress::bytes(Some(total_bytes));
     while let Some(piece) = tokio::select! {
         biased;
-        Ok(()) = &mut interrupt, if is_staged => bail!("interrupted"),
+        _ = &mut interrupt, if is_staged => bail!("interrupted"),
         piece = export.try_next() => piece?,
     } {
         destination.write(&piece).map_err(failed)?;

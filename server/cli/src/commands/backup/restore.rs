@@ -11,8 +11,8 @@ use serde_json::json;
 use tokio::io::AsyncRead;
 
 use super::directory::{Index, Saved};
-use super::interruption;
 use crate::args::Restore;
+use crate::commands::signals::interruption;
 use crate::describe;
 use crate::output::{report, warn};
 use crate::progress::{Progress, with_spinner};

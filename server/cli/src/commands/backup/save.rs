@@ -9,9 +9,10 @@ use bytesize::ByteSize;
 use futures_util::TryStreamExt;
 use serde_json::json;
 
+use super::census;
 use super::directory::{Checksum, Draft, Saved};
-use super::{census, interruption};
 use crate::args::Backup;
+use crate::commands::signals::interruption;
 use crate::describe;
 use crate::output::{report, warn};
 use crate::progress::Progress;
