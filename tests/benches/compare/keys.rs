@@ -1,5 +1,12 @@
 //! Keys. Every source is seeded, so each run and each contender sees the same ones.
 
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+pub use bloomsmith_client::Key as AnyKey;
+
 /// The usual key: 16 random bytes.
 pub type Key = [u8; 16];
 
@@ -33,6 +40,44 @@ impl<K> Keys<K> {
 pub fn random() -> impl Iterator<Item = Key> + Clone {
     let mut rng = fastrand::Rng::with_seed(1);
     std::iter::repeat_with(move || rng.u128(..).to_le_bytes())
+}
+
+/// Random UUIDs, as text.
+pub fn uuids() -> impl Iterator<Item = [u8; uuid::fmt::Hyphenated::LENGTH]> {
+    random().map(|bytes| {
+        let mut text = [0; _];
+        uuid::Uuid::from_bytes(bytes).hyphenated().encode_lower(&mut text);
+        text
+    })
+}
+
+/// Random keys of 1 KiB.
+pub fn long() -> impl Iterator<Item = [u8; 1024]> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    std::iter::repeat_with(move || {
+        let mut key = [0; _];
+        rng.fill(&mut key);
+        key
+    })
+}
+
+/// The paths of the files under `/usr`, again and again with another host before them.
+pub fn paths() -> Result<impl Iterator<Item = Vec<u8>>> {
+    let (mut paths, mut dirs) = (Vec::new(), vec![PathBuf::from("/usr")]);
+    while let Some(dir) = dirs.pop() {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+            if entry.file_type()?.is_dir() {
+                dirs.push(entry.path());
+            }
+            paths.push(entry.path().into_os_string().into_vec());
+        }
+    }
+    ensure!(!paths.is_empty(), "there are no files under /usr");
+    paths.sort();
+    fastrand::Rng::with_seed(1).shuffle(&mut paths);
+    Ok((0..).map(move |at| {
+        [format!("host{}:", at / paths.len()).as_bytes(), &paths[at % paths.len()]].concat()
+    }))
 }
 
 /// URLs that differ only in a counter at their end.

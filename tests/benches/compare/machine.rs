@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -77,12 +77,19 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(TICK * user_and_system.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
 }
 
+/// What a command printed, if it succeeded.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} ended with {}: {complaint}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
 /// The hardware and versions, in a line.
 pub fn describe() -> Result<String> {
     let cpus = fs::read_to_string("/proc/cpuinfo")?;
     let huge_pages = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
     let huge_pages = huge_pages.unwrap_or_default();
-    let rustc = Command::new("rustc").arg("--version").output().context("cannot run rustc")?;
     Ok(format!(
         "{}, {} cores, {}, Linux {} (huge pages: {}), {}, bloomsmith {}",
         field(&cpus, "model name").unwrap_or(std::env::consts::ARCH),
@@ -90,7 +97,7 @@ pub fn describe() -> Result<String> {
         ByteSize(proc_bytes("/proc/meminfo", "MemTotal")?),
         fs::read_to_string("/proc/sys/kernel/osrelease")?.trim(),
         huge_pages.split(['[', ']']).nth(1).unwrap_or("none"),
-        String::from_utf8_lossy(&rustc.stdout).trim(),
+        output_of(Command::new("rustc").arg("--version"))?.trim(),
         env!("CARGO_PKG_VERSION"),
     ))
 }

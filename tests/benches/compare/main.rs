@@ -7,6 +7,7 @@
 //!
 //! A wrong answer or an exceeded false-positive rate fails the run. A missed target is only marked.
 
+mod chart;
 mod keys;
 mod machine;
 mod measure;
@@ -16,6 +17,7 @@ mod sdk;
 mod suites;
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -39,6 +41,12 @@ struct Options {
     /// How many times to measure each figure
     #[arg(long, value_name = "N", default_value = "5")]
     runs: NonZeroUsize,
+    /// Run only the rows of the matrix, or the languages, whose names contain one of these
+    #[arg(long, value_name = "TEXT", value_delimiter = ';')]
+    only: Vec<String>,
+    /// Draw the matrix into this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// Shrink the sizes, to check that the suites work. Targets are not judged
     #[arg(long)]
     quick: bool,
@@ -57,6 +65,14 @@ enum Suite {
     Rate,
     /// Streams and single calls against RedisBloom
     Stream,
+    /// Filters, keys, batches, replicas and TLS, varied one at a time, against RedisBloom
+    Matrix,
+    /// The command line against `redis-cli --pipe`, which must be on PATH
+    Cli,
+    /// Stock stubs against each language's usual Redis client. Needs the four toolchains
+    Languages,
+    /// Ten times the keys, the filters and the clients
+    Scale,
     /// A filter far past its capacity, against RedisBloom
     Growth,
     /// Export, import, merge and restart of a 1 GiB filter
@@ -70,12 +86,18 @@ struct Bench {
     runs: usize,
     quick: bool,
     cores: Cores,
+    only: Vec<String>,
+    chart: Option<PathBuf>,
 }
 
 impl Bench {
     /// A size, or its stand-in under `--quick`.
     fn size(&self, full: usize, quick: usize) -> usize {
         if self.quick { quick } else { full }
+    }
+
+    fn wants(&self, name: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|text| name.contains(text))
     }
 }
 
@@ -86,18 +108,19 @@ async fn main() -> Result<ExitCode> {
         eprintln!("skipped: run this with `cargo bench`");
         return Ok(ExitCode::SUCCESS);
     }
-    let bench = Bench { runs: options.runs.get(), quick: options.quick, cores: Cores::choose()? };
+    let Options { suites, redis, runs, only, chart, quick, .. } = options;
+    let bench = Bench { runs: runs.get(), quick, cores: Cores::choose()?, only, chart };
     println!("{}. Medians of {} runs, with their range.", machine::describe()?, bench.runs);
     if bench.quick {
         println!("\nSizes are shrunk by `--quick`, so targets are not judged.");
     }
 
     let mut status = ExitCode::SUCCESS;
-    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
+    let suites = if suites.is_empty() { Suite::value_variants() } else { &suites };
     for &suite in suites {
         println!("\n## {suite:?}");
         let start = Instant::now();
-        match run(suite, &bench, options.redis.as_deref()).await {
+        match run(suite, &bench, redis.as_deref()).await {
             Ok(()) => eprintln!("{suite:?} took {:.0?}", start.elapsed()),
             Err(error) => {
                 eprintln!("{suite:?} failed: {error:#}");
@@ -115,14 +138,18 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Guava, _) => suites::guava::run(bench),
         (Suite::Rate, _) => suites::rate::run(bench),
         (Suite::Large, _) => suites::large::run(bench).await,
+        (Suite::Scale, _) => suites::scale::run(bench).await,
         (Suite::Replicas, _) => suites::replicas::run(bench, redis.map(connect).transpose()?).await,
         (Suite::Growth, Some(addr)) => suites::growth::run(bench, &mut connect(addr)?).await,
+        (Suite::Matrix, Some(addr)) => suites::matrix::run(bench, &mut connect(addr)?).await,
+        (Suite::Cli, Some(addr)) => suites::cli::run(bench, &mut connect(addr)?).await,
+        (Suite::Languages, Some(addr)) => suites::languages::run(bench, &mut connect(addr)?).await,
         (Suite::Stream, Some(addr)) => {
             let mut redis = connect(addr)?;
             suites::stream::run(bench, &mut redis).await?;
             suites::calls::run(bench, &mut redis).await
         }
-        (Suite::Stream | Suite::Growth, None) => {
+        (_, None) => {
             println!("\nSkipped: this suite needs a running RedisBloom, given by `--redis`.");
             Ok(())
         }

@@ -13,6 +13,22 @@ pub const RATE: f64 = 0.01;
 /// Our name among the contenders.
 pub const US: &str = "bloomsmith";
 
+/// The filters that both sides are asked for.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub capacity: usize,
+    pub rate: f64,
+    /// They will be given more than their capacity.
+    pub grows: bool,
+    pub filters: usize,
+}
+
+impl Shape {
+    pub fn usual(capacity: usize) -> Self {
+        Self { capacity, rate: RATE, grows: false, filters: 1 }
+    }
+}
+
 /// What is done with a list of keys.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Work {
@@ -84,6 +100,15 @@ impl Pass {
         ensure!(allowed.contains(&yes), "{yes} of {keys} answers were yes, not {allowed:?}");
         Ok(())
     }
+}
+
+/// The outcome of `work` and its seconds, starting from a disk with nothing left to write.
+pub async fn timed<T, E: Into<anyhow::Error>>(
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<(T, f64)> {
+    rustix::fs::syncfs(std::fs::File::open(std::env::temp_dir())?)?;
+    let start = Instant::now();
+    Ok((work.await.map_err(Into::into)?, start.elapsed().as_secs_f64()))
 }
 
 pub fn count_yes(answers: impl IntoIterator<Item = bool>) -> usize {

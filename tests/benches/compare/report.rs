@@ -19,18 +19,26 @@ pub enum Unit {
 impl Unit {
     /// The median, and in brackets the range.
     pub fn show(self, series: &Series) -> String {
-        let convert = |seconds: f64| match self {
+        let (a, b) = series.range();
+        let (a, b) = (self.convert(a), self.convert(b));
+        let [low, high] = [a.min(b), a.max(b)].map(round);
+        let median = self.median(series);
+        if low == high { median } else { format!("{median} ({low}-{high})") }
+    }
+
+    pub fn median(self, series: &Series) -> String {
+        round(self.convert(series.median()))
+    }
+
+    fn convert(self, seconds: f64) -> f64 {
+        match self {
             Self::Nanoseconds => seconds * 1e9,
             Self::Microseconds => seconds * 1e6,
             Self::Milliseconds => seconds * 1e3,
             Self::Seconds => seconds,
             Self::MillionsASecond => 1e-6 / seconds,
             Self::ThousandsASecond => 1e-3 / seconds,
-        };
-        let (a, b) = series.range();
-        let (a, b) = (convert(a), convert(b));
-        let [median, low, high] = [convert(series.median()), a.min(b), a.max(b)].map(round);
-        format!("{median} ({low}-{high})")
+        }
     }
 }
 
@@ -108,7 +116,7 @@ fn grouped(count: usize) -> String {
 }
 
 /// Three significant digits, or all that come before the point.
-fn round(value: f64) -> String {
+pub fn round(value: f64) -> String {
     let decimals = (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{value:.decimals$}")
 }

@@ -7,27 +7,43 @@ use anyhow::Result;
 use bloomsmith_client::{Client, Filter, KeyBatch, Spec};
 use bloomsmith_proto::{Batch, ContainsStreamRequest};
 use bloomsmith_tests::Server;
-use futures_util::{TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::task::JoinSet;
 
-use crate::keys::{BATCH, Key};
+use crate::keys::{AnyKey, BATCH, Key};
 use crate::machine::Pinned;
 use crate::measure::{Pass, RATE, Work, count_yes};
+
+const CONCURRENT_CALLS: usize = 128;
+
+/// The name of the filter that is measured.
+pub const NAME: &str = "bench";
 
 /// A new server with default settings, on `core` from its start, and a filter on it.
 pub async fn start(core: usize, capacity: usize) -> Result<(Server, Filter)> {
     let server = Pinned::this_thread(core).map(|_pinned| Server::start())?;
     let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
-    let filter = Client::connect(server.addr()).await?.create("bench", spec).await?;
+    let filter = Client::connect(server.addr()).await?.create(NAME, spec).await?;
     Ok((server, filter))
 }
 
-/// Streams batches through the SDK. Packing them is part of the time.
+/// Streams batches of the usual size.
 pub async fn streamed(filter: &Filter, work: Work, keys: &[Key]) -> Result<Pass> {
-    let (start, mut yes) = (Instant::now(), 0);
-    let batches = stream::iter(keys.chunks(BATCH).map(|keys| {
-        let mut batch = KeyBatch::with_capacity(size_of_val(keys));
+    streamed_by(BATCH, filter, work, keys).await
+}
+
+/// Streams batches through the SDK. Packing them is part of the time.
+pub async fn streamed_by(
+    batch: usize,
+    filter: &Filter,
+    work: Work,
+    keys: &[impl AnyKey],
+) -> Result<Pass> {
+    let (start, mut yes, mut bytes) = (Instant::now(), 0, 0);
+    let batches = stream::iter(keys.chunks(batch).map(|keys| {
+        let mut batch = KeyBatch::with_capacity(bytes);
         batch.extend(keys);
+        bytes = batch.size_bytes();
         batch
     }));
     if work == Work::Add {
@@ -42,6 +58,33 @@ pub async fn streamed(filter: &Filter, work: Work, keys: &[Key]) -> Result<Pass>
         }
     }
     Ok(Pass::since(start, keys.len(), yes))
+}
+
+/// Adds without asking which keys were new. The SDK chooses the batches.
+pub async fn bulk_add(filter: &Filter, keys: &[impl AnyKey]) -> Result<Pass> {
+    let start = Instant::now();
+    let summary = filter.bulk_add(keys).await?;
+    Ok(Pass::since(start, keys.len(), summary.new_count as usize))
+}
+
+/// A batch of the usual size for each filter in turn, in concurrent calls.
+pub async fn spread(filters: &[Filter], work: Work, keys: &[impl AnyKey]) -> Result<Pass> {
+    let start = Instant::now();
+    let calls = keys.chunks(BATCH).zip(filters.iter().cycle()).map(async |(keys, filter)| {
+        anyhow::Ok(match work {
+            Work::Add => count_yes(filter.add_all(keys).await?.iter().map(|it| it.is_new())),
+            Work::Hits | Work::Misses => count_yes(filter.contains_all(keys).await?),
+        })
+    });
+    let answers = stream::iter(calls).buffer_unordered(CONCURRENT_CALLS);
+    let yes = answers.try_fold(0, async |sum, yes| Ok(sum + yes)).await?;
+    Ok(Pass::since(start, keys.len(), yes))
+}
+
+/// Filters with numbers for names.
+pub async fn create_many(client: &Client, count: usize, spec: Spec) -> Result<Vec<Filter>> {
+    let creates = (0..count).map(|number| client.create(format!("{NAME}-{number}"), spec));
+    Ok(stream::iter(creates).buffered(CONCURRENT_CALLS).try_collect().await?)
 }
 
 /// Streams queries as a stock stub does: `repeated bytes` out and `repeated bool` back.

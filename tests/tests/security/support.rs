@@ -1,100 +1,13 @@
-//! Certificates, tokens and servers that use them.
+//! What the security tests share.
 
 use std::process::Command;
 
-pub use bloomsmith_client::{Client, ClientBuilder, ErrorKind, Spec, Tls, Token};
+pub use bloomsmith_client::{Client, ErrorKind, Spec, Tls, Token};
 pub use bloomsmith_proto as pb;
 pub use bloomsmith_tests::Server;
 pub use bloomsmith_tests::cluster::{holds, until};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use tempfile::TempDir;
+pub use bloomsmith_tests::secrets::{ROLES, Secrets, random_token};
 use tonic::transport::{Channel, Endpoint};
-
-pub const ROLES: [&str; 4] = ["read", "write", "admin", "replica"];
-
-/// A directory with `ca.crt`, `tls.crt`, `tls.key`, and a token file named for each role.
-pub struct Secrets {
-    dir: TempDir,
-    authority: CertifiedIssuer<'static, KeyPair>,
-}
-
-impl Secrets {
-    pub fn new() -> Self {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, random_token());
-        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        let secrets = Self { dir: TempDir::new().unwrap(), authority };
-        secrets.write("ca.crt", secrets.authority.pem());
-        secrets.issue(&["127.0.0.1"]);
-        ROLES.iter().for_each(|role| secrets.write(role, random_token() + "\n"));
-        secrets
-    }
-
-    /// Replaces the server's key and certificate.
-    pub fn issue(&self, names: &[&str]) {
-        let names: Vec<_> = names.iter().map(ToString::to_string).collect();
-        let (params, key) = (CertificateParams::new(names).unwrap(), KeyPair::generate().unwrap());
-        self.write("tls.crt", params.signed_by(&key, &self.authority).unwrap().pem());
-        self.write("tls.key", key.serialize_pem());
-    }
-
-    pub fn path(&self, file: &str) -> String {
-        self.dir.path().join(file).to_str().unwrap().into()
-    }
-
-    pub fn read(&self, file: &str) -> String {
-        std::fs::read_to_string(self.path(file)).unwrap().trim().into()
-    }
-
-    /// In one step, as Kubernetes does.
-    pub fn write(&self, file: &str, contents: impl AsRef<[u8]>) {
-        std::fs::write(self.path("staged"), contents).unwrap();
-        std::fs::rename(self.path("staged"), self.path(file)).unwrap();
-    }
-
-    pub fn token_flags(&self) -> String {
-        ROLES.map(|role| format!("--{role}-token-file={}", self.path(role))).join(" ")
-    }
-
-    /// TLS and every token.
-    pub fn flags(&self) -> String {
-        let [cert, key, ca] = ["tls.crt", "tls.key", "ca.crt"].map(|file| self.path(file));
-        format!("--tls-cert={cert} --tls-key={key} --tls-ca={ca} {}", self.token_flags())
-    }
-
-    pub fn serve(&self) -> Server {
-        serve(&[], &self.flags())
-    }
-
-    pub fn tls(&self) -> Tls {
-        Tls::ca_file(self.path("ca.crt")).unwrap()
-    }
-
-    /// A client that follows this token file.
-    pub fn builder(&self, addr: &str, file: &str) -> ClientBuilder {
-        Client::builder(addr).tls(self.tls()).token(Token::file(self.path(file)).unwrap())
-    }
-
-    pub async fn client(&self, server: &Server, file: &str) -> Client {
-        self.builder(server.addr(), file).connect().await.unwrap()
-    }
-
-    /// Waits until the server knows `token`, or until it does not.
-    pub async fn until_known(&self, server: &Server, token: &str, is_known: bool) {
-        let builder = Client::builder(server.addr()).tls(self.tls());
-        let client = builder.token(Token::new(token).unwrap()).connect().await.unwrap();
-        until("the tokens to be reloaded", async || {
-            let refusal = client.status().await.err().map(|error| error.kind());
-            holds((refusal != Some(ErrorKind::Unauthenticated)) == is_known, &refusal)
-        })
-        .await;
-    }
-}
-
-pub fn random_token() -> String {
-    format!("{:032x}", fastrand::u128(..))
-}
 
 pub fn words(text: &str) -> Vec<&str> {
     text.split_whitespace().collect()

@@ -6,18 +6,19 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use bloomsmith_client::{KeyBatch, KeyRef};
 
-use crate::keys::Key;
+use crate::keys::{AnyKey, Key};
 use crate::machine::{Pinned, field};
-use crate::measure::{Pass, RATE, Samples, Work};
+use crate::measure::{Pass, RATE, Samples, Shape, Work};
 use crate::report;
-use wire::{Connection, encode};
+use wire::{Connection, push_word, start_command};
 
 pub const REDIS: &str = "RedisBloom";
 pub const DURABLE_REDIS: &str = "RedisBloom, `appendfsync always`";
 
 /// Large batches share out an fsync, and small ones stay in the cache.
-const BATCH_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
+pub const BATCH_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
 
 /// What it runs with: nothing in the background takes its core, and at first nothing is stored.
 const SETTINGS: [(&str, &str); 4] = [
@@ -27,11 +28,14 @@ const SETTINGS: [(&str, &str); 4] = [
     ("save", ""),
 ];
 
-/// A RedisBloom with one scratch filter. Dropping this removes the filter and restores the rest.
+/// A RedisBloom with scratch filters. Dropping this removes them and restores the rest.
 pub struct Redis {
     addr: String,
     control: Connection,
-    key: String,
+    /// What the names of the filters start with.
+    prefix: String,
+    filters: Vec<String>,
+    rate: f64,
     settings_before: Vec<(&'static str, String)>,
     pinned: Vec<Pinned>,
 }
@@ -42,7 +46,9 @@ impl Redis {
         let mut redis = Self {
             addr: addr.to_owned(),
             control: Connection::open(addr)?,
-            key: format!("bloomsmith:bench:{:08x}", fastrand::u32(..)),
+            prefix: format!("bench:{:08x}", fastrand::u32(..)),
+            filters: Vec::new(),
+            rate: RATE,
             settings_before: Vec::new(),
             pinned: Vec::new(),
         };
@@ -67,14 +73,32 @@ impl Redis {
         Ok(redis)
     }
 
-    /// Replaces the filter by one that cannot grow, which is RedisBloom's fastest kind.
+    /// Replaces the filters by one of the usual shape.
     pub fn reserve(&mut self, capacity: usize) -> Result<()> {
-        self.reserve_with(capacity, &["NONSCALING"])
+        self.reserve_as(Shape::usual(capacity))
     }
 
-    /// Replaces the filter by one that grows.
-    pub fn reserve_growing(&mut self, capacity: usize) -> Result<()> {
-        self.reserve_with(capacity, &[])
+    /// Replaces the filters. Those that cannot grow are RedisBloom's fastest kind.
+    pub fn reserve_as(&mut self, Shape { capacity, rate, grows, filters }: Shape) -> Result<()> {
+        self.remove_filters()?;
+        self.filters = (0..filters).map(|number| format!("{}:{number}", self.prefix)).collect();
+        self.rate = rate;
+        let (rate, capacity) = (rate.to_string(), capacity.to_string());
+        for name in &self.filters {
+            let mut reserve = vec!["BF.RESERVE", name, &rate, &capacity];
+            reserve.extend((!grows).then_some("NONSCALING"));
+            self.control.call(&reserve)?;
+        }
+        Ok(())
+    }
+
+    pub fn addr(&self) -> &str {
+        &self.addr
+    }
+
+    /// The name of the first filter.
+    pub fn name(&self) -> &str {
+        &self.filters[0]
     }
 
     /// Runs `work` with every write on disk before its reply.
@@ -99,14 +123,20 @@ impl Redis {
     }
 
     pub fn size_bytes(&mut self) -> Result<u64> {
-        Ok(self.control.call(&["BF.INFO", &self.key, "SIZE"])?.parse()?)
+        Ok(self.control.call(&["BF.INFO", &self.filters[0], "SIZE"])?.parse()?)
+    }
+
+    /// A command for each batch, to each filter in turn.
+    pub fn commands(&self, work: Work, keys: &[impl AnyKey], batch: usize) -> Vec<u8> {
+        let verb = if work == Work::Add { "BF.MADD" } else { "BF.MEXISTS" };
+        let batches = keys.chunks(batch).zip(self.filters.iter().cycle());
+        batches.map(|(keys, filter)| command(verb, filter, keys)).collect::<Vec<_>>().concat()
     }
 
     /// Pipelines batches that were encoded beforehand.
-    pub fn streamed(&self, work: Work, keys: &[Key], batch: usize) -> Result<Pass> {
-        let name = if work == Work::Add { "BF.MADD" } else { "BF.MEXISTS" };
-        let commands: Vec<_> = keys.chunks(batch).map(|keys| self.command(name, keys)).collect();
-        let (commands, mut connection) = (commands.concat(), Connection::open(&self.addr)?);
+    pub fn streamed(&self, work: Work, keys: &[impl AnyKey], batch: usize) -> Result<Pass> {
+        let commands = self.commands(work, keys, batch);
+        let mut connection = Connection::open(&self.addr)?;
         let start = Instant::now();
         let yes = connection.pipeline(&commands, keys.len())?;
         Ok(Pass::since(start, keys.len(), yes))
@@ -119,14 +149,14 @@ impl Redis {
         samples: &mut Samples,
         who: &str,
         work: Work,
-        keys: &[Key],
+        keys: &[impl AnyKey],
     ) -> Result<usize> {
         let mut yes = 0;
         let shares = keys.chunks(keys.len().div_ceil(BATCH_SIZES.len()));
         for (batch, share) in BATCH_SIZES.into_iter().zip(shares) {
             let batch = batch.min(share.len());
             let pass = self.streamed(work, share, batch)?;
-            samples.record_pass(work, &with_batches(who, batch), pass, RATE)?;
+            samples.record_pass(work, &with_batches(who, batch), pass, self.rate)?;
             yes += pass.yes;
         }
         Ok(yes)
@@ -134,8 +164,8 @@ impl Redis {
 
     /// One key a command, with one command in flight on each connection.
     pub fn calls(&self, work: Work, keys: &[Key], connections: usize) -> Result<Pass> {
-        let name = if work == Work::Add { "BF.ADD" } else { "BF.EXISTS" };
-        let commands: Vec<_> = keys.chunks(1).map(|key| self.command(name, key)).collect();
+        let verb = if work == Work::Add { "BF.ADD" } else { "BF.EXISTS" };
+        let commands: Vec<_> = keys.chunks(1).map(|key| command(verb, self.name(), key)).collect();
         let open = (0..connections).map(|_| Connection::open(&self.addr));
         let mut open = open.collect::<Result<Vec<_>>>()?;
         let (start, mut yes) = (Instant::now(), 0);
@@ -151,16 +181,8 @@ impl Redis {
         Ok(Pass::since(start, keys.len(), yes))
     }
 
-    fn command(&self, name: &str, keys: &[Key]) -> Vec<u8> {
-        let mut words = vec![name.as_bytes(), self.key.as_bytes()];
-        words.extend(keys.iter().map(Key::as_slice));
-        encode(&words)
-    }
-
-    fn reserve_with(&mut self, capacity: usize, options: &[&str]) -> Result<()> {
-        self.control.call(&["DEL", &self.key])?;
-        let reserve = ["BF.RESERVE", &self.key, &RATE.to_string(), &capacity.to_string()];
-        self.control.call(&[&reserve, options].concat()).map(drop)
+    fn remove_filters(&mut self) -> Result<()> {
+        self.filters.drain(..).try_for_each(|name| self.control.call(&["DEL", &name]).map(drop))
     }
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
@@ -168,7 +190,7 @@ impl Redis {
     }
 
     fn restore(&mut self) -> Result<()> {
-        self.control.call(&["DEL", &self.key])?;
+        self.remove_filters()?;
         let before = std::mem::take(&mut self.settings_before);
         before.iter().try_for_each(|(name, value)| self.set(name, value))
     }
@@ -180,6 +202,19 @@ impl Drop for Redis {
             eprintln!("warning: Redis was not put back as it was: {error:#}");
         }
     }
+}
+
+/// An integer goes as 8 bytes, which is less than its text would be.
+fn command(verb: &str, filter: &str, keys: &[impl AnyKey]) -> Vec<u8> {
+    let mut command = start_command(2 + keys.len());
+    [verb, filter].iter().for_each(|word| push_word(&mut command, word.as_bytes()));
+    for key in KeyBatch::from_iter(keys).iter() {
+        match key {
+            KeyRef::Bytes(bytes) => push_word(&mut command, bytes),
+            KeyRef::Int(int) => push_word(&mut command, &int.to_le_bytes()),
+        }
+    }
+    command
 }
 
 /// The name under which [`Redis::try_batch_sizes`] records a batch size.

@@ -11,15 +11,15 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const NO: [u8; 4] = *b":0\r\n";
 const YES: [u8; 4] = *b":1\r\n";
 
-pub fn encode(words: &[&[u8]]) -> Vec<u8> {
-    let mut command = format!("*{}\r\n", words.len()).into_bytes();
-    for word in words {
-        // Writing to memory cannot fail.
-        let _ = write!(command, "${}\r\n", word.len());
-        command.extend_from_slice(word);
-        command.extend_from_slice(b"\r\n");
-    }
-    command
+pub fn start_command(words: usize) -> Vec<u8> {
+    format!("*{words}\r\n").into_bytes()
+}
+
+pub fn push_word(command: &mut Vec<u8>, word: &[u8]) {
+    // Writing to memory cannot fail.
+    let _ = write!(command, "${}\r\n", word.len());
+    command.extend_from_slice(word);
+    command.extend_from_slice(b"\r\n");
 }
 
 pub struct Connection {
@@ -46,7 +46,9 @@ impl Connection {
 
     /// Runs a command, and gives its reply as text; of an array, the last element.
     pub fn call(&mut self, words: &[&str]) -> Result<String> {
-        self.send(&encode(&words.iter().map(|word| word.as_bytes()).collect::<Vec<_>>()))?;
+        let mut command = start_command(words.len());
+        words.iter().for_each(|word| push_word(&mut command, word.as_bytes()));
+        self.send(&command)?;
         self.text().with_context(|| words.join(" "))
     }
 

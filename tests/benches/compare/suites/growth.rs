@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::rate::Estimate;
 use crate::keys::{BATCH, Keys};
 use crate::machine::Pinned;
-use crate::measure::{RATE, Samples, US, Work};
+use crate::measure::{RATE, Samples, Shape, US, Work};
 use crate::redis::{REDIS, Redis};
 use crate::report::{self, Comparison, Target, Unit, count, judge};
 use crate::{Bench, sdk};
@@ -16,7 +16,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     let _pinned = Pinned::this_thread(bench.cores.client)?;
     let keys = Keys::random(bench.size(10_000_000, 500_000), bench.size(4_000_000, 400_000));
     let (_server, filter) = sdk::start(bench.cores.server, CAPACITY).await?;
-    redis.reserve_growing(CAPACITY)?;
+    redis.reserve_as(Shape { grows: true, ..Shape::usual(CAPACITY) })?;
     for work in [Work::Add, Work::Hits] {
         sdk::streamed(&filter, work, &keys.present).await?.check(work, RATE).context(US)?;
         redis.streamed(work, &keys.present, BATCH)?.check(work, RATE).context(REDIS)?;

@@ -1,7 +1,7 @@
 //! Both of our schemes against Guava, each in its own process and on the same core.
 
 use std::io::{Seek, Write};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,7 +10,7 @@ use bloomsmith_filter::{AsKey, Filter, Funnel, Spec};
 use super::crates::our_pass;
 use crate::Bench;
 use crate::keys::Keys;
-use crate::machine::Pinned;
+use crate::machine::{Pinned, output_of};
 use crate::measure::{Pass, RATE, Samples, Work, count_yes};
 use crate::report::{self, Comparison, Target, Unit, count};
 
@@ -105,18 +105,13 @@ fn run_java<K>(case: &Case<K>) -> Result<(String, Vec<Pass>)> {
     let mut input = tempfile::tempfile()?;
     input.write_all(case.input)?;
     input.rewind()?;
-    let output = Command::new("java")
-        .args(JVM_OPTIONS)
+    let mut java = Command::new("java");
+    java.args(JVM_OPTIONS)
         .args(["-cp", JAR, PROGRAM, if case.funnel == Funnel::Int { "int" } else { "bytes" }])
         .args([case.keys.present.len(), case.keys.absent.len()].map(|count| count.to_string()))
         .arg(case.rate.to_string())
-        .stdin(input)
-        .stderr(Stdio::inherit())
-        .output()
-        .context("cannot run java: a JDK must be on PATH")?;
-    ensure!(output.status.success(), "java ended with {}; it needs {JAR}", output.status);
-
-    let text = String::from_utf8(output.stdout)?;
+        .stdin(input);
+    let text = output_of(&mut java).with_context(|| format!("this needs a JDK and {JAR}"))?;
     let (version, passes) = text.split_once('\n').context("java printed nothing")?;
     let passes = passes.lines().map(parse_pass).collect::<Result<Vec<_>>>()?;
     ensure!(passes.len() == Work::ALL.len(), "java printed {text:?}");

@@ -1,27 +1,25 @@
 //! Moving a 1 GiB filter. Two servers and the client share all cores, and the disk of `TMPDIR`.
 
 use std::fs::{self, File};
-use std::path::Path;
-use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bloomsmith_client::{Client, Digest, FileFormat, Filter, ImportOptions, MergeFrom, Spec};
 use bloomsmith_tests::Server;
 use bytesize::{ByteSize, MIB};
-use tokio::task::JoinSet;
 
+use super::latency::{self, query_during};
 use super::restart;
 use crate::keys::{self, Key};
-use crate::measure::{Samples, US, Work};
+use crate::measure::{Samples, US, Work, timed};
 use crate::report::{self, Comparison, Target, Unit, count, judge};
 use crate::{Bench, machine, sdk};
 
 pub const NAME: &str = "large";
 const COPY: &str = "copying and syncing the file";
-const QUERY_PERIOD: Duration = Duration::from_millis(1);
-const LATENCIES: [(&str, f64); 3] = [("median", 0.5), ("p99", 0.99), ("slowest", 1.0)];
-const P99_TARGET: Duration = Duration::from_millis(5);
+const MERGE: &str = "the merge";
+const CHECKPOINT: &str = "a checkpoint";
 
 /// The filter that travels.
 pub struct Original {
@@ -56,14 +54,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
     restart::run(bench, &original, merged.context("no run was made")?).await
 }
 
-/// The outcome of `work` and its seconds, starting from a disk with nothing left to write.
-async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<(T, f64)> {
-    rustix::fs::syncfs(File::open(std::env::temp_dir())?)?;
-    let start = Instant::now();
-    Ok((work.await?, start.elapsed().as_secs_f64()))
-}
-
-async fn export(source: &Filter, path: &Path) -> Result<()> {
+pub async fn export(source: &Filter, path: &Path) -> Result<()> {
     let mut file = tokio::fs::File::create(path).await?;
     source.export_to(&mut file, FileFormat::Native).await?;
     Ok(file.sync_all().await?)
@@ -79,7 +70,7 @@ async fn import(samples: &mut Samples, original: &Original, path: &Path) -> Resu
     let server = Server::start();
     let (client, file) =
         (Client::connect(server.addr()).await?, tokio::fs::File::open(path).await?);
-    let import = async { Ok(client.import(NAME, file, ImportOptions::native()).await?) };
+    let import = client.import(NAME, file, ImportOptions::native());
     samples.record("import", US, timed(import).await?.1);
     ensure!(client.filter(NAME).digest().await? == original.digest, "the import changed the bits");
     samples.record("import", "peak", machine::peak_memory(server.pid())? as f64);
@@ -95,39 +86,38 @@ async fn merge(samples: &mut Samples, original: &Original, peer: &Server) -> Res
     small.add("key").await?;
 
     let merge = async { Ok(target.merge(MergeFrom::new(NAME).peer(peer.addr())).await.map(drop)?) };
-    let (mut latencies, seconds) = timed(query_during(&small, merge)).await?;
+    let (latencies, seconds) = timed(query_during(&small, merge)).await?;
     ensure!(target.digest().await? == original.digest, "the merge gave other bits than the peer's");
     samples.record("merge", US, seconds);
     samples.record("merge", "peak", machine::peak_memory(server.pid())? as f64);
-    latencies.sort();
-    for (name, share) in LATENCIES {
-        let rank = (latencies.len() as f64 * share).ceil() as usize;
-        let latency = latencies.get(rank.saturating_sub(1)).context("no query was made")?;
-        samples.record(name, US, latency.as_secs_f64());
-    }
+    latency::record(samples, MERGE, latencies)?;
+
+    provoke_checkpoint(&server, &target, &original.keys).await?;
+    let checkpoint = async {
+        while segments(&server)?.len() > 1 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
+    };
+    latency::record(samples, CHECKPOINT, query_during(&small, checkpoint).await?)?;
     Ok(server)
 }
 
-/// The latencies of queries made while `work` runs. They start on a schedule and do not wait for
-/// each other, so that a stall counts for every query that it would delay.
-async fn query_during(
-    filter: &Filter,
-    work: impl Future<Output = Result<()>>,
-) -> Result<Vec<Duration>> {
-    let (mut work, mut queries) = (pin!(work), JoinSet::new());
-    let mut schedule = tokio::time::interval(QUERY_PERIOD);
-    loop {
-        tokio::select! {
-            outcome = &mut work => break outcome?,
-            _ = schedule.tick() => {}
+/// Adds keys again until a checkpoint begins, which starts a second segment of the log.
+async fn provoke_checkpoint(server: &Server, filter: &Filter, keys: &[Key]) -> Result<()> {
+    for keys in keys.chunks(100_000).cycle() {
+        sdk::streamed(filter, Work::Add, keys).await?;
+        if segments(server)?.len() > 1 {
+            break;
         }
-        let (filter, start) = (filter.clone(), Instant::now());
-        queries.spawn(async move {
-            ensure!(filter.contains("key").await?, "a false negative during the merge");
-            Ok(start.elapsed())
-        });
     }
-    queries.join_all().await.into_iter().collect()
+    Ok(())
+}
+
+fn segments(server: &Server) -> Result<Vec<PathBuf>> {
+    let mut files = restart::files_under(server.data_dir())?;
+    files.retain(|file| file.extension().is_some_and(|it| it == "log"));
+    Ok(files)
 }
 
 fn report(bench: &Bench, original: &Original, samples: &Samples) -> Result<()> {
@@ -139,14 +129,7 @@ fn report(bench: &Bench, original: &Original, samples: &Samples) -> Result<()> {
     table.row("import", samples.best("import", US)?, copy, Target::None);
     table.row("merge from a peer", samples.best("merge", US)?, copy, Target::Within(2.0));
 
-    let title = "Milliseconds for a one-key query of another filter during the merge.";
-    report::table(title, &["Query", US, "Target"]);
-    for (name, _) in LATENCIES {
-        let latency = samples.best(name, US)?;
-        let met = latency.median() < P99_TARGET.as_secs_f64();
-        let target = (name == "p99").then(|| judge(bench, format!("under {P99_TARGET:?}"), met));
-        report::row(&[&name, &Unit::Milliseconds.show(latency), &target.unwrap_or_default()]);
-    }
+    latency::report(bench, samples, &[MERGE, CHECKPOINT])?;
     report_peaks(bench, original, samples, &["export", "import", "merge"])
 }
 

@@ -1,13 +1,18 @@
 //! A module for each suite. Each measures into `Samples`, and prints them through `report`.
 
 pub mod calls;
+pub mod cli;
 pub mod growth;
 pub mod guava;
 pub mod kernel;
+pub mod languages;
 pub mod large;
+pub mod matrix;
 pub mod rate;
 pub mod replicas;
+pub mod scale;
 pub mod stream;
 
 mod crates;
+mod latency;
 mod restart;

@@ -79,7 +79,7 @@ fn stop(server: &Server, signal: Signal) -> Result<()> {
     Ok(())
 }
 
-fn files_under(dir: &Path) -> Result<Vec<PathBuf>> {
+pub fn files_under(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(dir)? {
         let path = entry?.path();

@@ -12,8 +12,7 @@ use crate::Bench;
 use crate::measure::US;
 use crate::redis::Redis;
 use crate::report::{self, judge};
-
-const NAME: &str = "bench";
+use crate::sdk::NAME;
 
 pub async fn run(bench: &Bench, redis: Option<Redis>) -> Result<()> {
     match redis {
