@@ -93,22 +93,31 @@ async fn drive(client: &Client, story: Story) -> anyhow::Result<()> {
     prepared.context("stuck: the first filters were never created")?;
     cluster.remember_empty_disks();
 
-    let storm = async {
-        sleep(STORM).await;
-        // Faults can keep a cluster from forming, which would leave nothing to check.
-        let deadline = now() + PATIENCE;
-        while !cluster.history().has_answers_from_several() && now() < deadline {
-            pause(1000..2000).await;
-        }
-    };
-    let (storm, change) = (storm.shared(), timeout(STORM + PATIENCE * 2, story.unfold(client)));
-    let (changed, (), ()) =
-        tokio::join!(change, faults::inflict(client, storm.clone()), workload::run(client, storm));
-    if changed.is_err() {
+    let change = timeout(STORM + PATIENCE * 2, story.unfold(client));
+    if tokio::join!(change, storm(client)).0.is_err() {
         return Err(anyhow!("stuck: {story:?} never ended: {}", operator::describe(client).await));
     }
     operator::settle(client, PATIENCE).await?;
+    // Faults can keep replicas from joining for a whole storm. The next meets a formed cluster.
+    if !cluster.history().has_answers_from_several() {
+        cluster.history().count("second storms");
+        storm(client).await;
+        operator::settle(client, PATIENCE).await?;
+    }
     workload::audit(client).await
+}
+
+/// Calls under faults, prolonged for a while if they have left too little to check.
+async fn storm(client: &Client) {
+    let end = async {
+        sleep(STORM).await;
+        let deadline = now() + PATIENCE;
+        while !client.cluster.history().has_answers_from_several() && now() < deadline {
+            pause(1000..2000).await;
+        }
+    };
+    let end = end.shared();
+    tokio::join!(faults::inflict(client, end.clone()), workload::run(client, end));
 }
 
 /// The simulated time.
