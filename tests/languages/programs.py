@@ -1,0 +1,62 @@
+"""Runs the CLI, the drivers and other programs."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+LANGUAGES = ("python", "go", "java", "typescript")
+BLOOMSMITH = Path(os.environ["BLOOMSMITH_BIN"]).resolve()
+
+# Only there to turn a hang into a failure.
+PATIENCE = 900
+
+
+def start(command, variables=None, **options):
+    """Starts a program with none of the caller's own BLOOMSMITH_* variables."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("BLOOMSMITH_")}
+    env |= {name: str(value) for name, value in (variables or {}).items()}
+    return subprocess.Popen([str(word) for word in command], env=env, **options)
+
+
+def attempt(*command, variables=None, cwd=None):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with start(command, variables, cwd=cwd, text=True, start_new_session=True, **pipes) as process:
+        try:
+            out, err = process.communicate(timeout=PATIENCE)
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+def run(*command, **options):
+    """Returns the lines that a program prints, which must succeed."""
+    done = attempt(*command, **options)
+    if done.returncode != 0:
+        raise AssertionError(f"{command} failed:\n{done.stdout[-1000:]}\n{done.stderr[-4000:]}")
+    return done.stdout.splitlines()
+
+
+class Client:
+    """The CLI and the drivers, with the variables that lead them to a server."""
+
+    def __init__(self, address, **variables):
+        self.address = address
+        self.variables = {"BLOOMSMITH_SERVER": address, **variables}
+
+    def cli(self, *args):
+        return run(BLOOMSMITH, *args, variables=self.variables)
+
+    def drive(self, language, *args):
+        return run(HERE / "drive", language, *args, variables=self.variables)
+
+    def create(self, name, *flags):
+        """The rate is so low that no test meets a false positive."""
+        self.cli("create", name, "--capacity=1M", "--fp-rate=1e-9", *flags)
+
+    def digest(self, name):
+        return json.loads("".join(self.cli("info", name, "--json")))["digest"]

@@ -1,0 +1,57 @@
+"""The examples' way to connect, with wrong settings and with a replica that dies."""
+
+import subprocess
+import threading
+import unittest
+
+from programs import HERE, LANGUAGES, PATIENCE, Client, attempt, start
+from servers import Security, Server, cluster, scratch
+
+
+class Connections(unittest.TestCase):
+    def start_adding(self, language, client):
+        command = [HERE / "drive", language, "add-lines", "seen"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        driver = self.enterContext(start(command, client.variables, text=True, **pipes))
+        self.addCleanup(driver.kill)
+        watchdog = threading.Timer(PATIENCE, driver.kill)
+        watchdog.start()
+        self.addCleanup(watchdog.cancel)
+        return driver
+
+    def test_calls_go_on_over_tls_when_a_replica_is_killed(self):
+        replicas, cli = cluster(self, Security(self))
+        cli.create("seen")
+        client = Client(cli.address.replace("127.0.0.1", "localhost"))
+        client.variables = cli.variables | client.variables
+        drivers = {language: self.start_adding(language, client) for language in LANGUAGES}
+
+        keys = []
+        for number in range(20):
+            if number == 10:
+                replicas[0].kill()
+            for language, driver in drivers.items():
+                keys.append(f"{language}-{number}")
+                print(keys[-1], file=driver.stdin, flush=True)
+                self.assertEqual(driver.stdout.readline(), "1\n", keys[-1])
+        self.assertEqual(cli.cli("contains", "seen", "--only=maybe", *keys), keys)
+
+    def test_wrong_credentials_are_refused(self):
+        security = Security(self)
+        client = Client(Server(self, *security.flags).address, **security.variables)
+        client.create("seen")
+        keys = scratch(self) / "keys"
+        keys.write_text("key\n")
+        cases = {
+            "(?i)unauthenticated": {"BLOOMSMITH_TOKEN_FILE": "", "BLOOMSMITH_TOKEN": "x" * 32},
+            "(?i)certificate|handshake": {"BLOOMSMITH_TLS_CA": Security(self).ca},
+            "a token needs TLS": {"BLOOMSMITH_TLS_CA": ""},
+        }
+        for language in LANGUAGES:
+            for message, changes in cases.items():
+                with self.subTest(language, error=message):
+                    command = [HERE / "drive", language, "stream", "bulk", "seen", 1, keys, "fast"]
+                    done = attempt(*command, variables=client.variables | changes)
+                    self.assertNotEqual(done.returncode, 0)
+                    self.assertRegex(done.stderr, message)
+        self.assertEqual(client.cli("contains", "seen", "key"), ["no\tkey"])
