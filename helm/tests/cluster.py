@@ -10,6 +10,7 @@ import json
 import secrets
 import shlex
 import time
+from functools import partial
 
 from kube import TIMEOUT, Namespace, Release, client_pod
 from load import Load
@@ -102,7 +103,7 @@ class Story:
         old, new = base64.b64decode(self.secrets[name]["token"]).decode(), secrets.token_hex(20)
         for tokens in [f"{old}\n{new}", f"{new}\n{old}", new]:
             patch = json.dumps({"stringData": {"token": tokens}})
-            self.reload("loaded new tokens", lambda: self.namespace.kubectl("patch", "secret", name, "-p", patch))
+            self.reload("loaded new tokens", partial(self.namespace.kubectl, "patch", "secret", name, "-p", patch))
         self.reload("loaded a new certificate", lambda: self.first.apply(tls={"extraNames": ["seen.test"]}))
         expect(base64.b64decode(self.first.secrets()[name]["token"]).decode() == new, True, "the token is kept")
         self.client(self.first, "read")("--tls-server-name", "seen.test", "status")
@@ -150,7 +151,7 @@ class Story:
         lines = "\n".join(["never added", *keys])
         for pod in map(release.pod, range(len(release.pods()))):
 
-            def check(consistency):
+            def check(consistency, pod=pod):
                 absent = pod("--consistency", consistency, "contains", FILTER, "--only=no", stdin=lines)
                 expect(absent.splitlines()[:10], ["never added"], f"the absent keys at {consistency}")
 
@@ -197,7 +198,7 @@ def main():
     try:
         Story(namespace).tell()
     except (Failed, KeyboardInterrupt) as error:
-        raise SystemExit(f"\nFAILED: {error}\nLook around, then: kubectl delete namespace {namespace.name}")
+        raise SystemExit(f"\nFAILED: {error}\nLook around, then: kubectl delete namespace {namespace.name}") from None
     namespace.kubectl("delete", "namespace", namespace.name)
 
 
