@@ -78,8 +78,10 @@ def merge(stub: FilterServiceStub, target: str, source: str) -> None:
 def reason(error: grpc.RpcError) -> str | None:
     """The name of an ErrorReason, or None if the error is not the server's."""
     status = rpc_status.from_call(error) if isinstance(error, grpc.Call) else None
+    if status is None:
+        return None
     info = ErrorInfo()
-    for detail in status.details if status else []:
+    for detail in status.details:
         if detail.Unpack(info) and info.domain == "bloomsmith":
             return str(info.reason)
     return None

@@ -8,12 +8,12 @@ import bloomsmith.v1.BulkAddRequest;
 import bloomsmith.v1.ContainsRequest;
 import bloomsmith.v1.FilterServiceGrpc;
 import bloomsmith.v1.FilterServiceGrpc.FilterServiceBlockingV2Stub;
-import com.google.protobuf.ByteString;
 import io.grpc.ManagedChannel;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -80,12 +80,12 @@ public final class Driver {
             });
     new Thread(writer).start();
     for (int number = 0; number < batches.size(); number++) {
-      ByteString bitmap = call.read();
+      BitSet answers = call.read();
       if (slow && number % 1000 == 0) {
         Thread.sleep(number == 0 ? 2000 : 10);
       }
       int count = batches.get(number).size();
-      show(IntStream.range(0, count).mapToObj(i -> Keys.bit(bitmap, i)).toList());
+      show(IntStream.range(0, count).mapToObj(answers::get).toList());
     }
     writer.get();
     call.readEnd();

@@ -9,10 +9,11 @@ import bloomsmith.v1.FilterServiceGrpc.FilterServiceBlockingV2Stub;
 import com.google.protobuf.ByteString;
 import io.grpc.StatusException;
 import io.grpc.stub.BlockingClientCall;
+import java.util.BitSet;
 import java.util.List;
 import java.util.function.Function;
 
-/** AddStream or ContainsStream, as keys in and bitmaps out. */
+/** AddStream or ContainsStream, as keys in and answers out. */
 record Exchange<Q, R>(
     BlockingClientCall<Q, R> call, Function<Batch, Q> request, Function<R, ByteString> bitmap) {
 
@@ -39,8 +40,8 @@ record Exchange<Q, R>(
     call.halfClose();
   }
 
-  ByteString read() throws StatusException, InterruptedException {
-    return bitmap.apply(call.read());
+  BitSet read() throws StatusException, InterruptedException {
+    return Keys.unpack(bitmap.apply(call.read()));
   }
 
   void readEnd() throws StatusException, InterruptedException {

@@ -7,7 +7,6 @@ import bloomsmith.v1.Batch;
 import bloomsmith.v1.ContainsRequest;
 import bloomsmith.v1.FilterServiceGrpc.FilterServiceBlockingV2Stub;
 import bloomsmith.v1.GetFilterRequest;
-import com.google.protobuf.ByteString;
 import com.google.protobuf.UnsafeByteOperations;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -73,20 +72,12 @@ final class Timing {
         while (sent < Math.min(batches.size(), read + Main.MAX_UNANSWERED)) {
           call.write(batches.get(sent++));
         }
-        yes += countBits(call.read(), batches.get(read).size());
+        yes += call.read().cardinality();
       }
       call.halfClose();
       call.readEnd();
       return yes;
     };
-  }
-
-  private static int countBits(ByteString bitmap, int count) {
-    int yes = 0;
-    for (int i = 0; i < count; i++) {
-      yes += Keys.bit(bitmap, i) ? 1 : 0;
-    }
-    return yes;
   }
 
   /** Uses the connection itself, since a Pipeline takes only text keys for these commands. */

@@ -8,10 +8,10 @@ import com.google.protobuf.ByteString;
 import com.google.protobuf.UnsafeByteOperations;
 import java.io.BufferedReader;
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
 
 /** Keys on their way to the server, and answers on their way back. */
@@ -46,26 +46,28 @@ final class Keys {
   }
 
   static Batch pack(List<byte[]> keys) {
+    int width = keys.isEmpty() ? 0 : keys.get(0).length;
     int size = 0;
-    boolean equallyLong = true;
     for (byte[] key : keys) {
       size += key.length;
-      equallyLong &= key.length == keys.get(0).length;
+      width = key.length == width ? width : 0;
     }
-    ByteBuffer data = ByteBuffer.allocate(size);
-    keys.forEach(data::put);
+    byte[] data = new byte[size];
+    int at = 0;
+    for (byte[] key : keys) {
+      System.arraycopy(key, 0, data, at, key.length);
+      at += key.length;
+    }
     // Wrapping saves a copy, and is safe since nothing writes to the array again.
-    var packed = PackedKeys.newBuilder().setData(UnsafeByteOperations.unsafeWrap(data.array()));
-    if (size > 0 && equallyLong) {
-      packed.setWidth(keys.get(0).length);
-    } else {
+    var packed = PackedKeys.newBuilder().setData(UnsafeByteOperations.unsafeWrap(data));
+    if (width == 0) {
       keys.forEach(key -> packed.addLengths(key.length));
     }
-    return Batch.newBuilder().setPacked(packed).build();
+    return Batch.newBuilder().setPacked(packed.setWidth(width)).build();
   }
 
-  /** Returns the answer for one key of a batch. */
-  static boolean bit(ByteString bitmap, int index) {
-    return (bitmap.byteAt(index / 8) >> (index % 8) & 1) == 1;
+  /** A bitmap has the bit order of a BitSet. */
+  static BitSet unpack(ByteString bitmap) {
+    return BitSet.valueOf(bitmap.toByteArray());
   }
 }

@@ -25,6 +25,7 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
+import java.util.BitSet;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.TimeUnit;
@@ -118,9 +119,10 @@ public final class Main {
   }
 
   private static void passNew(List<byte[]> keys, AddStreamResponse reply, Consumer<byte[]> pass) {
+    BitSet isNew = Keys.unpack(reply.getIsNewBitmap());
     for (int i = 0; i < keys.size(); i++) {
       // After a retry, "seen" may be the first try's doing. A repeat is better than a loss.
-      if (Keys.bit(reply.getIsNewBitmap(), i) || reply.getUncertain()) {
+      if (isNew.get(i) || reply.getUncertain()) {
         pass.accept(keys.get(i));
       }
     }
