@@ -1,11 +1,11 @@
-"""The examples' way to connect, with wrong settings and with a replica that dies."""
+"""The examples' way to connect, with wrong settings and with replicas that fail."""
 
 import subprocess
 import threading
 import unittest
 
 from programs import HERE, LANGUAGES, PATIENCE, Client, attempt, start
-from servers import Security, Server, cluster, scratch
+from servers import Security, Server, cluster, free_addresses, scratch
 
 
 class Connections(unittest.TestCase):
@@ -35,6 +35,22 @@ class Connections(unittest.TestCase):
                 print(keys[-1], file=driver.stdin, flush=True)
                 self.assertEqual(driver.stdout.readline(), "1\n", keys[-1])
         self.assertEqual(cli.cli("contains", "seen", "--only=maybe", *keys), keys)
+
+    def test_calls_avoid_a_replica_that_is_up_but_unready(self):
+        addresses, reservation = free_addresses(3)
+        self.enterContext(reservation)
+        unready = Server(self, "--replicas", ",".join(addresses), listen=addresses[0])
+        ready = Client(Server(self).address)
+        ready.create("seen")
+        ready.cli("add", "seen", "old")
+        for language in LANGUAGES:
+            with self.subTest(language):
+                driver = self.start_adding(language, Client(f"{unready.address},{ready.address}"))
+                answers = driver.communicate("old\n" * 8)[0].split()
+                self.assertEqual((driver.returncode, len(answers)), (0, 8))
+                # An old key passes only after a retry. grpc-js checks no health, so it needs them.
+                if language != "typescript":
+                    self.assertEqual(answers, ["0"] * 8)
 
     def test_wrong_credentials_are_refused(self):
         security = Security(self)

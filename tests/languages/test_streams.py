@@ -2,6 +2,7 @@
 
 import random
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 from programs import HERE, LANGUAGES, Client, attempt
 from servers import Server, scratch
@@ -29,19 +30,23 @@ class Streams(unittest.TestCase):
         adds = self.write("adds", keys)
         queries = self.write("queries", (f"key{i}" for i in range(count)))
 
-        for language in LANGUAGES:
+        def check(language):
+            def stream(call, name, path):
+                return self.client.drive(language, "stream", call, name, batch, path, pace)
+
+            streamed, bulk = f"{language}:streamed", f"{language}:bulk"
+            self.client.create(streamed)
+            self.client.create(bulk)
+            self.check_answers(stream("add", streamed, adds), answers, batch)
+            self.check_answers(stream("contains", streamed, queries), answers, batch)
+            self.assertEqual(stream("bulk", bulk, adds), [f"{count} {answers.count('1')}"])
+            self.assertEqual(self.client.digest(bulk), self.client.digest(streamed))
+
+        with ThreadPoolExecutor() as pool:
+            checks = {language: pool.submit(check, language) for language in LANGUAGES}
+        for language, done in checks.items():
             with self.subTest(language):
-                streamed, bulk = f"{language}:streamed", f"{language}:bulk"
-                self.client.create(streamed)
-                self.client.create(bulk)
-
-                def stream(call, name, path, language=language):
-                    return self.client.drive(language, "stream", call, name, batch, path, pace)
-
-                self.check_answers(stream("add", streamed, adds), answers, batch)
-                self.check_answers(stream("contains", streamed, queries), answers, batch)
-                self.assertEqual(stream("bulk", bulk, adds), [f"{count} {answers.count('1')}"])
-                self.assertEqual(self.client.digest(bulk), self.client.digest(streamed))
+                done.result()
 
     def test_a_million_keys_through_each_call(self):
         self.move(1_000_000, batch=4093, pace="fast")
