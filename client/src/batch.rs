@@ -1,7 +1,7 @@
 //! Keys packed end to end, as they travel.
 
 use std::sync::Arc;
-use std::{fmt, mem};
+use std::{fmt, iter, mem};
 
 use bloomsmith_proto::{Batch, PackedKeys};
 use bytes::Bytes;
@@ -10,11 +10,17 @@ use crate::key::wire_length;
 use crate::{Key, KeyRef, KeyWriter};
 
 /// Enough to hide the cost of a message, and few enough to stay in the processor's cache.
-const FULL_KEYS: usize = 4096;
+pub(crate) const FULL_KEYS: usize = 4096;
 /// With one more key of the greatest length, a batch is still well within a message.
 const FULL_BYTES: usize = 256 << 10;
 
-/// Keys that are sent as one message, packed into one buffer.
+/// Whether so many keys, of so many bytes in all, are worth a message of their own.
+#[inline]
+pub(crate) fn is_enough(keys: usize, bytes: usize) -> bool {
+    keys >= FULL_KEYS || bytes >= FULL_BYTES
+}
+
+/// Keys that are sent together, packed into one buffer.
 ///
 /// All must be byte keys, or all integers. A batch comes back with its [`Reply`](crate::Reply),
 /// when it is cheap to clone and can be [cleared](KeyBatch::clear) and filled again.
@@ -47,6 +53,29 @@ struct Keys {
     int_count: usize,
 }
 
+impl Keys {
+    /// Counts `count` more keys, each `length` long.
+    #[inline]
+    fn note(&mut self, count: usize, length: usize) {
+        if self.count == 0 {
+            self.width = length;
+        }
+        // On the wire a width of 0 means "none", so empty keys need lengths.
+        if length != self.width || length == 0 || !self.lengths.is_empty() {
+            self.list_lengths().extend(iter::repeat_n(wire_length(length), count));
+        }
+        self.count += count;
+    }
+
+    #[inline]
+    fn list_lengths(&mut self) -> &mut Vec<u32> {
+        if self.lengths.is_empty() {
+            self.lengths.resize(self.count, wire_length(self.width));
+        }
+        &mut self.lengths
+    }
+}
+
 /// What a batch holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Form {
@@ -70,29 +99,30 @@ impl KeyBatch {
     /// Appends a key, even to a full batch.
     #[inline]
     pub fn push(&mut self, key: impl Key) {
-        if self.sealed.is_some() {
-            self.reopen();
-        }
-        let keys = &mut self.open;
+        let keys = self.keys_mut();
         let start = keys.data.len();
         key.write_key(KeyWriter { data: &mut keys.data, int_count: &mut keys.int_count });
-        let length = keys.data.len() - start;
-        if keys.count == 0 {
-            keys.width = length;
+        keys.note(1, keys.data.len() - start);
+    }
+
+    /// Appends the keys of another batch.
+    pub(crate) fn append(&mut self, other: &Self) {
+        let (keys, other) = (self.keys_mut(), other.keys());
+        keys.data.extend_from_slice(&other.data);
+        keys.int_count += other.int_count;
+        if !other.lengths.is_empty() {
+            keys.list_lengths().extend_from_slice(&other.lengths);
+            keys.count += other.count;
+        } else if other.count > 0 {
+            keys.note(other.count, other.width);
         }
-        // On the wire a width of 0 means "none", so empty keys need lengths.
-        if length != keys.width || length == 0 || !keys.lengths.is_empty() {
-            keys.lengths.resize(keys.count, wire_length(keys.width));
-            keys.lengths.push(wire_length(length));
-        }
-        keys.count += 1;
     }
 
     /// Whether it is time to send the batch: it has 4,096 keys or 256 KiB. The server takes up to
     /// 250,000 keys and 4 MiB.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.len() >= FULL_KEYS || self.size_bytes() >= FULL_BYTES
+        is_enough(self.len(), self.size_bytes())
     }
 
     /// The number of keys.
@@ -174,6 +204,14 @@ impl KeyBatch {
         self.sealed.as_deref().unwrap_or(&self.open)
     }
 
+    #[inline]
+    fn keys_mut(&mut self) -> &mut Keys {
+        if self.sealed.is_some() {
+            self.reopen();
+        }
+        &mut self.open
+    }
+
     #[cold]
     fn reopen(&mut self) {
         if let Some(keys) = self.sealed.take() {
@@ -228,6 +266,17 @@ mod tests {
         assert_eq!(lengths_and_width(&["ab", "cd"]), (vec![], 2));
         assert_eq!(lengths_and_width(&["ab", "cd", "e", "fg"]), (vec![2, 2, 1, 2], 0));
         assert_eq!(lengths_and_width(&["", ""]), (vec![0, 0], 0));
+    }
+
+    #[test]
+    fn appending_a_batch_is_pushing_its_keys() {
+        let parts: [&[&str]; 6] = [&[], &[""], &["a"], &["bc", "de"], &["f", "gh"], &["ij"]];
+        for (a, b) in parts.iter().flat_map(|a| parts.iter().map(move |b| (*a, *b))) {
+            let mut joined = KeyBatch::from_iter(a);
+            joined.append(&KeyBatch::from_iter(b));
+            joined.push("kl");
+            assert_eq!(joined.seal(), KeyBatch::from_iter([a, b, &["kl"]].concat()).seal());
+        }
     }
 
     #[test]

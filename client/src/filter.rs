@@ -106,8 +106,8 @@ impl Filter {
 
     /// Adds keys as they come, and yields each with its answer, in order. An error ends the stream.
     ///
-    /// Keys that are ready travel together, and none waits for a batch to fill. Up to 64 batches
-    /// are read ahead, so dropping the stream can leave keys added whose answers were not seen.
+    /// Keys that are ready travel together, and none waits for a batch to fill. Up to about 262,144
+    /// keys are read ahead, so dropping the stream can leave keys added whose answers were not seen.
     ///
     /// ```no_run
     /// use futures_util::{TryStreamExt, stream};

@@ -8,12 +8,25 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::{FutureExt, Stream, StreamExt};
 
+use crate::batch::FULL_KEYS;
 use crate::lane::{Lane, MAX_IN_FLIGHT, Mode, Op, Ticket};
 use crate::source::Batches;
 use crate::{Answer, Filter, Key, KeyBatch, Reply, Result};
 
+/// The read-ahead fills a lane with full messages, however small the batches are.
+const MAX_KEYS_IN_FLIGHT: usize = MAX_IN_FLIGHT * FULL_KEYS;
+
+/// What a batch takes of that, at least: tiny ones cost memory besides their keys.
+const LEAST_KEYS: usize = 32;
+
 /// Bounds the read-ahead when batches are large.
 const MAX_BYTES_IN_FLIGHT: usize = 8 << 20;
+
+/// What a batch takes of the read-ahead.
+struct Share {
+    keys: usize,
+    bytes: usize,
+}
 
 /// Sends batches ahead on a lane of its own, and yields their replies in order.
 pub(crate) struct Replies<S, A> {
@@ -23,9 +36,8 @@ pub(crate) struct Replies<S, A> {
     takes_more: bool,
     /// Started by the first batch.
     lane: Option<Lane>,
-    /// Each with the size of its batch.
-    tickets: VecDeque<(Result<Ticket>, usize)>,
-    bytes_in_flight: usize,
+    tickets: VecDeque<(Result<Ticket>, Share)>,
+    in_flight: Share,
     answer: PhantomData<A>,
 }
 
@@ -38,7 +50,7 @@ impl<S: Stream<Item = KeyBatch> + Unpin, A: Answer> Replies<S, A> {
             takes_more: true,
             lane: None,
             tickets: VecDeque::new(),
-            bytes_in_flight: 0,
+            in_flight: Share { keys: 0, bytes: 0 },
             answer: PhantomData,
         }
     }
@@ -46,17 +58,19 @@ impl<S: Stream<Item = KeyBatch> + Unpin, A: Answer> Replies<S, A> {
     pub fn send(&mut self, batch: KeyBatch) {
         let connection = self.filter.connection();
         let spawn = || Lane::spawn(connection.clone(), self.op, Mode::Private);
-        let size = batch.size_bytes();
+        let share =
+            Share { keys: batch.len().clamp(LEAST_KEYS, FULL_KEYS), bytes: batch.size_bytes() };
         let ticket = self.filter.submit(self.lane.get_or_insert_with(spawn), batch);
         self.takes_more = ticket.is_ok();
-        self.bytes_in_flight += size;
-        self.tickets.push_back((ticket, size));
+        self.in_flight.keys += share.keys;
+        self.in_flight.bytes += share.bytes;
+        self.tickets.push_back((ticket, share));
     }
 
     fn read_ahead(&mut self, cx: &mut Context<'_>) {
         while self.takes_more
-            && self.tickets.len() < MAX_IN_FLIGHT
-            && self.bytes_in_flight < MAX_BYTES_IN_FLIGHT
+            && self.in_flight.keys < MAX_KEYS_IN_FLIGHT
+            && self.in_flight.bytes < MAX_BYTES_IN_FLIGHT
         {
             match self.batches.poll_next_unpin(cx) {
                 Poll::Ready(Some(batch)) => self.send(batch),
@@ -73,7 +87,7 @@ impl<S: Stream<Item = KeyBatch> + Unpin, A: Answer> Stream for Replies<S, A> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         this.read_ahead(cx);
-        let Some((ticket, size)) = this.tickets.front_mut() else {
+        let Some((ticket, share)) = this.tickets.front_mut() else {
             if this.takes_more {
                 return Poll::Pending;
             }
@@ -84,7 +98,8 @@ impl<S: Stream<Item = KeyBatch> + Unpin, A: Answer> Stream for Replies<S, A> {
             Ok(ticket) => ready!(ticket.poll_unpin(cx)),
             Err(error) => Err(error.clone()),
         };
-        this.bytes_in_flight -= *size;
+        this.in_flight.keys -= share.keys;
+        this.in_flight.bytes -= share.bytes;
         this.tickets.pop_front();
         if result.is_err() {
             this.takes_more = false;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use bloomsmith_proto::bitmap;
 use bytes::Bytes;
 
 use crate::{KeyBatch, KeyRef};
@@ -68,7 +69,7 @@ pub(crate) struct Outcome {
     pub bitmap: Bytes,
     /// Where a caller's own answers start, in a message shared with others.
     pub offset: usize,
-    /// The new keys of the whole message.
+    /// The new keys of the whole message, for its first caller. It serves when there is no bitmap.
     pub new_count: u64,
     pub uncertain: bool,
     pub over_capacity: Option<f64>,
@@ -117,7 +118,11 @@ impl<A: Answer> Reply<A> {
 impl Reply<Added> {
     /// How many keys were new.
     pub fn new_count(&self) -> u64 {
-        self.outcome.new_count
+        let Outcome { bitmap, offset, new_count, .. } = &self.outcome;
+        if bitmap.is_empty() {
+            return *new_count;
+        }
+        bitmap::count(bitmap, *offset..offset + self.batch.len())
     }
 
     /// Whether the batch had to be sent again, which makes keys that are not new

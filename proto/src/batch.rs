@@ -11,6 +11,9 @@ const KEYS: u32 = 1;
 const PACKED: u32 = 2;
 const INTS: u32 = 3;
 
+/// The byte that each of `keys` starts with.
+const KEY_TAG: u8 = (KEYS << 3) as u8 | WireType::LengthDelimited as u8;
+
 /// Keys in one of three forms; setting two is an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Batch {
@@ -40,6 +43,7 @@ impl KeyList {
         &self.lengths
     }
 
+    #[inline(always)]
     fn decode_one(
         &mut self,
         wire_type: WireType,
@@ -87,9 +91,13 @@ impl Message for Batch {
     fn encode_raw(&self, buf: &mut impl BufMut) {
         let mut data = self.keys.data();
         for &length in self.keys.lengths() {
-            encoding::encode_key(KEYS, WireType::LengthDelimited, buf);
-            encoding::encode_varint(length.into(), buf);
-            buf.put((&mut data).take(length as usize));
+            if length < 128 {
+                buf.put_slice(&[KEY_TAG, length as u8]);
+            } else {
+                buf.put_u8(KEY_TAG);
+                encoding::encode_varint(length.into(), buf);
+            }
+            buf.put_slice(data.split_off(..length as usize).unwrap_or_default());
         }
         if let Some(packed) = &self.packed {
             encoding::message::encode(PACKED, packed, buf);
@@ -97,6 +105,7 @@ impl Message for Batch {
         encoding::sfixed64::encode_packed(INTS, &self.ints, buf);
     }
 
+    #[inline(always)]
     fn merge_field(
         &mut self,
         tag: u32,

@@ -1,5 +1,7 @@
 //! Answers as a bitmap: answer `i` is bit `i % 8`, counted from the low end, of byte `i / 8`.
 
+use std::ops::Range;
+
 /// Packs answers into a bitmap.
 pub fn pack(answers: &[bool]) -> Vec<u8> {
     // The product moves the low bit of each byte into the top byte.
@@ -24,6 +26,17 @@ pub fn unpack(bitmap: &[u8], count: usize) -> Option<impl ExactSizeIterator<Item
         .then(|| (0..count).map(move |i| bitmap[i / 8] >> (i % 8) & 1 == 1))
 }
 
+/// How many of some answers are yes. Those past the end are not.
+pub fn count(bitmap: &[u8], answers: Range<usize>) -> u64 {
+    let (first, last) = (answers.start / 8, answers.end / 8);
+    let whole = bitmap.iter().take(last).skip(first).map(|byte| u64::from(byte.count_ones()));
+    let before = |answer: usize| {
+        let byte = bitmap.get(answer / 8).copied().unwrap_or(0);
+        u64::from((byte & !(u8::MAX << (answer % 8))).count_ones())
+    };
+    (whole.sum::<u64>() + before(answers.end)).saturating_sub(before(answers.start))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -34,6 +47,15 @@ mod tests {
         assert_eq!(pack(&answers), [0b1001, 0b10]);
         assert!(unpack(&[0b1001, 0b10], 10).unwrap().eq(answers));
         assert!(unpack(&[0b1001], 10).is_none());
+    }
+
+    #[test]
+    fn every_range_is_counted() {
+        let answers: Vec<bool> = (0..24).map(|at| at % 3 != 1).collect();
+        for (start, end) in (0..=24).flat_map(|end| (0..=end).map(move |start| (start, end))) {
+            let yes = answers[start..end].iter().filter(|&&yes| yes).count();
+            assert_eq!(count(&pack(&answers), start..end), yes as u64, "{start}..{end}");
+        }
     }
 
     #[test]

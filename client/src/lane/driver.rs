@@ -88,8 +88,7 @@ impl Driver {
     }
 
     fn accept(&mut self, call: Call) {
-        let alone = self.mode == Mode::Private;
-        self.waiting.push_back(Call { since: self.now, alone, ..call });
+        self.waiting.push_back(Call { since: self.now, ..call });
     }
 
     fn send(&mut self) {
@@ -108,7 +107,7 @@ impl Driver {
             // The lane moves once all is answered, which leaves no add in doubt.
             Link::Open(.., route) if !self.in_flight.is_empty() && route.is_retired() => {}
             Link::Open(messages, ..) => {
-                for mut group in gather(&mut self.waiting, room) {
+                for mut group in gather(&mut self.waiting, room, self.mode) {
                     // If the stream has ended, its replies will say why.
                     let _ = messages.send(group.message());
                     self.in_flight.push_back(group);
@@ -119,8 +118,7 @@ impl Driver {
 
     fn on_reply(&mut self, outcome: Outcome) {
         let fits = |group: &Group| {
-            self.op == Op::AddWithoutAnswers
-                || outcome.bitmap.len() == group.key_count().div_ceil(8)
+            self.op == Op::AddWithoutAnswers || outcome.bitmap.len() == group.key_count.div_ceil(8)
         };
         if !self.in_flight.front().is_some_and(fits) {
             return self.on_end(Error::bad_reply("does not have one answer for each key").into());

@@ -18,7 +18,7 @@ use crate::connection::Connection;
 use crate::reply::Outcome;
 use crate::{Error, KeyBatch, Result};
 
-/// How many batches may await their replies: enough to keep a server busy while it syncs its log.
+/// How many messages may await their replies: enough to keep a server busy while it syncs its log.
 pub(crate) const MAX_IN_FLIGHT: usize = 64;
 
 /// What a lane asks of the server.
@@ -33,7 +33,7 @@ pub(crate) enum Op {
 pub(crate) enum Mode {
     /// Calls are unrelated: they may share a message, and each fails alone.
     Shared,
-    /// Calls are one sequence: each is a message, and the first failure ends it.
+    /// Calls are one sequence: neighbours may share a message, and the first failure ends it.
     Private,
 }
 
