@@ -71,7 +71,7 @@ impl KeyPrinter {
         Self { buffer: Vec::new(), at_terminal: io::stdout().is_terminal() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn line(&mut self, label: &str, key: &[u8]) {
         self.buffer.extend_from_slice(label.as_bytes());
         if self.at_terminal {

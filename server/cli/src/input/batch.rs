@@ -56,7 +56,11 @@ pub struct Batch {
 }
 
 impl Batch {
-    #[inline]
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { keys: KeyBatch::with_capacity(bytes), spellings: Spellings::default() }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, key: &[u8], takes: Takes) -> Result<(), Fault> {
         let int = match takes {
             Takes::Utf8 if str::from_utf8(key).is_err() => None,

@@ -73,7 +73,7 @@ struct Batcher {
 }
 
 impl Batcher {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, key: &[u8]) -> Result<(), Fault> {
         self.batch.push(key, self.takes)?;
         if self.batch.is_full() {
@@ -82,10 +82,13 @@ impl Batcher {
         Ok(())
     }
 
+    #[cold]
     fn flush(&mut self) {
         if !self.batch.keys.is_empty() {
+            // The next batch is probably as large.
+            let next = Batch::with_capacity(self.batch.keys.size_bytes());
             // This fails only once the command has ended.
-            let _ = self.sender.blocking_send(mem::take(&mut self.batch));
+            let _ = self.sender.blocking_send(mem::replace(&mut self.batch, next));
         }
     }
 }
