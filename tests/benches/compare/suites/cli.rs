@@ -31,7 +31,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     for _ in 0..bench.runs {
         let (server, _) = sdk::start(bench.cores.server, capacity).await?;
         for (work, file) in Work::ALL.into_iter().zip([&present, &present, &absent]) {
-            samples.record_pass(work, US, ours(&server, work, file, lines, &scratch)?, RATE)?;
+            samples.record_pass(work, US, ours(&server, work, file, lines)?, RATE)?;
         }
         drop(server);
 
@@ -51,7 +51,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
 
     let title = format!(
         "Million keys a second, from a file of {} 16-byte lines, in a filter sized for {} at 1%. \
-         `contains` writes every key and its answer to a file, and `redis-cli` writes nothing.",
+         Both discard the answers, after `contains` has formatted a line for each.",
         count(lines),
         count(capacity),
     );
@@ -65,21 +65,22 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     Ok(())
 }
 
-fn ours(server: &Server, work: Work, file: &Path, lines: usize, output: &Path) -> Result<Pass> {
+fn ours(server: &Server, work: Work, file: &Path, lines: usize) -> Result<Pass> {
     let words = if work == Work::Add { &["add", "--json"][..] } else { &["contains"] };
     let mut command = server.cli();
-    command.args(words).args([NAME, "--file"]).arg(file).stdout(File::create(output)?);
+    command.args(words).args([NAME, "--file"]).arg(file);
+    command.stdout(if work == Work::Add { Stdio::piped() } else { Stdio::null() });
     let start = Instant::now();
-    output_of(&mut command)?;
+    let printed = output_of(&mut command)?;
     let pass = Pass::since(start, lines, 0);
 
-    let printed = fs::read_to_string(output)?;
-    fs::remove_file(output)?;
     let (keys, yes) = if work == Work::Add {
         let summary: serde_json::Value = serde_json::from_str(&printed)?;
         let count = |field| summary[field].as_u64().context(field).map(|count| count as usize);
         (count("key_count")?, count("new_count")?)
     } else {
+        // Once more, for the answers.
+        let printed = output_of(command.stdout(Stdio::piped()))?;
         (printed.lines().count(), printed.lines().filter(|it| it.starts_with("maybe\t")).count())
     };
     ensure!(keys == lines, "{keys} of {lines} lines were answered");

@@ -18,7 +18,7 @@ const DRIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/languages/drive");
 const LANGUAGES: [(&str, f64); 4] =
     [("python", 3.0), ("go", 3.0), ("java", 3.0), ("typescript", 2.0)];
 const UNARY: &str = "bloomsmith, unary";
-const BATCH_SIZES: [usize; 2] = [BATCH, 10_000];
+const BATCH_SIZES: [usize; 3] = [BATCH, 10_000, 50_000];
 
 pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     let (capacity, added) = (bench.size(100_000_000, 5_000_000), bench.size(3_000_000, 50_000));
@@ -28,7 +28,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
 
     let title = format!(
         "Million keys a second: {} 16-byte keys in a filter sized for {} at 1%. Streams are packed, \
-         and both they and the Redis client have the better of batches of 1,000 and 10,000. Unary \
+         and both they and the Redis client have the best batch size of three. Unary \
          calls have 1,000 `repeated bytes`, one call at a time. RedisBloom stores nothing.",
         count(added),
         count(capacity),

@@ -25,6 +25,7 @@ import redis.clients.jedis.bloom.RedisBloomProtocol.BloomFilterCommand;
 final class Timing {
   private static final int KEY_BYTES = 16;
   private static final int REDIS_KEYS_AHEAD = 32_000;
+  private static final int WARM_UP_ROUNDS = 2;
 
   /** Adds or queries batches, and returns how many answers were yes. */
   private interface Counter {
@@ -125,6 +126,10 @@ final class Timing {
       counter = args[1].equals("unary") ? unary(stub, name) : stream(stub, name);
     }
     int middle = keys.size() / 2;
+    // Untimed queries, so that the compiler has done most of its work on either client.
+    for (int round = 0; round < WARM_UP_ROUNDS; round++) {
+      counter.count(false, split(keys.subList(middle, keys.size()), size));
+    }
     for (int step = 0; step < 3; step++) {
       List<byte[]> half = step < 2 ? keys.subList(0, middle) : keys.subList(middle, keys.size());
       long start = System.nanoTime();
