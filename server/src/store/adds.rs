@@ -68,7 +68,7 @@ impl Store {
 
     fn log_keys(&self, entry: &Entry, hashes: &[KeyHash], placement: &Placement) -> Ticket {
         entry.is_logged.store(true, SeqCst);
-        self.log.append(|frame| record::encode_keys(frame, entry.uid, hashes, placement))
+        self.log.append(|frame| record::encode_keys(frame, entry, hashes, placement))
     }
 
     /// Makes every bit that is now in memory durable. Blocks.

@@ -1,11 +1,13 @@
 //! What follows damage, and files that this release must not touch.
 
+use std::ops::Range;
+
 use bloomsmith::store::{Command, OpenError, Uid};
 use bloomsmith_tests::Fault;
 
 use crate::assert_says;
 use crate::flips::Sample;
-use crate::layout::{self, HEADER};
+use crate::layout::{self, BLOCK, HEADER};
 use crate::machine::{Machine, Shortcuts, kinds, name};
 
 /// Flips a byte that only the filter "a" depends on.
@@ -85,6 +87,33 @@ fn a_segment_begun_by_a_checkpoint_that_failed_is_missed() {
         true
     });
     assert!(failed.count() > 2);
+}
+
+#[test]
+fn zeros_ahead_of_the_log_are_no_damage_but_zeros_over_it_are() {
+    let machine = Machine::new(0);
+    let store = machine.open();
+    store.create("f", kinds()[0]).unwrap();
+    let add_each = |keys: Range<_>| keys.for_each(|key| store.add_keys("f", key..key + 1).unwrap());
+    add_each(0..10);
+    let first = machine.names_ending(".log").remove(0);
+    assert!(machine.disk.read(&first).unwrap().len() > 10 * BLOCK);
+
+    // A checkpoint that fails late leaves the segment behind, with another after it.
+    for point in 0.. {
+        machine.disk.fail_at(point, Fault::Full);
+        assert!(store.checkpoint().is_err());
+        if machine.names_ending(".log").len() > 1 {
+            break;
+        }
+    }
+    machine.disk.repair();
+    add_each(10..20);
+    let mut files = machine.disk.files();
+    assert!(Machine::with_files(&files).open().has("f", 0..20));
+
+    files.get_mut(&first).unwrap()[9 * BLOCK..].fill(0);
+    assert!(Machine::with_files(&files).open().digests()["f"].is_err());
 }
 
 #[test]

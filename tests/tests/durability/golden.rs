@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use bloomsmith::store::{Command, Store};
-use bloomsmith_filter::{KeyType, Scheme, Spec};
+use bloomsmith_filter::{KeyHash, KeyType, Scheme, Spec};
 
 use crate::layout;
 use crate::machine::{Files, Machine, Shortcuts, hashes, kinds, name, upload};
@@ -118,13 +118,34 @@ fn frames_and_records_are_as_documented() {
         let number = name.strip_suffix(".log").map_or(0, |number| number.parse().unwrap());
         let payloads = layout::payloads(bytes);
         let contents: Vec<_> = payloads.iter().map(|at| &bytes[at.clone()]).collect();
-        assert!(layout::file(number, 1, &contents) == *bytes, "{name}");
+        let mut expected = layout::file(number, 1, &contents);
+        expected.resize(expected.len().max(bytes.len()), 0);
+        assert!(expected == *bytes, "{name}");
         for payload in payloads.iter().filter(|_| number > 0) {
             for (uid, body) in layout::records(bytes, payload) {
                 let stored = &bytes[body.start - layout::HEADER..body.end];
                 let slot = u64::from_le_bytes(*stored[16..].first_chunk().unwrap());
-                assert_eq!(layout::record(uid, slot, 1, body.len() as u32, &bytes[body]), stored);
+                let (kind, length) = (stored[24].into(), body.len() as u32);
+                assert!([1, 3].contains(&kind));
+                assert_eq!(layout::record(uid, slot, kind, length, &bytes[body]), stored);
             }
         }
+    }
+}
+
+#[test]
+fn keys_and_spots_are_as_documented() {
+    for (hash_count, kind) in [(8, 3), (9, 1)] {
+        let (machine, spec) = (Machine::new(0), Spec::raw(77 * 512, hash_count));
+        let (store, mut body) = (machine.open(), Vec::new());
+        let uid = store.create("f", spec).unwrap();
+        store.add_keys("f", 0..100).unwrap();
+        KeyHash::write_all(&hashes(&spec, 0..100), &mut body);
+        match kind {
+            1 => body.extend([0; 100]),
+            _ => body = body.as_chunks().0.iter().flat_map(|it| layout::spot(it, 77)).collect(),
+        }
+        let record = layout::record(uid, 0, kind, body.len() as u32, &body);
+        assert_eq!(machine.disk.read(&layout::segment(1)).unwrap(), layout::file(1, 1, &[record]));
     }
 }

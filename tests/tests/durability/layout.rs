@@ -39,6 +39,14 @@ pub fn record(uid: Uid, slot: u64, kind: u32, length: u32, body: &[u8]) -> Vec<u
     bytes
 }
 
+/// A key of a record of kind 3, from its hash as it is stored in one of kind 1.
+pub fn spot(hash: &[u8; 16], lines: u64) -> Vec<u8> {
+    let high = u128::from_le_bytes(*hash) >> 64;
+    let place = ((high * u128::from(lines)) >> 64) * 8 + high % 8;
+    let bits = hash[..8].iter().rev().fold(0, |bits, byte| bits * 64 + u64::from(byte % 64));
+    [&place.to_le_bytes()[..4], &bits.to_le_bytes()[..6]].concat()
+}
+
 fn length_at(file: &[u8], offset: usize) -> usize {
     u32::from_le_bytes(*file[offset..].first_chunk().unwrap()) as usize
 }
@@ -46,7 +54,8 @@ fn length_at(file: &[u8], offset: usize) -> usize {
 /// Where the payloads of a sound file are.
 pub fn payloads(file: &[u8]) -> Vec<Range<usize>> {
     let at = |start: usize| {
-        (start < file.len()).then(|| start + HEADER..start + HEADER + length_at(file, start + 12))
+        let is_frame = file.get(start..).is_some_and(|rest| rest.iter().any(|&byte| byte != 0));
+        is_frame.then(|| start + HEADER..start + HEADER + length_at(file, start + 12))
     };
     std::iter::successors(at(0), |last| at(last.end.next_multiple_of(BLOCK))).collect()
 }

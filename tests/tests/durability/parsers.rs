@@ -87,15 +87,18 @@ fn sound_frames_of_any_records() {
     try_each(300, |rng, files| {
         let mut payload = Vec::new();
         for _ in 0..rng.usize(..4) {
-            let mut body = noise(rng, 100);
-            if rng.u8(..4) > 0 {
+            let (mut body, kind) = (noise(rng, 100), rng.u32(1..=3));
+            if kind == 3 && rng.u8(..4) > 0 {
+                body.truncate(body.len() / 10 * 10);
+                body.chunks_mut(10).for_each(|spot| spot[1..4].fill(0));
+            } else if rng.u8(..4) > 0 {
                 let keys = body.len() / 17;
                 body.truncate(keys * 16);
                 body.extend((0..keys).map(|_| edge(rng) as u8));
             }
             let length = if rng.u8(..8) > 0 { body.len() as u32 } else { edge(rng) as u32 };
             let (uid, slot) = (Uid::from_u128(rng.u128(..8)), edge(rng) * rng.u64(..2));
-            payload.extend(layout::record(uid, slot, 1, length, &body));
+            payload.extend(layout::record(uid, slot, kind, length, &body));
         }
         if rng.u8(..8) == 0 {
             payload.extend(noise(rng, 60));

@@ -6,6 +6,7 @@ mod load;
 mod merge;
 mod repair;
 mod room;
+mod spots;
 
 use std::fmt;
 use std::sync::Arc;

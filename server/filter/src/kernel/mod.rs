@@ -6,6 +6,7 @@ mod insert;
 mod pipeline;
 mod probe;
 mod selection;
+mod spots;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +15,7 @@ use parking_lot::Mutex;
 use cpu::Lines;
 pub(crate) use cpu::with_cpu;
 pub(crate) use selection::BLOCK;
+pub(crate) use spots::Spots;
 
 use crate::KeyHash;
 use crate::geometry::{Geometry, LINE_WORDS, Layout};

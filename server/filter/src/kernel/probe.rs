@@ -7,7 +7,7 @@ use crate::{GuavaStrategy, KeyHash};
 const STRIPE_SHIFT: u32 = 60;
 const SALT_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 const MIX_MASK: u64 = 0xe703_7ed1_a0b4_28db;
-const BIT_NUMBERS: u64 = 0x3f3f_3f3f_3f3f_3f3f;
+pub(super) const BIT_NUMBERS: u64 = 0x3f3f_3f3f_3f3f_3f3f;
 
 /// One of the cache lines that a key touches.
 pub(super) trait Probe: Copy {
@@ -135,7 +135,7 @@ impl Probe for Guava {
 }
 
 #[inline(always)]
-fn high_half(a: u64, b: u64) -> u64 {
+pub(super) fn high_half(a: u64, b: u64) -> u64 {
     ((u128::from(a) * u128::from(b)) >> 64) as u64
 }
 

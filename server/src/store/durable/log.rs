@@ -16,6 +16,9 @@ use crate::platform::Disk;
 /// Writers wait while this much is waiting for the disk.
 const MAX_PENDING_BYTES: usize = 8 << 20;
 
+/// Larger writes would lose more by being written twice than their sync would gain.
+const SMALL_FRAME_BYTES: usize = 16 << 10;
+
 /// For some segments, the bytes that are known to be on disk.
 pub(crate) type Lengths = BTreeMap<u64, u64>;
 
@@ -131,6 +134,9 @@ impl KeyLog {
 
     fn write(&self, segment: &mut Writer, frame: &mut Frame) -> Result<(), String> {
         let before = segment.length();
+        if frame.payload_bytes() < SMALL_FRAME_BYTES {
+            segment.make_room(frame);
+        }
         segment.append(frame).map_err(|error| self.fail(&error))?;
         self.bytes.fetch_add(segment.length() - before, Relaxed);
         Ok(())

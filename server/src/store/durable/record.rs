@@ -4,19 +4,26 @@
 use bloomsmith_filter::{Filter, KeyHash, LayerId, Placement};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::store::Uid;
+use crate::store::{Entry, Uid};
 
 const HEADER_BYTES: usize = 40;
 const KEYS: u32 = 1;
 const LINES: u32 = 2;
+const SPOTS: u32 = 3;
 
 /// A hash, and its layer.
 const KEY_BYTES: usize = 17;
 
-pub(crate) fn encode_keys(out: &mut Vec<u8>, uid: Uid, hashes: &[KeyHash], place: &Placement) {
-    encode_header(out, uid, place.slot, KEYS, hashes.len() * KEY_BYTES);
-    KeyHash::write_all(hashes, out);
-    out.extend_from_slice(&place.layers);
+/// The disk's pace bounds adds, so they take the shorter form where there is one.
+pub(crate) fn encode_keys(out: &mut Vec<u8>, entry: &Entry, hashes: &[KeyHash], place: &Placement) {
+    encode(out, entry.uid, place.slot, |out| {
+        if entry.filter.write_spots(hashes, place, out) {
+            return SPOTS;
+        }
+        KeyHash::write_all(hashes, out);
+        out.extend_from_slice(&place.layers);
+        KEYS
+    });
 }
 
 /// Lines that another replica sent.
@@ -27,19 +34,25 @@ pub(crate) fn encode_lines(
     first: usize,
     words: &[u8],
 ) {
-    encode_header(out, uid, layer.slot, LINES, 9 + words.len());
-    out.extend_from_slice(&(first as u64).to_le_bytes());
-    out.push(layer.index);
-    out.extend_from_slice(words);
+    encode(out, uid, layer.slot, |out| {
+        out.extend_from_slice(&(first as u64).to_le_bytes());
+        out.push(layer.index);
+        out.extend_from_slice(words);
+        LINES
+    });
 }
 
-fn encode_header(out: &mut Vec<u8>, uid: Uid, slot: u64, kind: u32, body_bytes: usize) {
+/// `append_body` returns the record's kind.
+fn encode(out: &mut Vec<u8>, uid: Uid, slot: u64, append_body: impl FnOnce(&mut Vec<u8>) -> u32) {
     let start = out.len();
-    out.extend_from_slice(uid.as_bytes());
-    out.extend_from_slice(&slot.to_le_bytes());
-    out.extend_from_slice([kind, body_bytes as u32].map(u32::to_le_bytes).as_flattened());
-    let checksum = xxh3_64(&out[start..]);
-    out.extend_from_slice(&checksum.to_le_bytes());
+    out.resize(start + HEADER_BYTES, 0);
+    let kind = append_body(out);
+    let (header, body) = out[start..].split_at_mut(HEADER_BYTES);
+    let (fields, checksum) = header.split_at_mut(32);
+    fields[..16].copy_from_slice(uid.as_bytes());
+    fields[16..24].copy_from_slice(&slot.to_le_bytes());
+    fields[24..].copy_from_slice([kind, body.len() as u32].map(u32::to_le_bytes).as_flattened());
+    checksum.copy_from_slice(&xxh3_64(fields).to_le_bytes());
 }
 
 pub(crate) struct Record<'a> {
@@ -73,7 +86,7 @@ impl<'a> Record<'a> {
 
     /// The record's kind, if only a later release knows it.
     pub(crate) fn unknown_kind(&self) -> Option<u32> {
-        (![KEYS, LINES].contains(&self.kind)).then_some(self.kind)
+        (![KEYS, LINES, SPOTS].contains(&self.kind)).then_some(self.kind)
     }
 
     /// Sets the record's bits again.
@@ -84,6 +97,7 @@ impl<'a> Record<'a> {
                 let placement = Placement { slot: self.slot, layers: layers.to_vec() };
                 filter.insert(&KeyHash::read_all(hashes), &placement)
             }
+            SPOTS => filter.insert_spots(self.slot, self.body),
             LINES if let Some((first, [index, words @ ..])) = self.body.split_first_chunk() => {
                 let layer = LayerId { slot: self.slot, index: *index };
                 filter.or_lines(layer, u64::from_le_bytes(*first) as usize, words)
