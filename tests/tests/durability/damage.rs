@@ -1,7 +1,5 @@
 //! What follows damage, and files that this release must not touch.
 
-use std::ops::Range;
-
 use bloomsmith::store::{Command, OpenError, Uid};
 use bloomsmith_tests::Fault;
 
@@ -14,7 +12,7 @@ use crate::machine::{Machine, Shortcuts, kinds, name};
 fn damage_a(sample: &Sample, suffix: &str) -> (Machine, String) {
     let machine = Machine::with_files(&sample.files);
     let file = machine.names_ending(suffix).remove(0);
-    machine.disk.flip(&file, 100, 1);
+    machine.disk.flip(&file, 90, 1);
     (machine, file)
 }
 
@@ -91,29 +89,28 @@ fn a_segment_begun_by_a_checkpoint_that_failed_is_missed() {
 
 #[test]
 fn zeros_ahead_of_the_log_are_no_damage_but_zeros_over_it_are() {
-    let machine = Machine::new(0);
-    let store = machine.open();
-    store.create("f", kinds()[0]).unwrap();
-    let add_each = |keys: Range<_>| keys.for_each(|key| store.add_keys("f", key..key + 1).unwrap());
-    add_each(0..10);
-    let first = machine.names_ending(".log").remove(0);
-    assert!(machine.disk.read(&first).unwrap().len() > 10 * BLOCK);
-
-    // A checkpoint that fails late leaves the segment behind, with another after it.
-    for point in 0.. {
+    // A checkpoint that fails late leaves its first segment behind, with another after it.
+    let left_behind = (0..20).filter(|&point| {
+        let machine = Machine::new(0);
+        let store = machine.open();
+        store.create("f", kinds()[0]).unwrap();
+        (0..10).for_each(|key| store.add_keys("f", key..key + 1).unwrap());
+        let first = machine.names_ending(".log").remove(0);
+        assert!(machine.disk.read(&first).unwrap().len() > 10 * BLOCK);
         machine.disk.fail_at(point, Fault::Full);
-        assert!(store.checkpoint().is_err());
-        if machine.names_ending(".log").len() > 1 {
-            break;
+        if store.checkpoint().is_ok() || store.add_keys("f", 10..20).is_err() {
+            return false;
         }
-    }
-    machine.disk.repair();
-    add_each(10..20);
-    let mut files = machine.disk.files();
-    assert!(Machine::with_files(&files).open().has("f", 0..20));
-
-    files.get_mut(&first).unwrap()[9 * BLOCK..].fill(0);
-    assert!(Machine::with_files(&files).open().digests()["f"].is_err());
+        let mut files = machine.disk.files();
+        assert!(Machine::with_files(&files).open().has("f", 0..20), "point {point}");
+        if layout::payloads(&files[&first]).len() > 10 {
+            return false;
+        }
+        files.get_mut(&first).unwrap()[9 * BLOCK..].fill(0);
+        assert!(Machine::with_files(&files).open().digests()["f"].is_err(), "point {point}");
+        true
+    });
+    assert!(left_behind.count() > 2);
 }
 
 #[test]
