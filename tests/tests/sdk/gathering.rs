@@ -1,10 +1,10 @@
 //! Small calls share messages and a stream, and must not notice each other.
 
 use bloomsmith_client::Added::{New, Seen};
-use bloomsmith_client::{ErrorKind, Funnel, Spec};
+use bloomsmith_client::{ErrorKind, Funnel, KeyBatch, Spec};
 use bloomsmith_tests::Flow;
-use futures_util::FutureExt;
 use futures_util::future::{join_all, try_join_all};
+use futures_util::{FutureExt, StreamExt, stream};
 
 use crate::{Proxied, eventually, exact, exact_ints, kind, start, words};
 
@@ -17,6 +17,32 @@ async fn concurrent_calls_share_a_message_and_get_their_own_answers() {
     assert!(answers.into_iter().eq((0..3000).map(|key| key % 7 == 0)));
     // A message for each call would add at least 14 bytes to its 24 of keys.
     assert!(setup.proxy.forwarded(Flow::Requests) < 1000 * 28);
+}
+
+#[tokio::test]
+async fn a_streams_small_batches_share_messages_and_keep_their_order_and_counts() {
+    let setup = Proxied::start(exact_ints(20_000)).await;
+    // Each repeats the last key of the one before.
+    let batches = (0..10_000).map(|at| KeyBatch::from_iter([2 * at, 2 * at + 1, 2 * at + 2]));
+    let replies: Vec<_> = setup.filter.add_batches(stream::iter(batches)).collect().await;
+    assert_eq!(replies.len(), 10_000);
+    for (at, reply) in replies.into_iter().map(Result::unwrap).enumerate() {
+        let (first, new_count) = if at == 0 { (New, 3) } else { (Seen, 2) };
+        assert!(reply.answers().eq([first, New, New]) && reply.new_count() == new_count, "{at}");
+    }
+    assert!(setup.proxy.forwarded(Flow::Requests) < 10_000 * 28);
+}
+
+#[tokio::test]
+async fn a_bad_key_ends_a_stream_at_its_own_batch() {
+    let (_server, client) = start().await;
+    let spec = Spec::capacity(1000).fp_rate(1e-9).guava(Funnel::Int);
+    let filter = client.create("f", spec).await.unwrap();
+    let batches = [1, 2, i64::MAX, 3].map(|key| KeyBatch::from_iter([key]));
+    let replies = filter.add_batches(stream::iter(batches));
+    let answers = replies.map(|reply| reply.map(|it| it.new_count()).map_err(|error| error.kind()));
+    assert_eq!(answers.collect::<Vec<_>>().await, [Ok(1), Ok(1), Err(ErrorKind::InvalidBatch)]);
+    assert_eq!(filter.contains_all([1, 2, 3]).await.unwrap(), [true, true, false]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
