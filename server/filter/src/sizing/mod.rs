@@ -1,7 +1,7 @@
 //! From a spec to the geometry and the share of the error rate of each layer.
 //!
 //! Filters merge only if these functions agree, so changing a constant here parts new filters from
-//! stored ones.
+//! stored ones, and would replay a stored log's spots into the wrong lines.
 
 pub(crate) mod model;
 

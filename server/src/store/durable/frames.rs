@@ -14,7 +14,10 @@ pub(crate) const VERSION: u32 = 1;
 const HEADER_BYTES: usize = 40;
 const BLOCK_BYTES: usize = 4096;
 
-/// A file keeps as many zeros ready as it has bytes, up to this.
+/// Larger frames would lose more by following zeros than their sync would gain.
+const SMALL_FRAME_BYTES: u64 = 16 << 10;
+
+/// A file keeps as many zeros ahead as it has bytes, up to this.
 const MAX_ZEROS_AHEAD: u64 = 1 << 20;
 
 /// A frame being filled.
@@ -65,15 +68,21 @@ pub(crate) struct Writer {
     file: Box<dyn File>,
     number: u64,
     end: u64,
-    /// Where any zeros that follow the frames end.
-    zeros_end: u64,
+    /// How far the file may reach with zeros, if it keeps any ahead.
+    zeros_end: Option<u64>,
     is_untouched: bool,
 }
 
 impl Writer {
     /// Starts an empty file.
     pub(crate) fn new(file: Box<dyn File>, number: u64) -> Self {
-        Self { file, number, end: 0, zeros_end: 0, is_untouched: true }
+        Self { file, number, end: 0, zeros_end: None, is_untouched: true }
+    }
+
+    /// Makes small frames overwrite zeros. Their sync then has no new length to record, which halves
+    /// its time. The zeros read as a torn end, so [`trim`](Self::trim) must precede a next file.
+    pub(crate) fn keeping_zeros_ahead(self) -> Self {
+        Self { zeros_end: Some(0), ..self }
     }
 
     /// No write has been tried.
@@ -90,24 +99,35 @@ impl Writer {
         self.end
     }
 
-    /// Lengthens the file with zeros, if `frame` would. A sync then has no new length to record for
-    /// the frames that follow, which halves its time.
-    pub(crate) fn make_room(&mut self, frame: &Frame) {
-        let needed = self.end + padded(frame.payload_bytes()) as u64;
-        if needed > self.zeros_end {
-            let zeros = vec![0; self.end.min(MAX_ZEROS_AHEAD) as usize];
-            self.zeros_end = needed + zeros.len() as u64;
-            // The frame may fit a disk that has no room for these.
-            let _ = self.file.write_all_at(&zeros, needed);
-        }
-    }
-
     /// Writes and syncs `frame`. After an error the file must not be written again: what a failed
     /// sync left on disk is unknown.
     pub(crate) fn append(&mut self, frame: &mut Frame) -> io::Result<()> {
         let written = self.write(frame)?;
+        if written <= SMALL_FRAME_BYTES {
+            self.renew_zeros(self.end + written)?;
+        }
         self.file.sync()?;
         self.end += written;
+        Ok(())
+    }
+
+    fn renew_zeros(&mut self, start: u64) -> io::Result<()> {
+        if self.zeros_end.is_none_or(|zeros_end| start <= zeros_end) {
+            return Ok(());
+        }
+        let zeros = vec![0; self.end.min(MAX_ZEROS_AHEAD) as usize];
+        self.zeros_end = Some(start + zeros.len() as u64);
+        // A disk that has no room for them may yet have some for frames.
+        self.file.write_all_at(&zeros, start).or_else(|_| self.file.truncate(start))
+    }
+
+    /// Durably removes any zeros ahead.
+    pub(crate) fn trim(&mut self) -> io::Result<()> {
+        if self.zeros_end.is_some_and(|zeros_end| zeros_end > self.end) {
+            self.file.truncate(self.end)?;
+            self.file.sync()?;
+            self.zeros_end = Some(self.end);
+        }
         Ok(())
     }
 
@@ -141,16 +161,15 @@ pub(crate) enum Found<'a> {
     BadHeader,
 }
 
-/// Visits each frame, with its offset. After a bad header it tries each following block. Returns
-/// the file's length without the blocks of zeros that follow the frames.
+/// Visits each frame, with its offset. After a bad header it tries each following block.
 pub(crate) fn scan<E: From<io::Error>>(
     file: &dyn File,
     number: u64,
     mut visit: impl FnMut(u64, Found<'_>) -> Result<(), E>,
-) -> Result<u64, E> {
+) -> Result<(), E> {
     let (end, mut offset) = (file.length()?, 0);
-    let (zeros_start, mut payload) = (last_zeros(file, end)?, Vec::new());
-    while offset < zeros_start {
+    let mut payload = Vec::new();
+    while offset < end {
         let (mut cursor, mut stored) = (Cursor::new(file, offset), [0; HEADER_BYTES]);
         cursor.read_exact(&mut stored[..(end - offset).min(HEADER_BYTES as u64) as usize])?;
         let (length, checksum) = (field(&stored, 12), field(&stored, 24));
@@ -161,7 +180,7 @@ pub(crate) fn scan<E: From<io::Error>>(
             continue;
         }
         if end - offset < HEADER_BYTES as u64 + u64::from(length) {
-            return visit(offset, Found::BadHeader).map(|()| end);
+            return visit(offset, Found::BadHeader);
         }
         payload.resize(length as usize, 0);
         cursor.read_exact(&mut payload)?;
@@ -169,22 +188,7 @@ pub(crate) fn scan<E: From<io::Error>>(
         visit(offset, if sound { Found::Sound(&payload) } else { Found::BadPayload(&payload) })?;
         offset += padded(length as usize) as u64;
     }
-    Ok(offset.min(end))
-}
-
-/// The offset from which all blocks are zeros.
-fn last_zeros(file: &dyn File, mut end: u64) -> io::Result<u64> {
-    let mut block = [0; BLOCK_BYTES];
-    while end > 0 {
-        let start = (end - 1) / BLOCK_BYTES as u64 * BLOCK_BYTES as u64;
-        let block = &mut block[..(end - start) as usize];
-        Cursor::new(file, start).read_exact(block)?;
-        if block.iter().any(|&byte| byte != 0) {
-            break;
-        }
-        end = start;
-    }
-    Ok(end)
+    Ok(())
 }
 
 /// The format version of the file's first frame, if that is sound and not ours. Every version has

@@ -16,9 +16,6 @@ use crate::platform::Disk;
 /// Writers wait while this much is waiting for the disk.
 const MAX_PENDING_BYTES: usize = 8 << 20;
 
-/// Larger writes would lose more by being written twice than their sync would gain.
-const SMALL_FRAME_BYTES: usize = 16 << 10;
-
 /// For some segments, the bytes that are known to be on disk.
 pub(crate) type Lengths = BTreeMap<u64, u64>;
 
@@ -134,9 +131,6 @@ impl KeyLog {
 
     fn write(&self, segment: &mut Writer, frame: &mut Frame) -> Result<(), String> {
         let before = segment.length();
-        if frame.payload_bytes() < SMALL_FRAME_BYTES {
-            segment.make_room(frame);
-        }
         segment.append(frame).map_err(|error| self.fail(&error))?;
         self.bytes.fetch_add(segment.length() - before, Relaxed);
         Ok(())
@@ -167,9 +161,13 @@ impl KeyLog {
         let next = number.checked_add(1).ok_or(io::ErrorKind::InvalidData)?;
         let file = disk.create(&names::segment(next))?;
         disk.sync()?;
-        *number = next;
         let mut tail = self.tail.lock();
-        let ended = tail.segment.replace(Writer::new(file, next));
+        // After a failure, the next segment takes no write while this one exists.
+        if let (Some(segment), None) = (&mut tail.segment, self.failure()) {
+            segment.trim().inspect_err(|error| drop(self.fail(error)))?;
+        }
+        *number = next;
+        let ended = tail.segment.replace(Writer::new(file, next).keeping_zeros_ahead());
         Ok((self.bytes(), length_of(ended)))
     }
 

@@ -107,8 +107,18 @@ impl Rebuilder<'_> {
                 let path = self.disk.path(&name);
                 return Err(Unreadable::UnknownVersion { path, found }.into());
             }
+            let length = file.length()?;
+            let known = self.manifest.lengths.get(&number).copied().unwrap_or(0);
+            if length < known {
+                self.condemn(
+                    &name,
+                    &format!("it is cut short, to {length} of {known} bytes"),
+                    None,
+                );
+            }
+            self.log.bytes += length;
             self.log.last_segments.push((number, None));
-            let length = frames::scan(&*file, number, |offset, found| {
+            frames::scan(&*file, number, |offset, found| {
                 if !matches!(found, Found::BadHeader)
                     && let Some(suspect) = suspect.take()
                 {
@@ -130,15 +140,6 @@ impl Rebuilder<'_> {
                     .uids = uids;
                 Ok(())
             })?;
-            self.log.bytes += length;
-            let known = self.manifest.lengths.get(&number).copied().unwrap_or(0);
-            if length < known {
-                self.condemn(
-                    &name,
-                    &format!("it is cut short, to {length} of {known} bytes"),
-                    None,
-                );
-            }
             if let Some(suspect) = suspect.take_if(|it| it.file == name && it.offset < known) {
                 self.convict(suspect);
             }
