@@ -169,6 +169,12 @@ impl KeyBatch {
         })
     }
 
+    /// Its size, or more if it holds far more memory than that.
+    pub(crate) fn weight(&self) -> usize {
+        let Keys { data, lengths, .. } = self.keys();
+        data.len().max((data.capacity() + lengths.capacity() * size_of::<u32>()) / 2)
+    }
+
     pub(crate) fn form(&self) -> Form {
         match self.keys() {
             Keys { count: 0, .. } => Form::Empty,

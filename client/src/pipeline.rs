@@ -58,8 +58,7 @@ impl<S: Stream<Item = KeyBatch> + Unpin, A: Answer> Replies<S, A> {
     pub fn send(&mut self, batch: KeyBatch) {
         let connection = self.filter.connection();
         let spawn = || Lane::spawn(connection.clone(), self.op, Mode::Private);
-        let share =
-            Share { keys: batch.len().clamp(LEAST_KEYS, FULL_KEYS), bytes: batch.size_bytes() };
+        let share = Share { keys: batch.len().clamp(LEAST_KEYS, FULL_KEYS), bytes: batch.weight() };
         let ticket = self.filter.submit(self.lane.get_or_insert_with(spawn), batch);
         self.takes_more = ticket.is_ok();
         self.in_flight.keys += share.keys;

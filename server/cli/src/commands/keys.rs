@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::task::Poll;
 
 use anyhow::{Result, anyhow, ensure};
 use bloomsmith_client::{Added, BulkSummary, Client, Filter, KeyBatch, Reply};
@@ -14,6 +15,9 @@ use crate::args::{Add, Answer, Contains, Dedup, KeySource};
 use crate::describe;
 use crate::input::{Batch, Input, Spellings, Takes};
 use crate::output::{self, KeyPrinter};
+
+/// The SDK bounds the keys that it reads ahead, but knows nothing of their spellings.
+const MAX_UNANSWERED: usize = 64;
 
 pub async fn add(client: &Client, Add { target, source }: Add) -> Result<()> {
     let filter = client.filter(&target.name);
@@ -139,7 +143,11 @@ impl Job<'_> {
         let mut input = Input::start(self.source, takes, show_bar)?;
 
         let unanswered = RefCell::new(VecDeque::new());
-        let batches = stream::poll_fn(|cx| input.batches.poll_recv(cx));
+        let batches = stream::poll_fn(|cx| match unanswered.borrow().len() {
+            ..MAX_UNANSWERED => input.batches.poll_recv(cx),
+            // The next reply brings another poll.
+            _ => Poll::Pending,
+        });
         let batches = batches.map(|Batch { keys, spellings }| {
             unanswered.borrow_mut().push_back(spellings);
             keys
