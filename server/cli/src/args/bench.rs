@@ -18,7 +18,7 @@ pub struct Bench {
     /// Calls in progress at once. Each caller waits for its answer before it calls again
     #[arg(long, value_name = "N", default_value = "32", value_parser = within(1, 10_000))]
     pub callers: usize,
-    /// Connections that the callers share. Each keeps about one of the server's cores busy
+    /// Connections. Callers on one share messages, so give each its own to model separate clients
     #[arg(long, value_name = "N", default_value = "1", value_parser = within(1, 1000))]
     pub connections: usize,
     /// The length of a byte key

@@ -7,7 +7,8 @@ mod summary;
 use std::f64::consts::LN_2;
 
 use anyhow::{Result, anyhow, ensure};
-use bloomsmith_client::{Client, ClientBuilder, Consistency, ErrorKind, Filter, Spec};
+use bloomsmith_client::ErrorKind::{FilterNotFound, StorageFailed, Timeout, Unavailable};
+use bloomsmith_client::{Client, ClientBuilder, Consistency, Filter, Spec};
 use bytesize::ByteSize;
 use futures_util::future::try_join_all;
 
@@ -42,14 +43,14 @@ pub async fn run(client: &Client, builder: ClientBuilder, args: Bench) -> Result
             outcome = with_spinner(measure(&handles, &created.info.spec, &args)) => outcome,
             () = interruption => Err(anyhow!("interrupted")),
         },
-        // Only a create that got no answer can have made the filter.
-        Err(error) if matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Unavailable) => {
+        // The filter may exist all the same.
+        Err(error) if matches!(error.kind(), Timeout | Unavailable | StorageFailed) => {
             Err(error.into())
         }
         Err(refusal) => return Err(refusal.into()),
     };
     let removed = match scratch.delete().await {
-        Err(error) if error.kind() != ErrorKind::FilterNotFound => {
+        Err(error) if error.kind() != FilterNotFound => {
             Err(anyhow!("the scratch filter {name} may be left, so delete it: {error}"))
         }
         _ => Ok(()),
