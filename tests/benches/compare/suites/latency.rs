@@ -1,7 +1,7 @@
 //! How long a small query waits while the server does long work.
 
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bloomsmith_client::Filter;
@@ -24,14 +24,14 @@ pub async fn query_during(
     let (mut work, mut queries) = (pin!(work), JoinSet::new());
     let mut schedule = tokio::time::interval(QUERY_PERIOD);
     loop {
-        tokio::select! {
+        let due = tokio::select! {
             outcome = &mut work => break outcome?,
-            _ = schedule.tick() => {}
-        }
-        let (filter, start) = (filter.clone(), Instant::now());
+            due = schedule.tick() => due,
+        };
+        let filter = filter.clone();
         queries.spawn(async move {
             ensure!(filter.contains("key").await?, "a false negative");
-            Ok(start.elapsed())
+            Ok(due.elapsed())
         });
     }
     queries.join_all().await.into_iter().collect()
@@ -48,7 +48,8 @@ pub fn record(samples: &mut Samples, during: &str, mut latencies: Vec<Duration>)
 }
 
 pub fn report(bench: &Bench, samples: &Samples, works: &[&str]) -> Result<()> {
-    let title = "Milliseconds for a one-key query of another filter, a thousand times a second.";
+    let title = "Milliseconds for a one-key query of another filter, due every millisecond. The \
+                 time counts from then, so it includes up to 1 ms of the client's timer.";
     report::table(title, &["During", "Median", "p99", "Slowest", "Target"]);
     for during in works {
         let [median, p99, slowest] = LATENCIES.map(|(name, _)| samples.best(name, during));

@@ -41,7 +41,7 @@ pub struct Case {
     pub kind: Kind,
     pub key_kind: KeyKind,
     pub servers: Servers,
-    /// The size that both sides must use. Without one we use the usual, and RedisBloom its best.
+    /// The size that both clients are given. Without one we use the usual, and RedisBloom its best.
     pub batch: Option<usize>,
     /// Keys added before the timing, so that RedisBloom has touched its pages.
     pub warm_up: usize,
@@ -102,7 +102,8 @@ pub fn all(bench: &Bench) -> Vec<Case> {
     let small = Case { batch: Some(BATCH), warm_up: 0, ..filter("10,000 small filters", small) };
     vec![
         filter(headline.name, headline.shape),
-        sized("Capacity 10K", 10_000),
+        // Too few keys to share out among RedisBloom's batch sizes.
+        Case { batch: Some(4000), ..sized("Capacity 10K", 10_000) },
         sized("Capacity 1M", 1_000_000),
         sized("Capacity 1B", size(1_000_000_000)),
         rate("Rate 1e-4", 1e-4),

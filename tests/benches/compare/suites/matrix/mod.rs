@@ -16,7 +16,8 @@ use sides::{BULK, measure};
 pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     report::table(
         "Million keys a second through the SDK: ours / RedisBloom's = the ratio. Its adds have \
-         `appendfsync always`.",
+         `appendfsync always`, and it is always one server without TLS. Three replicas share both \
+         cores with their client. The SDK joins small batches, and RedisBloom pipelines them.",
         &["Case", "Bulk add", "Add with \"new\"", "Contains, hits", "Contains, misses"],
     );
     let (mut bars, mut moved) = (Vec::new(), Vec::new());
