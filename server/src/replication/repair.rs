@@ -139,9 +139,13 @@ impl Replica {
             refused.extend(reply.refused.iter().filter_map(|uid| Uid::from_slice(uid).ok()));
         }
         // Even if nothing differed: equal bits may not be on its disk yet.
-        let finished =
-            entries.iter().filter(|it| !refused.contains(&it.uid)).map(|it| uid_bytes(it.uid));
-        let request = wire::MendRequest { stamp, lines: Vec::new(), finished: finished.collect() };
+        let is_finished = |uid: &Uid| {
+            // What it has missed since this began is left to the next repair.
+            let debt = contact.debt.lock();
+            !(refused.contains(uid) || debt.everything || debt.filters.contains(uid))
+        };
+        let finished = entries.iter().map(|it| it.uid).filter(is_finished).map(uid_bytes).collect();
+        let request = wire::MendRequest { stamp, lines: Vec::new(), finished };
         judge(contact.call(stub.mend(request)).await?.verdict.as_ref()).map(|()| refused)
     }
 }
