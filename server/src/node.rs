@@ -88,11 +88,15 @@ impl Node {
 
     /// Returns once the store's catalog is as new as `consistency` asks.
     pub(crate) async fn catch_up(&self, consistency: Consistency) -> Result<()> {
-        match (&self.replica, consistency) {
-            (None, _) => Ok(()),
-            (Some(replica), Consistency::Local) => replica.check_member(),
-            (Some(replica), Consistency::Majority) => replica.barrier().await,
+        match self.majority(consistency) {
+            Some(replica) => replica.barrier().await,
+            None => self.check_member(),
         }
+    }
+
+    /// A stream checks this before its headers go out, since gRPC tries no other replica after that.
+    pub(crate) fn check_member(&self) -> Result<()> {
+        self.replica.as_ref().map_or(Ok(()), |replica| replica.check_member())
     }
 
     /// Returns the filter that `command` leaves or deletes.

@@ -79,6 +79,7 @@ impl FilterService for Handler {
         &self,
         request: Request<Streaming<pb::AddStreamRequest>>,
     ) -> Reply<Self::AddStreamStream> {
+        self.node.check_member()?;
         reply(self.add_stream(&request))
     }
 
@@ -86,6 +87,7 @@ impl FilterService for Handler {
         &self,
         request: Request<Streaming<pb::ContainsStreamRequest>>,
     ) -> Reply<Self::ContainsStreamStream> {
+        self.node.check_member()?;
         reply(self.contains_stream(&request))
     }
 

@@ -5,6 +5,8 @@ use std::fs;
 use bloomsmith_client::{Consistency, ErrorKind, ReplicaState};
 use bloomsmith_tests::bloomsmith;
 use bloomsmith_tests::cluster::Cluster;
+use futures_util::stream::pending;
+use tonic::Code;
 
 use crate::run::feed;
 use crate::support::{
@@ -45,6 +47,10 @@ async fn an_empty_disk_counts_for_nothing_until_it_has_every_key() {
     for filter in [empty.with_consistency(Consistency::Local), empty, stale] {
         assert_fails(filter.contains(1000).await, ErrorKind::Unavailable);
     }
+    // Before any headers, so that a stock client may try another replica.
+    let mut stub = cluster[1].stub().await;
+    assert_eq!(stub.add_stream(pending()).await.unwrap_err().code(), Code::Unavailable);
+    assert_eq!(stub.contains_stream(pending()).await.unwrap_err().code(), Code::Unavailable);
 
     cluster.restart(0);
     until_serving(&cluster[1], &["alive", "local", ""]).await;
