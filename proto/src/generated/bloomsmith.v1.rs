@@ -446,8 +446,9 @@ pub struct AddRequest {
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct AddResponse {
     /// One answer a key, in order. True: the key was certainly not in the filter.
-    /// False: it was, or is a false positive. Of equal keys that race, or that
-    /// share a batch, at most one is new.
+    /// False: it was, or is a false positive. Of equal keys that share a batch, or
+    /// that race on one server, at most one is new. Through different replicas,
+    /// several may be.
     #[prost(bool, repeated, tag = "1")]
     pub is_new: ::prost::alloc::vec::Vec<bool>,
     /// The same answers if bitmap was set: key i is bit i % 8, counted from the
@@ -523,8 +524,9 @@ pub struct AddStreamRequest {
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct AddStreamResponse {
     /// One answer a key, in order. True: the key was certainly not in the filter.
-    /// False: it was, or is a false positive. Of equal keys that race, or that
-    /// share a batch, at most one is new.
+    /// False: it was, or is a false positive. Of equal keys that share a batch, or
+    /// that race on one server, at most one is new. Through different replicas,
+    /// several may be.
     #[prost(bool, repeated, tag = "1")]
     pub is_new: ::prost::alloc::vec::Vec<bool>,
     /// The same answers if bitmap was set: key i is bit i % 8, counted from the
