@@ -7,6 +7,10 @@ import unittest
 from programs import HERE, LANGUAGES, PATIENCE, Client, attempt, start
 from servers import Security, Server, cluster, free_addresses, scratch
 
+# A name with an empty label does not fit in a DNS query, so its lookup fails without one.
+UNRESOLVABLE = "no..name:50051"
+NO_PROXY = {"no_proxy": "*", "NO_PROXY": "*"}
+
 
 class Connections(unittest.TestCase):
     def start_adding(self, language, client):
@@ -51,6 +55,25 @@ class Connections(unittest.TestCase):
                 # An old key passes only after a retry. grpc-js checks no health, so it needs them.
                 if language != "typescript":
                     self.assertEqual(answers, ["0"] * 8)
+
+    def test_a_name_that_does_not_resolve_is_skipped(self):
+        ready = Client(Server(self).address)
+        ready.create("seen")
+        client = Client(f"{UNRESOLVABLE},{ready.address}", **NO_PROXY)
+        for language in LANGUAGES:
+            with self.subTest(language):
+                driver = self.start_adding(language, client)
+                answers = driver.communicate(f"{language}\n" * 4)[0].split()
+                self.assertEqual((driver.returncode, answers), (0, ["1", "0", "0", "0"]))
+
+    def test_a_list_in_which_no_name_resolves_is_an_error(self):
+        client = Client(f"{UNRESOLVABLE},{UNRESOLVABLE}", **NO_PROXY)
+        for language in LANGUAGES:
+            with self.subTest(language):
+                command = [HERE / "drive", language, "add-samples", "seen"]
+                done = attempt(*command, variables=client.variables)
+                self.assertNotEqual(done.returncode, 0)
+                self.assertRegex(done.stderr, r"no\.\.name|unresolved address")
 
     def test_wrong_credentials_are_refused(self):
         security = Security(self)

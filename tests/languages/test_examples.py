@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from lossy_proxy import LossyProxy
+from lossy_proxy import BreakingProxy, LossyProxy, RetryingProxy
 from programs import LANGUAGES, ROOT, Client, attempt
 from servers import Security, Server, cluster, scratch
 
@@ -58,6 +58,12 @@ class Example:
         self.assertRegex(merged, r"^merged: about [1-9]\d* keys$")
         self.assertEqual(error, f"{self.language}:missing: ERROR_REASON_FILTER_NOT_FOUND")
 
+    def check_dedup_fails(self, proxy, message):
+        done = self.attempt(Client(proxy.address))
+        self.assertNotEqual(done.returncode, 0)
+        self.assertIn(message, done.stderr)
+        self.assertRegex(done.stdout, r"\nloaded .*\n\Z")
+
     def test_a_large_untidy_file_gives_the_keys_that_the_cli_reads(self):
         odd = ["Grüße 🌸\u2028".encode(), b" spaces ", b" ", b"\x00\xff\x85", b"k" * (1 << 20)]
         keys = odd + [b"key %d" % number for number in range(50_000)]
@@ -84,8 +90,17 @@ class Example:
 
     def test_dedup_loses_no_line_to_a_retry(self):
         # Every key is "seen" on the second try, so only `uncertain` can let the lines through.
-        proxy = LossyProxy(self, Server(self).address)
+        proxy = RetryingProxy(self, Server(self).address)
         self.tour(Client(proxy.address), new=0, passed=3, new_users=0)
+
+    def test_dedup_fails_when_its_first_reply_is_lost(self):
+        # A retry by gRPC would succeed, with every batch of the stream uncertain.
+        self.check_dedup_fails(LossyProxy(self, Server(self).address), "the reply was lost")
+
+    def test_dedup_fails_when_its_stream_breaks_in_the_middle(self):
+        # More than the buffers hold, so the example is still writing.
+        self.file.write_bytes(b"".join(b"%01000d\n" % number for number in range(16_000)))
+        self.check_dedup_fails(BreakingProxy(self, Server(self).address), "the stream broke")
 
     def test_a_missing_file_is_an_error(self):
         self.file.unlink()
@@ -97,6 +112,12 @@ class Example:
 
 class Python(Example, unittest.TestCase):
     language = "python"
+
+    def test_a_half_made_environment_is_made_again(self):
+        (self.project / ".venv").mkdir(exist_ok=True)
+        for program in self.project.glob(".venv/bin/*"):
+            program.unlink()
+        self.tour(Client(Server(self).address))
 
 
 class Go(Example, unittest.TestCase):

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"example.com/tour/connect"
@@ -21,6 +22,14 @@ import (
 type client = pb.FilterServiceClient
 
 var answer = map[bool]string{true: "maybe", false: "no"}
+
+// withDeadline gives each unary call, with its retries, a deadline of its own.
+func withDeadline(ctx context.Context, method string, request, reply any,
+	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	return invoke(ctx, method, request, reply, conn, options...)
+}
 
 func create(ctx context.Context, c client, name string, keyType pb.KeyType) error {
 	spec := &pb.FilterSpec{Capacity: 1_000_000, FpRate: new(1e-6), KeyType: keyType}
@@ -88,6 +97,9 @@ func load(ctx context.Context, c client, name, path string) error {
 }
 
 // dedup calls pass with each line that was not seen before.
+//
+// It adds far ahead of pass, so a crash or an early exit loses keys.
+// To lose none, see "Deduplicate a queue" in bloomsmith's docs/recipes.md.
 func dedup(ctx context.Context, c client, name, path string, pass func(key []byte)) error {
 	if err := create(ctx, c, name, pb.KeyType_KEY_TYPE_BYTES); err != nil {
 		return err
@@ -166,12 +178,11 @@ func main() {
 		log.Fatal("usage: run FILE")
 	}
 	path := os.Args[1]
-	conn, err := connect.FromEnv()
+	conn, err := connect.FromEnv(grpc.WithUnaryInterceptor(withDeadline))
 	check(err)
 	defer conn.Close()
 	c := pb.NewFilterServiceClient(conn)
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
-	defer cancel()
+	ctx := context.Background()
 
 	check(addAndQuery(ctx, c, "go:users"))
 	check(integers(ctx, c, "go:ids"))

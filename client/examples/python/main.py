@@ -52,7 +52,11 @@ def load(stub: FilterServiceStub, name: str, batches: Iterable[list[bytes]]) -> 
 
 
 def dedup(stub: FilterServiceStub, name: str, batches: Iterable[list[bytes]]) -> Iterator[bytes]:
-    """Yields the keys that were not seen before."""
+    """Yields the keys that were not seen before.
+
+    It adds far ahead of its consumer, so a crash or an early exit loses keys.
+    To lose none, see "Deduplicate a queue" in bloomsmith's docs/recipes.md.
+    """
     create(stub, name, KEY_TYPE_BYTES)
     unanswered: deque[list[bytes]] = deque()
 

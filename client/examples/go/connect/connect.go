@@ -8,11 +8,13 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	_ "google.golang.org/grpc/health" // Without this, healthCheckConfig is ignored.
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 )
@@ -21,12 +23,15 @@ import (
 var serviceConfig string
 
 // FromEnv returns a connection that is spread over the healthy replicas.
-func FromEnv() (*grpc.ClientConn, error) {
+func FromEnv(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 	options, err := security()
 	if err != nil {
 		return nil, err
 	}
 	options = append(options, grpc.WithDefaultServiceConfig(serviceConfig))
+	// Streams have no deadline, so pings must find a server that has gone silent.
+	pings := keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 20 * time.Second}
+	options = append(options, grpc.WithKeepaliveParams(pings))
 
 	// gRPC takes one DNS name, whose records are the replicas. A list needs a resolver.
 	target := cmp.Or(os.Getenv("BLOOMSMITH_SERVER"), "127.0.0.1:50051")
@@ -39,7 +44,7 @@ func FromEnv() (*grpc.ClientConn, error) {
 		list.InitialState(state)
 		target, options = "list:///"+servers[0], append(options, grpc.WithResolvers(list))
 	}
-	return grpc.NewClient(target, options...)
+	return grpc.NewClient(target, append(options, extra...)...)
 }
 
 func security() ([]grpc.DialOption, error) {

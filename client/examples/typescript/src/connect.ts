@@ -12,12 +12,20 @@ const env = process.env;
 export async function connect(): Promise<FilterServiceClient> {
   const servers = (env.BLOOMSMITH_SERVER || "127.0.0.1:50051").split(",");
   const config = await readFile(new URL("../service_config.json", import.meta.url), "utf8");
-  const options = { "grpc.service_config": config };
+  const options = {
+    "grpc.service_config": config,
+    // Streams have no deadline, so pings must find a server that has gone silent.
+    "grpc.keepalive_time_ms": 10_000,
+    "grpc.keepalive_timeout_ms": 20_000,
+  };
   // gRPC takes one DNS name, whose records are the replicas, or a list of IP addresses.
   if (servers.length === 1) {
     return new FilterServiceClient(servers[0], await security(), options);
   }
-  const addresses = await Promise.all(servers.map(resolve));
+  // A replica that is down may have no record.
+  const lookups = await Promise.allSettled(servers.map(resolve));
+  const addresses = lookups.flatMap((found) => (found.status === "fulfilled" ? [found.value] : []));
+  if (addresses.length === 0) throw new Error(`cannot resolve any of ${servers.join(",")}`);
   return new FilterServiceClient(`ipv4:${addresses.join(",")}`, await security(), {
     ...options,
     "grpc.ssl_target_name_override": servers[0].split(":")[0],

@@ -58,7 +58,12 @@ async function load(name: string, path: string): Promise<void> {
   console.log(`loaded ${reply.keyCount} keys: ${reply.newCount} new`);
 }
 
-/** Yields the lines that were not seen before, a batch at a time. */
+/**
+ * Yields the lines that were not seen before, a batch at a time.
+ *
+ * It adds far ahead of its consumer, so a crash or an early exit loses keys.
+ * To lose none, see "Deduplicate a queue" in bloomsmith's docs/recipes.md.
+ */
 async function* dedup(name: string, path: string): AsyncGenerator<Uint8Array[]> {
   await create(name, KeyType.KEY_TYPE_BYTES);
   const unanswered: Uint8Array[][] = [];

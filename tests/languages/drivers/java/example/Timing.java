@@ -25,6 +25,7 @@ import redis.clients.jedis.bloom.RedisBloomProtocol.BloomFilterCommand;
 final class Timing {
   private static final int KEY_BYTES = 16;
   private static final int REDIS_KEYS_AHEAD = 32_000;
+  private static final int STREAM_BATCHES_AHEAD = 32;
   private static final int WARM_UP_ROUNDS = 2;
 
   /** Adds or queries batches, and returns how many answers were yes. */
@@ -64,13 +65,14 @@ final class Timing {
     };
   }
 
+  /** One thread writes and reads, so unlike the example this can hang if the stream breaks. */
   private static Counter stream(FilterServiceBlockingV2Stub stub, String name) {
     return (add, batches) -> {
       Exchange<?, ?> call = Exchange.open(stub, name, add);
       long yes = 0;
       int sent = 0;
       for (int read = 0; read < batches.size(); read++) {
-        while (sent < Math.min(batches.size(), read + Main.MAX_UNANSWERED)) {
+        while (sent < Math.min(batches.size(), read + STREAM_BATCHES_AHEAD)) {
           call.write(batches.get(sent++));
         }
         yes += call.read().cardinality();

@@ -19,6 +19,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.TimeUnit;
 
 /** Opens a channel from the BLOOMSMITH_* variables. */
 final class Connect {
@@ -39,6 +40,8 @@ final class Connect {
             : InsecureChannelCredentials.create();
     ManagedChannelBuilder<?> builder =
         Grpc.newChannelBuilder(target, credentials).defaultServiceConfig(serviceConfig());
+    // Streams have no deadline, so pings must find a server that has gone silent.
+    builder.keepAliveTime(10, TimeUnit.SECONDS).keepAliveTimeout(20, TimeUnit.SECONDS);
 
     Optional<String> token = token();
     if (token.isPresent()) {

@@ -33,9 +33,11 @@ final class ListResolver extends NameResolverProvider {
     };
   }
 
+  /** A name that does not resolve gives an address that never connects, so calls avoid it. */
   private static EquivalentAddressGroup resolve(String server) {
-    URI uri = URI.create("//" + server);
-    return new EquivalentAddressGroup(new InetSocketAddress(uri.getHost(), uri.getPort()));
+    int colon = server.lastIndexOf(':');
+    int port = Integer.parseInt(server.substring(colon + 1));
+    return new EquivalentAddressGroup(new InetSocketAddress(server.substring(0, colon), port));
   }
 
   @Override

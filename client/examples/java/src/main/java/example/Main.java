@@ -24,19 +24,18 @@ import io.grpc.protobuf.StatusProto;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.nio.file.Path;
-import java.util.ArrayDeque;
 import java.util.BitSet;
 import java.util.List;
 import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
 
 /** A tour of bloomsmith. */
 public final class Main {
-  /** So few bitmaps always fit the buffers, and so one thread can both write and read. */
-  static final int MAX_UNANSWERED = 32;
-
   private final FilterServiceBlockingV2Stub stub;
 
   private Main(ManagedChannel channel) {
@@ -96,25 +95,41 @@ public final class Main {
     }
   }
 
-  /** Passes on each line that was not seen before. */
+  /**
+   * Passes on each line that was not seen before.
+   *
+   * <p>It adds far ahead of {@code pass}, so a crash or an early exit loses keys. To lose none, see
+   * "Deduplicate a queue" in bloomsmith's docs/recipes.md.
+   */
   private void dedup(String name, Path path, Consumer<byte[]> pass)
-      throws StatusException, IOException, InterruptedException {
+      throws StatusException, InterruptedException, ExecutionException {
     create(name, KeyType.KEY_TYPE_BYTES);
-    try (BufferedReader lines = Keys.open(path)) {
-      var call = stub.addStream();
-      var request = AddStreamRequest.newBuilder().setName(name).setBitmap(true);
-      Queue<List<byte[]>> unanswered = new ArrayDeque<>();
-      for (List<byte[]> keys; !(keys = Keys.readBatch(lines)).isEmpty(); ) {
-        call.write(request.setBatch(Keys.pack(keys)).build());
-        unanswered.add(keys);
-        if (unanswered.size() == MAX_UNANSWERED) {
-          passNew(unanswered.remove(), call.read(), pass);
-        }
-      }
-      call.halfClose();
+    var call = stub.addStream();
+    var request = AddStreamRequest.newBuilder().setName(name).setBitmap(true);
+    Queue<List<byte[]>> unanswered = new ConcurrentLinkedQueue<>();
+    // A write learns of a broken stream only once the replies are read, so it needs its own thread.
+    FutureTask<Void> writer =
+        new FutureTask<>(
+            () -> {
+              try (BufferedReader lines = Keys.open(path)) {
+                for (List<byte[]> keys; !(keys = Keys.readBatch(lines)).isEmpty(); ) {
+                  unanswered.add(keys);
+                  call.write(request.setBatch(Keys.pack(keys)).build());
+                }
+              } finally {
+                call.halfClose();
+              }
+              return null;
+            });
+    new Thread(writer).start();
+    try {
       for (AddStreamResponse reply; (reply = call.read()) != null; ) {
         passNew(unanswered.remove(), reply, pass);
       }
+      writer.get();
+    } finally {
+      writer.cancel(true);
+      call.cancel("the reader has ended", null);
     }
   }
 
@@ -156,7 +171,7 @@ public final class Main {
   }
 
   /** The argument is a text file with one key a line. */
-  public static void main(String[] args) throws StatusException, IOException, InterruptedException {
+  public static void main(String[] args) throws Exception {
     if (args.length != 1) {
       System.err.println("usage: run FILE");
       System.exit(1);
