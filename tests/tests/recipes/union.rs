@@ -16,7 +16,7 @@ fn build_week(server: &Server, first_key: u32) -> Shell {
     for (day, first) in ["mon", "tue", "wed"].into_iter().zip((first_key..).step_by(100_000)) {
         fs::write(shell.path(&format!("{day}.txt")), numbers(first..first + 200_000)).unwrap();
     }
-    shell.run(&format!("set -e\n{days}")).ok();
+    shell.run(days).ok();
     shell
 }
 

@@ -1,9 +1,9 @@
 //! The application's record of revocations.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::Mutex;
 
-use bloomsmith_client::Result;
 use tokio::sync::oneshot;
 
 #[derive(Default)]
@@ -16,16 +16,16 @@ pub struct Database {
 pub type Stall = oneshot::Sender<()>;
 
 impl Database {
-    pub async fn insert(&self, token: &str) -> Result<()> {
+    pub async fn insert(&self, token: &str) -> io::Result<()> {
         self.tokens.lock().unwrap().insert(token.into());
         Ok(())
     }
 
-    pub async fn contains(&self, token: &str) -> Result<bool> {
+    pub async fn contains(&self, token: &str) -> io::Result<bool> {
         Ok(self.tokens.lock().unwrap().contains(token))
     }
 
-    pub async fn unexpired(&self) -> Result<BTreeSet<String>> {
+    pub async fn unexpired(&self) -> io::Result<BTreeSet<String>> {
         let rows = self.tokens.lock().unwrap().clone();
         let (watcher, (stall, resumed)) = (self.watcher.lock().unwrap().take(), oneshot::channel());
         drop(watcher.map(|watcher| watcher.send(stall)));

@@ -1,8 +1,9 @@
-//! From its first `use` of the SDK on, this file is the page's code.
+//! After the `use` of `Database`, this file is the page's code.
 
 use super::Database;
 
-use bloomsmith_client::{Client, ErrorKind, Result, Spec};
+use anyhow::Result;
+use bloomsmith_client::{Client, ErrorKind, Spec};
 
 const LIVE: &str = "revoked";
 const STAGING: &str = "revoked:next";
@@ -11,7 +12,8 @@ pub async fn revoke(db: &Database, client: &Client, token: &str) -> Result<()> {
     // The order matters: the database, the staging filter, the live filter.
     db.insert(token).await?;
     unless_missing(client.filter(STAGING).add(token).await)?;
-    client.filter(LIVE).add(token).await.map(drop)
+    client.filter(LIVE).add(token).await?;
+    Ok(())
 }
 
 pub async fn is_revoked(db: &Database, client: &Client, token: &str) -> Result<bool> {
@@ -24,12 +26,13 @@ pub async fn rebuild(db: &Database, client: &Client) -> Result<()> {
     let staging = client.create(STAGING, Spec::capacity(100_000).fp_rate(1e-6)).await?;
     // Read only now: whatever this misses, `revoke` adds to the staging filter.
     staging.bulk_add(db.unexpired().await?).await?;
-    staging.rename_replacing(LIVE).await.map(drop)
+    staging.rename_replacing(LIVE).await?;
+    Ok(())
 }
 
-fn unless_missing<T>(outcome: Result<T>) -> Result<()> {
+fn unless_missing<T>(outcome: bloomsmith_client::Result<T>) -> Result<()> {
     match outcome {
-        Err(error) if error.kind() != ErrorKind::FilterNotFound => Err(error),
+        Err(error) if error.kind() != ErrorKind::FilterNotFound => Err(error.into()),
         _ => Ok(()),
     }
 }
