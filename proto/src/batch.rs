@@ -14,6 +14,9 @@ const INTS: u32 = 3;
 /// The byte that each of `keys` starts with.
 const KEY_TAG: u8 = (KEYS << 3) as u8 | WireType::LengthDelimited as u8;
 
+/// Copying this fixed length, and dropping the excess, takes no call to `memcpy`.
+const SHORT_KEY: usize = 48;
+
 /// Keys in one of three forms; setting two is an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Batch {
@@ -50,13 +53,24 @@ impl KeyList {
         buf: &mut impl Buf,
         ctx: DecodeContext,
     ) -> Result<(), DecodeError> {
+        if self.lengths.is_empty() {
+            // The keys are nearly all of a message.
+            self.data.reserve(buf.remaining() + SHORT_KEY);
+        }
         match (wire_type, buf.chunk()) {
             // A key under 128 bytes has a length of one byte.
             (WireType::LengthDelimited, [length @ 0..128, rest @ ..])
                 if rest.len() >= usize::from(*length) =>
             {
                 let length = usize::from(*length);
-                self.extend([&rest[..length]]);
+                match rest.first_chunk::<SHORT_KEY>() {
+                    Some(padded) if length <= SHORT_KEY => {
+                        self.data.extend_from_slice(padded);
+                        self.data.truncate(self.data.len() - (SHORT_KEY - length));
+                        self.lengths.push(length as u32);
+                    }
+                    _ => self.extend([&rest[..length]]),
+                }
                 buf.advance(1 + length);
             }
             _ => {
