@@ -27,7 +27,8 @@ pub(super) fn gather(waiting: &mut VecDeque<Call>, room: usize, mode: Mode) -> V
         if let Some(group) = groups.iter_mut().rev().take(reach).find(|group| group.takes(&call)) {
             group.join(call);
         } else if groups.len() < room {
-            groups.push_mut(Group { calls: Vec::new(), key_count: 0, bytes: 0 }).join(call);
+            let (key_count, bytes) = (call.batch.len(), call.batch.size_bytes());
+            groups.push(Group { calls: vec![call], key_count, bytes });
         } else {
             waiting.push_front(call);
             break;
