@@ -14,6 +14,7 @@ use std::process::ExitCode;
 use bloomsmith_client::ErrorKind;
 
 pub use args::{Command, Options};
+pub use commands::signals::interruption;
 
 /// The status that clap exits with, too.
 const WRONG_USAGE: u8 = 2;

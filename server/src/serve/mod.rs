@@ -10,7 +10,6 @@ use std::sync::Arc;
 use anyhow::Context;
 use bytesize::ByteSize;
 use tokio::net::{TcpListener, lookup_host};
-use tokio::signal::unix::{SignalKind, signal};
 use tonic::transport::server::TcpIncoming;
 use tracing::Level;
 use tracing_subscriber::EnvFilter;
@@ -54,7 +53,7 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
-    let stop = stop_signal().context("cannot handle signals")?;
+    let stop = bloomsmith_cli::interruption().context("cannot handle signals")?;
     let resolved = lookup_host(&options.listen).await.map(Vec::from_iter);
     let resolved = resolved.with_context(|| format!("cannot listen on {}", options.listen))?;
     // Calls to replicas elsewhere would carry keys and the token out, wherever this one listens.
@@ -115,15 +114,4 @@ fn available_memory() -> Result<u64, sysinfo::Error> {
     system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);
     let cgroup = system.process(pid).and_then(sysinfo::Process::cgroup_limits);
     Ok(cgroup.map_or(system.total_memory(), |limits| limits.total_memory))
-}
-
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

@@ -6,7 +6,7 @@ mod catalog;
 mod cluster;
 mod destination;
 mod keys;
-mod signals;
+pub mod signals;
 mod transfer;
 
 use anyhow::Result;
