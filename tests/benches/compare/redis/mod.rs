@@ -18,7 +18,7 @@ pub const REDIS: &str = "RedisBloom";
 pub const DURABLE_REDIS: &str = "RedisBloom, `appendfsync always`";
 
 /// Large batches share out an fsync, and small ones stay in the cache.
-pub const BATCH_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
+const BATCH_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
 
 /// What it runs with: nothing in the background takes its core, and at first nothing is stored.
 const SETTINGS: [(&str, &str); 4] = [
@@ -152,9 +152,7 @@ impl Redis {
         keys: &[impl AnyKey],
     ) -> Result<usize> {
         let mut yes = 0;
-        let shares = keys.chunks(keys.len().div_ceil(BATCH_SIZES.len()));
-        for (batch, share) in BATCH_SIZES.into_iter().zip(shares) {
-            let batch = batch.min(share.len());
+        for (batch, share) in shares(keys) {
             let pass = self.streamed(work, share, batch)?;
             samples.record_pass(work, &with_batches(who, batch), pass, self.rate)?;
             yes += pass.yes;
@@ -215,6 +213,12 @@ fn command(verb: &str, filter: &str, keys: &[impl AnyKey]) -> Vec<u8> {
         }
     }
     command
+}
+
+/// Each batch size to try, with its share of the keys.
+pub fn shares<K>(keys: &[K]) -> impl Iterator<Item = (usize, &[K])> {
+    let shares = keys.chunks(keys.len().div_ceil(BATCH_SIZES.len()));
+    BATCH_SIZES.into_iter().zip(shares).map(|(batch, share)| (batch.min(share.len()), share))
 }
 
 /// The name under which [`Redis::try_batch_sizes`] records a batch size.

@@ -11,7 +11,7 @@ use bloomsmith_tests::Server;
 use crate::keys::{self, BATCH, Key, Keys};
 use crate::machine::{Pinned, output_of};
 use crate::measure::{Pass, RATE, Samples, US, Work};
-use crate::redis::{BATCH_SIZES, DURABLE_REDIS, REDIS, Redis, with_batches};
+use crate::redis::{DURABLE_REDIS, REDIS, Redis, shares, with_batches};
 use crate::report::{Comparison, Target, Unit, count};
 use crate::sdk::NAME;
 use crate::{Bench, sdk};
@@ -97,8 +97,7 @@ fn theirs(
     file: &Path,
 ) -> Result<()> {
     let (host, port) = redis.addr().rsplit_once(':').context("--redis has no port")?;
-    let shares = keys.chunks(keys.len().div_ceil(BATCH_SIZES.len()));
-    for (batch, share) in BATCH_SIZES.into_iter().zip(shares) {
+    for (batch, share) in shares(keys) {
         write_synced(file, &redis.commands(work, share, batch))?;
         let mut command = Command::new("redis-cli");
         command.args(["-h", host, "-p", port, "--pipe"]).stdin(Stdio::from(File::open(file)?));
