@@ -42,6 +42,14 @@ pub enum Error {
         /// The whole budget.
         limit: u64,
     },
+    /// An add would take the filter past the size that its caller allowed.
+    #[error("the filter would grow to {needed} bytes, past the {cap} allowed")]
+    OverCap {
+        /// The size that it would have.
+        needed: u64,
+        /// The size allowed.
+        cap: u64,
+    },
     /// The operating system has no memory.
     #[error("the system refused {needed} bytes of memory: {cause}")]
     OutOfMemory {

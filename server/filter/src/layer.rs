@@ -23,17 +23,44 @@ pub struct LayerId {
 
 /// The point at which a layer has used its share of the filter's rate. It rests on set bits, not
 /// on a count of adds, so it survives a merge and ignores repeated keys.
-struct Seal {
+#[derive(Clone, Copy)]
+pub(crate) struct Seal {
+    pub(crate) geometry: Geometry,
+    pub(crate) keys: u64,
     rate: f64,
-    keys: u64,
     bits: u64,
+}
+
+impl Seal {
+    pub(crate) fn of(spec: &Spec, index: u8) -> Self {
+        let geometry = sizing::geometry(spec, index);
+        let rate = sizing::rate_share(spec, index).unwrap_or(1.0);
+        let keys = sizing::keys_at_rate(&geometry, rate);
+        let bits = (model::fill(&geometry, keys as f64) * geometry.bits() as f64) as u64;
+        Self { geometry, keys, rate, bits }
+    }
+
+    /// How many distinct absent keys would bring a layer with `set_bits` bits set to its seal.
+    pub(crate) fn room_at(&self, set_bits: u64) -> u64 {
+        let keys = model::keys(&self.geometry, set_bits);
+        // The model counts keys that were false positives too, which absent keys are not.
+        ((self.keys as f64 - keys) * (1.0 - model::rate(&self.geometry, keys))) as u64
+    }
+
+    /// How many bits `keys` absent keys would set in a layer with `set_bits` bits set.
+    pub(crate) fn bits_for(&self, keys: u64, set_bits: u64) -> u64 {
+        let before = model::keys(&self.geometry, set_bits);
+        let after = before + keys as f64 / (1.0 - self.rate.min(0.5));
+        let bits = (model::fill(&self.geometry, after) * self.geometry.bits() as f64).ceil();
+        (bits as u64).saturating_sub(set_bits)
+    }
 }
 
 pub(crate) struct Layer {
     pub(crate) id: LayerId,
     pub(crate) geometry: Geometry,
     pub(crate) bits: Bits,
-    seal: Seal,
+    pub(crate) seal: Seal,
     set_bits: AtomicU64,
     /// The most bits that adds in progress may yet set.
     claimed_bits: AtomicU64,
@@ -48,18 +75,16 @@ pub(crate) struct Claim<'a> {
 
 impl Layer {
     pub(crate) fn new(spec: &Spec, id: LayerId, budget: &Budget) -> Result<Self, Error> {
-        let geometry = sizing::geometry(spec, id.index);
+        let seal = Seal::of(spec, id.index);
+        let geometry = seal.geometry;
         let memory = budget.reserve(geometry.bytes())?;
         let bits = Bits::new(&geometry, id.index)
             .map_err(|cause| Error::OutOfMemory { needed: geometry.bytes() as u64, cause })?;
-        let rate = sizing::rate_share(spec, id.index).unwrap_or(1.0);
-        let keys = sizing::keys_at_rate(&geometry, rate);
-        let seal_bits = (model::fill(&geometry, keys as f64) * geometry.bits() as f64) as u64;
         Ok(Self {
             id,
             geometry,
             bits,
-            seal: Seal { rate, keys, bits: seal_bits },
+            seal,
             set_bits: AtomicU64::new(0),
             claimed_bits: AtomicU64::new(0),
             _memory: memory,
@@ -78,32 +103,24 @@ impl Layer {
         flags
     }
 
-    pub(crate) fn or(&self, chunk: &Chunk<'_>) {
-        self.set_bits.fetch_add(self.bits.or(chunk.first_line, chunk.lines()), SeqCst);
+    /// Returns how many bits changed.
+    pub(crate) fn or(&self, chunk: &Chunk<'_>) -> u64 {
+        let added = self.bits.or(chunk.first_line, chunk.lines());
+        self.set_bits.fetch_add(added, SeqCst);
+        added
     }
 
     pub(crate) fn set_bits(&self) -> u64 {
         self.set_bits.load(SeqCst)
     }
 
-    /// Holds room for `keys` keys, if they fit below the seal even should every bit be new.
-    pub(crate) fn claim(&self, keys: usize) -> Option<Claim<'_>> {
+    /// Holds room for `keys` keys, if they fit below the seal even should every bit be new, and
+    /// `expected_bits` arrive too.
+    pub(crate) fn claim(&self, keys: usize, expected_bits: u64) -> Option<Claim<'_>> {
         let bits = keys as u64 * u64::from(self.geometry.hashes);
         let claimed = self.claimed_bits.fetch_add(bits, SeqCst) + bits;
         let claim = Claim { layer: self, bits };
-        (claimed + self.set_bits() <= self.seal.bits).then_some(claim)
-    }
-
-    /// How many distinct keys that the layer now lacks would bring it to its seal.
-    pub(crate) fn room(&self) -> usize {
-        self.room_at(self.set_bits())
-    }
-
-    /// The room that it would have with `set_bits` bits set.
-    pub(crate) fn room_at(&self, set_bits: u64) -> usize {
-        let keys = model::keys(&self.geometry, set_bits);
-        // The model counts keys that were false positives too, which absent keys are not.
-        ((self.seal.keys as f64 - keys) * (1.0 - model::rate(&self.geometry, keys))) as usize
+        (claimed + expected_bits + self.set_bits() <= self.seal.bits).then_some(claim)
     }
 
     pub(crate) fn estimated_count(&self) -> f64 {

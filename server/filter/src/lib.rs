@@ -41,9 +41,9 @@ mod window;
 pub use budget::{Budget, Reservation};
 pub use error::{Error, FileError};
 pub use file::{Export, FileReader, Format, Header, Origin};
-pub use filter::Fullness;
 pub use filter::{
-    Added, Filter, LayerStats, Load, MergeReport, Placement, PreparedMerge, Resources, WhenTooFull,
+    Added, Filter, LayerStats, Load, MergeReport, MergeRoom, Placement, PreparedMerge, Resources,
+    SetAside, WhenTooFull,
 };
 pub use geometry::Geometry;
 pub use key::{AsKey, Key, KeyHash};

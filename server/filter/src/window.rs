@@ -37,6 +37,14 @@ pub(crate) struct Slots {
     oldest: u64,
 }
 
+/// How long it is until `slot` ends.
+pub(crate) fn time_left_in(slot: u64, clock: &dyn Clock, window: Duration) -> Duration {
+    let slot_length = window.as_micros() / u128::from(SLOTS_PER_WINDOW);
+    let now = clock.now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let left = ((u128::from(slot) + 1) * slot_length).saturating_sub(now.as_micros());
+    Duration::from_micros(left.min(slot_length) as u64)
+}
+
 impl Slots {
     pub(crate) fn at(clock: &dyn Clock, window: Duration) -> Self {
         let slot_length = window.as_micros() / u128::from(SLOTS_PER_WINDOW);

@@ -4,7 +4,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 
 use super::{Checksums, Format, Header, Origin, swap_words};
 use crate::source::{Chunk, Source};
-use crate::{Error, FileError, Filter, Resources};
+use crate::{Error, FileError, Filter, MergeRoom, Resources};
 
 /// A file whose header is sound and whose length is right, so that nothing is allocated on the
 /// word of a header alone. The bits are verified as they are read.
@@ -42,6 +42,11 @@ impl<R: Read + Seek> FileReader<R> {
     /// merge, it may have written some bits by the time that it finds the file damaged.
     pub fn add_to(&mut self, filter: &Filter) -> Result<(), Error> {
         filter.absorb(self)
+    }
+
+    /// Finishes a merge from this file that was [postponed](crate::PreparedMerge::postpone).
+    pub fn merge_into(&mut self, filter: &Filter, room: &mut MergeRoom) -> Result<(), Error> {
+        filter.finish_merge(room, self)
     }
 
     /// Writes the same filter in the native format, without holding it in memory.

@@ -3,13 +3,13 @@
 //! A key goes into the last layer of the current slot, unless an earlier layer of that slot has it.
 //! It is new if no live layer had it.
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Filter, find, live, of_slot};
 use crate::layer::{self, Layer, LayerId};
 use crate::window::Slots;
-use crate::{AsKey, Error, KeyHash, sizing};
+use crate::{AsKey, Error, KeyHash};
 
 /// In place of a layer's index, for a key that no layer has.
 const NOWHERE: u8 = u8::MAX;
@@ -49,8 +49,14 @@ impl Filter {
     /// [`add_all`](Self::add_all) for keys hashed by [`Spec::hash_into`](crate::Spec::hash_into).
     /// If the growth that they need does not fit the budget, none is added.
     pub fn add_hashes(&self, hashes: &[KeyHash]) -> Result<Added, Error> {
+        self.add_hashes_within(hashes, u64::MAX)
+    }
+
+    /// [`add_hashes`](Self::add_hashes), unless the filter would have to grow past `max_bytes`.
+    /// That is [`Error::OverCap`], and then no key is added.
+    pub fn add_hashes_within(&self, hashes: &[KeyHash], max_bytes: u64) -> Result<Added, Error> {
         let shared = self.add_if_room(&self.gate.read(), hashes);
-        shared.map_or_else(|| self.add_with_growth(hashes), Ok)
+        shared.map_or_else(|| self.add_with_growth(hashes, max_bytes), Ok)
     }
 
     /// [`add_hashes`](Self::add_hashes), unless that might allocate or wait for an allocation.
@@ -65,7 +71,10 @@ impl Filter {
         if slots.current != *open_slot {
             return None;
         }
-        let _claim = if self.may_outgrow(open) { Some(open.claim(hashes.len())?) } else { None };
+        let _claim = match self.may_outgrow(open.id) {
+            true => Some(open.claim(hashes.len(), self.expected.bits_in(open.id))?),
+            false => None,
+        };
 
         let holders = holders(sealed, hashes, open.id.index);
         let mut new = open.insert_own(hashes, &holders);
@@ -74,7 +83,7 @@ impl Filter {
     }
 
     /// Alone, so that it can count what the batch needs and allocate all of it before any write.
-    fn add_with_growth(&self, hashes: &[KeyHash]) -> Result<Added, Error> {
+    fn add_with_growth(&self, hashes: &[KeyHash], max_bytes: u64) -> Result<Added, Error> {
         let mut gate = self.gate.write();
         // An expired slot's memory may be what the next one needs.
         self.publish(&gate, Vec::new());
@@ -82,20 +91,32 @@ impl Filter {
         let own = of_slot(&layers, slots.current);
 
         let mut holders = holders(own, hashes, NOWHERE);
-        let (mut new, mut placed) = (vec![false; hashes.len()], HashMap::new());
-        let mut open = own.last().map(|layer| (Arc::clone(layer), self.room_in(layer)));
+        let mut new = vec![false; hashes.len()];
+        // Each absent key, with its rank among the distinct ones.
+        let mut absent = Vec::new();
+        let mut ranks = HashMap::with_capacity(holders.iter().filter(|it| **it == NOWHERE).count());
+        for (key, hash) in hashes.iter().enumerate().filter(|(key, _)| holders[*key] == NOWHERE) {
+            let next_rank = ranks.len();
+            let rank = *ranks.entry(hash).or_insert(next_rank);
+            new[key] = rank == next_rank;
+            absent.push((key, rank));
+        }
+
+        let portions = self.share_out(own, slots.current, ranks.len() as u64);
+        let needed = self.bytes_after(&layers, &portions);
+        if needed > max_bytes && portions.iter().any(|portion| portion.is_fresh) {
+            return Err(Error::OverCap { needed, cap: max_bytes });
+        }
         let mut fresh = Vec::new();
-        for (key, hash) in hashes.iter().enumerate() {
-            if holders[key] != NOWHERE {
-                continue;
+        let mut layer_of_rank = Vec::with_capacity(ranks.len());
+        for portion in &portions {
+            if portion.is_fresh {
+                fresh.push(self.new_layer(portion.id)?);
             }
-            holders[key] = match placed.entry(hash) {
-                Entry::Occupied(repeated) => *repeated.get(),
-                Entry::Vacant(first) => {
-                    new[key] = true;
-                    *first.insert(self.take_room(&mut open, slots.current, &mut fresh)?)
-                }
-            };
+            layer_of_rank.extend(std::iter::repeat_n(portion.id.index, portion.keys as usize));
+        }
+        for (key, rank) in absent {
+            holders[key] = layer_of_rank[rank];
         }
 
         let placement = Placement { slot: slots.current, layers: holders };
@@ -110,32 +131,6 @@ impl Filter {
         Ok(Added { new, placement })
     }
 
-    /// Takes room for one key in the `open` layer, or else in a `fresh` one that replaces it.
-    fn take_room(
-        &self,
-        open: &mut Option<(Arc<Layer>, usize)>,
-        slot: u64,
-        fresh: &mut Vec<Arc<Layer>>,
-    ) -> Result<u8, Error> {
-        loop {
-            let index = match open {
-                Some((layer, room @ 1..)) => {
-                    *room -= 1;
-                    return Ok(layer.id.index);
-                }
-                Some((full, _)) => full.id.index + 1,
-                None => 0,
-            };
-            let layer = self.new_layer(LayerId { slot, index })?;
-            *open = Some((Arc::clone(&layer), self.room_in(&layer)));
-            fresh.push(layer);
-        }
-    }
-
-    fn room_in(&self, layer: &Layer) -> usize {
-        if self.may_outgrow(layer) { layer.room() } else { usize::MAX }
-    }
-
     /// Repeats an add that another copy of this filter made. Keys of an expired slot are dropped.
     pub fn insert(&self, hashes: &[KeyHash], placement: &Placement) -> Result<(), Error> {
         if placement.layers.len() != hashes.len() {
@@ -147,10 +142,6 @@ impl Filter {
             layer.insert_own(hashes, &placement.layers);
         }
         Ok(())
-    }
-
-    fn may_outgrow(&self, layer: &Layer) -> bool {
-        layer.id.index + 1 < sizing::max_layers(&self.spec)
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 
-use super::{Filter, Load, for_each_chunk, position};
-use crate::census::Census;
+use super::{Filter, Load, SetAside, for_each_chunk, position};
+use crate::census::{self, Census};
 use crate::kernel::{Words, with_cpu};
-use crate::layer::Layer;
+use crate::layer::{Layer, LayerId};
 use crate::sizing::model;
 use crate::source::{Chunk, Source};
 use crate::{Error, FileReader, WhenFull};
@@ -42,8 +42,16 @@ pub struct PreparedMerge<'a> {
     source: Box<dyn Source + 'a>,
     /// Layers that the target lacks.
     fresh: Vec<Arc<Layer>>,
+    added_bits: Vec<(LayerId, u64)>,
     report: MergeReport,
     _turn: MutexGuard<'a, ()>,
+}
+
+/// What a merge that has passed its checks will need: the memory of layers that the target lacks,
+/// and room for its bits, which adds leave alone meanwhile.
+pub struct MergeRoom {
+    fresh: Vec<Arc<Layer>>,
+    _set_aside: SetAside,
 }
 
 impl Filter {
@@ -95,21 +103,39 @@ impl Filter {
             unions[at].get_or_insert_with(|| Union::new(&layers[at])).count(&layers[at], chunk);
         })?;
 
-        let added_bits = unions.iter().flatten().map(|union| union.added_bits).sum();
-        let load = self.load_of(layers.iter().zip(&unions).map(|(layer, union)| match union {
-            Some(union) => union.count_and_rate(layer),
-            None => (layer.estimated_count(), layer.measured_rate()),
-        }));
+        let by_layer = layers.iter().zip(&unions);
+        let by_layer: Vec<_> =
+            by_layer.filter_map(|(layer, it)| Some((layer.id, it.as_ref()?.added_bits))).collect();
+        let added_bits = by_layer.iter().map(|(_, bits)| bits).sum();
+        let outcomes: Vec<(f64, f64)> = (layers.iter().zip(&unions))
+            .map(|(layer, union)| match union {
+                Some(union) => union.count_and_rate(layer),
+                None => (layer.estimated_count(), layer.measured_rate()),
+            })
+            .collect();
+        let load = self.load_of(outcomes.iter().copied());
+        let rates = layers.iter().zip(outcomes).map(|(layer, it)| self.rate_to_expect(layer, it));
+        let rate = census::combined(rates);
         if let Some(asked) = self.spec.fp_rate()
-            && load.estimated_fp_rate > asked * MAX_RATE_FACTOR
+            && rate > asked * MAX_RATE_FACTOR
             && added_bits > 0
             && self.spec.when_full == WhenFull::Grow
             && when_too_full == WhenTooFull::Refuse
         {
-            return Err(Error::MergeTooFull { rate: load.estimated_fp_rate, asked });
+            return Err(Error::MergeTooFull { rate, asked });
         }
         let report = MergeReport { added_bits, load };
-        Ok(PreparedMerge { target: self, source, fresh, report, _turn: turn })
+        Ok(PreparedMerge { target: self, source, fresh, added_bits: by_layer, report, _turn: turn })
+    }
+
+    /// The rate of a layer with this count and rate, once the keys set aside in it have come too.
+    fn rate_to_expect(&self, layer: &Layer, (count, rate): (f64, f64)) -> f64 {
+        let expected_bits = self.expected.bits_in(layer.id);
+        if expected_bits == 0 {
+            return rate;
+        }
+        let with_expected = model::keys(&layer.geometry, layer.set_bits() + expected_bits);
+        rate.max(model::rate(&layer.geometry, count + with_expected - layer.estimated_count()))
     }
 }
 
@@ -121,11 +147,35 @@ impl PreparedMerge<'_> {
 
     /// Writes the bits. It fails only if a file that was sound a moment ago no longer reads.
     pub fn apply(mut self) -> Result<MergeReport, Error> {
-        if !self.fresh.is_empty() {
-            self.target.publish(&self.target.gate.write(), self.fresh);
-        }
-        self.target.absorb(&mut *self.source)?;
+        let mut room = self.take_room();
+        self.target.finish_merge(&mut room, &mut *self.source)?;
         Ok(self.report)
+    }
+
+    /// Keeps what the merge needs, for [`FileReader::merge_into`] to finish it later. Until then
+    /// the caller must keep other merges out of the target.
+    pub fn postpone(mut self) -> MergeRoom {
+        self.take_room()
+    }
+
+    fn take_room(&mut self) -> MergeRoom {
+        MergeRoom {
+            fresh: std::mem::take(&mut self.fresh),
+            _set_aside: self.target.expected.set_aside(self.added_bits.drain(..)),
+        }
+    }
+}
+
+impl Filter {
+    pub(crate) fn finish_merge(
+        &self,
+        room: &mut MergeRoom,
+        source: &mut dyn Source,
+    ) -> Result<(), Error> {
+        if !room.fresh.is_empty() {
+            self.publish(&self.gate.write(), std::mem::take(&mut room.fresh));
+        }
+        self.absorb(source)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod add;
 mod compatibility;
+mod expected;
 mod load;
 mod merge;
 mod repair;
@@ -15,14 +16,15 @@ use arc_swap::ArcSwap;
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 pub use add::{Added, Placement};
+use expected::ExpectedBits;
+pub use expected::SetAside;
 pub use load::{LayerStats, Load};
-pub use merge::{MergeReport, PreparedMerge, WhenTooFull};
-pub use room::Fullness;
+pub use merge::{MergeReport, MergeRoom, PreparedMerge, WhenTooFull};
 
 use crate::kernel::BLOCK;
 use crate::layer::{self, Layer, LayerId};
 use crate::source::{Chunk, Snapshot, Source};
-use crate::window::{MAX_LIVE_SLOTS, Slots};
+use crate::window::Slots;
 use crate::{AsKey, Budget, Clock, Error, Header, KeyHash, Spec, sizing};
 
 /// The most layers that an import or a merge may leave. A file can hold four times as many, so
@@ -60,6 +62,7 @@ pub struct Filter {
     gate: RwLock<u64>,
     /// Held from a merge's check to its end, or two that each fit could together ruin the filter.
     merging: Mutex<()>,
+    expected: Arc<ExpectedBits>,
 }
 
 /// Proof that no add is running.
@@ -91,6 +94,7 @@ impl Filter {
             layers: ArcSwap::default(),
             gate: RwLock::new(0),
             merging: Mutex::new(()),
+            expected: Arc::default(),
         })
     }
 
@@ -110,9 +114,7 @@ impl Filter {
 
     /// Checks that the budget has room for a first layer, in each slot that can be live.
     pub fn check_fits(&self) -> Result<(), Error> {
-        let slots = if self.spec.window.is_some() { MAX_LIVE_SLOTS } else { 1 };
-        let bytes = sizing::geometry(&self.spec, 0).bytes() * u128::from(slots);
-        self.resources.budget.reserve(bytes).map(drop)
+        self.resources.budget.reserve(self.bytes_at_capacity()).map(drop)
     }
 
     /// ORs in the live layers of a compatible `source`, in one pass and whatever the result.
@@ -120,7 +122,11 @@ impl Filter {
         self.check_compatible(source.header())?;
         source.header().layers.iter().try_for_each(|&(id, _)| self.ensure_layers(id))?;
         let layers = self.snapshot().layers;
-        for_each_chunk(source, &layers, |at, chunk| layers[at].or(chunk))
+        for_each_chunk(source, &layers, |at, chunk| self.or(&layers[at], chunk))
+    }
+
+    fn or(&self, layer: &Layer, chunk: &Chunk<'_>) {
+        self.expected.note_arrived(layer.id, layer.or(chunk));
     }
 
     /// What the filter was asked to be.

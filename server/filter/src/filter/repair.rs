@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Filter, check_layer_count, live, of_slot};
 use crate::layer::Layer;
 use crate::source::{Chunk, LINE_BYTES, copy_lines};
-use crate::{Error, LayerId, sizing};
+use crate::{Error, LayerId, sizing, window};
 
 impl Filter {
     /// The live layers that have any bit set, each with its number of lines.
@@ -51,18 +52,23 @@ impl Filter {
         if !bytes.len().is_multiple_of(LINE_BYTES) || end as u64 > layer.geometry.lines() {
             return Err(Error::NoSuchPlace);
         }
-        layer.or(&Chunk { layer: 0, first_line: first, bytes });
+        self.or(&layer, &Chunk { layer: 0, first_line: first, bytes });
         Ok(())
     }
 
     /// The oldest slot that holds keys still inside the window, or 0 without one.
     pub fn oldest_needed_slot(&self) -> u64 {
-        self.slots().current.saturating_sub(crate::window::SLOTS_PER_WINDOW)
+        self.slots().current.saturating_sub(window::SLOTS_PER_WINDOW)
     }
 
     /// Whether the keys of `slot` are still kept.
     pub fn keeps_slot(&self, slot: u64) -> bool {
         self.slots().is_live(slot)
+    }
+
+    /// How long it is until `slot` ends. Its keys are kept for a window from then. `None` without one.
+    pub fn time_left_in(&self, slot: u64) -> Option<Duration> {
+        Some(window::time_left_in(slot, self.resources.clock.as_deref()?, self.spec.window?))
     }
 
     /// Refuses one more slot from another copy once there are far more than a window has, as there

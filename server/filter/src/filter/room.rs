@@ -1,98 +1,117 @@
-//! Growth when several copies take adds. A layer is the union of its copies, so one that judged
-//! the room by its own bits alone would overfill the layer for good.
+//! How many more keys the layers take, and which layers further keys would open.
 
-use super::{Filter, find, of_slot};
-use crate::layer::Layer;
-use crate::sizing;
-use crate::source::Chunk;
-use crate::{Error, KeyHash, LayerId};
+use std::sync::Arc;
 
-/// Keys fall evenly on all lines, so these few stand for the layer. They hold about 1,600 keys at
-/// 1%, and are all of a small layer. Between equal copies the estimate has no error at all.
-const SAMPLE_LINES: usize = 32;
+use super::{Filter, SetAside, live, of_slot};
+use crate::layer::{Layer, LayerId, Seal};
+use crate::{Header, KeyHash, sizing};
 
-/// The last layer of a slot in one copy of a filter.
-#[derive(Clone, Debug, Default)]
-pub struct Fullness {
-    /// The layer's index.
-    pub index: u8,
-    /// Its first lines.
-    pub sample: Vec<u8>,
+/// A layer's rate rises by about 0.7% for each bit that a key sets and each 1% of extra keys. So
+/// one key in this many times the hash count raises it by about 4%.
+const KEYS_PER_SPARE_KEY_AND_HASH: u64 = 16;
+
+/// Keys that go to one layer.
+pub(super) struct Portion {
+    pub(super) id: LayerId,
+    pub(super) keys: u64,
+    seal: Seal,
+    /// The bits that the layer has, or that are set aside in it, before these keys.
+    taken_bits: u64,
+    /// The layer is not there yet.
+    pub(super) is_fresh: bool,
 }
 
 impl Filter {
-    /// The slot that takes adds now, if the filter may add layers to it.
-    pub fn growing_slot(&self) -> Option<u64> {
-        (sizing::max_layers(&self.spec) > 1).then(|| self.slots().current)
+    /// The slot that takes adds now, or 0 without a window.
+    pub fn current_slot(&self) -> u64 {
+        self.slots().current
     }
 
-    /// What another copy needs to know of this one's `slot`.
-    pub fn fullness(&self, slot: u64) -> Fullness {
-        let last = of_slot(&self.layers.load(), slot).last().map(|layer| layer.id);
-        let fullness = |id: LayerId| Fullness {
-            index: id.index,
-            sample: self.read_lines(id, 0..SAMPLE_LINES),
-        };
-        last.map(fullness).unwrap_or_default()
-    }
-
-    /// How many absent keys the last layer of `slot` can take, counting what `others` have in it.
-    /// `None` if that is under `least` or next to nothing, or if they have a later layer.
-    pub fn room_beside(&self, slot: u64, others: &[Fullness], least: usize) -> Option<usize> {
-        let layers = self.layers.load();
-        let open = of_slot(&layers, slot).last()?;
-        if others.iter().any(|other| other.index > open.id.index) {
+    /// How many keys the layer that takes adds can have too many, with little harm to the rate.
+    /// `None` if the filter never grows, and so keeps no rate.
+    pub fn spare_keys(&self) -> Option<u64> {
+        if sizing::max_layers(&self.spec) == 1 {
             return None;
         }
-        if open.id.index + 1 >= sizing::max_layers(&self.spec) {
-            return Some(usize::MAX);
-        }
-        // A layer is sized for two square roots more than its capacity.
-        let least = least.max(open.room_at(0).isqrt() / 2);
-        Some(open.room_at(open.set_bits() + lacked_bits(open, others))).filter(|&it| it >= least)
-    }
-
-    /// Opens the layer that [`room_beside`](Self::room_beside) wants. A stray key in a sample
-    /// stands for many, so a layer that is full only by the samples is left open unless
-    /// `trust_samples` is set.
-    pub fn make_room(
-        &self,
-        slot: u64,
-        others: &[Fullness],
-        least: usize,
-        trust_samples: bool,
-    ) -> Result<(), Error> {
-        let index = others.iter().map(|other| other.index).max().unwrap_or(0);
-        self.ensure_layers(LayerId { slot, index })?;
-        let next = of_slot(&self.layers.load(), slot).len() as u8;
-        match self.room_beside(slot, if trust_samples { others } else { &[] }, least) {
-            Some(_) => Ok(()),
-            None => self.ensure_layers(LayerId { slot, index: next }),
-        }
-    }
-
-    /// For each hash, whether adding it to `slot` would take room.
-    pub fn would_take_room(&self, slot: u64, hashes: &[KeyHash]) -> Vec<bool> {
         let layers = self.layers.load();
-        let mut flags = find(|| of_slot(&layers, slot).iter().map(AsRef::as_ref), hashes);
-        flags.iter_mut().for_each(|flag| *flag = !*flag);
-        flags
+        let seal = match of_slot(&layers, self.current_slot()).last() {
+            Some(open) => open.seal,
+            None => Seal::of(&self.spec, 0),
+        };
+        let hashes = u64::from(seal.geometry.hashes());
+        Some((seal.keys / (KEYS_PER_SPARE_KEY_AND_HASH * hashes)).max(1))
+    }
+
+    /// How many of `hashes` would take room in the current slot, at most.
+    pub fn count_absent(&self, hashes: &[KeyHash]) -> u64 {
+        let layers = self.layers.load();
+        let own = of_slot(&layers, self.current_slot());
+        let found = super::find(|| own.iter().map(Arc::as_ref), hashes);
+        found.into_iter().filter(|is_present| !is_present).count() as u64
+    }
+
+    /// The memory that the filter would take after `keys` more keys.
+    pub fn bytes_after_keys(&self, keys: u64) -> u64 {
+        let layers = self.layers.load();
+        let slot = self.current_slot();
+        self.bytes_after(&layers, &self.share_out(of_slot(&layers, slot), slot, keys))
+    }
+
+    /// The memory that the filter would take after a merge from `source`.
+    pub fn bytes_after_merge(&self, source: &Header) -> u64 {
+        let layers = self.layers.load();
+        let slots = self.slots();
+        let is_fresh =
+            |id: LayerId| slots.is_live(id.slot) && super::position(&layers, id).is_none();
+        let fresh = source.layers.iter().filter(|(id, _)| is_fresh(*id));
+        let kept = live(&layers, slots).map(|layer| layer.geometry.bytes());
+        saturated(kept.chain(fresh.map(|(_, geometry)| geometry.bytes())).sum())
+    }
+
+    /// The memory that the filter takes at its capacity, in every slot that can be live.
+    pub fn bytes_at_capacity(&self) -> u128 {
+        let slots = if self.spec.window.is_some() { crate::window::MAX_LIVE_SLOTS } else { 1 };
+        sizing::geometry(&self.spec, 0).bytes() * u128::from(slots)
+    }
+
+    /// Leaves room in the current slot for `keys` keys that another copy may have placed there.
+    pub fn set_aside(&self, keys: u64) -> SetAside {
+        let layers = self.layers.load();
+        let slot = self.current_slot();
+        let portions = self.share_out(of_slot(&layers, slot), slot, keys);
+        let bits = |it: &Portion| (it.id, it.seal.bits_for(it.keys, it.taken_bits));
+        self.expected.set_aside(portions.iter().map(bits))
+    }
+
+    /// Shares `keys` absent keys among the last of a slot's layers and those that would follow it.
+    pub(super) fn share_out(&self, own: &[Arc<Layer>], slot: u64, mut keys: u64) -> Vec<Portion> {
+        let mut portions = Vec::new();
+        let mut index = own.len().saturating_sub(1) as u8;
+        while keys > 0 {
+            let id = LayerId { slot, index };
+            let layer = own.get(usize::from(index));
+            let seal = layer.map_or_else(|| Seal::of(&self.spec, index), |layer| layer.seal);
+            let taken_bits = layer.map_or(0, |layer| layer.set_bits()) + self.expected.bits_in(id);
+            let room = if self.may_outgrow(id) { seal.room_at(taken_bits) } else { u64::MAX };
+            let is_fresh = layer.is_none();
+            portions.push(Portion { id, keys: keys.min(room), seal, taken_bits, is_fresh });
+            keys = keys.saturating_sub(room);
+            index += 1;
+        }
+        portions
+    }
+
+    pub(super) fn bytes_after(&self, layers: &[Arc<Layer>], portions: &[Portion]) -> u64 {
+        let kept = live(layers, self.slots()).map(|layer| layer.geometry.bytes());
+        let fresh = portions.iter().filter(|it| it.is_fresh).map(|it| it.seal.geometry.bytes());
+        saturated(kept.chain(fresh).sum())
+    }
+
+    pub(super) fn may_outgrow(&self, id: LayerId) -> bool {
+        id.index + 1 < sizing::max_layers(&self.spec)
     }
 }
 
-/// About how many bits `others` have in the layer that this copy lacks.
-fn lacked_bits(layer: &Layer, others: &[Fullness]) -> u64 {
-    let lines = SAMPLE_LINES.min(layer.geometry.lines() as usize);
-    let mut union = vec![[0; 8]; lines];
-    for other in others.iter().filter(|other| other.index == layer.id.index) {
-        let sample = Chunk { layer: 0, first_line: 0, bytes: &other.sample };
-        for (union, words) in union.iter_mut().zip(sample.lines()) {
-            *union = std::array::from_fn(|word| union[word] | words[word]);
-        }
-    }
-    let lacked = union.iter().enumerate().flat_map(|(line, theirs)| {
-        let ours = layer.bits.line(line);
-        theirs.iter().zip(ours).map(|(theirs, ours)| u64::from((theirs & !ours).count_ones()))
-    });
-    lacked.sum::<u64>() * layer.geometry.lines() / lines as u64
+fn saturated(bytes: u128) -> u64 {
+    u64::try_from(bytes).unwrap_or(u64::MAX)
 }

@@ -1,6 +1,6 @@
 //! When a filter grows, when it does not, and what it says when it may not.
 
-use bloomsmith_filter::{Filter, Funnel, Spec};
+use bloomsmith_filter::{Error, Filter, Format, Funnel, Origin, Spec, WhenTooFull};
 
 use crate::support::*;
 
@@ -121,4 +121,64 @@ fn raw_sizes_ask_for_no_rate_and_are_never_flagged() {
     let filter = filled(Spec::raw(1024, 3), 0..20_000);
     assert_eq!(filter.load().estimated_fp_rate, 1.0);
     assert!(!filter.load().over_capacity && filter.rate_if_over_capacity().is_none());
+}
+
+#[test]
+fn an_add_past_its_cap_is_refused_whole_and_says_what_it_needs() {
+    let filter = filled(ints(1000, 0.01), 0..900);
+    let (before, batch) = (filter.digest(), hashes(filter.spec(), 900..5000));
+    let refusal = filter.add_hashes_within(&batch, filter.size_bytes());
+    let Err(Error::OverCap { needed, .. }) = refusal else { panic!("{refusal:?}") };
+    assert_eq!(filter.digest(), before);
+    assert_eq!(filter.bytes_after_keys(filter.count_absent(&batch)), needed);
+    filter.add_hashes_within(&batch, needed).unwrap();
+    assert_eq!(filter.size_bytes(), needed);
+}
+
+#[test]
+fn keys_that_were_set_aside_can_come_later_and_keep_the_rate() {
+    for late_keys in [300, 1500, 20_000] {
+        let [ours, theirs] = [(); 2].map(|()| filled(ints(1000, 0.01), 0..500));
+        let late = hashes(theirs.spec(), 500..500 + late_keys);
+        let placement = theirs.add_hashes(&late).unwrap().placement;
+
+        let set_aside = ours.set_aside(late_keys);
+        add(&ours, 100_000..200_000);
+        ours.insert(&late, &placement).unwrap();
+        drop(set_aside);
+        assert!(ours.load().estimated_fp_rate < 0.011, "{late_keys}: {:?}", ours.load());
+    }
+}
+
+#[test]
+fn room_that_was_set_aside_comes_back() {
+    let filter = filled(ints(1000, 0.01), 0..500);
+    drop(filter.set_aside(10_000));
+    add(&filter, 500..1000);
+    assert_eq!(filter.layers().len(), 1);
+}
+
+#[test]
+fn adds_leave_room_for_a_merge_that_is_under_way() {
+    let spec = ints(10_000, 0.01);
+    let (target, file) =
+        (Filter::new(spec).unwrap(), export(&filled(spec, 0..9000), Format::Native));
+    let mut file = reader(&file, Origin::Native).unwrap();
+    let mut room = target.prepare_file_merge(&mut file, WhenTooFull::Refuse).unwrap().postpone();
+    add(&target, 10_000..20_000);
+    file.merge_into(&target, &mut room).unwrap();
+    assert!(has_all(&target, 0..9000) && has_all(&target, 10_000..20_000));
+    assert!(target.load().estimated_fp_rate <= 0.01, "{:?}", target.load());
+}
+
+#[test]
+fn the_bits_of_a_merge_count_once_as_they_arrive() {
+    let spec = ints(10_000, 0.01);
+    let (target, file) =
+        (Filter::new(spec).unwrap(), export(&filled(spec, 0..7000), Format::Native));
+    let mut file = reader(&file, Origin::Native).unwrap();
+    let mut room = target.prepare_file_merge(&mut file, WhenTooFull::Refuse).unwrap().postpone();
+    file.merge_into(&target, &mut room).unwrap();
+    add(&target, 7000..9000);
+    assert_eq!(target.layers().len(), 1);
 }
