@@ -71,7 +71,7 @@ pub struct ReplicaStatus {
     pub state: Option<ReplicaState>,
     /// It is the called server.
     pub called: bool,
-    /// It orders changes to names and to the membership. Keys need no leader.
+    /// It is the writer, which decides every change. Queries need no leader.
     pub leader: bool,
     /// For how long it has lacked keys that another replica has, or been unreachable.
     pub lag: Duration,

@@ -64,8 +64,8 @@ pub enum ErrorKind {
     ClusterState,
     /// An address is not `HOST:PORT`, or a call for one replica was given several.
     InvalidAddress,
-    /// No server could be reached that is ready and has a majority, or the connection broke. The
-    /// change may or may not have been applied.
+    /// No server could be reached that is ready and has a majority, or the connection broke.
+    /// [`Error::is_uncertain`] says whether the change may have been applied.
     Unavailable,
     /// The server did not answer in time. The change may or may not have been applied.
     Timeout,
@@ -81,6 +81,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     io: Option<Arc<io::Error>>,
+    is_uncertain: bool,
 }
 
 impl Error {
@@ -96,10 +97,20 @@ impl Error {
 
     /// Whether the same call may succeed later with nothing changed.
     ///
-    /// The failed call may still have been applied. After repeating an add by hand, read
-    /// [`Seen`](crate::Added::Seen) as [`Unknown`](crate::Added::Unknown).
+    /// The failed call may still have been applied: see [`is_uncertain`](Self::is_uncertain).
     pub fn is_retryable(&self) -> bool {
         matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Timeout | ErrorKind::PeerFailed)
+    }
+
+    /// Whether the call may have changed something, on this try or an earlier one. If not, the keys
+    /// that have no answer were not added. If so, and the add is repeated by hand, read
+    /// [`Seen`](crate::Added::Seen) as [`Unknown`](crate::Added::Unknown).
+    pub fn is_uncertain(&self) -> bool {
+        self.is_uncertain
+    }
+
+    pub(crate) fn with_uncertainty(self, is_uncertain: bool) -> Self {
+        Self { is_uncertain, ..self }
     }
 
     /// The reader's or writer's own error, if the kind is [`ErrorKind::Io`].
@@ -108,12 +119,14 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), io: None }
+        use ErrorKind::{StorageFailed, Timeout, Unavailable, Unexpected};
+        let is_uncertain = matches!(kind, StorageFailed | Unavailable | Timeout | Unexpected);
+        Self { kind, message: message.into(), io: None, is_uncertain }
     }
 
     pub(crate) fn io(doing: &str, error: io::Error) -> Self {
         let message = format!("cannot {doing}: {error}");
-        Self { kind: ErrorKind::Io, message, io: Some(Arc::new(error)) }
+        Self { io: Some(Arc::new(error)), ..Self::new(ErrorKind::Io, message) }
     }
 
     pub(crate) fn timeout(addr: impl fmt::Display, limit: Duration) -> Self {
@@ -135,7 +148,7 @@ impl Error {
         } else {
             ErrorKind::Unavailable
         };
-        Self::new(kind, messages.join("; "))
+        Self::new(kind, messages.join("; ")).with_uncertainty(false)
     }
 
     pub(crate) fn bad_reply(fault: impl fmt::Display) -> Self {
@@ -158,8 +171,8 @@ impl Error {
         }
         let info = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN);
         let reason = info.and_then(|info| ErrorReason::from_str_name(&info.reason));
-        if let Some(kind) = reason.and_then(kind_of) {
-            return Self::new(kind, status.message());
+        if let Some((reason, kind)) = reason.zip(reason.and_then(kind_of)) {
+            return Self::new(kind, status.message()).with_uncertainty(may_follow_a_change(reason));
         }
         let kind = match status.code() {
             Code::Unavailable | Code::Cancelled => ErrorKind::Unavailable,
@@ -169,6 +182,11 @@ impl Error {
         };
         Self::new(kind, format!("{addr} answered {:?}: {}", status.code(), status.message()))
     }
+}
+
+fn may_follow_a_change(reason: ErrorReason) -> bool {
+    use ErrorReason::{DeadlineExceeded, Interrupted, NoMajority, StorageFailed};
+    matches!(reason, StorageFailed | NoMajority | Interrupted | DeadlineExceeded)
 }
 
 fn kind_of(reason: ErrorReason) -> Option<ErrorKind> {
@@ -195,9 +213,12 @@ fn kind_of(reason: ErrorReason) -> Option<ErrorKind> {
         ErrorReason::DataLoss => ErrorKind::DataLoss,
         ErrorReason::TooManyFilters => ErrorKind::TooManyFilters,
         ErrorReason::ClusterState => ErrorKind::ClusterState,
+        ErrorReason::DeadlineExceeded => ErrorKind::Timeout,
         ErrorReason::ShuttingDown
         | ErrorReason::Busy
         | ErrorReason::NoMajority
+        | ErrorReason::NoWriter
+        | ErrorReason::Interrupted
         | ErrorReason::NotReady => ErrorKind::Unavailable,
     })
 }

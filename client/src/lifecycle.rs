@@ -22,7 +22,8 @@ pub struct Created {
 enum Change<T> {
     Done(T),
     /// A retry found that the name no longer has this uid, as it would had the first try landed.
-    Gone(String, Error),
+    /// It is under this other name now, if any.
+    Gone(Option<String>, Error),
 }
 
 impl Filter {
@@ -46,7 +47,8 @@ impl Filter {
         self.note_over_capacity(None);
         match change {
             Change::Done(reply) => FilterInfo::from_wire(reply.filter),
-            Change::Gone(..) => self.with_consistency(Consistency::Majority).info().await,
+            Change::Gone(None, _) => self.with_consistency(Consistency::Majority).info().await,
+            Change::Gone(Some(_), error) => Err(error.with_uncertainty(false)),
         }
     }
 
@@ -56,7 +58,10 @@ impl Filter {
             let name = self.name().to_owned();
             stub.delete_filter(DeleteFilterRequest { name, expected_uid }).await
         };
-        self.change(delete).await.map(drop)
+        match self.change(delete).await? {
+            Change::Done(_) | Change::Gone(None, _) => Ok(()),
+            Change::Gone(Some(_), error) => Err(error.with_uncertainty(false)),
+        }
     }
 
     /// Gives the filter a name that is free, and returns a handle for that name.
@@ -84,11 +89,10 @@ impl Filter {
             let request = RenameFilterRequest { name, new_name, replace, expected_uid };
             async move { stub.rename_filter(request).await }
         };
-        let Change::Gone(uid, gone) = self.change(rename).await? else { return Ok(renamed) };
-        match renamed.uid().await {
-            Ok(found) if found == uid => Ok(renamed),
-            Err(error) if error.kind() != ErrorKind::FilterNotFound => Err(error),
-            _ => Err(gone),
+        match self.change(rename).await? {
+            Change::Done(_) => Ok(renamed),
+            Change::Gone(Some(name), _) if name == renamed.name() => Ok(renamed),
+            Change::Gone(_, error) => Err(error),
         }
     }
 
@@ -112,18 +116,17 @@ impl Filter {
     {
         loop {
             let uid = self.uid().await?;
-            let mut tries = 0_u64;
-            let counted = |stub, uid| {
-                tries += 1;
-                rpc(stub, uid)
-            };
-            let error = match self.client.majority().call(&uid, counted).await {
+            let error = match self.client.majority().call(&uid, &rpc).await {
                 Ok(reply) => return Ok(Change::Done(reply)),
                 Err(error) => error,
             };
             match error.kind() {
-                ErrorKind::UidMismatch | ErrorKind::FilterNotFound if tries > 1 => {
-                    return Ok(Change::Gone(uid, error));
+                ErrorKind::UidMismatch | ErrorKind::FilterNotFound if error.is_uncertain() => {
+                    // Someone else may have renamed it instead.
+                    let all = self.client.with_consistency(Consistency::Majority).list("").await;
+                    let all = all.map_err(|error| error.with_uncertainty(true))?;
+                    let name = all.into_iter().find(|info| info.uid == uid).map(|info| info.name);
+                    return Ok(Change::Gone(name, error));
                 }
                 // Someone else changed the filter between the two calls, and ours did nothing.
                 ErrorKind::UidMismatch => {}

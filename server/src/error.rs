@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use bloomsmith_filter::Error as FilterError;
+use bloomsmith_proto::ErrorReason as Reason;
 use bloomsmith_proto::limits::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES};
 
 use crate::security::Role;
@@ -51,6 +53,16 @@ pub enum Error {
     Forbidden { role: Role, needed: Role },
     #[error("no majority of the replicas answered: {0}")]
     NoMajority(String),
+    /// Nothing was changed.
+    #[error("no writer took the change: {0}")]
+    NoWriter(String),
+    #[error("the change may or may not have been applied: {0}")]
+    Interrupted(String),
+    #[error("the call's deadline passed")]
+    DeadlineExceeded,
+    /// Another replica's, or one that several calls share.
+    #[error("{message}")]
+    Relayed { reason: Reason, message: String },
     #[error("this replica is not a member of its cluster{0}")]
     NotReady(&'static str),
     #[error("{0}")]
@@ -62,6 +74,85 @@ pub enum Error {
     /// The caller's own stream failed.
     #[error(transparent)]
     Transport(#[from] tonic::Status),
+}
+
+impl Error {
+    /// The same to a caller, for another call that it ends too.
+    pub(crate) fn copy(&self) -> Self {
+        match self {
+            Self::NoMajority(why) => Self::NoMajority(why.clone()),
+            Self::Interrupted(why) => Self::Interrupted(why.clone()),
+            _ => Self::Relayed { reason: self.reason(), message: self.to_string() },
+        }
+    }
+
+    /// This error, as that of a call that has changed nothing.
+    pub(crate) fn before_any_change(self) -> Self {
+        match self {
+            Self::NoMajority(why) => Self::NoWriter(format!("no majority answered: {why}")),
+            Self::Interrupted(why) => Self::NoWriter(why),
+            error => error,
+        }
+    }
+
+    /// This error, as that of a call that may have changed something.
+    pub(crate) fn after_a_change(self) -> Self {
+        match (self.reason(), self) {
+            (Reason::NoMajority | Reason::StorageFailed | Reason::Interrupted, error) => error,
+            (_, Self::NoWriter(why)) => Self::Interrupted(why),
+            (_, Self::Relayed { message, .. }) => Self::Interrupted(message),
+            (_, error) => Self::Interrupted(error.to_string()),
+        }
+    }
+
+    pub(crate) fn reason(&self) -> Reason {
+        match self {
+            Self::Catalog(Refusal::NotFound(_)) | Self::NotFoundOnPeer { .. } => {
+                Reason::FilterNotFound
+            }
+            Self::Catalog(Refusal::Exists(..)) => Reason::FilterExists,
+            Self::Catalog(Refusal::UidMismatch { .. }) => Reason::UidMismatch,
+            Self::InvalidName { .. } => Reason::InvalidName,
+            Self::InvalidSpec(_) => Reason::InvalidSpec,
+            Self::InvalidBatch(_) => Reason::InvalidBatch,
+            Self::InvalidRequest(_) => Reason::InvalidRequest,
+            Self::PeerNotAllowed(_) => Reason::PeerNotAllowed,
+            Self::PeerFailed { .. } => Reason::PeerFailed,
+            Self::Storage(_) => Reason::StorageFailed,
+            Self::DataLoss { .. } => Reason::DataLoss,
+            Self::MessageTooLarge(_) => Reason::MessageTooLarge,
+            Self::Busy { .. } => Reason::Busy,
+            Self::TooManyFilters(_) => Reason::TooManyFilters,
+            Self::Incomplete { .. } => Reason::MemoryExhausted,
+            Self::Unauthenticated(_) => Reason::Unauthenticated,
+            Self::Forbidden { .. } => Reason::Forbidden,
+            Self::NoMajority(_) => Reason::NoMajority,
+            Self::NoWriter(_) => Reason::NoWriter,
+            Self::Interrupted(_) => Reason::Interrupted,
+            Self::DeadlineExceeded => Reason::DeadlineExceeded,
+            Self::Relayed { reason, .. } => *reason,
+            Self::NotReady(_) => Reason::NotReady,
+            Self::ClusterState(_) => Reason::ClusterState,
+            Self::ShuttingDown => Reason::ShuttingDown,
+            Self::Transport(_) => Reason::Transport,
+            Self::Filter(error) => match error {
+                FilterError::InvalidSpec { .. }
+                | FilterError::NoClock
+                | FilterError::NoSuchPlace => Reason::InvalidSpec,
+                FilterError::WrongKeyType { .. } => Reason::WrongKeyType,
+                FilterError::InvalidKey { .. } => Reason::InvalidBatch,
+                FilterError::OverBudget { .. }
+                | FilterError::OverCap { .. }
+                | FilterError::OutOfMemory { .. } => Reason::MemoryExhausted,
+                FilterError::Incompatible { .. }
+                | FilterError::NotGuava
+                | FilterError::TooManyLayers(_) => Reason::Incompatible,
+                FilterError::MergeTooFull { .. } => Reason::MergeTooFull,
+                FilterError::File(_) => Reason::InvalidFile,
+                FilterError::Io(_) => Reason::StorageFailed,
+            },
+        }
+    }
 }
 
 impl From<bloomsmith_filter::Error> for Error {

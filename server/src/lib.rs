@@ -1,9 +1,10 @@
 //! The `bloomsmith` command: a Bloom filter server, and the client commands of `bloomsmith-cli`.
 //!
-//! Dependencies point one way: `serve` → `server` → `grpc` → `node` → `replication` → `store` →
-//! `platform` and `bloomsmith-filter`.
+//! Dependencies point one way: `serve` → `server` → `grpc` → `node` → `writer` → `replication` →
+//! `store` → `platform` and `bloomsmith-filter`.
 
 mod admin;
+mod admission;
 mod grpc;
 mod metrics;
 mod node;
@@ -11,6 +12,7 @@ mod peer;
 mod pipeline;
 mod replication;
 mod serve;
+mod writer;
 
 // Public for this workspace's tests, which run the server on simulated disks. Not a stable API.
 #[doc(hidden)]

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Filter, Header, MergeReport};
-use tokio::task::JoinHandle;
+use bloomsmith_filter::{Filter, MergeReport};
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::admission::Admission;
 use crate::error::{Error, Result};
-use crate::replication::{Health, Replica, Report, State, Turn};
-use crate::store::{
-    Command, Entry, Keys, MergeOptions, Name, Record, Source, Spool, Store, Ticket, Uid,
-};
+use crate::replication::{Capacity, Health, Replica, Report, State};
+use crate::store::{Command, Entry, Keys, MergeOptions, Name, Record, Spool, Store, Ticket, Uid};
+use crate::writer::{Adder, Answer, MergeSource, Router, Sequence, Writer};
+
+/// For each filter, the keys that queries may have on their way to a majority.
+const MAX_KEYS_ASKED_PER_FILTER: usize = 1 << 18;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Consistency {
@@ -22,31 +25,63 @@ pub(crate) struct Node {
     pub(crate) store: Arc<Store>,
     /// None for a single server.
     pub(crate) replica: Option<Arc<Replica>>,
+    changes: Changes,
+    queries: Arc<Admission>,
+}
+
+/// Where changes go.
+#[derive(Clone)]
+enum Changes {
+    Alone(Arc<Writer>),
+    Routed(Arc<Router>),
 }
 
 /// An answer that is on its way, and needs no polling to get there.
 pub(crate) enum Pending<T> {
     Ready(T),
     Logged(T, Ticket),
-    Running(JoinHandle<Result<T>>),
+    Running(AbortOnDropHandle<Result<T>>),
 }
 
 impl<T: Send + 'static> Pending<T> {
-    /// A task of its own, so that a caller that goes away cannot stop it halfway.
+    /// The work stops if the caller goes away.
     fn spawn(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
-        Self::Running(tokio::spawn(work))
+        Self::Running(AbortOnDropHandle::new(tokio::spawn(work)))
     }
 
     pub(crate) async fn answer(self) -> Result<T> {
         match self {
             Self::Ready(answer) => Ok(answer),
             Self::Logged(answer, ticket) => ticket.durable().await.map(|()| answer),
-            Self::Running(task) => task.await.unwrap_or(Err(Error::ShuttingDown)),
+            Self::Running(task) => {
+                task.await.map_err(|error| Error::Interrupted(error.to_string()))?
+            }
         }
     }
 }
 
 impl Node {
+    pub(crate) fn new(
+        store: Arc<Store>,
+        replica: Option<Arc<Replica>>,
+        capacity: Capacity,
+    ) -> Self {
+        let changes = match &replica {
+            None => Changes::Alone(Writer::alone(Arc::clone(&store), capacity)),
+            Some(replica) => Changes::Routed(Router::new(Arc::clone(&store), Arc::clone(replica))),
+        };
+        let queries = Arc::new(Admission::new(MAX_KEYS_ASKED_PER_FILTER));
+        Self { store, replica, changes, queries }
+    }
+
+    /// None for a single server.
+    pub(crate) fn router(&self) -> Option<&Arc<Router>> {
+        match &self.changes {
+            Changes::Alone(_) => None,
+            Changes::Routed(router) => Some(router),
+        }
+    }
+
     pub(crate) fn health(&self) -> Health {
         self.replica
             .as_ref()
@@ -89,7 +124,7 @@ impl Node {
     /// Returns once the store's catalog is as new as `consistency` asks.
     pub(crate) async fn catch_up(&self, consistency: Consistency) -> Result<()> {
         match self.majority(consistency) {
-            Some(replica) => replica.barrier().await,
+            Some(replica) => replica.barrier(None).await,
             None => self.check_member(),
         }
     }
@@ -101,42 +136,43 @@ impl Node {
 
     /// Returns the filter that `command` leaves or deletes.
     pub(crate) async fn execute(&self, command: Command) -> Result<Arc<Entry>> {
-        let Some(replica) = &self.replica else {
-            return self.store.blocking(|store| store.execute(command)).await;
-        };
-        if let Command::Create { name, record, .. } = &command {
-            // Once it is ordered, every replica must take it.
-            replica.barrier().await?;
-            if self.store.catalog(|catalog| catalog.check_free(name)).is_ok() {
-                Filter::unallocated(record.spec, self.store.resources())?.check_fits()?;
-            }
-        }
-        replica.execute(command).await
+        self.entry_of(match &self.changes {
+            Changes::Alone(writer) => writer.execute(command).await,
+            Changes::Routed(router) => router.execute(command).await,
+        }?)
     }
 
-    /// `finish` makes the answer from the filter and each key's "new".
+    /// `finish` makes the reply. It runs early where it can, since a reply takes less memory.
     pub(crate) async fn add<T: Send + 'static>(
         &self,
         name: Name,
         keys: impl Keys,
         consistency: Consistency,
-        order: &mut Turn,
-        finish: impl FnOnce(&Name, &Entry, Vec<bool>) -> T + Send + 'static,
+        sequence: &mut Sequence,
+        finish: impl FnOnce(Answer) -> T + Send + 'static,
     ) -> Result<Pending<T>> {
-        let Some(replica) = self.replica.clone() else {
-            let entry = self.store.get(&name)?;
-            let (added, ticket) =
-                self.store.add_batch(&entry, keys.count(), move |spec| keys.hash(spec)).await?;
-            return Ok(Pending::Logged(finish(&name, &entry, added.new), ticket));
-        };
-        let (admitted, turn) = (replica.admit(keys.count()).await, order.next());
+        let keys = Arc::new(keys);
+        if let (Some(router), Consistency::Majority) = (self.router().cloned(), consistency) {
+            let place = router.admit(sequence, &name, keys.count()).await;
+            return Ok(Pending::spawn(
+                async move { router.add(name, keys, place).await.map(finish) },
+            ));
+        }
+        sequence.applied().await?;
+        let entry = self.get_locally(&name)?;
+        let adder = Adder::on_own_disk(Arc::clone(&self.store), self.replica.clone());
+        let placed = adder.place(&name, &entry, keys, None).await?;
+        // Without a window, the disk is all that there is to wait for.
+        if entry.filter.spec().window.is_none() {
+            return Ok(Pending::Logged(finish(placed.answer), placed.ticket));
+        }
         Ok(Pending::spawn(async move {
-            let (_admitted, keys) = (admitted, Arc::new(keys));
-            let (entry, new) = match consistency {
-                Consistency::Majority => replica.add(&name, keys, turn).await?,
-                Consistency::Local => replica.add_locally(&name, keys, turn).await?,
+            let hashes: Arc<dyn Keys> = Arc::new(Arc::clone(&placed.hashes));
+            let again = || async {
+                let placed = adder.place(&name, &entry, Arc::clone(&hashes), None).await?;
+                adder.confirm(entry.uid, placed).await
             };
-            Ok(finish(&name, &entry, new))
+            adder.confirm(entry.uid, placed).await?.renewed(again).await.map(finish)
         }))
     }
 
@@ -154,44 +190,40 @@ impl Node {
                 move |_: &_| Ok(entry.filter.contains_hashes(&keys.hash(entry.filter.spec())?));
             return Ok(Pending::Ready(finish(self.store.work_on(count, query).await?)));
         };
-        let admitted = replica.admit(keys.count()).await;
+        let admitted = self.queries.admit(&name, keys.count()).await;
         Ok(Pending::spawn(async move {
             let _admitted = admitted;
-            replica.contains(&name, Arc::new(keys)).await.map(finish)
+            let (_, present) = replica.check(&name, Some(Arc::new(keys)), None).await?;
+            Ok(finish(present))
         }))
     }
 
+    /// Returns the target's uid too.
     pub(crate) async fn merge(
         &self,
         name: &Name,
-        source: Source,
+        source: MergeSource,
         options: MergeOptions,
-    ) -> Result<(Arc<Entry>, MergeReport)> {
-        let target = self.get_whole(name, Consistency::Majority).await?;
-        let entry = Arc::clone(&target);
-        let report = match self.replica.clone() {
-            None => self.store.blocking(move |store| store.merge(&entry, source, options)).await,
-            Some(replica) => {
-                Pending::spawn(async move { replica.merge(entry, source, options).await })
-                    .answer()
-                    .await
-            }
-        };
-        target.rate_if_over_capacity(name);
-        Ok((target, report?))
+    ) -> Result<(Uid, MergeReport)> {
+        match &self.changes {
+            Changes::Alone(writer) => writer.merge(name, source, options).await,
+            Changes::Routed(router) => router.merge(name, source, options).await,
+        }
     }
 
-    pub(crate) async fn import(
-        &self,
-        name: Name,
-        file: Spool,
-        header: &Header,
-    ) -> Result<Arc<Entry>> {
-        let Some(replica) = self.replica.clone() else {
-            return self.store.blocking(move |store| store.import(name, file)).await;
-        };
-        let record = Record { uid: self.new_uid(), spec: *header.spec() };
-        Pending::spawn(async move { replica.import(name, file, record).await }).answer().await
+    pub(crate) async fn import(&self, name: Name, file: Spool) -> Result<Arc<Entry>> {
+        self.entry_of(match &self.changes {
+            Changes::Alone(writer) => writer.import(name, file).await,
+            Changes::Routed(router) => router.import(name, file).await,
+        }?)
+    }
+
+    /// An empty stand-in if the filter has been deleted.
+    pub(crate) fn entry_of(&self, Record { uid, spec }: Record) -> Result<Arc<Entry>> {
+        match self.store.entry(uid) {
+            Some(entry) => Ok(entry),
+            None => Ok(Entry::new(uid, Filter::unallocated(spec, self.store.resources())?, None)),
+        }
     }
 
     fn get_locally(&self, name: &Name) -> Result<Arc<Entry>> {

@@ -20,7 +20,7 @@ use crate::metrics::Metrics;
 use crate::node::Node;
 pub use crate::peer::{AllowedPeer, Peers};
 use crate::platform::Platform;
-use crate::replication::{self, Replica};
+use crate::replication::{self, Capacity, Replica};
 use crate::store::Store;
 
 pub struct Config {
@@ -62,17 +62,22 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     let upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&store).keep_up()));
 
     let (mut incoming, mut stop) = (Box::pin(incoming), pin!(stop));
+    let capacity =
+        Capacity { memory_bytes: store.resources().budget.limit(), filters: limits.filters };
     let surroundings = Surroundings { peers: Arc::new(peers), limits, health, metrics };
     loop {
         let replica = match is_replica {
-            true => Some(Replica::start(Arc::clone(&store), replicas.clone()).await?),
+            true => Some(Replica::start(Arc::clone(&store), replicas.clone(), capacity).await?),
             false => None,
         };
         let links = replica.clone().map(|it| AbortOnDropHandle::new(tokio::spawn(it.keep_up())));
-        let node = Node { store: Arc::clone(&store), replica: replica.clone() };
+        let node = Node::new(Arc::clone(&store), replica.clone(), capacity);
+        let office =
+            node.router().cloned().map(|it| AbortOnDropHandle::new(tokio::spawn(it.keep_up())));
         publish.send_replace(Some(node.clone()));
         tracing::info!("listening on {address}");
         let recovering = grpc::serve(incoming, node, &surroundings, &mut stop).await?;
+        drop(office);
         drop(links);
         if let Some(replica) = replica {
             replica.stop().await;

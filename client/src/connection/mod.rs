@@ -89,16 +89,18 @@ impl Connection {
         F: Future<Output = Result<Response<T>, Status>>,
     {
         let mut failures = 0;
+        let mut is_uncertain = false;
         loop {
             let has_retries = self.policy.has_retries(failures);
             let attempt = match self.route().await {
                 Ok(route) => route.attempt(rpc(S::on(&route), request.clone()), has_retries).await,
                 Err(error) => Err(error.into()),
             };
+            is_uncertain |= attempt.as_ref().is_err_and(|failure| failure.error.is_uncertain());
             match attempt {
                 Ok(response) => return Ok(response.into_inner()),
                 Err(failure) if failure.may_pass && has_retries => failures += 1,
-                Err(failure) => return Err(failure.error),
+                Err(failure) => return Err(failure.error.with_uncertainty(is_uncertain)),
             }
             tokio::time::sleep(backoff(failures)).await;
         }

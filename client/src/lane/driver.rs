@@ -143,7 +143,7 @@ impl Driver {
                 self.on_refusal(error, false);
             }
             kind => {
-                self.take_back(true);
+                self.take_back(error.is_uncertain());
                 self.now.breaks += 1;
                 let may_pass = may_pass || kind == Timeout;
                 let retries = if may_pass { self.connection.policy.retries } else { 0 };

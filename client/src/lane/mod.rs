@@ -73,6 +73,8 @@ struct Call {
 
 impl Call {
     fn finish(self, outcome: Result<Outcome>) {
+        // Whatever ended it, what counts is whether any try may have reached a filter.
+        let outcome = outcome.map_err(|error| error.with_uncertainty(self.retry));
         // The caller may have stopped waiting.
         let _ = self.reply.send(outcome.map(|outcome| (self.batch, outcome)));
     }

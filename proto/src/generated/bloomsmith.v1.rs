@@ -447,8 +447,7 @@ pub struct AddRequest {
 pub struct AddResponse {
     /// One answer a key, in order. True: the key was certainly not in the filter.
     /// False: it was, or is a false positive. Of equal keys that share a batch, or
-    /// that race on one server, at most one is new. Through different replicas,
-    /// several may be.
+    /// that race through whichever replicas, only one is new.
     #[prost(bool, repeated, tag = "1")]
     pub is_new: ::prost::alloc::vec::Vec<bool>,
     /// The same answers if bitmap was set: key i is bit i % 8, counted from the
@@ -525,8 +524,7 @@ pub struct AddStreamRequest {
 pub struct AddStreamResponse {
     /// One answer a key, in order. True: the key was certainly not in the filter.
     /// False: it was, or is a false positive. Of equal keys that share a batch, or
-    /// that race on one server, at most one is new. Through different replicas,
-    /// several may be.
+    /// that race through whichever replicas, only one is new.
     #[prost(bool, repeated, tag = "1")]
     pub is_new: ::prost::alloc::vec::Vec<bool>,
     /// The same answers if bitmap was set: key i is bit i % 8, counted from the
@@ -1059,9 +1057,9 @@ pub mod filter_service_client {
         /// Adds batches, with one reply for each, in order. Send without waiting, but
         /// keep reading: the server stops taking batches when replies go unread. The
         /// first refused batch ends the stream, after the replies to those before it;
-        /// no later batch is applied. After UNAVAILABLE or a failed disk, though, any
-        /// batch without a reply may have been applied. The name is looked up anew
-        /// for each batch.
+        /// no later batch is applied. ErrorReason lists the few errors after which
+        /// any batch without a reply may have been applied. The name is looked up
+        /// anew for each batch.
         pub async fn add_stream(
             &mut self,
             request: impl tonic::IntoStreamingRequest<Message = super::AddStreamRequest>,
@@ -1143,11 +1141,12 @@ pub mod filter_service_client {
             self.inner.client_streaming(req, path, codec).await
         }
         /// Adds every key of a source filter, on this server or a peer, to a target.
-        /// The source is untouched, and a merge that is refused or breaks leaves the
-        /// target unchanged. The two must turn keys into the same bits, as filters of
-        /// one spec do, or the error is INCOMPATIBLE. A union cannot be undone, so one
-        /// that would leave the target above twice its rate is MERGE_TOO_FULL, unless
-        /// it is forced, adds no bit, or the target is DEGRADE.
+        /// The source is untouched. A merge that is refused changes nothing, and one
+        /// that breaks is applied whole or not at all. The two must turn keys into the
+        /// same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
+        /// cannot be undone, so one that would leave the target above twice its rate
+        /// is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
+        /// DEGRADE.
         pub async fn merge(
             &mut self,
             request: impl tonic::IntoRequest<super::MergeRequest>,
@@ -1313,9 +1312,9 @@ pub mod filter_service_server {
         /// Adds batches, with one reply for each, in order. Send without waiting, but
         /// keep reading: the server stops taking batches when replies go unread. The
         /// first refused batch ends the stream, after the replies to those before it;
-        /// no later batch is applied. After UNAVAILABLE or a failed disk, though, any
-        /// batch without a reply may have been applied. The name is looked up anew
-        /// for each batch.
+        /// no later batch is applied. ErrorReason lists the few errors after which
+        /// any batch without a reply may have been applied. The name is looked up
+        /// anew for each batch.
         async fn add_stream(
             &self,
             request: tonic::Request<tonic::Streaming<super::AddStreamRequest>>,
@@ -1342,11 +1341,12 @@ pub mod filter_service_server {
             request: tonic::Request<tonic::Streaming<super::BulkAddRequest>>,
         ) -> std::result::Result<tonic::Response<super::BulkAddResponse>, tonic::Status>;
         /// Adds every key of a source filter, on this server or a peer, to a target.
-        /// The source is untouched, and a merge that is refused or breaks leaves the
-        /// target unchanged. The two must turn keys into the same bits, as filters of
-        /// one spec do, or the error is INCOMPATIBLE. A union cannot be undone, so one
-        /// that would leave the target above twice its rate is MERGE_TOO_FULL, unless
-        /// it is forced, adds no bit, or the target is DEGRADE.
+        /// The source is untouched. A merge that is refused changes nothing, and one
+        /// that breaks is applied whole or not at all. The two must turn keys into the
+        /// same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
+        /// cannot be undone, so one that would leave the target above twice its rate
+        /// is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
+        /// DEGRADE.
         async fn merge(
             &self,
             request: tonic::Request<super::MergeRequest>,
@@ -2184,7 +2184,7 @@ pub struct ReplicaStatus {
     /// It is the called server.
     #[prost(bool, tag = "4")]
     pub called: bool,
-    /// It orders changes to names and to the membership. Keys need no leader.
+    /// It is the writer, which decides every change. Queries need no leader.
     #[prost(bool, tag = "5")]
     pub leader: bool,
     /// For how long it has lacked keys that another replica has, or been
@@ -2229,7 +2229,7 @@ pub struct RecoverResponse {
 pub enum ReplicaState {
     /// Never sent.
     Unspecified = 0,
-    /// A member that reaches a majority.
+    /// A member that reaches a majority and the writer.
     Ready = 1,
     /// A member that serves only LOCAL calls, or whose disk fails.
     Degraded = 2,
@@ -2239,7 +2239,7 @@ pub enum ReplicaState {
     Leaving = 4,
     /// It was removed, or belongs to another cluster.
     Outside = 5,
-    /// It does not answer.
+    /// It does not answer, or runs a release with another protocol.
     Unreachable = 6,
 }
 impl ReplicaState {
@@ -2750,6 +2750,12 @@ pub mod cluster_service_server {
 /// Why a call failed. Every error has a google.rpc.ErrorInfo among its details,
 /// with the domain "bloomsmith" and the name of one of these values as its
 /// reason. Each comment starts with the gRPC status code.
+///
+/// A call may have changed something only if its reason is STORAGE_FAILED,
+/// NO_MAJORITY, INTERRUPTED, DEADLINE_EXCEEDED or TRANSPORT, or if it has none.
+/// After any other, nothing was changed, and an add can be sent again unmarked.
+/// In a stream this holds for every batch without a reply. BulkAdd has no
+/// replies, so its earlier batches may have been added whatever the reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
 pub enum ErrorReason {
@@ -2777,7 +2783,7 @@ pub enum ErrorReason {
     /// OUT_OF_RANGE: a message is over 4 MiB.
     MessageTooLarge = 9,
     /// RESOURCE_EXHAUSTED: the filter, its growth or a merge does not fit the
-    /// server's memory budget. Nothing was changed. Also the answer to a LOCAL
+    /// memory budget, of any replica. Nothing was changed. Also the answer to a LOCAL
     /// call on a replica that had no room for some of the filter's keys.
     MemoryExhausted = 10,
     /// FAILED_PRECONDITION: the filters of a merge turn keys into different bits,
@@ -2796,7 +2802,8 @@ pub enum ErrorReason {
     /// RESOURCE_EXHAUSTED: the server's disk is full or failing. The change may
     /// or may not have been applied.
     StorageFailed = 16,
-    /// UNAVAILABLE: the server is stopping. Retry, here or elsewhere.
+    /// UNAVAILABLE: the server is stopping. Nothing was done. Retry, here or
+    /// elsewhere.
     ShuttingDown = 17,
     /// Any code: the call broke below the level of this contract.
     Transport = 18,
@@ -2821,6 +2828,15 @@ pub enum ErrorReason {
     Unauthenticated = 25,
     /// PERMISSION_DENIED: the token's role does not allow this call.
     Forbidden = 26,
+    /// UNAVAILABLE: the replica reaches no writer that can take a change now.
+    /// Nothing was done. Retry elsewhere.
+    NoWriter = 27,
+    /// UNAVAILABLE: the change was begun but not confirmed, as when the writer is
+    /// lost. It may or may not have been applied. Retry, here or elsewhere.
+    Interrupted = 28,
+    /// DEADLINE_EXCEEDED: the call's deadline passed, and its work was stopped. A
+    /// change may or may not have been applied.
+    DeadlineExceeded = 29,
 }
 impl ErrorReason {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -2856,6 +2872,9 @@ impl ErrorReason {
             Self::ClusterState => "ERROR_REASON_CLUSTER_STATE",
             Self::Unauthenticated => "ERROR_REASON_UNAUTHENTICATED",
             Self::Forbidden => "ERROR_REASON_FORBIDDEN",
+            Self::NoWriter => "ERROR_REASON_NO_WRITER",
+            Self::Interrupted => "ERROR_REASON_INTERRUPTED",
+            Self::DeadlineExceeded => "ERROR_REASON_DEADLINE_EXCEEDED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -2888,6 +2907,9 @@ impl ErrorReason {
             "ERROR_REASON_CLUSTER_STATE" => Some(Self::ClusterState),
             "ERROR_REASON_UNAUTHENTICATED" => Some(Self::Unauthenticated),
             "ERROR_REASON_FORBIDDEN" => Some(Self::Forbidden),
+            "ERROR_REASON_NO_WRITER" => Some(Self::NoWriter),
+            "ERROR_REASON_INTERRUPTED" => Some(Self::Interrupted),
+            "ERROR_REASON_DEADLINE_EXCEEDED" => Some(Self::DeadlineExceeded),
             _ => None,
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use bloomsmith_filter::{KeyHash, Spec};
+use bloomsmith_filter::Spec;
 use bloomsmith_proto::{self as pb, bitmap};
 use bytes::Bytes;
 use tonic::Request;
@@ -14,8 +14,8 @@ use super::{Handler, spec};
 use crate::error::Result;
 use crate::metrics::{Batches, Metrics};
 use crate::node::{Node, Pending};
-use crate::replication::Turn;
-use crate::store::{self, Entry, Name};
+use crate::store::{self, Hashes, Name};
+use crate::writer::{Answer, Sequence};
 
 /// After this many keys a stream lets other tasks run, among them the one that sends its replies.
 /// Otherwise its client would sit idle until the server had used up all that it had sent.
@@ -34,7 +34,7 @@ pub(super) struct Call {
     /// gRPC itself sent this call again.
     retried: bool,
     last_name: Option<Name>,
-    order: Turn,
+    sequence: Sequence,
     keys_this_turn: usize,
 }
 
@@ -69,8 +69,8 @@ impl store::Keys for Batch {
         self.count
     }
 
-    fn hash(&self, spec: &Spec) -> Result<Vec<KeyHash>> {
-        Keys::of(&self.batch)?.hash(spec)
+    fn hash(&self, spec: &Spec) -> Result<Hashes> {
+        Keys::of(&self.batch)?.hash(spec).map(Arc::new)
     }
 }
 
@@ -84,7 +84,7 @@ impl Call {
             metrics: Arc::clone(&handler.metrics),
             retried,
             last_name: None,
-            order: Turn::default(),
+            sequence: Sequence::default(),
             keys_this_turn: 0,
         }
     }
@@ -97,8 +97,7 @@ impl Call {
         let (name, batch) = self.begin(name, batch, request.lease).await?;
         let since = Instant::now();
         let (keys, uncertain) = (batch.count, retry || self.retried);
-        let finish = move |name: &Name, entry: &Entry, new: Vec<bool>| {
-            let rate = entry.rate_if_over_capacity(name);
+        let finish = move |Answer { new, rate_over_capacity: rate, .. }| {
             let new_count = new.iter().map(|&new| u32::from(new)).sum::<u32>().into();
             let (is_new, is_new_bitmap) =
                 if skip_new { Default::default() } else { answers(new, bitmap) };
@@ -113,7 +112,7 @@ impl Call {
         };
         let reply = self
             .node
-            .add(name, batch, spec::consistency(consistency)?, &mut self.order, finish)
+            .add(name, batch, spec::consistency(consistency)?, &mut self.sequence, finish)
             .await?;
         Ok(Started {
             keys,

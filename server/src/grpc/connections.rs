@@ -19,6 +19,7 @@ use tonic::service::Routes;
 use tower::ServiceBuilder;
 
 use super::auth::Auth;
+use super::deadline::WithDeadline;
 use super::limits::{Admission, Allowances, Limits};
 use super::observe::Observe;
 use super::status;
@@ -123,6 +124,7 @@ async fn serve_one(
         .map_request(|request: http::Request<hyper::body::Incoming>| request.map(Body::new))
         .layer(Observe(Arc::clone(metrics)))
         .layer(Auth(Arc::clone(security)))
+        .layer_fn(WithDeadline)
         .layer(admission)
         .map_response(status::explain_early_refusal)
         .service(routes.clone());

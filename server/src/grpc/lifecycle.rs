@@ -11,6 +11,9 @@ use crate::store::{Command, Entry, Name, Record, Uid};
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
+/// Reading this much takes less time than handing it to another thread.
+const MAX_BYTES_DESCRIBED_INLINE: u64 = 64 << 10;
+
 impl Handler {
     pub(super) async fn create(
         &self,
@@ -21,7 +24,6 @@ impl Handler {
             uid: self.node.new_uid(),
             spec: spec::parse(&request.spec.unwrap_or_default())?,
         };
-        self.check_room_for(&name)?;
         let command = Command::Create { name: name.clone(), record, or_keep: true };
         let entry = self.node.execute(command).await?.intact(&name)?;
         Ok(pb::CreateFilterResponse {
@@ -53,8 +55,7 @@ impl Handler {
         };
         self.node.catch_up(spec::consistency(request.consistency)?).await?;
         // The token is the last name of the page before, so paging survives any change.
-        let after = request.page_token.as_str().max(Name::AFTER_HIDDEN);
-        let found = self.node.store.list(&request.prefix, after, size + 1);
+        let found = self.node.store.list(&request.prefix, &request.page_token, size + 1);
         let next_page_token =
             if found.len() > size { found[size - 1].0.as_str() } else { "" }.into();
         let filters = self.node.store.blocking(move |_| {
@@ -78,9 +79,8 @@ impl Handler {
         request: pb::DeleteFilterRequest,
     ) -> Result<pb::DeleteFilterResponse> {
         let (name, expected) = (Name::new("name", request.name)?, expected(&request.expected_uid)?);
-        let deleted = self.node.execute(Command::Delete { name, expected }).await?;
-        // Freeing a large filter takes a while.
-        self.node.store.blocking(move |_| Ok((drop(deleted), pb::DeleteFilterResponse {}).1)).await
+        self.node.execute(Command::Delete { name, expected }).await?;
+        Ok(pb::DeleteFilterResponse {})
     }
 
     pub(super) async fn rename(
@@ -94,21 +94,14 @@ impl Handler {
         Ok(pb::RenameFilterResponse { filter: self.describe(new_name, entry).await? })
     }
 
-    /// Checks the limit on filters, if `name` would be a new one.
-    pub(super) fn check_room_for(&self, name: &Name) -> Result<()> {
-        let limit = self.allowances.limits.filters;
-        match self.node.store.catalog(|catalog| catalog.len() < limit || catalog.get(name).is_ok())
-        {
-            true => Ok(()),
-            false => Err(Error::TooManyFilters(limit)),
-        }
-    }
-
     pub(super) async fn describe(
         &self,
         name: Name,
         entry: Arc<Entry>,
     ) -> Result<Option<pb::FilterInfo>> {
+        if entry.filter.size_bytes() <= MAX_BYTES_DESCRIBED_INLINE {
+            return Ok(Some(describe(&name, &entry)));
+        }
         self.node.store.blocking(move |_| Ok(Some(describe(&name, &entry)))).await
     }
 }

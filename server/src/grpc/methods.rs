@@ -5,6 +5,7 @@ use crate::security::Role;
 const FILTERS: &str = bloomsmith_proto::filter_service_server::SERVICE_NAME;
 const CLUSTER: &str = bloomsmith_proto::cluster_service_server::SERVICE_NAME;
 const REPLICAS: &str = bloomsmith_proto::replica::replica_service_server::SERVICE_NAME;
+const WRITER: &str = bloomsmith_proto::replica::writer_service_server::SERVICE_NAME;
 
 const PUBLIC: [(&str, &str, Role); 17] = [
     (FILTERS, "Contains", Role::Read),
@@ -47,7 +48,7 @@ impl Method {
             "grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection" => {
                 Some(Role::Read)
             }
-            REPLICAS => Some(Role::Replica),
+            REPLICAS | WRITER => Some(Role::Replica),
             // A call that was forgotten above is not left open.
             _ => Some(Role::Admin),
         };

@@ -4,6 +4,7 @@ mod auth;
 mod batches;
 mod cluster;
 mod connections;
+mod deadline;
 mod health;
 mod keys;
 mod lifecycle;
@@ -36,7 +37,7 @@ use limits::{Allowances, Pool};
 use crate::metrics::Metrics;
 use crate::node::Node;
 use crate::peer::Peers;
-use crate::replication;
+use crate::{replication, writer};
 
 /// How long calls get to finish once the server is told to stop.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
@@ -106,8 +107,8 @@ where
         };
         tracing::info!("shutting down");
         health.close().await;
-        if let Some(replica) = &handler.node.replica {
-            replica.step_down().await;
+        if let Some(router) = handler.node.router() {
+            router.step_down().await;
         }
         stopping.cancel();
         recovers
@@ -153,6 +154,9 @@ fn routes(handler: &Handler, health: &HealthBoard) -> anyhow::Result<Routes> {
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(small));
     if let Some(replica) = handler.node.replica.clone() {
         routes = routes.add_service(replication::service(replica, handler.stopping.clone()));
+    }
+    if let Some(router) = handler.node.router().cloned() {
+        routes = routes.add_service(writer::service(router, handler.stopping.clone()));
     }
     Ok(routes.prepare())
 }

@@ -2,14 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use bloomsmith_filter::Error as FilterError;
 use bloomsmith_proto::{ERROR_DOMAIN, ErrorReason as Reason};
 use parking_lot::Mutex;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::error::Error;
-use crate::store::Refusal;
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
@@ -18,13 +16,13 @@ impl From<Error> for Status {
         {
             return explained.clone();
         }
-        let (code, reason) = classify(&error);
+        let reason = error.reason();
         if reason == Reason::StorageFailed {
             log_at_most_once_a_second(&error);
         }
-        let message = match &error {
-            Error::Transport(status) => status.message().into(),
-            _ => error.to_string(),
+        let (code, message) = match &error {
+            Error::Transport(status) => (status.code(), status.message().into()),
+            _ => (code(reason), error.to_string()),
         };
         let details = ErrorDetails::with_error_info(reason.as_str_name(), ERROR_DOMAIN, []);
         Self::with_error_details(code, message, details)
@@ -41,50 +39,36 @@ fn log_at_most_once_a_second(error: &Error) {
     }
 }
 
-fn classify(error: &Error) -> (Code, Reason) {
-    match error {
-        Error::Catalog(Refusal::NotFound(_)) | Error::NotFoundOnPeer { .. } => {
-            (Code::NotFound, Reason::FilterNotFound)
+fn code(reason: Reason) -> Code {
+    match reason {
+        Reason::FilterNotFound => Code::NotFound,
+        Reason::FilterExists => Code::AlreadyExists,
+        Reason::UidMismatch
+        | Reason::Incompatible
+        | Reason::MergeTooFull
+        | Reason::ClusterState => Code::FailedPrecondition,
+        Reason::InvalidName
+        | Reason::InvalidSpec
+        | Reason::InvalidBatch
+        | Reason::WrongKeyType
+        | Reason::InvalidRequest
+        | Reason::InvalidFile => Code::InvalidArgument,
+        Reason::MessageTooLarge => Code::OutOfRange,
+        Reason::MemoryExhausted | Reason::StorageFailed | Reason::TooManyFilters => {
+            Code::ResourceExhausted
         }
-        Error::Catalog(Refusal::Exists(..)) => (Code::AlreadyExists, Reason::FilterExists),
-        Error::Catalog(Refusal::UidMismatch { .. }) => {
-            (Code::FailedPrecondition, Reason::UidMismatch)
-        }
-        Error::InvalidName { .. } => (Code::InvalidArgument, Reason::InvalidName),
-        Error::InvalidSpec(_) => (Code::InvalidArgument, Reason::InvalidSpec),
-        Error::InvalidBatch(_) => (Code::InvalidArgument, Reason::InvalidBatch),
-        Error::InvalidRequest(_) => (Code::InvalidArgument, Reason::InvalidRequest),
-        Error::PeerNotAllowed(_) => (Code::PermissionDenied, Reason::PeerNotAllowed),
-        Error::PeerFailed { .. } => (Code::Unavailable, Reason::PeerFailed),
-        Error::Storage(_) => (Code::ResourceExhausted, Reason::StorageFailed),
-        Error::DataLoss { .. } => (Code::DataLoss, Reason::DataLoss),
-        Error::MessageTooLarge(_) => (Code::OutOfRange, Reason::MessageTooLarge),
-        Error::Busy { .. } => (Code::Unavailable, Reason::Busy),
-        Error::TooManyFilters(_) => (Code::ResourceExhausted, Reason::TooManyFilters),
-        Error::Incomplete { .. } => (Code::ResourceExhausted, Reason::MemoryExhausted),
-        Error::Unauthenticated(_) => (Code::Unauthenticated, Reason::Unauthenticated),
-        Error::Forbidden { .. } => (Code::PermissionDenied, Reason::Forbidden),
-        Error::NoMajority(_) => (Code::Unavailable, Reason::NoMajority),
-        Error::NotReady(_) => (Code::Unavailable, Reason::NotReady),
-        Error::ClusterState(_) => (Code::FailedPrecondition, Reason::ClusterState),
-        Error::ShuttingDown => (Code::Unavailable, Reason::ShuttingDown),
-        Error::Transport(status) => (status.code(), Reason::Transport),
-        Error::Filter(error) => match error {
-            FilterError::InvalidSpec { .. } | FilterError::NoClock | FilterError::NoSuchPlace => {
-                (Code::InvalidArgument, Reason::InvalidSpec)
-            }
-            FilterError::WrongKeyType { .. } => (Code::InvalidArgument, Reason::WrongKeyType),
-            FilterError::InvalidKey { .. } => (Code::InvalidArgument, Reason::InvalidBatch),
-            FilterError::OverBudget { .. } | FilterError::OutOfMemory { .. } => {
-                (Code::ResourceExhausted, Reason::MemoryExhausted)
-            }
-            FilterError::Incompatible { .. }
-            | FilterError::NotGuava
-            | FilterError::TooManyLayers(_) => (Code::FailedPrecondition, Reason::Incompatible),
-            FilterError::MergeTooFull { .. } => (Code::FailedPrecondition, Reason::MergeTooFull),
-            FilterError::File(_) => (Code::InvalidArgument, Reason::InvalidFile),
-            FilterError::Io(_) => (Code::ResourceExhausted, Reason::StorageFailed),
-        },
+        Reason::PeerNotAllowed | Reason::Forbidden => Code::PermissionDenied,
+        Reason::Unauthenticated => Code::Unauthenticated,
+        Reason::DataLoss => Code::DataLoss,
+        Reason::DeadlineExceeded => Code::DeadlineExceeded,
+        Reason::PeerFailed
+        | Reason::ShuttingDown
+        | Reason::Busy
+        | Reason::NoMajority
+        | Reason::NotReady
+        | Reason::NoWriter
+        | Reason::Interrupted => Code::Unavailable,
+        Reason::Transport | Reason::Unspecified => Code::Internal,
     }
 }
 

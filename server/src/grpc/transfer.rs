@@ -15,7 +15,8 @@ use super::{Handler, spec};
 use crate::error::{Error, Result};
 use crate::node::Consistency;
 use crate::peer;
-use crate::store::{MergeOptions, Name, Source, Spool};
+use crate::store::{MergeOptions, Name, Record, Spool};
+use crate::writer::MergeSource;
 
 /// An upload is written to disk in pieces of at least this size, however it arrives.
 const WRITE_BYTES: usize = 1 << 20;
@@ -65,19 +66,17 @@ impl Handler {
 
         let check = |header: &Header| match merge {
             true => self.node.store.check_merge(&name, header),
-            false => self
-                .node
-                .store
-                .check_import(&name, header)
-                .and_then(|()| self.check_room_for(&name)),
+            false => self.node.store.check_import(&name, header, self.allowances.limits.filters),
         };
         turn.client_is_done();
-        self.node.catch_up(Consistency::Majority).await?;
+        self.node.catch_up(Consistency::Majority).await.map_err(Error::before_any_change)?;
         let (file, header) = self.receive(pieces, origin, check, Some(&turn)).await?;
         let entry = if merge {
-            self.node.merge(&name, Source::File(file), options(force, false)).await?.0
+            let (uid, _) =
+                self.node.merge(&name, MergeSource::File(file), options(force, false)).await?;
+            self.node.entry_of(Record { uid, spec: *header.spec() })?
         } else {
-            self.node.import(name.clone(), file, &header).await?
+            self.node.import(name.clone(), file).await?
         };
         entry.rate_if_over_capacity(&name);
         Ok(pb::ImportFilterResponse { filter: self.describe(name, entry).await? })
@@ -91,23 +90,21 @@ impl Handler {
         let request = request.into_inner();
         let name = Name::new("name", request.name)?;
         let source_name = Name::new("source", request.source)?;
-        self.node.get(&name, Consistency::Majority).await?;
+        self.node.get(&name, Consistency::Majority).await.map_err(Error::before_any_change)?;
         let merged = async {
             let source = match &request.peer {
-                None => {
-                    Source::Local(self.node.get_whole(&source_name, Consistency::Majority).await?)
-                }
+                None => MergeSource::Filter(source_name),
                 Some(peer) => {
                     let pieces = self.peers.pull(peer, &source_name).await?;
                     let check = |header: &Header| self.node.store.check_merge(&name, header);
-                    Source::File(self.receive(pieces, Origin::Native, check, None).await?.0)
+                    MergeSource::File(self.receive(pieces, Origin::Native, check, None).await?.0)
                 }
             };
             Ok(self.node.merge(&name, source, options(request.force, request.dry_run)).await?.1)
         };
-        let report = merged.await.map_err(|error| match (error, &request.peer) {
-            (Error::Filter(bloomsmith_filter::Error::File(cause)), Some(peer)) => {
-                peer::failure(&peer.address, cause)
+        let report = merged.await.map_err(|error: Error| match (error, &request.peer) {
+            (error, Some(peer)) if error.reason() == pb::ErrorReason::InvalidFile => {
+                peer::failure(&peer.address, error)
             }
             (error, _) => error,
         })?;

@@ -8,7 +8,6 @@ use prometheus::{GaugeVec, Opts, Registry};
 use super::{new_registry, register};
 use crate::node::Node;
 use crate::replication::{Report, State};
-use crate::store::Name;
 
 /// Only this many filters get series of their own: those over capacity, then the largest.
 const MAX_FILTERS: usize = 100;
@@ -53,7 +52,7 @@ pub(super) fn gauges(node: &Node, reports: &[Report]) -> prometheus::Result<Regi
         lag.set(lag.get().max(report.lag.as_secs_f64()));
     }
 
-    let all = node.store.list("", Name::AFTER_HIDDEN, usize::MAX).into_iter();
+    let all = node.store.list("", "", usize::MAX).into_iter();
     let mut filters: Vec<_> =
         all.map(|(name, it)| (it.filter.rate_if_over_capacity().is_some(), name, it)).collect();
     single("filters", "Filters in the catalog.", filters.len() as f64)?;

@@ -27,6 +27,19 @@ pub struct Platform {
     pub dial: Arc<dyn Fn(Endpoint) -> Channel + Send + Sync>,
     pub security: Arc<Security>,
     pub workers: Workers,
+    /// Never set by the program. The simulation sets it, to show that its checks can fail.
+    pub left_out: Option<Safeguard>,
+}
+
+/// A step of the writer's protocol whose absence no test can fake from outside.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Safeguard {
+    /// Replicas refuse a writer whose term is over.
+    Fence,
+    /// A new writer asks a majority until it has caught up.
+    CatchUp,
+    /// A new writer leaves room for the keys that earlier ones had in flight.
+    SetAside,
 }
 
 /// Where long work runs. Such work never waits for a task, so a simulation can run it in place.
@@ -47,7 +60,12 @@ impl Platform {
             dial: Arc::new(|endpoint| endpoint.connect_lazy()),
             security,
             workers: Workers::Threads,
+            left_out: None,
         })
+    }
+
+    pub(crate) fn keeps(&self, safeguard: Safeguard) -> bool {
+        self.left_out != Some(safeguard)
     }
 }
 

@@ -1,48 +1,67 @@
-//! A cluster in which every replica takes every call. docs/replication.md has the argument.
+//! What replicas do for each other. docs/replication.md has the argument.
 //!
-//! Raft orders the catalog and the membership. Keys need no order, since bits only grow, so they
-//! go straight to majorities, and any two of those share a replica.
+//! Raft elects the writer, and orders the catalog and the membership. Keys need no order, since
+//! bits only grow, so they go straight to majorities, and any two of those share a replica.
 
-mod adds;
-mod catalog;
-mod growth;
+#[cfg(test)]
+mod golden;
+mod leadership;
 mod links;
 mod membership;
+mod proposals;
+mod protocol;
 mod queries;
 mod quorum;
 mod raft;
 mod repair;
 mod responder;
 mod service;
+mod staging;
 mod start;
 mod status;
 mod transfers;
 mod view;
+mod writes;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) use adds::Turn;
-pub(crate) use service::service;
+pub(crate) use leadership::{Lead, not_the_writer};
+pub(crate) use links::Contact;
+pub(crate) use protocol::{check_protocol, hash_bytes, uid_bytes};
+pub(crate) use raft::Term;
+pub(crate) use service::{MAX_MESSAGE_BYTES, service};
 pub(crate) use start::{leave, open_store};
 pub(crate) use status::{Health, Report, State};
+pub(crate) use view::Capacity;
 
-use crate::store::{Store, Uid};
+use crate::store::Store;
 use links::Links;
+use raft::Vote;
 use view::{ReplicaId, View};
 
-/// What this replica has applied of Raft's log.
+/// Raft's state, as far as it is on this replica's disk.
 #[derive(Clone, Default)]
 struct Applied {
     version: u64,
     /// None until a cluster has formed.
     view: Option<Arc<View>>,
-    /// The store is between two versions, and may have a filter that is not on disk yet.
-    is_applying: bool,
+    /// Of the last entry applied.
+    term: Option<Term>,
+    vote: Option<Vote>,
+}
+
+impl Applied {
+    /// Whether it knows of `term`, and of no later one.
+    fn is_in(&self, term: Term) -> bool {
+        self.vote.is_some_and(|vote| vote.term == term)
+    }
 }
 
 /// This replica's part in its cluster.
@@ -60,12 +79,14 @@ pub(crate) struct Replica {
     raft: raft::Raft,
     applied: watch::Receiver<Applied>,
     links: Arc<Links>,
-    /// Keys that calls of this replica have on their way to a majority.
-    keys_in_flight: Arc<Semaphore>,
-    /// For each growing filter, the room that those keys have taken.
-    room_in_flight: Mutex<BTreeMap<Uid, usize>>,
-    /// The hidden filters of imports in progress.
-    importing: Mutex<BTreeSet<Uid>>,
+    /// Writes the `raft` file.
+    raft_storage: AbortOnDropHandle<()>,
+    own_capacity: Capacity,
+    /// When it last had a writer.
+    writer_seen: Mutex<Option<Instant>>,
+    is_stopping: AtomicBool,
+    took_local_add: AtomicBool,
+    awaited: staging::Awaited,
     /// Why the last step towards the wanted membership was not taken.
     waiting_for: Mutex<String>,
 }
@@ -76,7 +97,7 @@ impl Replica {
     }
 
     /// Resolves once this replica has applied `version`.
-    async fn reach(&self, version: u64) {
+    pub(crate) async fn reach(&self, version: u64) {
         self.until(|applied| applied.version >= version).await;
     }
 

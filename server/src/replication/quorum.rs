@@ -9,10 +9,11 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Replica;
 use super::links::Contact;
 use super::view::{ReplicaId, View};
+use super::{Replica, Term, not_the_writer};
 use crate::error::{Error, Quoted, Result};
+use crate::platform::Safeguard;
 
 /// A round that only needs a replica to apply a little more is repeated after this.
 const PAUSE: Duration = Duration::from_millis(10);
@@ -21,8 +22,9 @@ const PAUSE: Duration = Duration::from_millis(10);
 const MAX_DISAGREEMENT: Duration = Duration::from_secs(5);
 
 /// Why a replica does not count.
+#[derive(Clone)]
 pub(super) enum Miss {
-    /// It has another epoch or catalog, at this version.
+    /// It has another epoch, term or catalog, at this version.
     Differs(u64),
     Failed(String),
 }
@@ -50,23 +52,21 @@ pub(super) struct Round<'a> {
     version: u64,
     /// When the patience for replicas that differ began to run, if it has.
     began: Option<Instant>,
+    /// Set for a writer. Only replicas that are in its term count.
+    term: Option<Term>,
 }
 
 impl Replica {
-    /// A round under the current view, of which this replica must be a member.
-    pub(super) fn round(&self, began: Instant) -> Result<Round<'_>> {
-        self.long_round(Some(began))
-    }
-
-    /// A round that moves whole filters. The first may take any time, so patience runs only from
-    /// when that failed.
-    pub(super) fn long_round(&self, began: Option<Instant>) -> Result<Round<'_>> {
-        Ok(Round {
-            replica: self,
-            view: self.view_as_member()?,
-            version: self.store.version(),
-            began,
-        })
+    /// A round under the current view, of which this replica must be a member. Rounds are repeated
+    /// for a while from `began`. One that moves whole filters may take any time, so it gives the
+    /// time at which the first failed.
+    pub(super) fn round(&self, began: Option<Instant>, term: Option<Term>) -> Result<Round<'_>> {
+        let term = term.filter(|_| self.store.platform().keeps(Safeguard::Fence));
+        if term.is_some_and(|term| !self.is_in(term)) {
+            return Err(not_the_writer());
+        }
+        let view = self.view_as_member()?;
+        Ok(Round { replica: self, view, version: self.store.version(), began, term })
     }
 
     pub(super) fn view_as_member(&self) -> Result<Arc<View>> {
@@ -83,13 +83,9 @@ impl Replica {
 
 impl Round<'_> {
     /// Take it after any lookup that the request depends on.
-    pub(super) fn stamp(&self) -> Option<Stamp> {
-        Some(Stamp { epoch: self.view.epoch, version: self.replica.store.version() })
-    }
-
-    /// The most replicas that may be taking adds.
-    pub(super) fn size(&self) -> usize {
-        self.view.everyone().count()
+    pub(super) fn stamp(&self) -> Stamp {
+        let version = self.replica.store.version();
+        Stamp { epoch: self.view.epoch, version, term: self.term.map(Into::into) }
     }
 
     /// Calls `ask` now for each other replica that is in touch.
@@ -124,6 +120,10 @@ impl Round<'_> {
                 if newest_other.is_none() {
                     return Err(self.failure(&counted, failures));
                 }
+                // Only the writer could bring this replica up to their catalog.
+                if newest_other > Some(version) && self.replica.check_writer_in_reach().is_err() {
+                    return Err(self.failure(&counted, failures));
+                }
                 sleep(PAUSE).await;
                 return self.again(&counted, failures);
             }
@@ -131,6 +131,7 @@ impl Round<'_> {
             let outdated = self.replica.until(|now| {
                 now.version >= ahead
                     || now.view.as_ref().is_none_or(|it| it.epoch != self.view.epoch)
+                    || self.term.is_some_and(|term| !now.is_in(term))
             });
             let (id, answer) = tokio::select! {
                 biased;
@@ -152,7 +153,7 @@ impl Round<'_> {
                 Err(Miss::Failed(why)) => drop(failures.insert(id, why)),
                 Err(Miss::Differs(theirs)) => {
                     newest_other = newest_other.max(Some(theirs));
-                    failures.insert(id, "it has another catalog or membership".into());
+                    failures.insert(id, "it has another catalog, membership or writer".into());
                 }
             }
         }

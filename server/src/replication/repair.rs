@@ -11,11 +11,10 @@ use bloomsmith_filter::LayerId;
 use bloomsmith_proto::replica::{self as wire, Stamp};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Replica;
 use super::links::Contact;
-use super::queries::uid_bytes;
 use super::quorum::{Miss, judge};
 use super::responder::{Responder, is_lack_of_room};
+use super::{Replica, Term, uid_bytes};
 use crate::error::Result;
 use crate::store::{Entry, Store, Uid};
 
@@ -46,21 +45,22 @@ impl Replica {
     pub(super) async fn keep_repairing<Never>(&self, contact: &Contact) -> Never {
         let (mut applied, mut swept) = (self.applied.clone(), Instant::now());
         loop {
-            let view = applied.borrow_and_update().view.clone();
+            let super::Applied { view, term, .. } = applied.borrow_and_update().clone();
             let includes_both =
                 |it: &Arc<super::View>| it.includes(contact.id) && it.includes(self.id);
-            let epoch =
-                view.filter(|it| contact.is_fellow && includes_both(it)).map(|view| view.epoch);
-            if epoch.is_some_and(|it| it != contact.debt.lock().copied_epoch)
+            // New members and new writers both wait to hear that they have all there was.
+            let era =
+                view.filter(|it| contact.is_fellow && includes_both(it)).map(|it| (it.epoch, term));
+            if era.is_some_and(|it| it != contact.debt.lock().copied)
                 || swept.elapsed() > SWEEP_PERIOD
             {
                 swept = Instant::now();
                 contact.owe_everything();
             }
-            match epoch.filter(|_| contact.debt.lock().since.is_some()) {
-                Some(epoch) => {
+            match era.filter(|_| contact.debt.lock().since.is_some()) {
+                Some(era) => {
                     let start = Instant::now();
-                    let slowness = if self.pay(contact, epoch).await { 1 } else { 10 };
+                    let slowness = if self.pay(contact, era).await { 1 } else { 10 };
                     sleep((start.elapsed().max(LEAST_PAUSE) * slowness).min(LONGEST_PAUSE)).await;
                 }
                 None => tokio::select! {
@@ -74,7 +74,7 @@ impl Replica {
     }
 
     /// Says whether all that was owed at its start arrived.
-    async fn pay(&self, contact: &Contact, epoch: u64) -> bool {
+    async fn pay(&self, contact: &Contact, era: (u64, Option<Term>)) -> bool {
         let (everything, filters) = {
             let mut debt = contact.debt.lock();
             (std::mem::take(&mut debt.everything), std::mem::take(&mut debt.filters))
@@ -83,12 +83,12 @@ impl Replica {
             true => self.store.all_entries(),
             false => filters.iter().filter_map(|uid| self.store.entry(*uid)).collect(),
         };
-        let stamp = Stamp { epoch, version: self.store.version() };
+        let stamp = Stamp { epoch: era.0, version: self.store.version(), term: None };
         let outcome = self.push(contact, entries, stamp).await;
 
         let mut debt = contact.debt.lock();
         match &outcome {
-            Ok(refused) if refused.is_empty() && everything => debt.copied_epoch = epoch,
+            Ok(refused) if refused.is_empty() && everything => debt.copied = era,
             Ok(refused) => debt.filters.extend(refused),
             Err(miss) => {
                 if let Miss::Failed(why) = miss {
@@ -114,8 +114,12 @@ impl Replica {
     ) -> Result<BTreeSet<Uid>, Miss> {
         let (stamp, mut stub, mut refused) = (Some(stamp), contact.data.clone(), BTreeSet::new());
         let failed = |error: crate::error::Error| Miss::Failed(error.to_string());
-        let mut stretches =
-            entries.iter().flat_map(stretches).collect::<Vec<_>>().into_iter().peekable();
+        let all = entries.clone();
+        let list = move |store: &Store| {
+            all.iter().try_for_each(|entry| store.finish_merges(entry))?;
+            Ok(all.iter().flat_map(stretches).collect::<Vec<_>>())
+        };
+        let mut stretches = self.store.blocking(list).await.map_err(failed)?.into_iter().peekable();
         while stretches.peek().is_some() {
             let (mut step, mut size) = (Vec::new(), 0);
             while let Some(stretch) =
@@ -225,6 +229,8 @@ impl Responder {
                 let Some((entry, layer, first)) = locate(store, theirs.place.as_ref()) else {
                     continue;
                 };
+                // If that fails, the merge's lines differ and are sent.
+                let _ = store.finish_merges(&entry);
                 let ours =
                     entry.filter.line_digests(layer, first, BRANCH_LINES, theirs.digests.len());
                 leaves.extend(
@@ -264,7 +270,7 @@ impl Responder {
             for uid in request.finished.iter().filter_map(|uid| Uid::from_slice(uid).ok()) {
                 store.note_regained(uid, self.from)?;
             }
-            let verdict = self.verdict(self.has_epoch(stamp), Ok(()));
+            let verdict = self.verdict(self.is_current(stamp), Ok(()));
             Ok(wire::MendResponse {
                 verdict,
                 refused: refused.into_iter().map(uid_bytes).collect(),

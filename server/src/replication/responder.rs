@@ -8,8 +8,8 @@ use bloomsmith_proto::bitmap;
 use bloomsmith_proto::replica::{self as wire, Stamp, Verdict};
 use tokio::time::{Instant, timeout};
 
-use super::Replica;
 use super::view::ReplicaId;
+use super::{Replica, not_the_writer};
 use crate::error::{Error, Result};
 use crate::store::{Name, Store, Ticket, Uid};
 
@@ -65,14 +65,7 @@ impl Responder {
             let found = entry.filter.contains_hashes(&KeyHash::read_all(&request.hashes));
             // Afterwards, so that a slot cannot expire in between.
             check_slot(entry.filter.keeps_slot(request.oldest_slot))?;
-            let fullness =
-                request.fullness_of_slot.map(|it| entry.filter.fullness(it)).unwrap_or_default();
-            Ok(wire::CheckResponse {
-                verdict: None,
-                found: bitmap::pack(&found).into(),
-                last_layer: fullness.index.into(),
-                sample: fullness.sample.into(),
-            })
+            Ok(wire::CheckResponse { verdict: None, found: bitmap::pack(&found).into() })
         };
         match self.replica.store.work_on(keys, look).await {
             Ok(response) => wire::CheckResponse { verdict: self.verdict(true, Ok(())), ..response },
@@ -90,11 +83,10 @@ impl Responder {
     ) -> (Option<Verdict>, Option<Ticket>) {
         let (stamp, uid) =
             (request.stamp.unwrap_or_default(), Uid::from_slice(&request.uid).unwrap_or_default());
-        // A restart drops the logged keys of a filter whose creation did not reach the disk.
-        let replica = Arc::clone(&self.replica);
-        let is_stored =
-            |store: &Store| store.entry(uid).is_some() && !replica.applied.borrow().is_applying;
-        if !self.agree(stamp, |store| store.version() >= stamp.version || is_stored(store)).await {
+        if !self
+            .agree(stamp, |store| store.version() >= stamp.version || store.is_stored(uid))
+            .await
+        {
             return (self.verdict(false, Ok(())), None);
         }
         self.has_taken_keys = true;
@@ -106,7 +98,12 @@ impl Responder {
         let last = request.layers.iter().max().map(|&index| LayerId { slot: request.slot, index });
         let (keys, allocates) =
             (request.layers.len(), last.is_some_and(|it| !entry.filter.has_layer(it)));
+        let replica = Arc::clone(&self.replica);
         let insert = move |store: &Store| {
+            // A later writer may have been told meanwhile that this replica has no more bits.
+            if stamp.term.is_some_and(|term| !replica.is_in(term.into())) {
+                return Err(not_the_writer());
+            }
             let placement = Placement { slot: request.slot, layers: request.layers.into() };
             let ticket = store.insert(&entry, &KeyHash::read_all(&request.hashes), &placement)?;
             check_slot(entry.filter.keeps_slot(placement.slot)).map(|()| ticket)
@@ -124,18 +121,18 @@ impl Responder {
             }
             ticket => ticket,
         };
-        // The epoch again, now that the bits are set: a change of the membership copies what this
-        // replica had when it applied the change.
-        let same_epoch = self.has_epoch(stamp);
+        // Again, now that the bits are set: a new membership or a new writer copies what this
+        // replica had when it heard of them, and must not miss a key that counted here.
+        let is_current = self.is_current(stamp);
         match ticket {
-            Ok(ticket) => (self.verdict(same_epoch, Ok(())), Some(ticket)),
-            Err(error) => (self.verdict(same_epoch, Err(error)), None),
+            Ok(ticket) => (self.verdict(is_current, Ok(())), Some(ticket)),
+            Err(error) => (self.verdict(is_current, Err(error)), None),
         }
     }
 
-    /// Whether this replica has the sender's epoch and `agrees`, if need be after catching up.
+    /// Whether this replica [is current](Self::is_current) and `agrees`, if need be after catching up.
     pub(super) async fn agree(&mut self, stamp: Stamp, agrees: impl Fn(&Store) -> bool) -> bool {
-        if self.has_epoch(stamp) && agrees(&self.replica.store) {
+        if self.is_current(stamp) && agrees(&self.replica.store) {
             return true;
         }
         if self.impatient_until.is_none_or(|until| until < Instant::now())
@@ -143,11 +140,14 @@ impl Responder {
         {
             self.impatient_until = Some(Instant::now() + PATIENCE * 2);
         }
-        self.has_epoch(stamp) && agrees(&self.replica.store)
+        self.is_current(stamp) && agrees(&self.replica.store)
     }
 
-    pub(super) fn has_epoch(&self, stamp: Stamp) -> bool {
-        self.replica.applied.borrow().view.as_ref().is_some_and(|view| view.epoch == stamp.epoch)
+    /// Whether this replica has the sender's epoch, and its term if it is a writer.
+    pub(super) fn is_current(&self, stamp: Stamp) -> bool {
+        let applied = self.replica.applied.borrow();
+        applied.view.as_ref().is_some_and(|view| view.epoch == stamp.epoch)
+            && stamp.term.is_none_or(|term| applied.is_in(term.into()))
     }
 
     pub(super) fn verdict(&self, agrees: bool, outcome: Result<()>) -> Option<Verdict> {

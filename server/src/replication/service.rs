@@ -6,17 +6,21 @@ use bloomsmith_proto::replica::replica_service_server::{ReplicaService, ReplicaS
 use bloomsmith_proto::replica::{self as wire, Stamp};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::links::{Addressing, Control};
 use super::responder::Responder;
-use super::{Replica, raft};
+use super::view::ReplicaId;
+use super::{Replica, check_protocol, raft};
 use crate::pipeline::ahead;
 use crate::store::Identity;
 
 /// A snapshot of a million filters' names and specs.
-pub(super) const MAX_MESSAGE_BYTES: usize = 512 << 20;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 512 << 20;
 
 /// The replies that one stream may have waiting.
 const WAITING_REPLIES: usize = 4096;
@@ -30,22 +34,30 @@ pub(crate) struct Service {
 pub(crate) fn service(
     replica: Arc<Replica>,
     stopping: CancellationToken,
-) -> ReplicaServiceServer<Service> {
-    ReplicaServiceServer::new(Service { replica, stopping })
-        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+) -> InterceptedService<ReplicaServiceServer<Service>, impl Interceptor + Clone> {
+    let service = ReplicaServiceServer::new(Service { replica, stopping });
+    InterceptedService::new(service.max_decoding_message_size(MAX_MESSAGE_BYTES), check_protocol)
 }
 
-impl Service {
-    /// Only for a call that is meant for this very disk, from its own cluster.
-    fn responder<T>(&self, request: &Request<T>) -> Result<Responder, Status> {
+impl Replica {
+    /// Who sent `request`, if it is meant for this very disk and comes from its own cluster.
+    pub(crate) fn sender_of<T>(&self, request: &Request<T>) -> Result<ReplicaId, Status> {
         match Addressing::of(request) {
-            Some(it) if it.to == self.replica.id && Some(it.cluster) == self.replica.cluster() => {
-                Ok(Responder::new(&self.replica, it.from))
-            }
+            Some(it) if it.to == self.id && Some(it.cluster) == self.cluster() => Ok(it.from),
             _ => Err(Status::failed_precondition(
                 "this is another replica, or one of another cluster",
             )),
         }
+    }
+}
+
+fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Status> {
+    serde_json::from_slice(json).map_err(|error| Status::invalid_argument(error.to_string()))
+}
+
+impl Service {
+    fn responder<T>(&self, request: &Request<T>) -> Result<Responder, Status> {
+        Ok(Responder::new(&self.replica, self.replica.sender_of(request)?))
     }
 
     /// An empty replica becomes part of the first cluster whose Raft addresses it.
@@ -96,28 +108,36 @@ impl ReplicaService for Service {
     type CheckStream = BoxStream<'static, Result<wire::CheckResponse, Status>>;
     type WriteStream = BoxStream<'static, Result<wire::WriteResponse, Status>>;
 
+    async fn greet(
+        &self,
+        request: Request<wire::GreetRequest>,
+    ) -> Result<Response<wire::GreetResponse>, Status> {
+        self.replica.links.note_greeting(&decode(&request.get_ref().json)?);
+        let json = serde_json::to_vec(&self.replica.hello());
+        let json = json.map_err(|error| Status::internal(error.to_string()))?.into();
+        Ok(Response::new(wire::GreetResponse { json }))
+    }
+
     async fn control(
         &self,
         request: Request<wire::ControlRequest>,
     ) -> Result<Response<wire::ControlResponse>, Status> {
-        let message = serde_json::from_slice(&request.get_ref().json);
-        let message = message.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let message = decode(&request.get_ref().json)?;
         if matches!(message, Control::Raft(_)) {
             self.adopt_cluster(Addressing::of(&request)).await?;
         }
-        let json = match (message, self.responder(&request)) {
-            (Control::Hello(hello), _) => {
-                self.replica.links.note_greeting(&hello);
-                serde_json::to_vec(&self.replica.hello()).map_err(Into::into)
-            }
-            (_, Err(refusal)) => return Err(refusal),
-            (Control::Raft(message), _) => raft::answer(&self.replica.raft, message).await,
-            (Control::Propose(proposal), _) => {
+        let mut responder = self.responder(&request)?;
+        let json = match message {
+            Control::Raft(message) => raft::answer(&self.replica.raft, message).await,
+            Control::Propose(proposal) => {
                 serde_json::to_vec(&self.replica.propose_here(proposal).await).map_err(Into::into)
             }
-            (Control::Pull { epoch, version, uid }, Ok(mut responder)) => {
-                serde_json::to_vec(&responder.pull(Stamp { epoch, version }, uid).await)
-                    .map_err(Into::into)
+            Control::Pull { epoch, version, term, uid } => {
+                let stamp = Stamp { epoch, version, term: term.map(Into::into) };
+                serde_json::to_vec(&responder.pull(stamp, uid).await).map_err(Into::into)
+            }
+            Control::AskStaged { term, id } => {
+                serde_json::to_vec(&self.replica.fate_of(term, id)).map_err(Into::into)
             }
         };
         let json = json.map_err(|error| Status::unavailable(error.to_string()))?.into();
@@ -164,5 +184,13 @@ impl ReplicaService for Service {
         request: Request<wire::MendRequest>,
     ) -> Result<Response<wire::MendResponse>, Status> {
         Ok(Response::new(self.responder(&request)?.mend(request.into_inner()).await?))
+    }
+
+    async fn stage(
+        &self,
+        request: Request<Streaming<wire::StageRequest>>,
+    ) -> Result<Response<wire::StageResponse>, Status> {
+        let verdict = self.responder(&request)?.stage(request.into_inner()).await?;
+        Ok(Response::new(wire::StageResponse { verdict }))
     }
 }

@@ -6,18 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use bloomsmith_filter::Budget;
-use tokio::sync::Semaphore;
 
 use super::Replica;
 use super::links::Links;
-use super::queries::MAX_KEYS_IN_FLIGHT;
-use super::raft::{self, Log};
-use super::view::is_majority;
+use super::raft::{self, LogFile};
+use super::view::{Capacity, is_majority};
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 use crate::store::durable::ledger::Unreadable;
 use crate::store::durable::names;
-use crate::store::{Command, Identity, Name, OpenError, Store};
+use crate::store::{Identity, OpenError, Store};
 
 /// Opens the store of a replica. If the disk is damaged and was a cluster's, its files are set
 /// aside, and the replica starts empty under a new id: the others have every key. Blocks.
@@ -56,7 +54,7 @@ pub(crate) fn open_store(platform: &Platform, budget: &Budget) -> anyhow::Result
 
 fn damage(store: &Arc<Store>) -> anyhow::Result<Option<String>> {
     if store.identity().is_some() {
-        match Log::open(store) {
+        match LogFile::open(store) {
             Ok(Some(_)) => {}
             Ok(None) => return Ok(Some("the file `raft` is missing".into())),
             Err(damaged @ Unreadable::Damaged { .. }) => return Ok(Some(damaged.to_string())),
@@ -77,14 +75,11 @@ fn has_other_members(store: &Store) -> bool {
 /// Makes the store of a stopped replica the seed of a new cluster. Blocks.
 pub(crate) fn leave(store: &Arc<Store>) -> anyhow::Result<()> {
     store.set_identity(None)?;
-    for (name, _) in store.list(" ", "", usize::MAX) {
-        store.execute(Command::Delete { name, expected: None })?;
-    }
     take_identity(store, true).map(drop)
 }
 
-fn take_identity(store: &Arc<Store>, is_founder: bool) -> anyhow::Result<(Identity, Log)> {
-    let log = Log::create(store)?;
+fn take_identity(store: &Arc<Store>, is_founder: bool) -> anyhow::Result<(Identity, LogFile)> {
+    let log = LogFile::create(store)?;
     let identity = Identity { replica: random(store), cluster: None, is_founder };
     store.set_identity(Some(identity))?;
     Ok((identity, log))
@@ -99,6 +94,7 @@ impl Replica {
     pub(crate) async fn start(
         store: Arc<Store>,
         listed: BTreeSet<String>,
+        own_capacity: Capacity,
     ) -> anyhow::Result<Arc<Self>> {
         let opened = Arc::clone(&store);
         let open = move || {
@@ -106,7 +102,7 @@ impl Replica {
                 opened.platform().disk.list()?.iter().any(|it| it.contains(names::SET_ASIDE));
             let (identity, log) = match opened.identity() {
                 None => take_identity(&opened, opened.catalog(|catalog| catalog.len()) > 0)?,
-                Some(identity) => match Log::open(&opened)? {
+                Some(identity) => match LogFile::open(&opened)? {
                     Some(log) => (identity, log),
                     None => bail!("the file `raft` is missing"),
                 },
@@ -116,7 +112,7 @@ impl Replica {
         };
         let (id, log, is_rebuilding) = store.platform().workers.run(move || Ok(open())).await??;
         let links = Arc::new(Links::default());
-        let (raft, applied) = raft::start(id, &store, log, &links).await?;
+        let raft::Started { raft, applied, storage } = raft::start(id, &store, log, &links).await?;
         Ok(Arc::new(Self {
             id,
             boot: random(&store),
@@ -127,9 +123,12 @@ impl Replica {
             raft,
             applied,
             links,
-            keys_in_flight: Arc::new(Semaphore::new(MAX_KEYS_IN_FLIGHT)),
-            room_in_flight: Default::default(),
-            importing: Default::default(),
+            raft_storage: storage,
+            own_capacity,
+            writer_seen: Default::default(),
+            is_stopping: false.into(),
+            took_local_add: false.into(),
+            awaited: Default::default(),
             waiting_for: Default::default(),
         }))
     }
@@ -148,7 +147,7 @@ impl Replica {
         }
         let others = view.members.iter().filter(|(id, _)| **id != self.id);
         let others: Vec<&str> = others.map(|(_, address)| address.as_str()).collect();
-        let filters = match self.store.list("", Name::AFTER_HIDDEN, usize::MAX).len() {
+        let filters = match self.store.catalog(|catalog| catalog.len()) {
             1 => "1 filter".into(),
             count => format!("{count} filters"),
         };
@@ -168,21 +167,9 @@ impl Replica {
         tokio::join!(Arc::clone(&self).keep_links(), self.keep_membership());
     }
 
-    /// Hands the lead to another replica, which spares the cluster an election.
-    pub(crate) async fn step_down(&self) {
-        let is_heir = |id| self.view().is_some_and(|view| view.members.contains_key(&id));
-        let heir =
-            self.links.contacts().into_iter().find(|it| it.hello().is_ready && is_heir(it.id));
-        if let Some(heir) = heir.filter(|_| self.raft.is_leader())
-            && self.raft.trigger().transfer_leader(heir.id).await.is_ok()
-        {
-            let waiting = self.raft.wait(Some(Duration::from_millis(500)));
-            let _ = waiting.current_leader(heir.id, "stepping down").await;
-        }
-    }
-
     pub(crate) async fn stop(&self) {
         // It waits for a write that a failing disk may never take.
         let _ = tokio::time::timeout(Duration::from_secs(2), self.raft.shutdown()).await;
+        self.raft_storage.abort();
     }
 }

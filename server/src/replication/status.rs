@@ -63,28 +63,40 @@ impl Replica {
         self.view().is_some_and(|view| view.is_quorum(in_touch))
     }
 
+    pub(crate) fn check_majority_in_reach(&self) -> Result<()> {
+        match self.reaches_majority() {
+            true => Ok(()),
+            false => Err(Error::NoMajority("too few are in touch with this replica".into())),
+        }
+    }
+
     pub(crate) fn health(&self) -> Health {
         let local = self.check_member().is_ok();
-        let majority = local && self.reaches_majority() && self.store.check_writable().is_ok();
+        let majority = local
+            && self.reaches_majority()
+            && self.store.check_writable().is_ok()
+            && self.check_writer_in_reach().is_ok();
         self.was_ready.fetch_or(majority, Relaxed);
         Health { local, majority }
     }
 
     pub(super) fn hello(&self) -> Hello {
-        let (view, is_ready) = (self.view(), self.health().majority);
+        let is_ready = self.health().majority;
+        let super::Applied { view, term, .. } = self.applied.borrow().clone();
         let view = view.as_deref();
         let epoch = view.map_or(0, |view| view.epoch);
         let (mut copied_to, mut behind) = (Vec::new(), BTreeMap::new());
         for contact in self.links.contacts() {
             let Some(view) = view.filter(|view| view.includes(contact.id)) else { continue };
             let debt = contact.debt.lock();
-            copied_to.extend(
-                (view.next.is_some() && debt.copied_epoch == view.epoch).then_some(contact.id),
-            );
+            copied_to.extend((debt.copied == (view.epoch, term)).then_some(contact.id));
             behind.extend(debt.since.map(|since| (contact.id, since.elapsed().as_secs() + 1)));
         }
         let dropped = self.store.all_dropped().first().and_then(|it| self.store.why_dropped(it.0));
         let dropped = dropped.map(|why| format!("it dropped keys: {why}"));
+        let disk = self.store.check_writable().err().map(|error| error.to_string());
+        let lacks_writer = self.reaches_majority() && self.check_writer_in_reach().is_err();
+        let no_writer = lacks_writer.then(|| "it reaches a majority, but no writer".into());
         let list: Vec<&str> = self.listed.iter().map(String::as_str).collect();
         Hello {
             id: self.id,
@@ -95,12 +107,15 @@ impl Replica {
             is_founder: view.is_none() && self.store.identity().is_some_and(|it| it.is_founder),
             is_rebuilding: self.is_rebuilding && view.is_none(),
             is_ready,
+            is_fit_to_write: self.is_fit_to_write() && self.reaches_majority(),
+            capacity: self.own_capacity,
+            term,
             fresh_in: (!self.was_ready.load(Relaxed)).then(|| self.newest_epoch().max(epoch)),
             epoch,
             everyone: view.iter().flat_map(|view| view.everyone()).map(|(id, _)| id).collect(),
             copied_to,
             behind,
-            problem: self.store.check_writable().err().map(|error| error.to_string()).or(dropped),
+            problem: disk.or(dropped).or(no_writer),
         }
     }
 

@@ -23,6 +23,25 @@ pub(crate) struct View {
     pub(crate) leaving: BTreeSet<ReplicaId>,
     /// Those that have left so. It is kept here, since one that was cut off never heard of it.
     pub(crate) dismissed: BTreeSet<ReplicaId>,
+    /// As each member last told, so that a writer leaves room for those that are away.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) capacities: BTreeMap<ReplicaId, Capacity>,
+}
+
+/// What a server can hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Capacity {
+    pub(crate) memory_bytes: u64,
+    pub(crate) filters: usize,
+}
+
+impl Capacity {
+    pub(super) fn least(self, other: Self) -> Self {
+        Self {
+            memory_bytes: self.memory_bytes.min(other.memory_bytes),
+            filters: self.filters.min(other.filters),
+        }
+    }
 }
 
 impl View {

@@ -17,11 +17,17 @@ impl Store {
         self.log.room().await;
     }
 
-    /// Adds keys, which may be acknowledged once the ticket resolves. Blocks if the filter grows.
-    pub fn add(&self, entry: &Entry, hashes: &[KeyHash]) -> Result<(Added, Ticket)> {
+    /// Adds keys, which may be acknowledged once the ticket resolves. The filter may grow up to
+    /// `max_bytes`. Blocks if it does.
+    pub fn add(
+        &self,
+        entry: &Entry,
+        hashes: &[KeyHash],
+        max_bytes: u64,
+    ) -> Result<(Added, Ticket)> {
         let _writing = self.writing.read();
         self.check_writable()?;
-        let added = entry.filter.add_hashes(hashes)?;
+        let added = entry.filter.add_hashes_within(hashes, max_bytes)?;
         let ticket = self.log_keys(entry, hashes, &added.placement);
         Ok((added, ticket))
     }

@@ -42,8 +42,21 @@ pub enum Command {
     },
 }
 
+impl Command {
+    /// The names whose meaning it depends on, and may change.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
+        let (name, other) = match self {
+            Self::Create { name, .. } | Self::Clear { name, .. } | Self::Delete { name, .. } => {
+                (name, None)
+            }
+            Self::Rename { name, new_name, .. } => (name, Some(new_name)),
+        };
+        std::iter::once(name).chain(other)
+    }
+}
+
 /// Why a command, or a lookup, does not apply.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     #[error("there is no filter named {}", .0.quoted())]
     NotFound(Name),
@@ -68,11 +81,11 @@ fn describe(spec: &Spec) -> String {
 
 /// What a command does.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Change {
+pub struct CommandEffect {
     /// The filter that it leaves, or that it deletes.
-    pub(super) record: Record,
+    pub record: Record,
     /// The uid that no name has afterwards.
-    pub(super) retired: Option<Uid>,
+    pub retired: Option<Uid>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,7 +119,7 @@ impl Catalog {
     }
 
     /// What `command` would do.
-    pub(super) fn check(&self, command: &Command) -> Result<Change, Refusal> {
+    pub fn check(&self, command: &Command) -> Result<CommandEffect, Refusal> {
         let (record, retired) = match command {
             Command::Create { name, record, or_keep } => match self.records.get(name) {
                 Some(same) if *or_keep && same.spec == record.spec => (*same, None),
@@ -129,10 +142,10 @@ impl Catalog {
                 (record, Some(record.uid))
             }
         };
-        Ok(Change { record, retired })
+        Ok(CommandEffect { record, retired })
     }
 
-    pub(super) fn apply(&mut self, command: Command) -> Result<Change, Refusal> {
+    pub(super) fn apply(&mut self, command: Command) -> Result<CommandEffect, Refusal> {
         let change = self.check(&command)?;
         match command {
             Command::Create { name, .. } | Command::Clear { name, .. } => {

@@ -104,7 +104,9 @@ impl Store {
     /// The files whose bits a checkpoint would catch. Waits for a merge in progress.
     fn files_in_memory(&self, entry: &Entry) -> Vec<BitsFile> {
         let unfinished = entry.merging.lock();
-        self.files_of(entry).into_iter().filter(|file| !unfinished.contains(file)).collect()
+        let mut files = self.files_of(entry);
+        files.retain(|file| unfinished.iter().all(|merge| merge.file != *file));
+        files
     }
 
     fn files_of(&self, entry: &Entry) -> Vec<BitsFile> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bloomsmith_filter::Filter;
+use bloomsmith_filter::{Filter, MergeRoom};
 use parking_lot::Mutex;
 
 use super::manifest::BitsFile;
@@ -17,10 +17,16 @@ pub struct Entry {
     pub damage: Option<String>,
     /// Some of its keys are only in the log.
     pub(super) is_logged: AtomicBool,
-    /// Held while a merge writes its bits. Lists the files of merges that broke off, which no
-    /// checkpoint may replace: the next start completes them.
-    pub(super) merging: Mutex<Vec<BitsFile>>,
+    /// Merges that are on disk but not yet in memory, whose files no checkpoint may replace. Held
+    /// while their bits are written.
+    pub(super) merging: Mutex<Vec<UnfinishedMerge>>,
     was_over_capacity: AtomicBool,
+}
+
+pub(super) struct UnfinishedMerge {
+    pub(super) file: BitsFile,
+    /// None if it was prepared before a restart.
+    pub(super) room: Option<MergeRoom>,
 }
 
 impl Entry {

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Uid;
-use super::catalog::{Catalog, Change, Command, Refusal};
+use super::catalog::{Catalog, Command, CommandEffect};
+use super::claims::{ClaimChange, Claims};
 use super::durable::ledger::State;
 use super::durable::log::Lengths;
-use super::following::{Agreed, Identity, Step};
+use super::identity::{Agreed, Identity};
+use super::prepared::PreparedId;
 
 /// A filter's native file. A filter is the union of its files and of its records in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +47,21 @@ pub(super) struct Manifest {
     /// For each filter, the replicas whose bits did not fit, and why.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) dropped: BTreeMap<Uid, BTreeMap<u64, String>>,
+    #[serde(default, skip_serializing_if = "Claims::is_empty")]
+    pub(super) claims: Claims,
+    /// The files of imports and merges that the cluster may yet agree on.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) staged: BTreeMap<PreparedId, BitsFile>,
+}
+
+/// What a version of a replica does to the catalog. It is written as `Nothing`, after events of
+/// their own. The first release wrote the others.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Step {
+    Nothing,
+    Command(Command),
+    Adopt(Catalog),
 }
 
 /// A new file that holds all of a filter, and the files that it makes needless.
@@ -94,34 +111,62 @@ pub(super) enum Event {
         segment: u64,
         rewrites: Vec<Rewrite>,
     },
+    Claim(ClaimChange),
+    Adopt {
+        catalog: Catalog,
+        claims: Claims,
+    },
+    Staged {
+        id: PreparedId,
+        file: BitsFile,
+    },
+    Unstaged {
+        id: PreparedId,
+    },
+    /// Events that share a write.
+    Batch(Vec<Event>),
 }
 
-#[derive(Default)]
-pub(super) struct Effect {
-    /// What a command did.
-    pub(super) change: Option<Result<Change, Refusal>>,
-    /// Files that nothing refers to any more.
-    pub(super) garbage: Vec<BitsFile>,
+impl Event {
+    /// One event that does what `events` do, unless there are none.
+    pub(super) fn of_all(mut events: Vec<Self>) -> Option<Self> {
+        if events.len() > 1 { Some(Self::Batch(events)) } else { events.pop() }
+    }
 }
 
 impl State for Manifest {
     type Event = Event;
-    type Effect = Effect;
+    /// The files that nothing refers to any more.
+    type Effect = Vec<BitsFile>;
 
-    fn apply(&mut self, event: Event) -> Effect {
-        let mut effect = Effect::default();
+    fn apply(&mut self, event: Event) -> Vec<BitsFile> {
+        let mut garbage = Vec::new();
         match event {
-            Event::Command { command, file } => self.execute(command, file, &mut effect),
+            Event::Batch(events) => {
+                garbage.extend(events.into_iter().flat_map(|event| self.apply(event)));
+            }
+            Event::Command { command, file } => self.execute(command, file, &mut garbage),
+            Event::Claim(change) => self.claims.apply(change, |uid| self.stored.contains_key(&uid)),
+            Event::Adopt { catalog, claims } => {
+                self.adopt(catalog, &mut garbage);
+                self.claims = claims;
+            }
+            Event::Staged { id, file } => garbage.extend(self.staged.insert(id, file)),
+            Event::Unstaged { id } => garbage.extend(self.staged.remove(&id)),
             Event::Identity(identity) => {
-                self.agreed = self.agreed.take().filter(|_| identity.is_some());
+                if identity.is_none() {
+                    self.agreed = None;
+                    self.claims = Claims::default();
+                    garbage.extend(std::mem::take(&mut self.staged).into_values());
+                }
                 self.identity = identity;
             }
             Event::Follow { step, agreed } => {
                 self.agreed = Some(agreed);
                 match step {
                     Step::Nothing => {}
-                    Step::Command(command) => self.execute(command, None, &mut effect),
-                    Step::Adopt(catalog) => self.adopt(catalog, &mut effect.garbage),
+                    Step::Command(command) => self.execute(command, None, &mut garbage),
+                    Step::Adopt(catalog) => self.adopt(catalog, &mut garbage),
                 }
             }
             Event::Dropped { uid, from, cause } => {
@@ -130,7 +175,7 @@ impl State for Manifest {
             Event::Regained { uid, from } => {
                 self.dropped.entry(uid).or_default().remove(&from);
             }
-            Event::Merge { uid, file } => self.attach(uid, file, &[], &mut effect.garbage),
+            Event::Merge { uid, file } => self.attach(uid, file, &[], &mut garbage),
             Event::Segment { last, mut lengths } => {
                 let known = self.segments.take().unwrap_or(1..=1);
                 self.segments = Some(*known.start()..=last.max(*known.end()));
@@ -140,12 +185,12 @@ impl State for Manifest {
                 self.segments = Some(segment..=segment);
                 self.lengths.retain(|&number, _| number >= segment);
                 for Rewrite { uid, file, replaces } in rewrites {
-                    self.attach(uid, file, &replaces, &mut effect.garbage);
+                    self.attach(uid, file, &replaces, &mut garbage);
                 }
             }
         }
         self.dropped.retain(|uid, senders| !senders.is_empty() && self.stored.contains_key(uid));
-        effect
+        garbage
     }
 }
 
@@ -157,16 +202,18 @@ impl Manifest {
         uids.iter().eq(self.stored.keys())
     }
 
-    fn execute(&mut self, command: Command, file: Option<BitsFile>, effect: &mut Effect) {
-        let change = self.catalog.apply(command);
-        if let Ok(Change { record, retired }) = change {
-            self.stored.entry(record.uid).or_default().files.extend(file);
-            let retired = retired.and_then(|uid| self.stored.remove(&uid));
-            effect.garbage.extend(retired.into_iter().flat_map(|stored| stored.files));
-        } else {
-            effect.garbage.extend(file);
+    fn execute(&mut self, command: Command, file: Option<BitsFile>, garbage: &mut Vec<BitsFile>) {
+        let Ok(CommandEffect { record, retired }) = self.catalog.apply(command) else {
+            return garbage.extend(file);
+        };
+        self.stored.entry(record.uid).or_default();
+        if let Some(file) = file {
+            self.attach(record.uid, file, &[], garbage);
         }
-        effect.change = Some(change);
+        if let Some(uid) = retired {
+            self.claims.remove(uid);
+            garbage.extend(self.stored.remove(&uid).into_iter().flat_map(|stored| stored.files));
+        }
     }
 
     fn adopt(&mut self, catalog: Catalog, garbage: &mut Vec<BitsFile>) {
@@ -185,6 +232,7 @@ impl Manifest {
         replaces: &[BitsFile],
         garbage: &mut Vec<BitsFile>,
     ) {
+        self.staged.retain(|_, staged| *staged != file);
         match self.stored.get_mut(&uid) {
             Some(Stored { files, .. }) => {
                 garbage.extend(files.extract_if(.., |old| replaces.contains(old)));
@@ -192,5 +240,25 @@ impl Manifest {
             }
             None => garbage.push(file),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What only a replica stores, and only for a while, so that no golden directory has it.
+    #[test]
+    fn claims_and_staged_files_keep_their_stored_form() {
+        let mut lines = include_str!("golden/replica-catalog.jsonl").lines();
+        let snapshot = lines.next().unwrap();
+        let mut manifest: Manifest = serde_json::from_str(snapshot).unwrap();
+        assert_eq!(serde_json::to_string(&manifest).unwrap(), snapshot);
+        for line in lines {
+            let event: Event = serde_json::from_str(line).unwrap();
+            assert_eq!(serde_json::to_string(&event).unwrap(), line);
+            manifest.apply(event);
+        }
+        assert!(manifest.claims.is_empty() && manifest.staged.is_empty());
     }
 }

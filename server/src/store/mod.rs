@@ -3,13 +3,16 @@
 
 mod adds;
 mod catalog;
+mod changes;
 mod checkpoint;
+mod claims;
 mod dropped;
 pub(crate) mod durable;
 mod entry;
-mod following;
+mod identity;
 mod manifest;
 mod name;
+mod prepared;
 mod recovery;
 mod transfers;
 mod upkeep;
@@ -18,17 +21,20 @@ mod work;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bloomsmith_filter::{Filter, Resources};
+use bloomsmith_filter::Resources;
 use parking_lot::{Mutex, RwLock};
 
-pub use catalog::{Catalog, Command, Record, Refusal};
+pub use catalog::{Catalog, Command, CommandEffect, Record, Refusal};
+pub use changes::Change;
+pub use claims::{Claim, ClaimChange, Claims, TenureId};
 pub use durable::log::Ticket;
 pub use entry::Entry;
-pub use following::{Agreed, Identity, Step};
+pub use identity::{Agreed, Identity};
 pub use name::{Name, Uid};
+pub use prepared::{Prepared, PreparedId};
 pub use recovery::OpenError;
 pub use transfers::{MergeOptions, Source, Spool};
-pub(crate) use work::Keys;
+pub(crate) use work::{Hashes, Keys};
 
 use crate::error::Result;
 use crate::platform::Platform;
@@ -46,12 +52,15 @@ pub struct Store {
     log: KeyLog,
     /// Shared from setting bits until they are queued for the log.
     writing: RwLock<()>,
-    /// Held from checking a command until it is applied.
+    /// Held from planning changes until they are applied.
     changing: Mutex<()>,
+    prepared: prepared::PreparedParts,
     /// The number of the newest segment. Held through a checkpoint.
     segment: Mutex<u64>,
-    /// Large batches being hashed and applied.
-    workers: Arc<tokio::sync::Semaphore>,
+    /// Large batches being hashed and looked up.
+    query_workers: Arc<tokio::sync::Semaphore>,
+    /// Large batches being added. They wait for the disk, which queries must not.
+    add_workers: Arc<tokio::sync::Semaphore>,
     /// Files to remove once the manifest on disk is known not to name them.
     trash: Mutex<Vec<String>>,
 }
@@ -72,12 +81,12 @@ impl Store {
         entry.ok_or_else(|| Refusal::NotFound(name.clone()))?.intact(name)
     }
 
-    pub(crate) fn entry(&self, uid: Uid) -> Option<Arc<Entry>> {
+    pub fn entry(&self, uid: Uid) -> Option<Arc<Entry>> {
         self.entries.read().get(&uid).cloned()
     }
 
     /// Reads the catalog. Changes wait meanwhile.
-    pub(crate) fn catalog<T>(&self, read: impl FnOnce(&Catalog) -> T) -> T {
+    pub fn catalog<T>(&self, read: impl FnOnce(&Catalog) -> T) -> T {
         read(&self.manifest.read().catalog)
     }
 
@@ -88,47 +97,25 @@ impl Store {
         records.filter_map(|(name, it)| Some((name.clone(), self.entry(it.uid)?))).collect()
     }
 
-    /// Applies `command`, and returns the filter that it leaves or deletes. Blocks.
-    pub fn execute(&self, command: Command) -> Result<Arc<Entry>> {
-        let is_create = matches!(command, Command::Create { .. });
-        let entry = self.commit(command, None, |record| match is_create {
-            true => Filter::new_in(record.spec, &self.resources),
-            // The old bits go first, so that a filter that fills the budget can be cleared.
-            false => Filter::unallocated(record.spec, &self.resources),
-        })?;
-        if self.entry(entry.uid).is_some() && entry.damage.is_none() {
-            // If an export still holds a cleared filter's bits, the first add allocates instead.
-            let _ = entry.filter.allocate();
-        }
-        Ok(entry)
+    /// Whether the filter's creation is on disk. A restart drops the logged keys of any other.
+    pub(crate) fn is_stored(&self, uid: Uid) -> bool {
+        self.manifest.read().stored.contains_key(&uid)
     }
 
-    /// Stores and applies `command`. If that makes a uid, `build` makes its filter, whose bits
-    /// are in `file`.
-    fn commit(
-        &self,
-        command: Command,
-        file: Option<Spool>,
-        build: impl FnOnce(&Record) -> Result<Filter, bloomsmith_filter::Error>,
-    ) -> Result<Arc<Entry>> {
-        let _turn = self.changing.lock();
-        let change = self.manifest.read().catalog.check(&command)?;
-        let (uid, known) = (change.record.uid, self.entry(change.record.uid));
-        let entry = match &known {
-            Some(kept) if matches!(command, Command::Create { .. }) => return Ok(Arc::clone(kept)),
-            Some(known) => Arc::clone(known),
-            None => Entry::new(uid, build(&change.record)?, None),
+    /// Reads the claims. Changes wait meanwhile.
+    pub(crate) fn claims<T>(&self, read: impl FnOnce(&Claims) -> T) -> T {
+        read(&self.manifest.read().claims)
+    }
+
+    /// The memory that filters take, or that writers have claimed for them.
+    pub(crate) fn committed_bytes(&self) -> u64 {
+        let unspent = |(uid, claim): (Uid, &Claim)| {
+            let entry = self.entry(uid)?;
+            claim.bytes.checked_sub(entry.filter.size_bytes())
         };
-        self.entries.write().insert(uid, Arc::clone(&entry));
-        let stored = self.record(file.into_iter().collect(), |mut files| Event::Command {
-            command,
-            file: files.pop(),
-        });
-        let gone = if stored.is_ok() { change.retired } else { known.is_none().then_some(uid) };
-        // Freeing a large filter must not hold up lookups.
-        let gone = gone.and_then(|uid| self.entries.write().remove(&uid));
-        drop(gone);
-        stored.map(|()| entry)
+        // In this order, a layer that is allocated meanwhile counts twice and not never.
+        let unspent: u64 = self.claims(|claims| claims.iter().filter_map(unspent).sum());
+        unspent.saturating_add(self.resources.budget.used())
     }
 
     /// Commits the event that `event` makes of the files of `spools`, which are finished.
@@ -138,7 +125,7 @@ impl Store {
         }
         let files: Vec<BitsFile> = spools.into_iter().map(Spool::keep).collect();
         let outcome = self.manifest.commit(event(files.clone()));
-        let garbage = outcome.as_ref().map_or(&files, |effect| &effect.garbage);
+        let garbage = outcome.as_ref().unwrap_or(&files);
         self.trash.lock().extend(garbage.iter().map(|file| names::bits(file.id)));
         Ok(outcome.map(drop)?)
     }

@@ -12,13 +12,10 @@ use crate::error::{Error, Quoted, Result};
 pub type Uid = uuid::Uuid;
 
 /// A valid filter name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Name(String);
 
 impl Name {
-    /// Hidden names come before this, and all others after.
-    pub(crate) const AFTER_HIDDEN: &str = " ~";
-
     /// `field` is where the request had it.
     pub fn new(field: &'static str, name: String) -> Result<Self> {
         let printable = || name.bytes().all(|byte| byte.is_ascii_graphic());
@@ -26,11 +23,6 @@ impl Name {
             return Ok(Self(name));
         }
         Err(Error::InvalidName { field, value: Quoted::new(&name) })
-    }
-
-    /// A name that no user can give or list, since it starts with a space.
-    pub(crate) fn hidden(rest: &str) -> Self {
-        Self(format!(" {rest}"))
     }
 
     /// A name that another replica has checked.

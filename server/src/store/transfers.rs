@@ -1,19 +1,27 @@
 //! Imports and merges. An OR cannot be undone, so the source is first put in a file and verified.
 //! Naming that file in the manifest commits it: after a crash the merge is whole, or never was.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::sync::Arc;
 
 use bloomsmith_filter::{
     Budget, FileReader, Filter, Format, Header, MergeReport, Origin, WhenTooFull,
 };
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use uuid::Uuid;
 
 use super::durable::names;
-use super::manifest::{BitsFile, Event};
-use super::{Command, Entry, Name, Record, Store};
-use crate::error::Result;
+use super::entry::UnfinishedMerge;
+use super::manifest::BitsFile;
+use super::prepared::Parts;
+use super::{Entry, Name, Prepared, PreparedId, Record, Store, Uid};
+use crate::error::{Error, Result};
 use crate::platform::{Cursor, Disk, File};
+
+/// Files go between replicas in pieces of this size.
+const PIECE_BYTES: usize = 1 << 20;
 
 /// A filter's file that the manifest does not name yet. Removed when dropped.
 pub struct Spool {
@@ -30,6 +38,16 @@ pub struct Spool {
 pub enum Source {
     Local(Arc<Entry>),
     File(Spool),
+}
+
+impl Source {
+    /// Blocks.
+    pub(crate) fn header(&self) -> Result<Header> {
+        match self {
+            Self::Local(entry) => Ok(entry.filter.export(Format::Native)?.header().clone()),
+            Self::File(spool) => spool.header(),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -61,11 +79,17 @@ impl Spool {
         self.file()
     }
 
-    fn file(&self) -> BitsFile {
+    pub(super) fn file(&self) -> BitsFile {
         BitsFile { id: self.id, bytes: self.bytes }
     }
 
-    fn open(&self) -> Result<Box<dyn File>> {
+    /// Blocks.
+    pub(crate) fn header(&self) -> Result<Header> {
+        Ok(reader(&*self.open()?, self.origin)?.header().clone())
+    }
+
+    /// Blocks.
+    pub(crate) fn open(&self) -> Result<Box<dyn File>> {
         Ok(self.disk.open(&names::bits(self.id))?)
     }
 }
@@ -89,6 +113,39 @@ impl Store {
         Ok(Spool { disk, id, file, origin, bytes: 0, is_kept: false })
     }
 
+    /// The bytes of `file`. They end early if it cannot be read, which its header will tell.
+    pub(crate) fn read_pieces(self: &Arc<Self>, file: Box<dyn File>) -> BoxStream<'static, Bytes> {
+        let file: Arc<dyn File> = file.into();
+        let store = Arc::clone(self);
+        stream::unfold(0, move |offset| {
+            let file = Arc::clone(&file);
+            let store = Arc::clone(&store);
+            let read = move |_: &_| {
+                let mut piece = vec![0; (file.length()? - offset).min(PIECE_BYTES as u64) as usize];
+                Cursor::new(&*file, offset).read_exact(&mut piece)?;
+                Ok(piece)
+            };
+            async move {
+                let piece = store.blocking(read).await.ok().filter(|piece| !piece.is_empty())?;
+                let next = offset + piece.len() as u64;
+                Some((piece.into(), next))
+            }
+        })
+        .boxed()
+    }
+
+    /// Spools a native file that another replica sends.
+    pub(crate) async fn spool_pieces(
+        self: &Arc<Self>,
+        mut pieces: impl Stream<Item = Result<Bytes>> + Unpin,
+    ) -> Result<Spool> {
+        let mut spool = self.blocking(|store| store.spool(Origin::Native)).await?;
+        while let Some(piece) = pieces.try_next().await? {
+            spool = self.blocking(move |_| Ok(spool.write_all(&piece).map(|()| spool)?)).await?;
+        }
+        Ok(spool)
+    }
+
     pub(super) fn spool_of(&self, filter: &Filter) -> Result<Spool> {
         let mut spool = self.spool(Origin::Native)?;
         filter.export(Format::Native)?.write_to(&mut spool)?;
@@ -96,9 +153,17 @@ impl Store {
     }
 
     /// Refuses, from its header alone, a file that could not become the filter `name`.
-    pub(crate) fn check_import(&self, name: &Name, header: &Header) -> Result<()> {
+    pub(crate) fn check_import(
+        &self,
+        name: &Name,
+        header: &Header,
+        max_filters: usize,
+    ) -> Result<()> {
         self.catalog(|catalog| catalog.check_free(name))?;
         self.resources.budget.reserve(header.memory_bytes())?;
+        if self.catalog(|catalog| catalog.len()) >= max_filters {
+            return Err(Error::TooManyFilters(max_filters));
+        }
         Ok(())
     }
 
@@ -110,29 +175,31 @@ impl Store {
         Ok(())
     }
 
-    /// Creates `name` from a file. Blocks.
-    pub fn import(&self, name: Name, spool: Spool) -> Result<Arc<Entry>> {
+    /// Verifies and loads a file, for a create of the record that is returned. Blocks.
+    pub fn prepare_import(&self, uid: Uid, spool: Spool) -> Result<(Record, Prepared)> {
         let spool = self.in_native_format(spool)?;
-        let file = spool.open()?;
-        let filter = reader(&*file, Origin::Native)?.to_filter(&self.resources)?;
-        let record = Record { uid: (self.platform.new_id)(), spec: *filter.spec() };
-        let command = Command::Create { name, record, or_keep: false };
-        self.commit(command, Some(spool.finish()?), |_| Ok(filter))
+        let filter = reader(&*spool.open()?, Origin::Native)?.to_filter(&self.resources)?;
+        let record = Record { uid, spec: *filter.spec() };
+        let entry = Some(Entry::new(uid, filter, None));
+        let parts = Parts { entry, spool: Some(spool.finish()?), room: None };
+        Ok((record, self.prepared.insert(uid, parts)))
     }
 
-    /// Blocks.
-    pub fn merge(
+    /// Verifies and judges a merge. There is nothing to apply after a dry run, or if the target has
+    /// every bit, though perhaps from adds that are not yet on disk. No other merge into `target`
+    /// may be prepared until this one is applied or dropped. Blocks.
+    pub fn prepare_merge(
         &self,
+        id: PreparedId,
         target: &Entry,
         source: Source,
         options: MergeOptions,
-    ) -> Result<MergeReport> {
+    ) -> Result<(MergeReport, Option<Prepared>)> {
+        self.finish_merges(target)?;
         let spool = match source {
             Source::Local(source) if options.dry_run => {
-                return Ok(target
-                    .filter
-                    .prepare_merge(&source.filter, options.when_too_full)?
-                    .report());
+                let merge = target.filter.prepare_merge(&source.filter, options.when_too_full)?;
+                return Ok((merge.report(), None));
             }
             Source::Local(source) => {
                 target.filter.check_compatible(source.filter.export(Format::Native)?.header())?;
@@ -143,21 +210,41 @@ impl Store {
         let file = spool.open()?;
         let mut reader = reader(&*file, Origin::Native)?;
         let merge = target.filter.prepare_file_merge(&mut reader, options.when_too_full)?;
-        match merge.report() {
-            report if options.dry_run => Ok(report),
-            // The bits are there, but perhaps from adds that are not yet on disk.
-            report if report.added_bits == 0 => self.flush().map(|()| report),
-            _ => {
-                let (spool, mut unfinished) = (spool.finish()?, target.merging.lock());
-                let file = spool.file();
-                self.record(vec![spool], |_| Event::Merge { uid: target.uid, file })?;
-                Ok(merge.apply().inspect_err(|_| unfinished.push(file))?)
-            }
+        let report = merge.report();
+        if options.dry_run || report.added_bits == 0 {
+            return Ok((report, None));
         }
+        let room = Some(merge.postpone());
+        let parts = Parts { entry: None, spool: Some(spool.finish()?), room };
+        Ok((report, Some(self.prepared.insert(id, parts))))
+    }
+
+    /// Writes the bits of the merges that have been applied to `entry`. Blocks.
+    pub fn finish_merges(&self, entry: &Entry) -> Result<()> {
+        let mut unfinished = entry.merging.lock();
+        while let Some(merge) = unfinished.last_mut() {
+            // A filter that is deleted takes its files along.
+            if let Err(error) = self.merge_file(entry, merge)
+                && self.is_stored(entry.uid)
+            {
+                return Err(error);
+            }
+            unfinished.pop();
+        }
+        Ok(())
+    }
+
+    pub(super) fn merge_file(&self, entry: &Entry, merge: &mut UnfinishedMerge) -> Result<()> {
+        let file = self.platform.disk.open(&names::bits(merge.file.id))?;
+        let mut reader = reader(&*file, Origin::Native)?;
+        Ok(match &mut merge.room {
+            Some(room) => reader.merge_into(&entry.filter, room),
+            None => reader.add_to(&entry.filter),
+        }?)
     }
 
     /// Guava's file has no checksum, so it is not kept as it is.
-    fn in_native_format(&self, spool: Spool) -> Result<Spool> {
+    pub(crate) fn in_native_format(&self, spool: Spool) -> Result<Spool> {
         if spool.origin == Origin::Native {
             return Ok(spool);
         }

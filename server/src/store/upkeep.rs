@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 impl Store {
-    /// Writes the log, frees expired slots and makes checkpoints, until it is dropped.
+    /// Writes the log, frees expired slots, finishes merges and makes checkpoints, until it is dropped.
     pub async fn keep_up(self: Arc<Self>) {
         tokio::join!(self.write_log(), self.tidy());
     }
@@ -61,7 +61,15 @@ impl Store {
 
     /// Says whether it made a checkpoint.
     fn tidy_once(&self, waited: Duration) -> Result<bool> {
-        self.all_entries().iter().for_each(|entry| entry.filter.expire());
+        for entry in self.all_entries() {
+            entry.filter.expire();
+            if entry.damage.is_none() && entry.filter.spec().window.is_none() {
+                // Its memory may not have been free when it was made, and must not go to another.
+                let _ = entry.filter.allocate();
+            }
+            // A failure reaches whoever needs the bits, since they try this too.
+            let _ = self.finish_merges(&entry);
+        }
         self.empty_trash();
         let outlook = self.outlook();
         let pays = outlook.freed > outlook.written;

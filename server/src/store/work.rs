@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bloomsmith_filter::{Added, Budget, KeyHash, Spec};
+use tokio::sync::Semaphore;
 
 use super::{Entry, Store, Ticket};
 use crate::error::Result;
@@ -11,15 +12,28 @@ use crate::error::Result;
 const MAX_INLINE_KEYS: usize = 16_384;
 
 /// One for each core, if the memory allows.
-pub(super) fn workers(budget: &Budget) -> usize {
+pub(super) fn workers(budget: &Budget) -> Arc<Semaphore> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    ((budget.limit() / (128 << 20)) as usize).clamp(2, cores + 1)
+    Arc::new(Semaphore::new(((budget.limit() / (128 << 20)) as usize).clamp(2, cores + 1)))
 }
 
 /// The keys of one request.
 pub(crate) trait Keys: Send + Sync + 'static {
     fn count(&self) -> usize;
-    fn hash(&self, spec: &Spec) -> Result<Vec<KeyHash>>;
+    fn hash(&self, spec: &Spec) -> Result<Hashes>;
+}
+
+/// The keys of one request, hashed for one filter.
+pub(crate) type Hashes = Arc<Vec<KeyHash>>;
+
+impl Keys for Hashes {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn hash(&self, _: &Spec) -> Result<Hashes> {
+        Ok(Arc::clone(self))
+    }
 }
 
 impl Store {
@@ -42,31 +56,48 @@ impl Store {
         if keys <= MAX_INLINE_KEYS {
             return work(self);
         }
-        let worker = Arc::clone(&self.workers).acquire_owned().await;
+        let worker = Arc::clone(&self.query_workers).acquire_owned().await;
         self.blocking(move |store| (work(store), drop(worker)).0).await
     }
 
-    /// Adds the `keys` hashes that `hashes` makes, once the disk has room for them.
-    pub(crate) async fn add_batch<H: AsRef<[KeyHash]> + Send + 'static>(
+    /// The hashes of `keys` for the filter of `entry`.
+    pub(crate) async fn hash(
+        self: &Arc<Self>,
+        entry: &Entry,
+        keys: Arc<dyn Keys>,
+    ) -> Result<Hashes> {
+        let spec = *entry.filter.spec();
+        self.work_on(keys.count(), move |_| keys.hash(&spec)).await
+    }
+
+    /// Adds the `keys` hashes that `hashes` makes, once the disk has room for them. That runs on
+    /// the adding thread just before the bits are set, so it can also be a last check.
+    pub(crate) async fn add_batch(
         self: &Arc<Self>,
         entry: &Arc<Entry>,
         keys: usize,
-        hashes: impl FnOnce(&Spec) -> Result<H> + Send + 'static,
-    ) -> Result<(Added, Ticket)> {
-        let target = Arc::clone(entry);
+        max_bytes: u64,
+        hashes: impl Fn(&Spec) -> Result<Hashes> + Send + 'static,
+    ) -> Result<(Added, Ticket, Hashes)> {
+        let mut worker = None;
         if keys > MAX_INLINE_KEYS {
             // The worker first, or all that queue for one would have been let past the disk's limit.
-            let worker = Arc::clone(&self.workers).acquire_owned().await;
-            self.room().await;
-            let add =
-                move |store: &Self| store.add(&target, hashes(target.filter.spec())?.as_ref());
-            return self.blocking(move |store| (add(store), drop(worker)).0).await;
+            worker = Arc::clone(&self.add_workers).acquire_owned().await.ok();
         }
         self.room().await;
-        let hashes = hashes(entry.filter.spec())?;
-        match self.try_add(entry, hashes.as_ref()) {
-            Some(done) => Ok(done),
-            None => self.blocking(move |store| store.add(&target, hashes.as_ref())).await,
+        if keys <= MAX_INLINE_KEYS {
+            let hashes = hashes(entry.filter.spec())?;
+            if let Some((added, ticket)) = self.try_add(entry, &hashes) {
+                return Ok((added, ticket, hashes));
+            }
         }
+        let entry = Arc::clone(entry);
+        let add = move |store: &Self| {
+            let _worker = worker;
+            let hashes = hashes(entry.filter.spec())?;
+            let (added, ticket) = store.add(&entry, &hashes, max_bytes)?;
+            Ok((added, ticket, hashes))
+        };
+        self.blocking(add).await
     }
 }

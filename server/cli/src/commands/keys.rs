@@ -157,7 +157,11 @@ impl Job<'_> {
         let done = if self.adds { "added" } else { "looked up" };
         while let Some(reply) = replies.next().await {
             let reply = reply.map_err(|error| {
-                let in_doubt = if self.adds { ", and later ones may have been" } else { "" };
+                let in_doubt = if self.adds && error.is_uncertain() {
+                    ", and later ones may have been"
+                } else {
+                    ""
+                };
                 anyhow!("{error} ({} {done} before that{in_doubt})", describe::keys(answered))
             })?;
             let spellings = unanswered.borrow_mut().pop_front().unwrap_or_default();

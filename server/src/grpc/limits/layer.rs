@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bloomsmith_proto::filter_service_server::SERVICE_NAME;
-use bloomsmith_proto::replica::replica_service_server;
+use bloomsmith_proto::replica::{replica_service_server, writer_service_server};
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use parking_lot::Mutex;
@@ -68,6 +68,7 @@ impl Admission {
         let (mut body, mut _lease) = (Body::empty(), None);
         let method = head.uri.path().rsplit('/').next().unwrap_or_default();
         messages.is_polled_by_replies = method == "ContainsStream";
+        messages.is_query = method.starts_with("Contains");
         let is_export = method == "ExportFilter";
         if CLIENT_STREAMS.contains(&method) {
             head.extensions.insert(Unread(Arc::new(Mutex::new(Some(messages)))));
@@ -144,7 +145,9 @@ where
         let (admission, inner) = (self.admission.clone(), self.inner.clone());
         let service = request.uri().path().split('/').nth(1);
         // Other replicas bound what they have in flight themselves.
-        if service == Some(replica_service_server::SERVICE_NAME) {
+        if let Some(replica_service_server::SERVICE_NAME | writer_service_server::SERVICE_NAME) =
+            service
+        {
             return Box::pin(inner.oneshot(request));
         }
         let is_other = service != Some(SERVICE_NAME);

@@ -56,11 +56,19 @@ pub(crate) struct Messages {
     hang_up: CancellationToken,
     /// Only the sending of replies polls this, so it stops whenever the client stops reading.
     pub(super) is_polled_by_replies: bool,
+    pub(super) is_query: bool,
 }
 
 impl Messages {
     pub(super) fn new(body: Body, allowances: Arc<Allowances>, hang_up: CancellationToken) -> Self {
-        Self { body, unread: Bytes::new(), allowances, hang_up, is_polled_by_replies: false }
+        Self {
+            body,
+            unread: Bytes::new(),
+            allowances,
+            hang_up,
+            is_polled_by_replies: false,
+            is_query: false,
+        }
     }
 
     pub(crate) async fn next<T: prost::Message + Default>(
@@ -90,8 +98,10 @@ impl Messages {
         }
         let mut lease = None;
         if length as usize > SMALL_MESSAGE_BYTES {
-            let Allowances { messages, huge_messages, .. } = &*self.allowances;
-            let pool = if length as usize > LARGE_MESSAGE_BYTES { huge_messages } else { messages };
+            let Allowances { changes, queries, .. } = &*self.allowances;
+            let pools = if self.is_query { queries } else { changes };
+            let pool =
+                if length as usize > LARGE_MESSAGE_BYTES { &pools.huge } else { &pools.large };
             // Decoding can make a second copy.
             lease.insert(pool.lease(length * 2, &self.hang_up).await).wait_for_client();
         }

@@ -44,20 +44,26 @@ impl Limits {
 pub(super) struct Allowances {
     pub(super) limits: Limits,
     pub(super) streams: Arc<Semaphore>,
-    /// Bytes of large messages, from their first byte until they have been applied, and of large
-    /// replies until they have been sent.
-    pub(super) messages: Arc<Pool>,
-    /// The same for the largest messages, so that clients stalled in those hold up no others.
-    pub(super) huge_messages: Arc<Pool>,
+    pub(super) changes: MessagePools,
+    /// Apart, so that queries do not queue behind adds. Large replies count here until they are sent.
+    pub(super) queries: MessagePools,
     /// Imports and merges, each of which holds a few buffers.
     pub(super) intakes: Arc<Pool>,
     /// Apart from merges, which could otherwise take every turn from the exports that they need.
     pub(super) exports: Arc<Pool>,
 }
 
+/// Bytes of messages, from their first byte until they have been applied.
+pub(super) struct MessagePools {
+    pub(super) large: Arc<Pool>,
+    /// The largest queue apart, so that clients stalled in those hold up no others.
+    pub(super) huge: Arc<Pool>,
+}
+
 impl Allowances {
     pub(super) fn pools(&self) -> impl Iterator<Item = &Pool> {
-        [&self.messages, &self.huge_messages, &self.intakes, &self.exports]
+        let Self { changes, queries, intakes, exports, .. } = self;
+        [&changes.large, &changes.huge, &queries.large, &queries.huge, intakes, exports]
             .into_iter()
             .map(AsRef::as_ref)
     }
@@ -65,11 +71,13 @@ impl Allowances {
     pub(super) fn new(limits: Limits) -> Self {
         let share =
             |parts: u64, least, most| (limits.memory_bytes / parts).clamp(least, most) as usize;
+        let pool = || Pool::new("bytes in flight", share(32, 8 << 20, 1 << 30));
+        let pools = || MessagePools { large: pool(), huge: pool() };
         Self {
             limits,
             streams: Arc::new(Semaphore::new(limits.streams.min(Semaphore::MAX_PERMITS))),
-            messages: Pool::new("bytes in flight", share(16, 8 << 20, 1 << 30)),
-            huge_messages: Pool::new("bytes in flight", share(16, 8 << 20, 1 << 30)),
+            changes: pools(),
+            queries: pools(),
             intakes: Pool::new("imports and merges", share(128 << 20, 4, 64)),
             exports: Pool::new("exports", share(32 << 20, 4, 256)),
         }

@@ -35,7 +35,7 @@ pub(super) fn counted(
     let place = Arc::new(place);
     let count = move |bytes: Bytes| match &admission {
         Some(Admission { allowances, hang_up, .. }) if bytes.len() > SMALL_FRAME_BYTES => {
-            let lease = allowances.messages.overdraw(bytes.len() as u32, hang_up);
+            let lease = allowances.queries.large.overdraw(bytes.len() as u32, hang_up);
             lease.wait_for_client();
             Bytes::from_owner(Unsent { bytes, _place: Arc::clone(&place), _lease: lease })
         }

@@ -4,23 +4,26 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bloomsmith_proto::replica::writer_service_client::WriterServiceClient;
 use bloomsmith_proto::replica::{self as wire, replica_service_client::ReplicaServiceClient};
+use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::service::{Interceptor, interceptor::InterceptedService};
 use tonic::transport::Channel;
-use tonic::{Request, Response, Status};
+use tonic::{Code, Request, Response, Status};
 use uuid::Uuid;
 
 use super::lane::Lane;
 use super::{Control, Hello};
 use crate::platform::Platform;
-use crate::replication::Replica;
+use crate::replication::protocol::{self, FIRST_PROTOCOL, PROTOCOL, PROTOCOL_HEADER};
 use crate::replication::service::MAX_MESSAGE_BYTES;
 use crate::replication::view::ReplicaId;
+use crate::replication::{Replica, Term};
 use crate::security::Security;
 use crate::store::Uid;
 
@@ -57,6 +60,7 @@ impl Interceptor for Envelope {
         {
             value.and_then(|value| request.metadata_mut().insert(name, value));
         }
+        request.metadata_mut().insert(PROTOCOL_HEADER, PROTOCOL.into());
         Ok(request)
     }
 }
@@ -68,8 +72,8 @@ pub(crate) struct Debt {
     pub(crate) filters: BTreeSet<Uid>,
     /// Stays until a repair leaves nothing owed.
     pub(crate) since: Option<Instant>,
-    /// The last epoch whose start it has all the bits of.
-    pub(crate) copied_epoch: u64,
+    /// The last epoch and term whose start it has all the bits of.
+    pub(crate) copied: (u64, Option<Term>),
 }
 
 pub(crate) struct Contact {
@@ -81,6 +85,8 @@ pub(crate) struct Contact {
     /// Apart from the data, so that a backlog of keys does not look like silence.
     control: Stub,
     pub(crate) data: Stub,
+    pub(crate) as_writer: WriterServiceClient<InterceptedService<Channel, Envelope>>,
+    /// On a connection of their own, so that queries do not queue behind adds.
     pub(crate) checks: Lane<wire::CheckRequest, wire::CheckResponse>,
     pub(crate) writes: Lane<wire::WriteRequest, wire::WriteResponse>,
     pub(crate) debt: Mutex<Debt>,
@@ -108,25 +114,32 @@ pub(super) fn dial(platform: &Platform, address: &str) -> Result<Channel, String
 }
 
 pub(super) async fn greet(me: &Replica, channel: Channel) -> Result<Hello, String> {
-    decode(stub(me, channel, None).control(encode(&Control::Hello(me.hello()))?).await)
+    let request = wire::GreetRequest { json: encode(&me.hello())? };
+    match stub(me, channel, None).greet(request).await {
+        Ok(reply) => decode(&reply.get_ref().json),
+        Err(status) if status.code() == Code::Unimplemented => Err(format!(
+            "it was started without --replicas, or {}",
+            protocol::mismatch(FIRST_PROTOCOL, PROTOCOL)
+        )),
+        Err(status) => Err(describe(status)),
+    }
+}
+
+fn envelope(me: &Replica, addressing: Option<Addressing>) -> Envelope {
+    Envelope(addressing, Arc::clone(&me.store.platform().security))
 }
 
 fn stub(me: &Replica, channel: Channel, addressing: Option<Addressing>) -> Stub {
-    let envelope = Envelope(addressing, Arc::clone(&me.store.platform().security));
-    ReplicaServiceClient::with_interceptor(channel, envelope)
+    ReplicaServiceClient::with_interceptor(channel, envelope(me, addressing))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
-fn encode(message: &Control) -> Result<wire::ControlRequest, String> {
-    Ok(wire::ControlRequest {
-        json: serde_json::to_vec(message).map_err(|it| it.to_string())?.into(),
-    })
+fn encode(message: &impl Serialize) -> Result<Bytes, String> {
+    serde_json::to_vec(message).map(Bytes::from).map_err(|error| error.to_string())
 }
 
-fn decode<T: DeserializeOwned>(
-    reply: Result<Response<wire::ControlResponse>, Status>,
-) -> Result<T, String> {
-    serde_json::from_slice(&reply.map_err(describe)?.get_ref().json).map_err(|it| it.to_string())
+fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(json).map_err(|error| error.to_string())
 }
 
 /// The root cause: the layers above it say only "transport error".
@@ -146,10 +159,14 @@ impl Contact {
         let addressing =
             Addressing { cluster: cluster.unwrap_or_default(), from: me.id, to: hello.id };
         let stub = |channel| stub(me, channel, Some(addressing));
-        let data = stub(dial(me.store.platform(), address)?);
+        let data = dial(me.store.platform(), address)?;
+        let as_writer =
+            WriterServiceClient::with_interceptor(data.clone(), envelope(me, Some(addressing)));
+        let data = stub(data);
         let (ended, is_fellow) =
             (CancellationToken::new(), cluster.is_some() && cluster == hello.cluster);
-        let (mut checker, mut writer) = (data.clone(), data.clone());
+        let mut checker = stub(dial(me.store.platform(), address)?);
+        let mut writer = data.clone();
         Ok(Arc::new(Self {
             id: hello.id,
             address: address.into(),
@@ -165,13 +182,14 @@ impl Contact {
                 |requests| async move { writer.write(requests).await },
             ),
             data,
+            as_writer,
             debt: Mutex::default(),
             has_debt: Notify::new(),
             ended,
         }))
     }
 
-    pub(crate) fn hello(&self) -> Hello {
+    pub(in crate::replication) fn hello(&self) -> Hello {
         self.hello.lock().clone()
     }
 
@@ -185,12 +203,12 @@ impl Contact {
         *self.hello.lock() = hello;
     }
 
-    pub(crate) async fn control<T: DeserializeOwned>(
+    pub(in crate::replication) async fn control<T: DeserializeOwned>(
         &self,
         message: &Control,
     ) -> Result<T, String> {
-        let (mut stub, request) = (self.control.clone(), encode(message)?);
-        decode(Ok(Response::new(self.call(stub.control(request)).await?)))
+        let request = wire::ControlRequest { json: encode(message)? };
+        decode(&self.call(self.control.clone().control(request)).await?.json)
     }
 
     /// Waits for a call for as long as the replica stays in touch.

@@ -14,18 +14,17 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-pub(super) use contact::{Addressing, Contact};
+pub(super) use contact::Addressing;
+pub(crate) use contact::Contact;
 
-use super::raft::{self, Proposal};
-use super::view::ReplicaId;
-use crate::store::Uid;
+use super::raft::{self, Proposal, Term};
+use super::view::{Capacity, ReplicaId};
+use crate::store::{PreparedId, Uid};
 
 /// A rare message to one replica.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Control {
-    /// Answered with the other's.
-    Hello(Hello),
     Raft(raft::Message),
     /// For the leader.
     Propose(Proposal),
@@ -33,7 +32,13 @@ pub(super) enum Control {
     Pull {
         epoch: u64,
         version: u64,
+        term: Option<Term>,
         uid: Uid,
+    },
+    /// For the writer of `term`: what becomes of this staged file?
+    AskStaged {
+        term: Term,
+        id: PreparedId,
     },
 }
 
@@ -53,13 +58,17 @@ pub(super) struct Hello {
     #[serde(skip_serializing_if = "is_default")]
     pub(super) is_rebuilding: bool,
     pub(super) is_ready: bool,
+    pub(super) is_fit_to_write: bool,
+    pub(super) capacity: Capacity,
     /// Until it is first ready in this run of the process, the newest epoch that it has heard of.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) fresh_in: Option<u64>,
     pub(super) epoch: u64,
     /// The members and joiners of that epoch.
     pub(super) everyone: Vec<ReplicaId>,
-    /// During a change, those that have all that it had when the epoch began.
+    /// Of the last entry that it has applied.
+    pub(super) term: Option<Term>,
+    /// Those that have all that it had when that epoch and that term began.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) copied_to: Vec<ReplicaId>,
     /// Those that lack some of its bits, and for how many whole seconds, rounded up.

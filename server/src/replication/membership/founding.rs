@@ -47,7 +47,8 @@ impl Replica {
                     ),
                 };
                 let next = next.filter(|next| *next != members);
-                self.propose(Proposal::Found { catalog, members, next }).await?;
+                let capacities = listed.iter().map(|(_, it)| (it.id, it.capacity)).collect();
+                self.propose(Proposal::Found { catalog, members, next, capacities }).await?;
             }
             return Ok(());
         }

@@ -31,7 +31,8 @@ impl Replica {
         let mut told = Hello::default();
         loop {
             let hello = self.hello();
-            let news = |it: &Hello| (it.cluster, it.epoch, it.is_ready, it.fresh_in);
+            let news =
+                |it: &Hello| (it.cluster, it.epoch, it.is_ready, it.is_fit_to_write, it.fresh_in);
             if news(&hello) != news(&told) {
                 self.links.greet_everyone();
             }
@@ -42,7 +43,8 @@ impl Replica {
                     Some(view) if self.raft.is_leader() => self.lead(&view).await,
                     Some(_) => Ok(()),
                 }?;
-                let _ = self.sweep_imports().await;
+                let _ = self.forget_drops_of_former_members().await;
+                let _ = self.sweep_staged().await;
                 anyhow::Ok(())
             };
             if let Ok(Err(error)) = timeout(PATIENCE, step).await
@@ -68,6 +70,11 @@ impl Replica {
             let next = Some(wanted).filter(|wanted| *wanted != view.members);
             self.propose(Proposal::Change { epoch, next }).await?;
             return Ok(());
+        }
+
+        let capacities = plan::capacities(view, &hellos);
+        if capacities != view.capacities {
+            return Ok(self.propose(Proposal::Capacities(capacities)).await?);
         }
 
         let raft = Arc::clone(&self.raft.metrics().borrow_watched().membership_config);
@@ -102,7 +109,7 @@ impl Replica {
         if !known.everyone().any(|(_, address)| addresses.iter().any(|it| it == address)) {
             return Ok(known.members.values().cloned().collect());
         }
-        self.barrier().await?;
+        self.barrier(None).await?;
         let view = self.view_as_member()?;
         let members = view.members.iter();
         let leaving: BTreeSet<_> =

@@ -1,9 +1,9 @@
 //! What the membership should be, from what the replicas say of themselves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::replication::links::Hello;
-use crate::replication::view::{Members, ReplicaId, View, is_majority};
+use crate::replication::view::{Capacity, Members, ReplicaId, View, is_majority};
 
 /// `hellos` are of all replicas in touch with the leader, whose own is `me` and whose `--replicas`
 /// is `listed`.
@@ -46,6 +46,14 @@ pub(super) fn wanted(
     }
     wanted.retain(|id, _| !view.leaving.contains(id));
     if wanted.is_empty() { view.members.clone() } else { wanted }
+}
+
+/// What each member can hold, by its greeting or else by what was agreed before.
+pub(super) fn capacities(view: &View, hellos: &[Hello]) -> BTreeMap<ReplicaId, Capacity> {
+    let mut capacities = view.capacities.clone();
+    capacities.extend(hellos.iter().map(|hello| (hello.id, hello.capacity)));
+    capacities.retain(|id, _| view.includes(*id));
+    capacities
 }
 
 /// Whoever had the address and no longer answers has lost its disk.

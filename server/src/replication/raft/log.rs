@@ -9,27 +9,31 @@ use std::sync::Arc;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::{LogState, RaftLogReader};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot, watch};
 
+use super::forms::{LogEntry, LogId, Vote};
 use super::{Types, persist};
+use crate::replication::Applied;
 use crate::store::Store;
 use crate::store::durable::ledger::{self, Ledger, State, Unreadable};
 use crate::store::durable::names;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Contents {
-    vote: Option<VoteOf<Types>>,
-    purged: Option<LogIdOf<Types>>,
-    entries: BTreeMap<u64, EntryOf<Types>>,
+    vote: Option<Vote>,
+    purged: Option<LogId>,
+    entries: BTreeMap<u64, LogEntry>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Event {
-    Vote(VoteOf<Types>),
-    Append(Vec<EntryOf<Types>>),
+pub(in crate::replication) enum Event {
+    Vote(Vote),
+    Append(Vec<LogEntry>),
     TruncateFrom(u64),
-    Purge(LogIdOf<Types>),
+    Purge(LogId),
 }
 
 impl State for Contents {
@@ -51,39 +55,76 @@ impl State for Contents {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Log {
-    store: Arc<Store>,
-    ledger: Arc<Ledger<Contents>>,
-}
+/// The file, before Raft runs on it.
+pub(crate) struct LogFile(Ledger<Contents>);
 
-impl Log {
+impl LogFile {
     /// The log in the data directory, if it has one. Blocks.
-    pub(crate) fn open(store: &Arc<Store>) -> Result<Option<Self>, Unreadable> {
+    pub(crate) fn open(store: &Store) -> Result<Option<Self>, Unreadable> {
         Ok(ledger::read(&*store.platform().disk, names::RAFT)?.map(|it| Self::of(store, it)))
     }
 
     /// An empty log, in place of any other. Blocks.
-    pub(crate) fn create(store: &Arc<Store>) -> io::Result<Self> {
+    pub(crate) fn create(store: &Store) -> io::Result<Self> {
         let log = Self::of(store, Contents::default());
         log.save().map(|()| log)
     }
 
     /// Makes durable what a killed process left only readable. Blocks.
     pub(crate) fn save(&self) -> io::Result<()> {
-        self.ledger.save()
+        self.0.save()
     }
 
-    fn of(store: &Arc<Store>, contents: Contents) -> Self {
-        let ledger = Ledger::new(Arc::clone(&store.platform().disk), names::RAFT, contents);
-        Self { store: Arc::clone(store), ledger: Arc::new(ledger) }
+    fn of(store: &Store, contents: Contents) -> Self {
+        Self(Ledger::new(Arc::clone(&store.platform().disk), names::RAFT, contents))
+    }
+}
+
+type OnStored = Box<dyn FnOnce() + Send>;
+
+/// Entries are readable at once and stored by a task, so the leader's sync overlaps the others'.
+#[derive(Clone)]
+pub(super) struct Log {
+    contents: Arc<Mutex<Contents>>,
+    unstored: mpsc::UnboundedSender<(Event, OnStored)>,
+    published: watch::Sender<Applied>,
+}
+
+impl Log {
+    /// The future stores what the log is given, until every clone of it is dropped.
+    pub(super) fn new(
+        store: Arc<Store>,
+        file: LogFile,
+        published: watch::Sender<Applied>,
+    ) -> (Self, impl Future<Output = ()>) {
+        let contents = file.0.read().clone();
+        published.send_modify(|applied| applied.vote = contents.vote);
+        let (unstored, mut queue) = mpsc::unbounded_channel::<(Event, OnStored)>();
+        let file = Arc::new(file);
+        let storing = async move {
+            while let Some((event, on_stored)) = queue.recv().await {
+                let file = Arc::clone(&file);
+                persist(&store, move |_| Ok(file.0.commit(event)?)).await;
+                on_stored();
+            }
+        };
+        (Self { contents: Arc::new(contents.into()), unstored, published }, storing)
+    }
+
+    fn submit(&self, event: Event, on_stored: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        self.contents.lock().apply(event.clone());
+        self.unstored.send((event, Box::new(on_stored))).map_err(|_| stopped())
     }
 
     async fn commit(&self, event: Event) -> io::Result<()> {
-        let ledger = Arc::clone(&self.ledger);
-        persist(&self.store, move |_| Ok(ledger.commit(event)?)).await;
-        Ok(())
+        let (done, is_done) = oneshot::channel();
+        self.submit(event, move || _ = done.send(()))?;
+        is_done.await.map_err(|_| stopped())
     }
+}
+
+fn stopped() -> io::Error {
+    io::Error::other("the replica has stopped")
 }
 
 impl RaftLogReader<Types> for Log {
@@ -91,14 +132,15 @@ impl RaftLogReader<Types> for Log {
         &mut self,
         range: R,
     ) -> io::Result<Vec<EntryOf<Types>>> {
-        let contents = self.ledger.read();
+        let contents = self.contents.lock();
         let from =
             contents.entries.range((range.start_bound().cloned(), std::ops::Bound::Unbounded));
-        Ok(from.take_while(|(index, _)| range.contains(index)).map(|(_, it)| it.clone()).collect())
+        let within = from.take_while(|(index, _)| range.contains(index));
+        Ok(within.map(|(_, entry)| entry.clone().into()).collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
-        Ok(self.ledger.read().vote)
+        Ok(self.contents.lock().vote.map(Into::into))
     }
 }
 
@@ -106,25 +148,33 @@ impl RaftLogStorage<Types> for Log {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let contents = self.ledger.read();
+        let contents = self.contents.lock();
         let last = contents.entries.last_key_value().map(|(_, entry)| entry.log_id);
-        Ok(LogState { last_purged_log_id: contents.purged, last_log_id: last.or(contents.purged) })
+        Ok(LogState {
+            last_purged_log_id: contents.purged.map(Into::into),
+            last_log_id: last.or(contents.purged).map(Into::into),
+        })
     }
 
     async fn get_log_reader(&mut self) -> Self {
         self.clone()
     }
 
+    /// This is the fence. The vote is published before anyone hears of it, so a replica that has
+    /// helped to elect a writer counts for no earlier one, after a restart too.
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
-        self.commit(Event::Vote(*vote)).await
+        let vote = Vote::from(*vote);
+        self.commit(Event::Vote(vote)).await?;
+        self.published.send_modify(|applied| applied.vote = Some(vote));
+        Ok(())
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
     where
         I: IntoIterator<Item = EntryOf<Types>, IntoIter: Send> + Send,
     {
-        flushed.io_completed(self.commit(Event::Append(entries.into_iter().collect())).await);
-        Ok(())
+        let entries = entries.into_iter().map(Into::into).collect();
+        self.submit(Event::Append(entries), move || flushed.io_completed(Ok(())))
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
@@ -132,6 +182,6 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
-        self.commit(Event::Purge(last)).await
+        self.commit(Event::Purge(last.into())).await
     }
 }

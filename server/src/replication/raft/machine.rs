@@ -7,27 +7,29 @@ use std::sync::Arc;
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
-use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, SnapshotMeta, StoredMembership};
+use openraft::{RaftSnapshotBuilder, Snapshot, SnapshotMeta};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Outcome, Proposal, Types, persist};
+use super::forms::{LogEntry, LogId, Payload, StoredVoters};
+use super::{Proposal, Types, persist};
 use crate::replication::Applied;
 use crate::replication::view::View;
-use crate::store::{Agreed, Catalog, Step, Store};
+use crate::store::{Agreed, Catalog, Change, Claims, Store};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct State {
-    applied: Option<LogIdOf<Types>>,
-    voters: StoredMembershipOf<Types>,
-    view: Option<View>,
+pub(in crate::replication) struct State {
+    pub(in crate::replication) applied: Option<LogId>,
+    pub(in crate::replication) voters: StoredVoters,
+    pub(in crate::replication) view: Option<View>,
 }
 
 /// What a snapshot holds: no bits, since those come by repair.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Image {
-    catalog: Catalog,
-    view: Option<View>,
+    pub(crate) catalog: Catalog,
+    pub(crate) claims: Claims,
+    pub(crate) view: Option<View>,
 }
 
 pub(crate) struct Machine {
@@ -37,21 +39,23 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn open(store: Arc<Store>) -> serde_json::Result<(Self, watch::Receiver<Applied>)> {
+    pub(super) fn open(
+        store: Arc<Store>,
+        published: watch::Sender<Applied>,
+    ) -> serde_json::Result<Self> {
         let state =
             store.agreed().map(|agreed| serde_json::from_value(agreed.state)).transpose()?;
-        let (published, applied) = watch::channel(Applied::default());
         let machine = Self { store, state: state.unwrap_or_default(), published };
         machine.publish();
-        Ok((machine, applied))
+        Ok(machine)
     }
 
-    async fn follow(&mut self, step: Step) -> io::Result<Outcome> {
+    async fn store(&mut self, changes: Vec<Change>) -> io::Result<()> {
         let agreed = Agreed { version: self.version(), state: serde_json::to_value(&self.state)? };
-        self.published.send_modify(|applied| applied.is_applying = true);
-        let outcome = persist(&self.store, move |store| store.follow(step, agreed)).await;
+        let changes = Arc::new(changes);
+        persist(&self.store, move |store| store.apply(&changes, Some(agreed))).await;
         self.publish();
-        Ok(outcome)
+        Ok(())
     }
 
     fn version(&self) -> u64 {
@@ -61,19 +65,29 @@ impl Machine {
     fn publish(&self) {
         self.published.send_modify(|applied| {
             let (old, new) = (applied.view.as_deref(), self.state.view.as_ref());
+            if old.map(|view| view.epoch) != new.map(|view| view.epoch) {
+                new.inspect(|view| tracing::info!(view.epoch, ?view.members, ?view.next, "the membership changed"));
+            }
             if old != new {
-                new.inspect(|view| tracing::info!(?view, "the membership is now"));
                 applied.view = new.cloned().map(Arc::new);
             }
-            (applied.version, applied.is_applying) = (self.version(), false);
+            applied.version = self.version();
+            applied.term = self.state.applied.map(|last| last.term);
         });
     }
 
     fn snapshot(&self) -> SnapshotOf<Types, Image> {
         let State { applied, voters, view } = self.state.clone();
         Snapshot {
-            meta: SnapshotMeta { last_log_id: applied, last_membership: voters },
-            snapshot: Image { catalog: self.store.catalog(Catalog::clone), view },
+            meta: SnapshotMeta {
+                last_log_id: applied.map(Into::into),
+                last_membership: voters.into(),
+            },
+            snapshot: Image {
+                catalog: self.store.catalog(Catalog::clone),
+                claims: self.store.claims(Claims::clone),
+                view,
+            },
         }
     }
 }
@@ -83,13 +97,15 @@ pub(crate) fn stored_view(store: &Store) -> Option<View> {
 }
 
 /// Applies `proposal` to the view, and says what it does to the catalog.
-fn decide(view: &mut Option<View>, proposal: Proposal) -> Step {
+fn decide(view: &mut Option<View>, proposal: Proposal) -> Vec<Change> {
     match (view, proposal) {
-        (view @ None, Proposal::Found { catalog, members, next }) => {
-            *view = Some(View { epoch: 1, members, next, ..View::default() });
-            return Step::Adopt(catalog);
+        (view @ None, Proposal::Found { catalog, members, next, capacities }) => {
+            *view = Some(View { epoch: 1, members, next, capacities, ..View::default() });
+            return vec![Change::Adopt { catalog, claims: Claims::default() }];
         }
-        (Some(_), Proposal::Catalog(command)) => return Step::Command(command),
+        (Some(_), Proposal::Changes(changes)) => return changes,
+        (Some(_), Proposal::Catalog(command)) => return vec![Change::Command(command)],
+        (Some(view), Proposal::Capacities(capacities)) => view.capacities = capacities,
         (Some(view), Proposal::Change { epoch, next }) if epoch == view.epoch => {
             view.dismissed.retain(|id| !next.iter().any(|next| next.contains_key(id)));
             (view.epoch, view.next) = (epoch + 1, next);
@@ -108,7 +124,7 @@ fn decide(view: &mut Option<View>, proposal: Proposal) -> Step {
         }
         _ => {}
     }
-    Step::Nothing
+    Vec::new()
 }
 
 impl RaftStateMachine<Types> for Machine {
@@ -118,7 +134,7 @@ impl RaftStateMachine<Types> for Machine {
     async fn applied_state(
         &mut self,
     ) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
-        Ok((self.state.applied, self.state.voters.clone()))
+        Ok((self.state.applied.map(Into::into), self.state.voters.clone().into()))
     }
 
     async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
@@ -126,18 +142,19 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            self.state.applied = Some(entry.log_id);
-            let step = match entry.payload {
-                EntryPayload::Blank => Step::Nothing,
-                EntryPayload::Normal(proposal) => decide(&mut self.state.view, proposal),
-                EntryPayload::Membership(voters) => {
-                    self.state.voters = StoredMembership::new(self.state.applied, voters);
-                    Step::Nothing
+            let LogEntry { log_id, payload } = entry.into();
+            self.state.applied = Some(log_id);
+            let changes = match payload {
+                Payload::Blank => Vec::new(),
+                Payload::Normal(proposal) => decide(&mut self.state.view, proposal),
+                Payload::Membership(membership) => {
+                    self.state.voters = StoredVoters { log_id: Some(log_id), membership };
+                    Vec::new()
                 }
             };
-            let outcome = self.follow(step).await?;
+            self.store(changes).await?;
             if let Some(responder) = responder {
-                responder.send(outcome);
+                responder.send(());
             }
         }
         Ok(())
@@ -152,14 +169,12 @@ impl RaftStateMachine<Types> for Machine {
         meta: &SnapshotMetaOf<Types>,
         image: Image,
     ) -> io::Result<()> {
+        let Image { catalog, claims, view } = image;
         // Before the first view, a catalog is its founder's alone.
-        let step = if image.view.is_some() { Step::Adopt(image.catalog) } else { Step::Nothing };
-        self.state = State {
-            applied: meta.last_log_id,
-            voters: meta.last_membership.clone(),
-            view: image.view,
-        };
-        self.follow(step).await.map(drop)
+        let adopt = view.is_some().then_some(Change::Adopt { catalog, claims });
+        let applied = meta.last_log_id.map(Into::into);
+        self.state = State { applied, voters: (&meta.last_membership).into(), view };
+        self.store(adopt.into_iter().collect()).await
     }
 
     /// The state is always on disk, so it is its own snapshot.

@@ -1,29 +1,32 @@
 //! openraft, on this server's disk and links.
 
-mod log;
-mod machine;
-mod network;
+pub(super) mod forms;
+pub(super) mod log;
+pub(super) mod machine;
+pub(super) mod network;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
-pub(super) use log::Log;
+pub(crate) use forms::{Term, Vote};
+pub(super) use log::LogFile;
 pub(super) use machine::stored_view;
 pub(super) use network::{Message, answer};
 
 use super::Applied;
 use super::links::Links;
-use super::view::{Members, ReplicaId};
+use super::view::{Capacity, Members, ReplicaId};
 use crate::error::Result;
-use crate::store::{Catalog, Command, Record, Refusal, Store};
+use crate::store::{Catalog, Change, Command, Store};
 
 openraft::declare_raft_types!(
-    pub(crate) Types: D = Proposal, R = Outcome, NodeId = ReplicaId, Node = openraft::EmptyNode
+    pub(crate) Types: D = Proposal, R = (), NodeId = ReplicaId, Node = openraft::EmptyNode
 );
 
 pub(super) type Raft = openraft::Raft<Types, machine::Machine>;
@@ -33,12 +36,17 @@ pub(super) type Raft = openraft::Raft<Types, machine::Machine>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Proposal {
+    /// What the writer has decided.
+    Changes(Vec<Change>),
+    /// Found only in logs that the first release wrote.
     Catalog(Command),
     /// The first view. Only `members` have the bits of `catalog`.
     Found {
         catalog: Catalog,
         members: Members,
         next: Option<Members>,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        capacities: BTreeMap<ReplicaId, Capacity>,
     },
     /// Starts, redirects or abandons a change of the membership.
     Change {
@@ -50,31 +58,39 @@ pub(crate) enum Proposal {
         epoch: u64,
     },
     Leave(BTreeSet<ReplicaId>),
+    Capacities(BTreeMap<ReplicaId, Capacity>),
 }
-
-/// What a catalog command did.
-pub(crate) type Outcome = Option<Result<Record, Refusal>>;
 
 impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Found { .. } => f.write_str("found"),
+            Self::Changes(changes) => write!(f, "{} changes", changes.len()),
             other => write!(f, "{other:?}"),
         }
     }
 }
 
+pub(super) struct Started {
+    pub(super) raft: Raft,
+    pub(super) applied: watch::Receiver<Applied>,
+    pub(super) storage: AbortOnDropHandle<()>,
+}
+
 pub(super) async fn start(
     id: ReplicaId,
     store: &Arc<Store>,
-    log: Log,
+    file: LogFile,
     links: &Arc<Links>,
-) -> anyhow::Result<(Raft, watch::Receiver<Applied>)> {
-    // Keys need no leader, so a slow election costs little, and slow heartbeats keep it quiet.
+) -> anyhow::Result<Started> {
+    // A follower waits out the longest timeout and then a random one, so adds pause for 1.1 to 1.4 s.
     let config = openraft::Config {
-        heartbeat_interval: 250,
-        election_timeout_min: 750,
-        election_timeout_max: 1250,
+        heartbeat_interval: 150,
+        election_timeout_min: 400,
+        election_timeout_max: 700,
+        // A writer that restarts has lost what it knew of its keys in flight.
+        enable_leader_restore: Some(false),
+        max_payload_entries: 32,
         install_snapshot_timeout: 60_000,
         enable_pre_vote: Some(true),
         backoff: Some("100ms".into()),
@@ -82,9 +98,13 @@ pub(super) async fn start(
         max_in_snapshot_log_to_keep: 256,
         ..Default::default()
     };
-    let (machine, applied) = machine::Machine::open(Arc::clone(store))?;
+    let (published, applied) = watch::channel(Applied::default());
+    let machine = machine::Machine::open(Arc::clone(store), published.clone())?;
+    let (log, storing) = log::Log::new(Arc::clone(store), file, published);
+    let storage = AbortOnDropHandle::new(tokio::spawn(storing));
     let network = network::Network(Arc::clone(links));
-    Ok((Raft::new(id, Arc::new(config.validate()?), network, log, machine).await?, applied))
+    let raft = Raft::new(id, Arc::new(config.validate()?), network, log, machine).await?;
+    Ok(Started { raft, applied, storage })
 }
 
 /// Repeats a write until the disk takes it. An error would stop Raft for good, while a replica

@@ -68,6 +68,7 @@ impl Store {
 
         manifest.damaged_files.retain(|name| listing.contains(name));
         let files = manifest.stored.values().flat_map(|stored| &stored.files);
+        let files = files.chain(manifest.staged.values());
         let needed: BTreeSet<_> = files.map(|file| file.id).collect();
         listing.retain(|name| {
             names::parse_bits(name).is_some_and(|id| !needed.contains(&id))
@@ -79,7 +80,9 @@ impl Store {
             log: KeyLog::new(log.bytes),
             segment: last.into(),
             trash: listing.into(),
-            workers: Arc::new(tokio::sync::Semaphore::new(super::work::workers(&resources.budget))),
+            query_workers: super::work::workers(&resources.budget),
+            add_workers: super::work::workers(&resources.budget),
+            prepared: Default::default(),
             writing: Default::default(),
             changing: Default::default(),
             platform,

@@ -34,7 +34,7 @@ fn split(wire: &[u8], rng: &mut Rng) -> (Vec<Bytes>, Option<Code>) {
             end => break end.err().map(|error| Status::from(error).code()),
         }
     };
-    for pool in [&allowances.messages, &allowances.huge_messages] {
+    for pool in [&allowances.changes.large, &allowances.changes.huge] {
         assert!(pool.lease(POOL_BYTES, &hang_up).now_or_never().is_some());
     }
     (found, end)

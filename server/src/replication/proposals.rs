@@ -1,29 +1,28 @@
-//! Changes that Raft orders.
+//! Having Raft order something.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::Filter;
 use openraft::errors::{ClientWriteError, RaftError};
+use openraft::impls::ProgressResponder;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
-use super::Replica;
 use super::links::Control;
-use super::raft::{Outcome, Proposal};
+use super::raft::Proposal;
+use super::{Replica, Term};
 use crate::error::{Error, Result};
-use crate::store::{Command, Entry};
+use crate::store::Change;
 
 /// It covers an election or two.
-const PATIENCE: Duration = Duration::from_secs(6);
+const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(6);
 const RETRY: Duration = Duration::from_millis(50);
 
 /// The answer to [`Control::Propose`].
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Proposed {
     Applied {
         version: u64,
-        outcome: Outcome,
     },
     /// It is certainly not in the log.
     NotLeader,
@@ -32,26 +31,29 @@ pub(super) enum Proposed {
 }
 
 impl Replica {
-    /// Returns the filter that `command` leaves or deletes, once a majority has applied it.
-    pub(crate) async fn execute(&self, command: Command) -> Result<Arc<Entry>> {
-        // Without a majority the command would linger in a log, to surprise someone later.
-        self.barrier().await?;
-        let outcome = self.propose(Proposal::Catalog(command)).await?;
-        self.barrier().await?;
-        let record = outcome.ok_or(Error::NotReady(" yet"))??;
-        match self.store.entry(record.uid) {
-            Some(entry) => Ok(entry),
-            None => Ok(Entry::new(
-                record.uid,
-                Filter::unallocated(record.spec, self.store.resources())?,
-                None,
-            )),
+    /// Has Raft order what the writer of `term` has decided, unless that term is over. Calls
+    /// `on_agreed` once a majority has stored it, and returns once this replica has applied it.
+    pub(crate) async fn commit(
+        &self,
+        term: Term,
+        changes: Vec<Change>,
+        on_agreed: impl FnOnce(),
+    ) -> Result<()> {
+        let (responder, agreed, applied) = ProgressResponder::new();
+        let write = self.raft.write(Proposal::Changes(changes)).with_leader(term);
+        write.responder(responder).await.map_err(|error| Error::NoWriter(error.to_string()))?;
+        if agreed.await.is_ok() {
+            on_agreed();
+        }
+        match applied.await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(ClientWriteError::ForwardToLeader(_))) => Err(super::not_the_writer()),
+            _ => Err(Error::Interrupted("the writer lost its place".into())),
         }
     }
 
-    /// Returns once this replica has applied `proposal`. One whose fate is unknown is never sent
-    /// again, since a create that was applied twice could bring back a deleted uid.
-    pub(super) async fn propose(&self, proposal: Proposal) -> Result<Outcome> {
+    /// Returns once this replica has applied `proposal`, which is about the membership.
+    pub(super) async fn propose(&self, proposal: Proposal) -> Result<()> {
         let proposing = async {
             loop {
                 let proposed = match self.raft.current_leader().await {
@@ -67,21 +69,22 @@ impl Replica {
                     Proposed::Unknown(why) => {
                         return Err(Error::NoMajority(format!("the leader failed: {why}")));
                     }
-                    Proposed::Applied { version, outcome } => {
+                    Proposed::Applied { version } => {
                         self.reach(version).await;
-                        return Ok(outcome);
+                        return Ok(());
                     }
                 }
             }
         };
-        let late =
-            |_| Err(Error::NoMajority(format!("no leader ordered the change in {PATIENCE:?}")));
-        timeout(PATIENCE, proposing).await.unwrap_or_else(late)
+        let late = |_| {
+            Err(Error::NoMajority(format!("no leader ordered the change in {PROPOSAL_TIMEOUT:?}")))
+        };
+        timeout(PROPOSAL_TIMEOUT, proposing).await.unwrap_or_else(late)
     }
 
     pub(super) async fn propose_here(&self, proposal: Proposal) -> Proposed {
         match self.raft.client_write(proposal).await {
-            Ok(done) => Proposed::Applied { version: done.log_id.index + 1, outcome: done.data },
+            Ok(done) => Proposed::Applied { version: done.log_id.index + 1 },
             Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => Proposed::NotLeader,
             Err(error) => Proposed::Unknown(error.to_string()),
         }
