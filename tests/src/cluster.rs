@@ -10,7 +10,9 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::ops::{Index, IndexMut, Range};
 use std::time::{Duration, Instant};
 
-use bloomsmith_client::{Client, ClusterStatus, Consistency, Digest, Filter, ReplicaState};
+use bloomsmith_client::{
+    Client, ClusterStatus, Consistency, Digest, Filter, ReplicaState, ReplicaStatus,
+};
 
 use crate::Server;
 pub use load::{Load, Tally};
@@ -148,6 +150,15 @@ impl Cluster {
             })
             .await;
         }
+    }
+
+    /// The writer of three running replicas, and then the two others.
+    pub async fn by_role(&self) -> [usize; 3] {
+        let is_writer = |replica: &ReplicaStatus| replica.leader;
+        let status = self.until_status(0, "a writer", |it| it.replicas.iter().any(is_writer)).await;
+        let address = status.replicas.into_iter().find(is_writer).and_then(|it| it.address);
+        let writer = (0..3).find(|&replica| Some(self.name(replica)) == address.as_deref());
+        [0, 1, 2].map(|after| (writer.expect("a listed writer") + after) % 3)
     }
 
     /// Waits until these replicas hold the same bits for a filter.

@@ -41,7 +41,7 @@ struct Options {
     /// How many times to measure each figure
     #[arg(long, value_name = "N", default_value = "5")]
     runs: NonZeroUsize,
-    /// Run only the rows of the matrix, or the languages, whose names contain one of these
+    /// Run only the rows of the matrix, the languages or the writer's tables whose names contain one of these
     #[arg(long, value_name = "TEXT", value_delimiter = ';')]
     only: Vec<String>,
     /// Draw the matrix into this SVG file
@@ -79,6 +79,8 @@ enum Suite {
     Large,
     /// Three replicas: speed against RedisBloom, outages, healing and the cost of repair
     Replicas,
+    /// The writer of three replicas: round trips, creates, and pauses when it is lost
+    Writer,
 }
 
 /// What every suite is given.
@@ -140,6 +142,7 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Large, _) => suites::large::run(bench).await,
         (Suite::Scale, _) => suites::scale::run(bench).await,
         (Suite::Replicas, _) => suites::replicas::run(bench, redis.map(connect).transpose()?).await,
+        (Suite::Writer, _) => suites::replicas::writer::run(bench).await,
         (Suite::Growth, Some(addr)) => suites::growth::run(bench, &mut connect(addr)?).await,
         (Suite::Matrix, Some(addr)) => suites::matrix::run(bench, &mut connect(addr)?).await,
         (Suite::Cli, Some(addr)) => suites::cli::run(bench, &mut connect(addr)?).await,

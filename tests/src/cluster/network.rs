@@ -1,10 +1,11 @@
-//! The links between replicas, which can be cut and measured without root.
+//! The links between replicas, which can be cut, delayed and measured without root.
 //!
 //! Every replica must have the same list, so there is one relay in front of each, and not one for
 //! each pair. A relay learns who is calling from the kernel's table of sockets.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::future::pending;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,7 +16,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
 
 /// A relay in front of each replica, on threads of their own.
 pub struct Network {
@@ -27,8 +29,9 @@ pub struct Network {
 #[derive(Default)]
 struct Shared {
     pids: Mutex<BTreeMap<usize, u32>>,
-    /// The replicas on one side of the partition.
-    side: watch::Sender<Vec<usize>>,
+    /// The pairs of replicas between which nothing passes.
+    cuts: watch::Sender<Vec<[usize; 2]>>,
+    delay: Mutex<Duration>,
     bytes: AtomicU64,
 }
 
@@ -55,7 +58,19 @@ impl Network {
     /// Holds all bytes between these replicas and the rest. As in a real partition, nothing tells
     /// them so.
     pub fn cut_off(&self, side: &[usize]) {
-        self.shared.side.send_replace(side.to_vec());
+        let rest = (0..self.names.len()).filter(|replica| !side.contains(replica));
+        let pairs = rest.flat_map(|other| side.iter().map(move |&one| [one, other]));
+        self.shared.cuts.send_replace(pairs.collect());
+    }
+
+    /// Holds all bytes between these two, and between no others.
+    pub fn cut_between(&self, one: usize, other: usize) {
+        self.shared.cuts.send_replace(vec![[one, other]]);
+    }
+
+    /// Makes all bytes take this long, each way.
+    pub fn delay(&self, one_way: Duration) {
+        *self.shared.delay.lock().expect("the delay") = one_way;
     }
 
     /// Lets bytes pass again, those held included.
@@ -114,20 +129,45 @@ impl Shared {
         mut from: ReadHalf<'_>,
         mut to: WriteHalf<'_>,
     ) -> io::Result<()> {
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            let read = from.read(&mut buffer).await;
-            self.until_open(link).await;
-            let count @ 1.. = read? else { return Ok(()) };
-            self.bytes.fetch_add(count as u64, Relaxed);
-            to.write_all(&buffer[..count]).await?;
+        // Reading goes on while earlier bytes wait, so a delay does not limit the throughput.
+        let (sender, mut pieces) = mpsc::channel(64);
+        let read = async {
+            let mut buffer = vec![0; 64 << 10];
+            loop {
+                let piece = from.read(&mut buffer).await.map(|count| buffer[..count].to_vec());
+                let due = Instant::now() + *self.delay.lock().expect("the delay");
+                let is_last = piece.as_ref().map_or(true, Vec::is_empty);
+                if sender.send((due, piece)).await.is_err() || is_last {
+                    return pending().await;
+                }
+            }
+        };
+        let write = async {
+            while let Some((due, piece)) = pieces.recv().await {
+                if due > Instant::now() {
+                    sleep_until(due).await;
+                }
+                self.until_open(link).await;
+                let piece: Vec<u8> = piece?;
+                if piece.is_empty() {
+                    break;
+                }
+                self.bytes.fetch_add(piece.len() as u64, Relaxed);
+                to.write_all(&piece).await?;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            ended = write => ended,
+            never = read => never,
         }
     }
 
     async fn until_open(&self, [one, other]: [usize; 2]) {
-        let is_open = |side: &Vec<usize>| side.contains(&one) == side.contains(&other);
+        let is_open =
+            |cuts: &Vec<_>| !cuts.contains(&[one, other]) && !cuts.contains(&[other, one]);
         // The sender lives as long as `self`.
-        let _ = self.side.subscribe().wait_for(is_open).await;
+        let _ = self.cuts.subscribe().wait_for(is_open).await;
     }
 
     /// The replica at the other end. One that has just started may call before it is introduced.

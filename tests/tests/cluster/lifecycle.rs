@@ -31,7 +31,7 @@ async fn one_of_racing_creates_wins_and_keeps_its_keys() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn racing_first_adds_are_not_all_seen_and_later_ones_never_new() {
+async fn of_racing_first_adds_exactly_one_is_new_and_later_ones_never() {
     let cluster = Cluster::plan(3).start().await;
     fill(&cluster, 0, "f", 0..0).await;
     // Two callers on each replica.
@@ -43,8 +43,7 @@ async fn racing_first_adds_are_not_all_seen_and_later_ones_never_new() {
         let answers = join_all((0..6).map(add)).await;
         for key in 0..10 {
             let told: Vec<_> = answers.iter().map(|answers| answers[key]).collect();
-            assert!(!told.iter().all(|it| it.is_seen()), "{told:?}");
-            assert!(!told.chunks(2).any(|pair| pair == [Added::New; 2]), "{told:?}");
+            assert_eq!(told.iter().filter(|it| it.is_new()).count(), 1, "{told:?}");
         }
         assert!(!add(round).await.contains(&Added::New));
     }

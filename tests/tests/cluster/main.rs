@@ -3,6 +3,8 @@
 // A helper that cannot do its job fails the test that called it.
 #![allow(clippy::expect_used, clippy::unwrap_used)]
 
+mod budget;
+mod dedup;
 mod growth;
 mod joining;
 mod lifecycle;
@@ -10,8 +12,10 @@ mod membership;
 mod outages;
 mod partitions;
 mod recovery;
+mod releases;
 #[path = "../cli/run.rs"]
 #[allow(dead_code, reason = "the CLI's tests use the rest")]
 mod run;
 mod support;
 mod transfers;
+mod writer;

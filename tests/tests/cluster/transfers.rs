@@ -1,16 +1,18 @@
-//! Whole filters, and a replica that has no room for them.
+//! Whole filters.
 
-use bloomsmith_client::{
-    Client, ErrorKind, FileFormat, ImportOptions, KeyType, MergeFrom, ReplicaState, Spec,
-};
+use std::fs;
+use std::ops::Range;
+use std::time::Duration;
+
+use bloomsmith_client::{Client, ErrorKind, FileFormat, ImportOptions, MergeFrom};
 use bloomsmith_tests::Server;
-use bloomsmith_tests::cluster::Cluster;
+use bloomsmith_tests::cluster::{Cluster, holds, until};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::run::{Cli, feed};
 use crate::support::{
-    assert_each_has, assert_fails, assert_has, exact, fill, has_problem, hits, is, three_with_keys,
-    until_seen, without_retries,
+    assert_each_has, assert_fails, assert_has, exact, fill, hits, three_with_keys, without_retries,
 };
 
 #[tokio::test]
@@ -50,66 +52,65 @@ async fn what_a_replica_took_by_add_import_and_merge_outlives_it() {
     }
 }
 
-#[tokio::test]
-async fn a_replica_with_a_smaller_budget_says_so_and_never_answers_from_part_of_a_filter() {
-    let mut cluster = Cluster::plan(3);
-    (0..2).for_each(|replica| cluster.launch(replica, 0..3, &[]));
-    cluster.launch(2, 0..3, &["--max-memory", "1MiB"]);
-    cluster.settle(0..3).await;
-    fill(&cluster, 0, "small", 0..1000).await;
-    let spec = Spec::capacity(5_000_000).key_type(KeyType::Int64);
-    assert_fails(cluster.client(2).await.create("large", spec).await, ErrorKind::MemoryExhausted);
-    let large = cluster.client(0).await.create("large", spec).await.unwrap();
-    large.bulk_add(0..1000).await.unwrap();
+/// Makes a transfer of `keys` through the writer, which is killed as soon as another replica
+/// has staged the file. Returns the two that remain, once they hold nothing that they do not list.
+async fn lose_the_writer_during(
+    cluster: &Cluster,
+    options: ImportOptions,
+    keys: Range<u64>,
+) -> [usize; 2] {
+    let mut file = Vec::new();
+    let source = fill(cluster, 0, "source", keys).await;
+    source.export_to(&mut file, FileFormat::Native).await.unwrap();
+    source.delete().await.unwrap();
+    let [writer, one, other] = cluster.by_role().await;
+    let client = without_retries(&cluster[writer]).await;
+    let catalog = cluster[one].data_dir().join("catalog");
 
-    until_seen(&cluster, [0, 2], has_problem("dropped keys")).await;
-    assert_fails(cluster.local(2, "large").await.contains(0).await, ErrorKind::MemoryExhausted);
-    assert_has(&cluster.client(2).await.filter("large"), 0..1000).await;
-    assert_each_has(&cluster, 0..3, "small", 0..1000).await;
+    // The writer cannot hear of it, and so cannot have it agreed, in less than this.
+    cluster.network().delay(Duration::from_millis(100));
+    let lose = async {
+        let is_staged = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).contains("staged");
+        until("a staged file", async || holds(is_staged(fs::read(&catalog)?), &())).await;
+        cluster[writer].signal(Signal::KILL);
+    };
+    let (outcome, ()) = tokio::join!(client.import("f", &file[..], options), lose);
+    assert!(assert_fails(outcome, ErrorKind::Unavailable).is_uncertain());
+    cluster.network().delay(Duration::ZERO);
 
-    // It cannot be half of a majority for keys that it cannot keep.
-    cluster[1].kill();
-    let client = without_retries(&cluster[0]).await;
-    let error = assert_fails(client.filter("large").add(1000).await, ErrorKind::Unavailable);
-    assert!(error.message().contains(cluster.name(2)), "{error}");
-    client.filter("small").add(1000).await.unwrap();
-
-    // A restart does not make it forget that it lacks them.
-    cluster[0].kill();
-    cluster.restart(2);
-    assert_fails(cluster.local(2, "large").await.contains(0).await, ErrorKind::MemoryExhausted);
-
-    (0..3).for_each(|replica| cluster.launch(replica, 0..3, &[]));
-    until_seen(&cluster, [0, 2], |it| is(ReplicaState::Ready)(it) && it.problem.is_none()).await;
-    cluster.converge([0, 2], "large").await;
-    assert_has(&cluster.local(2, "large").await, 0..1000).await;
+    for replica in [one, other] {
+        let client = cluster.client(replica).await;
+        client.create("later", exact()).await.unwrap();
+        until("memory to be freed", async || {
+            let listed: u64 = client.list("").await?.iter().map(|info| info.size_bytes).sum();
+            let status = client.status().await?;
+            holds(status.memory_bytes == listed, &status)
+        })
+        .await;
+    }
+    [one, other]
 }
 
-#[tokio::test]
-async fn a_replica_that_dropped_a_later_layer_knows_it_after_a_restart() {
-    let (mut cluster, keys) = (Cluster::plan(3), 0..100_000);
-    (0..2).for_each(|replica| cluster.launch(replica, 0..3, &[]));
-    cluster.launch(2, 0..3, &["--max-memory", "1MiB"]);
-    cluster.settle(0..3).await;
-    let filter = fill(&cluster, 0, "f", 0..1000).await;
-    assert_each_has(&cluster, 0..3, "f", 0..1000).await;
-    filter.bulk_add(keys.clone()).await.unwrap();
-    until_seen(&cluster, [2, 2], has_problem("dropped keys")).await;
-
-    // Nobody is left to offer the keys again, and more memory alone does not bring them.
-    (0..2).for_each(|replica| cluster[replica].kill());
-    for budget in ["1MiB", "64MiB"] {
-        cluster.launch(2, 0..3, &["--max-memory", budget]);
-        let last = cluster.local(2, "f").await.contains(keys.end - 1).await;
-        assert_fails(last, ErrorKind::MemoryExhausted);
+#[tokio::test(flavor = "multi_thread")]
+async fn an_import_whose_replica_dies_is_whole_or_freed() {
+    let cluster = Cluster::plan(3).with_network().start().await;
+    let [one, _] = lose_the_writer_during(&cluster, ImportOptions::native(), 0..100_000).await;
+    let filter = cluster.client(one).await.filter("f");
+    match filter.info().await {
+        Ok(_) => assert_has(&filter, 0..100_000).await,
+        missing => drop(assert_fails(missing, ErrorKind::FilterNotFound)),
     }
+}
 
-    (0..2).for_each(|replica| cluster.restart(replica));
-    until_seen(&cluster, [2, 2], |it| it.problem.is_none()).await;
-    assert_each_has(&cluster, 0..3, "f", keys.clone()).await;
-    (0..2).for_each(|replica| cluster[replica].kill());
-    cluster.restart(2);
-    assert_has(&cluster.local(2, "f").await, keys).await;
+#[tokio::test(flavor = "multi_thread")]
+async fn a_merge_whose_replica_dies_is_whole_or_not_at_all() {
+    let cluster = Cluster::plan(3).with_network().start().await;
+    fill(&cluster, 0, "f", 0..0).await;
+    let merge = ImportOptions::native().merge();
+    let remaining = lose_the_writer_during(&cluster, merge, 0..100_000).await;
+    cluster.converge(remaining, "f").await;
+    let merged = hits(&cluster.local(remaining[0], "f").await, 0..100_000).await;
+    assert!(merged == 0 || merged == 100_000, "{merged}");
 }
 
 #[tokio::test]

@@ -259,3 +259,15 @@ async fn bulk_add_fails_without_waiting_for_the_end() {
     refused(in_time(filter.stub().bulk_add(unending)).await, Reason::WrongKeyType, &[]);
     assert_eq!(filter.hits(words(1..2)).await, 0);
 }
+
+#[tokio::test]
+async fn a_stream_ends_at_its_deadline() {
+    let server = Server::start();
+    let mut stub = Remote::new(&server, "f", exact(10)).await.stub();
+    let (_sender, batches) = held_open();
+    let mut request = tonic::Request::new(batches);
+    request.set_timeout(Duration::from_secs(1));
+    // tonic's own deadline ends with the reply's headers.
+    let mut replies = stub.add_stream(request).await.unwrap().into_inner();
+    refused(in_time(replies.message()).await, Reason::DeadlineExceeded, &["deadline"]);
+}

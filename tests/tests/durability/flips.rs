@@ -34,7 +34,7 @@ impl Sample {
 
         let store = machine.open();
         uids.insert("c".into(), store.create("c", spec).unwrap());
-        store.add(&store.get(&name("b")).unwrap(), &hashes(&spec, 7..9)).unwrap();
+        store.add(&store.get(&name("b")).unwrap(), &hashes(&spec, 7..9), u64::MAX).unwrap();
         store.add_keys("c", 9..11).unwrap();
         store.add_keys("a", 11..12).unwrap();
         if is_clean {

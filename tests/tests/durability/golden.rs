@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use bloomsmith::store::{Command, Store};
+use bloomsmith::store::{Change, ClaimChange, Command, Record, Store};
 use bloomsmith_filter::{KeyHash, KeyType, Scheme, Spec};
 
 use crate::layout;
@@ -51,11 +51,18 @@ pub fn write() -> Files {
         store.add_keys(filter, 0..5).unwrap();
     }
     store.execute(Command::Clear { name: name("cleared"), expected: None, new_uid }).unwrap();
-    store.delete("deleted").unwrap();
+    let (uid, spec) = (machine.new_id(), kinds()[0]);
+    let create =
+        Command::Create { name: name("brief"), record: Record { uid, spec }, or_keep: true };
+    let delete = Command::Delete { name: name("deleted"), expected: None };
+    let claim = ClaimChange::Set { uid, bytes: 4096, tenure: 1, keys: 100 };
+    let batch = [Change::Command(create), Change::Command(delete), Change::Claim(claim)];
+    store.apply(&batch, None).unwrap();
+    store.delete("brief").unwrap();
     store.merge_in("plain", &machine.filter(kinds()[0], 300..350)).unwrap();
     for filter in FILTERS {
         let entry = store.get(&name(filter)).unwrap();
-        store.add(&entry, &hashes(entry.filter.spec(), 100..250)).unwrap();
+        store.add(&entry, &hashes(entry.filter.spec(), 100..250), u64::MAX).unwrap();
     }
     store.flush().unwrap();
     machine.disk.files()

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use bloomsmith::error::Result;
 use bloomsmith::platform::{Platform, Workers};
 use bloomsmith::store::{
-    Command, MergeOptions, Name, OpenError, Record, Source, Spool, Store, Uid,
+    Change, Command, Entry, MergeOptions, Name, OpenError, Record, Source, Spool, Store, Uid,
 };
 use bloomsmith_filter::{
     Budget, Filter, Format, Funnel, KeyHash, Origin, Resources, Spec, WhenTooFull,
@@ -85,6 +85,7 @@ impl Machine {
             dial: Arc::new(|endpoint| endpoint.connect_lazy()),
             security: Arc::default(),
             workers: Workers::InPlace(|| Duration::ZERO),
+            left_out: None,
         };
         Store::open(platform, Budget::new(budget))
     }
@@ -137,6 +138,10 @@ pub fn upload(store: &Store, filter: &Filter) -> Result<Spool> {
 }
 
 pub trait Shortcuts {
+    /// These three take the steps that a server's writer does.
+    fn execute(&self, command: Command) -> Result<Record>;
+    fn import(&self, name: Name, file: Spool) -> Result<Record>;
+    fn merge(&self, target: &Entry, source: Source, options: MergeOptions) -> Result<()>;
     fn create(&self, filter: &str, spec: Spec) -> Result<Uid>;
     fn delete(&self, filter: &str) -> Result<()>;
     /// Succeeds when a server would acknowledge.
@@ -148,6 +153,27 @@ pub trait Shortcuts {
 }
 
 impl Shortcuts for Store {
+    fn execute(&self, command: Command) -> Result<Record> {
+        let record = self.catalog(|catalog| catalog.check(&command))?.record;
+        let is_create = matches!(command, Command::Create { .. });
+        let _prepared = is_create.then(|| self.prepare_filter(record)).transpose()?;
+        self.apply(&[Change::Command(command)], None).map(|()| record)
+    }
+
+    fn import(&self, name: Name, file: Spool) -> Result<Record> {
+        let (record, _prepared) = self.prepare_import((self.platform().new_id)(), file)?;
+        let create = Command::Create { name, record, or_keep: false };
+        self.apply(&[Change::Command(create)], None).map(|()| record)
+    }
+
+    fn merge(&self, target: &Entry, source: Source, options: MergeOptions) -> Result<()> {
+        let Some(prepared) = self.prepare_merge(target.uid, target, source, options)?.1 else {
+            return self.flush();
+        };
+        self.apply(&[Change::Merge { uid: target.uid, prepared: prepared.id }], None)?;
+        self.finish_merges(target)
+    }
+
     fn create(&self, filter: &str, spec: Spec) -> Result<Uid> {
         let record = Record { uid: (self.platform().new_id)(), spec };
         Ok(self.execute(Command::Create { name: name(filter), record, or_keep: false })?.uid)
@@ -159,7 +185,7 @@ impl Shortcuts for Store {
 
     fn add_keys(&self, filter: &str, numbers: Range<u32>) -> Result<()> {
         let entry = self.get(&name(filter))?;
-        let (_, ticket) = self.add(&entry, &hashes(entry.filter.spec(), numbers))?;
+        let (_, ticket) = self.add(&entry, &hashes(entry.filter.spec(), numbers), u64::MAX)?;
         // The ticket decides.
         let _ = self.flush();
         outcome(&ticket)
@@ -167,7 +193,7 @@ impl Shortcuts for Store {
 
     fn merge_in(&self, filter: &str, source: &Filter) -> Result<()> {
         let target = self.get(&name(filter))?;
-        self.merge(&target, Source::File(upload(self, source)?), FORCE).map(drop)
+        self.merge(&target, Source::File(upload(self, source)?), FORCE)
     }
 
     fn has(&self, filter: &str, numbers: Range<u32>) -> bool {

@@ -8,7 +8,9 @@ use bloomsmith::error::{Error, Result};
 use bloomsmith::store::{Command, Entry, Name, Record, Source, Store};
 use bloomsmith_filter::Format;
 
-use crate::machine::{FORCE, Machine, WINDOW, file_of, hashes, kinds, name, outcome, upload};
+use crate::machine::{
+    FORCE, Machine, Shortcuts, WINDOW, file_of, hashes, kinds, name, outcome, upload,
+};
 use crate::model::{Bits, Held, Model, State};
 
 const STEPS: usize = 30;
@@ -84,7 +86,8 @@ impl Workload {
             };
             let hashes = hashes(entry.filter.spec(), keys.clone());
             let added;
-            (added, ticket) = store.add(entry, &hashes).map(|(added, it)| (added, Some(it)))?;
+            (added, ticket) =
+                store.add(entry, &hashes, u64::MAX).map(|(added, it)| (added, Some(it)))?;
             assert!(!entry.filter.contains_hashes(&hashes).contains(&false));
             batches.push((name, Rc::new(Bits::Keys(keys, added.placement))));
         }

@@ -30,6 +30,8 @@ pub struct Front {
 pub struct Script {
     /// The answer to every call but those for health.
     pub refusal: Option<(Code, ErrorReason)>,
+    /// Or to this method alone.
+    pub only_refuses: Option<&'static str>,
     /// The methods called, but those for health.
     pub calls: Vec<String>,
     pub status: pb::GetStatusResponse,
@@ -82,7 +84,8 @@ impl Shared {
     fn admit(&self, method: &str) -> Option<Status> {
         let mut script = self.0.lock().unwrap();
         script.calls.push(method.to_owned());
-        script.refusal.map(|(code, reason)| refusal(code, reason))
+        let applies = script.only_refuses.is_none_or(|only| only == method);
+        script.refusal.filter(|_| applies).map(|(code, reason)| refusal(code, reason))
     }
 }
 

@@ -1,10 +1,13 @@
 //! Lost replies, cut connections and restarts.
 
 use bloomsmith_client::Added::{New, Seen, Unknown};
-use bloomsmith_client::{ErrorKind, KeyBatch, KeyRef};
+use bloomsmith_client::{Client, ErrorKind, KeyBatch, KeyRef};
+use bloomsmith_proto::ErrorReason;
 use bloomsmith_tests::Flow;
 use futures_util::{TryStreamExt, stream};
+use tonic::Code;
 
+use crate::front::Front;
 use crate::{Proxied, eventually, exact, exact_ints, kind};
 
 impl Proxied {
@@ -44,6 +47,7 @@ async fn without_retries_a_lost_reply_is_an_error_and_the_client_recovers() {
     let landed = async || setup.direct.contains("event-1").await.unwrap();
     let error = setup.lose_reply("event-1", setup.filter.add("event-1"), landed).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert!(error.is_uncertain());
     assert!(error.is_retryable() && error.message().contains(setup.proxy.addr()), "{error}");
     eventually(async || setup.filter.add("event-1").await.is_ok_and(|added| added == Seen)).await;
 }
@@ -146,4 +150,52 @@ async fn a_retried_rename_succeeds() {
     let landed = async || setup.uid().await.is_none();
     let renamed = setup.lose_reply(&uid, setup.filter.rename("g"), landed).await.unwrap();
     assert_eq!(renamed.info().await.unwrap().uid, uid);
+}
+
+#[tokio::test]
+async fn a_retried_delete_or_clear_fails_if_the_filter_was_renamed_instead() {
+    for is_delete in [true, false] {
+        let setup = Proxied::start(exact(100)).await;
+        setup.direct.add("kept").await.unwrap();
+        let front = Front::start(setup.server.addr());
+        let filter = Client::connect(&front.addr).await.unwrap().filter("f");
+        let method = if is_delete { "DeleteFilter" } else { "ClearFilter" };
+        front.script().refusal = Some((Code::Unavailable, ErrorReason::Interrupted));
+        front.script().only_refuses = Some(method);
+
+        let change = async {
+            if is_delete { filter.delete().await } else { filter.clear().await.map(drop) }
+        };
+        let rename = async {
+            eventually(async || front.script().calls.iter().any(|call| call == method)).await;
+            let renamed = setup.direct.rename("g").await.unwrap();
+            front.script().refusal = None;
+            renamed
+        };
+        let (outcome, renamed) = tokio::join!(change, rename);
+        let error = outcome.unwrap_err();
+        assert_eq!((error.kind(), error.is_uncertain()), (ErrorKind::FilterNotFound, false));
+        assert!(renamed.contains("kept").await.unwrap());
+    }
+}
+
+#[tokio::test]
+async fn an_error_is_uncertain_exactly_if_its_reason_may_follow_a_change() {
+    let setup = Proxied::start(exact(100)).await;
+    let front = Front::start(setup.server.addr());
+    let client = Client::builder(&front.addr).retries(0).connect().await.unwrap();
+    for (reason, is_uncertain) in [
+        (ErrorReason::NoWriter, false),
+        (ErrorReason::NotReady, false),
+        (ErrorReason::ShuttingDown, false),
+        (ErrorReason::MemoryExhausted, false),
+        (ErrorReason::Interrupted, true),
+        (ErrorReason::NoMajority, true),
+        (ErrorReason::StorageFailed, true),
+        (ErrorReason::Transport, true),
+    ] {
+        front.script().refusal = Some((Code::Unavailable, reason));
+        let error = client.create("g", exact(100)).await.unwrap_err();
+        assert_eq!(error.is_uncertain(), is_uncertain, "{error}");
+    }
 }

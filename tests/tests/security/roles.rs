@@ -17,7 +17,7 @@ const WRITE: &[&str] = &["write", "admin"];
 const ADMIN: &[&str] = &["admin"];
 
 /// Each service's calls, and who may make them. `None` is anyone. A new call must be added here.
-const EXPECTED: [(&str, &str, Option<&[&str]>); 9] = [
+const EXPECTED: [(&str, &str, Option<&[&str]>); 10] = [
     (
         "bloomsmith.v1.FilterService",
         "Contains ContainsStream GetFilter ListFilters ExportFilter",
@@ -33,9 +33,10 @@ const EXPECTED: [(&str, &str, Option<&[&str]>); 9] = [
     ("bloomsmith.v1.ClusterService", "RemoveReplicas Recover", Some(ADMIN)),
     (
         "bloomsmith.replica.v1.ReplicaService",
-        "Control Check Write Compare Mend",
+        "Greet Control Check Write Compare Mend Stage",
         Some(&["replica"]),
     ),
+    ("bloomsmith.replica.v1.WriterService", "Forward Transfer", Some(&["replica"])),
     ("grpc.reflection.v1.ServerReflection", "ServerReflectionInfo", Some(READ)),
     ("grpc.reflection.v1alpha.ServerReflection", "ServerReflectionInfo", Some(READ)),
     ("grpc.health.v1.Health", "Check Watch", None),
@@ -61,10 +62,14 @@ fn declared() -> BTreeSet<String> {
             paths.extend(service.method.iter().map(|method| format!("{prefix}/{}", method.name())));
         }
     }
-    // The internal service is in no descriptor.
+    // The internal services are in no descriptor.
     let internal = include_str!("../../../proto/bloomsmith/replica/v1/replica_service.proto");
-    let methods = internal.lines().filter_map(|it| it.trim().strip_prefix("rpc ")?.split_once('('));
-    paths.extend(methods.map(|(name, _)| format!("/bloomsmith.replica.v1.ReplicaService/{name}")));
+    for service in internal.split("\nservice ").skip(1) {
+        let prefix = format!("/bloomsmith.replica.v1.{}", service.split_once(' ').unwrap().0);
+        let methods =
+            service.lines().filter_map(|it| it.trim().strip_prefix("rpc ")?.split_once('('));
+        paths.extend(methods.map(|(name, _)| format!("{prefix}/{name}")));
+    }
     paths
 }
 

@@ -9,7 +9,7 @@ use turmoil::Sim;
 
 use crate::history::History;
 use crate::machine::{Machine, Process};
-use crate::seed::{Plant, millis};
+use crate::seed::{Plant, millis, one_in};
 
 /// What is wrong between two machines.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,10 @@ pub type Troubles = Vec<(usize, usize, Trouble)>;
 pub struct Cluster {
     pub machines: Vec<Rc<Machine>>,
     pub plant: Option<Plant>,
+    /// Memory and the number of filters are scarce.
+    pub is_tight: bool,
+    /// The most milliseconds that a message between sound replicas takes.
+    latency: u64,
     /// Every replica is ready, or was when a disk was last lost, so one more may be.
     pub may_lose_disk: Cell<bool>,
     troubles: RefCell<Troubles>,
@@ -43,11 +47,19 @@ impl Cluster {
         for machine in machines.iter().cloned() {
             sim.host(machine.host.clone(), move || {
                 let machine = Rc::clone(&machine);
-                async move { machine.serve().await }
+                async move { machine.serve(plant.and_then(Plant::safeguard)).await }
             });
         }
-        let (may_lose_disk, troubles, are_troubles_new, history) = Default::default();
-        Self { machines, plant, may_lose_disk, troubles, are_troubles_new, history }
+        Self {
+            machines,
+            plant,
+            is_tight: plant.is_none() && one_in(3),
+            latency: if plant.is_none() && one_in(4) { 60 } else { 15 },
+            may_lose_disk: Cell::default(),
+            troubles: RefCell::default(),
+            are_troubles_new: Cell::new(true),
+            history: RefCell::default(),
+        }
     }
 
     pub fn history(&self) -> RefMut<'_, History> {
@@ -123,7 +135,11 @@ impl Cluster {
             one.firewall.lock().unwrap().clear();
             for other in &self.machines[..index] {
                 sim.release(&*one.host, &*other.host);
-                sim.set_link_max_message_latency(&*one.host, &*other.host, millis(5..15));
+                sim.set_link_max_message_latency(
+                    &*one.host,
+                    &*other.host,
+                    millis(self.latency / 3..self.latency),
+                );
             }
         }
         for &(from, to, trouble) in &*self.troubles.borrow() {

@@ -1,19 +1,24 @@
 //! What goes wrong, and when.
 
 use bloomsmith_tests::{Fault, SimDisk};
+use futures_util::future::join_all;
+use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use crate::calls::Client;
 use crate::cluster::{Cluster, Trouble, Troubles};
+use crate::filters::{Batch, PLAIN};
+use crate::history::Reach;
 use crate::machine::Machine;
-use crate::operator;
 use crate::seed::{Plant, millis, now, one_in, pause};
+use crate::{operator, workload};
 
 /// Inflicts faults until `end`, and then mends all but lost disks.
 pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
     let cluster = &client.cluster;
     let mischief = async {
         loop {
-            episode(cluster).await;
+            episode(client).await;
             if one_in(2) {
                 cluster.set_troubles(Vec::new());
                 pause(100..1500).await;
@@ -22,10 +27,11 @@ pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
     };
     let watch = async {
         loop {
+            // First, since a process whose disk is lost still answers in that same step.
+            pause(200..400).await;
             if !cluster.may_lose_disk.get() && operator::has_every_replica(client).await {
                 cluster.may_lose_disk.set(true);
             }
-            pause(200..400).await;
         }
     };
     tokio::select! {
@@ -36,10 +42,13 @@ pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
     cluster.machines.iter().for_each(|machine| machine.disk.borrow().repair());
 }
 
-async fn episode(cluster: &Cluster) {
+async fn episode(client: &Client) {
+    let cluster = &*client.cluster;
     let machine = &cluster.machines[cluster.any()];
-    match fastrand::u8(..12) {
+    match fastrand::u8(..15) {
         _ if cluster.plant == Some(Plant::WipedVoter) => relay(cluster).await,
+        _ if cluster.plant.and_then(Plant::safeguard).is_some() => depose(client).await,
+        12..15 => depose(client).await,
         0..3 => relay(cluster).await,
         3 => cluster.set_troubles(isolate(cluster, &minority(cluster))),
         4 => cluster.set_troubles(scattered(cluster)),
@@ -69,6 +78,47 @@ async fn relay(cluster: &Cluster) {
     }
     cluster.set_troubles(isolate(cluster, second));
     pause(500..2000).await;
+}
+
+/// The writer is lost with keys in flight, and its successor may lack keys that it acknowledged.
+async fn depose(client: &Client) {
+    let cluster = &client.cluster;
+    cluster.set_troubles(Vec::new());
+    if !cluster.history().specs.contains_key(PLAIN) {
+        return;
+    }
+    let tiny = workload::create_rated(client, None).await;
+    let Some((tiny, writer)) = tiny.zip(operator::writer(client).await) else { return };
+    let others: Vec<_> = cluster.wanted().into_iter().filter(|&it| it != writer).collect();
+    let Some(&laggard) = fastrand::choice(&others) else { return };
+    // Tasks, since the end of the faults must not cut a call out of the history.
+    let add = |node, name: &str, batch: &Batch| {
+        let (client, name, batch) = (client.clone(), name.to_owned(), [batch.clone()]);
+        spawn_local(async move { client.add(node, &name, &batch, Reach::Majority).await })
+    };
+    // The first two fill the first layer, which has most of the rate.
+    let third = cluster.history().specs[&tiny].capacity / 3;
+    let [first, in_flight, later, missed, raced] =
+        [third, 2 * third, 9 * third, 3, 3].map(|keys| cluster.history().new_batch(keys));
+    let _ = add(writer, &tiny, &first).await;
+
+    cluster.set_troubles(vec![(writer, laggard, Trouble::Stall)]);
+    let _ = add(writer, PLAIN, &missed).await;
+    cluster.history().count("writers deposed");
+    cluster.set_troubles(others.iter().map(|&other| (writer, other, Trouble::Stall)).collect());
+    pause(10..20).await;
+    add(writer, &tiny, &in_flight);
+    add(writer, PLAIN, &raced);
+    pause(20..200).await;
+    if one_in(3) {
+        kill(cluster, &cluster.machines[writer]);
+    }
+    // By then they no longer forward to it.
+    pause(1000..1100).await;
+    let other = fastrand::choice(&others).copied().unwrap();
+    let after = [add(other, PLAIN, &missed), add(other, PLAIN, &raced), add(other, &tiny, &later)];
+    let _ = timeout(millis(500..3000), join_all(after)).await;
+    cluster.set_troubles(Vec::new());
 }
 
 fn minority(cluster: &Cluster) -> Vec<usize> {

@@ -13,8 +13,14 @@ pub const GUAVA: &str = "guava";
 /// It takes no merge and no LOCAL add, so its rate must hold.
 pub const GROWING: &str = "growing";
 
+/// It grows from next to nothing, and is the first to meet a tight budget.
+pub const SWELLING: &str = "swelling";
+
 /// These are never cleared, deleted or renamed.
-pub const LASTING: [&str; 4] = [PLAIN, WINDOWED, GUAVA, GROWING];
+pub const LASTING: [&str; 5] = [PLAIN, WINDOWED, GUAVA, GROWING, SWELLING];
+
+/// Starts the names of small filters whose rate must hold.
+pub const RATED: &str = "rated";
 
 /// Renames go only from staging to live, so no name ever gets an earlier uid back.
 pub const LIVE: &str = "live";
@@ -27,7 +33,7 @@ pub const WINDOW: Duration = Duration::from_secs(6);
 const EXACT_RATE: f64 = 1e-11;
 
 pub fn is_exact(name: &str) -> bool {
-    [PLAIN, WINDOWED, LIVE, STAGING].contains(&name)
+    [PLAIN, WINDOWED, SWELLING, LIVE, STAGING].contains(&name)
 }
 
 pub fn exact_spec(capacity: u64) -> pb::FilterSpec {
@@ -43,6 +49,7 @@ pub fn lasting_spec(name: &str) -> pb::FilterSpec {
             ..exact_spec(if one_in(4) { 20_000 } else { 1500 })
         },
         WINDOWED => pb::FilterSpec { window, ..exact_spec(1500) },
+        SWELLING => exact_spec(20),
         GUAVA => pb::FilterSpec {
             scheme: pb::Scheme::Guava.into(),
             funnel: pb::Funnel::Bytes.into(),

@@ -43,6 +43,8 @@ pub enum Answer {
     /// An acknowledgement without flags.
     Done,
     NotFound,
+    /// An error whose reason says that nothing was changed.
+    Refused,
     Unknown,
 }
 
@@ -120,6 +122,17 @@ impl History {
             *answers.entry(call.disk.0).or_default() += usize::from(counts);
         }
         answers.values().filter(|&&count| count >= 12).count() >= 2
+    }
+
+    /// The batches for `name` that no call acknowledged.
+    pub fn unacknowledged(&self, name: &str) -> Vec<Batch> {
+        let acknowledged = self.acknowledged(&[name], usize::MAX);
+        let adds = self.key_calls.iter().filter(|it| it.is_add && it.name == name);
+        let mut batches: Vec<_> = adds.map(|add| add.batch.clone()).collect();
+        batches.retain(|batch| !acknowledged.contains(batch));
+        batches.sort_by_key(|batch| batch.start);
+        batches.dedup();
+        batches
     }
 
     /// Up to `count` batches that one of `names` acknowledged, mostly of late.

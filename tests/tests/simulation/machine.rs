@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use bloomsmith::platform::{Platform, Workers};
+use bloomsmith::platform::{Platform, Safeguard, Workers};
 use bloomsmith::server::{self, Config, Limits, Peers};
 use bloomsmith_tests::SimDisk;
 use futures_util::stream;
@@ -41,6 +41,9 @@ pub struct Machine {
     pub down_until: Cell<Duration>,
     pub process: RefCell<Option<Process>>,
     pub firewall: Firewall,
+    /// `--max-memory` and `--max-filters`.
+    pub budget: Cell<u64>,
+    pub max_filters: Cell<usize>,
     skew: Duration,
 }
 
@@ -64,6 +67,8 @@ impl Machine {
             down_until: Cell::default(),
             process: RefCell::default(),
             firewall: Firewall::default(),
+            budget: Cell::new(1 << 30),
+            max_filters: Cell::new(1 << 20),
             skew: SKEW.mul_f64(fastrand::f64()),
         }
     }
@@ -77,7 +82,7 @@ impl Machine {
         self.process.borrow().iter().for_each(|process| process.stop.cancel());
     }
 
-    pub async fn serve(&self) -> turmoil::Result {
+    pub async fn serve(&self, left_out: Option<Safeguard>) -> turmoil::Result {
         let Some(stop) = self.process.borrow().as_ref().map(|it| it.stop.clone()) else {
             return Ok(());
         };
@@ -89,12 +94,13 @@ impl Machine {
             dial: Arc::new(move |endpoint| dial(&endpoint, Arc::clone(&firewall))),
             security: Arc::default(),
             workers: Workers::InPlace(|| if one_in(200) { millis(20..200) } else { millis(0..4) }),
+            left_out,
         };
         let config = Config {
             address: self.address(),
             admin: None,
-            budget: 1 << 30,
-            limits: Limits::for_memory(2 << 30),
+            budget: self.budget.get(),
+            limits: Limits { filters: self.max_filters.get(), ..Limits::for_memory(2 << 30) },
             peers: Peers::new(Vec::new(), Ipv4Addr::UNSPECIFIED.into()),
             replicas: self.replicas.borrow().clone(),
         };

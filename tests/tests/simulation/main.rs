@@ -2,9 +2,8 @@
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `SIM_SEEDS` | How many seeds to run | 6 |
+//! | `SIM_SEEDS` | How many seeds to run. Too few to meet every kind of event is a failure | 60 |
 //! | `SIM_FIRST_SEED` | The first of them | 0 |
-//! | `SIM_SECONDS` | Start no seed after this long | no limit |
 //! | `SIM_SEED` | Run only this seed, and print its faults and the servers' logs (`RUST_LOG`) | |
 //! | `SIM_PLANT` | With `SIM_SEED`, a fault to plant | |
 //!
@@ -26,8 +25,10 @@ mod outcome;
 mod seed;
 mod workload;
 
+use std::ops::Range;
 use std::process::{Command, ExitCode, Stdio};
 use std::str::FromStr;
+use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
@@ -40,8 +41,10 @@ use seed::Plant;
 const LONGEST_SEED: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(2);
 
+const DEFAULT_SEEDS: u64 = 60;
+
 /// A planted fault must show within this many seeds.
-const SEEDS_TO_CATCH: u64 = 100;
+const SEEDS_TO_CATCH: u64 = 40;
 
 fn main() -> ExitCode {
     simulate()
@@ -63,42 +66,52 @@ fn simulate() -> anyhow::Result<()> {
         return Ok(());
     }
 
-    // A sleeper, since the clocks of this program show simulated time.
-    let seconds = setting("SIM_SECONDS")?.map_or(Duration::MAX, Duration::from_secs);
-    let budget = thread::spawn(move || thread::sleep(seconds));
-    let (first, count): (u64, u64) =
-        (setting("SIM_FIRST_SEED")?.unwrap_or(0), setting("SIM_SEEDS")?.unwrap_or(6));
+    let first: u64 = setting("SIM_FIRST_SEED")?.unwrap_or(0);
+    let count = setting("SIM_SEEDS")?.unwrap_or(DEFAULT_SEEDS);
 
-    for plant in Plant::ALL {
-        let (seed, violation) = catch(plant)?;
-        println!("planted {}: caught by seed {seed}: {violation}", plant.name());
+    for caught in in_parallel(0..Plant::ALL.len() as u64, |at| catch(Plant::ALL[at as usize])) {
+        println!("{}", caught?);
     }
-    let (mut totals, mut failed) = (Totals::default(), Vec::new());
-    for seed in (first..).take(count as usize).take_while(|_| !budget.is_finished()) {
-        match run(seed, None) {
-            Ok(tally) => {
-                if seed == first {
-                    ensure!(run(seed, None)? == tally, "seed {seed} did not repeat exactly");
-                }
-                totals.add(&tally);
-            }
-            Err(error) => {
-                println!("SIM_SEED={seed} failed: {error:#}");
-                failed.push(seed);
-            }
+    let seeds = first..first + count;
+    let report =
+        |seed| run(seed, None).inspect_err(|it| println!("SIM_SEED={seed} failed: {it:#}"));
+    let mut totals = Totals::default();
+    let mut failed = Vec::new();
+    for (seed, outcome) in seeds.clone().zip(in_parallel(seeds, report)) {
+        let Ok(tally) = outcome else {
+            failed.push(seed);
+            continue;
+        };
+        if seed == first {
+            ensure!(run(seed, None)? == tally, "seed {seed} did not repeat exactly");
         }
+        totals.add(&tally);
     }
     println!("{totals}");
     ensure!(failed.is_empty(), "these seeds failed: {failed:?}");
     totals.check()
 }
 
-/// The first seed in which `plant` breaks a promise, and how.
-fn catch(plant: Plant) -> anyhow::Result<(u64, String)> {
+/// The result of `work` for each of `numbers`, in order, on a thread for each core.
+fn in_parallel<T: Send>(numbers: Range<u64>, work: impl Fn(u64) -> T + Sync) -> Vec<T> {
+    let numbers = Mutex::new(numbers);
+    let next = || numbers.lock().unwrap().next();
+    let mut results: Vec<(u64, T)> = thread::scope(|scope| {
+        let worker = || std::iter::from_fn(next).map(|it| (it, work(it))).collect::<Vec<_>>();
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    results.sort_by_key(|(number, _)| *number);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Says in which seed `plant` first breaks the promise that it should, and how.
+fn catch(plant: Plant) -> anyhow::Result<String> {
     for seed in 0..SEEDS_TO_CATCH {
         let report = run(seed, Some(plant)).err().map(|it| it.to_string()).unwrap_or_default();
-        if let Some(line) = report.lines().find(|line| line.contains(checks::FALSE_NEGATIVE)) {
-            return Ok((seed, line.into()));
+        if let Some(line) = report.lines().find(|line| line.contains(plant.symptom())) {
+            return Ok(format!("planted {}: caught by seed {seed}: {line}", plant.name()));
         }
     }
     bail!("no seed below {SEEDS_TO_CATCH} caught the planted {}", plant.name())

@@ -11,6 +11,9 @@ use crate::calls::Client;
 use crate::cluster::Cluster;
 use crate::seed::{Plant, now, one_in, pause};
 
+const TIGHT_BUDGET: u64 = 400 << 10;
+const TIGHT_FILTERS: usize = 24;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Story {
     Three,
@@ -22,8 +25,13 @@ pub enum Story {
 impl Story {
     pub fn pick(plant: Option<Plant>) -> Self {
         let all = [Self::Three, Self::OneToThree, Self::ThreeToFive, Self::FiveToThree];
-        // The planted disk is a copy of one that was a member from the start.
-        if plant == Some(Plant::WipedVoter) { Self::Three } else { fastrand::choice(all).unwrap() }
+        // The planted disk is a copy of one that was a member from the start, and a writer's
+        // faults need a formed cluster.
+        if plant.is_some_and(|it| it == Plant::WipedVoter || it.safeguard().is_some()) {
+            Self::Three
+        } else {
+            fastrand::choice(all).unwrap()
+        }
     }
 
     pub fn machines(self) -> usize {
@@ -34,6 +42,14 @@ impl Story {
         tracing::info!("the story is {self:?}");
         let mut all: Vec<_> = (0..self.machines()).collect();
         fastrand::shuffle(&mut all);
+        if cluster.is_tight {
+            // The first to start has the least, or it could take more than those that join can hold.
+            for (rank, machine) in all.iter().map(|&it| &cluster.machines[it]).enumerate() {
+                let extra = if rank == 0 { 0 } else { fastrand::u64(..3) };
+                machine.budget.set(TIGHT_BUDGET + extra * (64 << 10));
+                machine.max_filters.set(TIGHT_FILTERS + extra as usize * 4);
+            }
+        }
         match self {
             Self::OneToThree => cluster.machines[all[0]].is_wanted.set(true),
             Self::Three | Self::ThreeToFive => enlist(cluster, &all[..3]),
@@ -113,6 +129,13 @@ async fn shrink(client: &Client, mut all: Vec<usize>) {
     }
 }
 
+/// The machine that some machine takes for the writer.
+pub async fn writer(client: &Client) -> Option<usize> {
+    let status = client.status(client.cluster.any()).await.ok()?;
+    let writer = status.replicas.into_iter().find(|replica| replica.leader)?;
+    client.cluster.machines.iter().position(|machine| machine.address() == writer.address)
+}
+
 /// Whether every machine is a ready member of a cluster.
 pub async fn has_every_replica(client: &Client) -> bool {
     let cluster = &client.cluster;
@@ -136,11 +159,17 @@ pub async fn settle(client: &Client, patience: Duration) -> anyhow::Result<()> {
 async fn check_at_rest(client: &Client) -> anyhow::Result<()> {
     let nodes = client.cluster.wanted();
     let statuses = try_join_all(nodes.iter().map(|&node| client.status(node))).await?;
+    let machines = || nodes.iter().map(|&node| &client.cluster.machines[node]);
+    let budget = machines().map(|it| it.budget.get()).min().unwrap();
+    let max_filters = machines().map(|it| it.max_filters.get()).min().unwrap() as u64;
     for (node, status) in nodes.iter().zip(&statuses) {
         let members: Vec<_> = status.replicas.iter().filter(|it| !it.id.is_empty()).collect();
         let is_ready = |it: &&pb::ReplicaStatus| it.state() == pb::ReplicaState::Ready;
         ensure!(status.ready && !status.changing, "n{node} is not ready, or is changing");
         ensure!(!status.cluster_id.is_empty(), "n{node} is alone");
+        ensure!(members.iter().all(|it| it.problem.is_empty()), "n{node} sees a problem");
+        ensure!(status.memory_bytes <= budget, "n{node} holds more than some member can");
+        ensure!(status.filter_count <= max_filters, "n{node} has too many filters");
         ensure!(
             members.len() == nodes.len() && members.iter().all(is_ready),
             "n{node} does not see just the wanted members, all ready"
@@ -151,6 +180,11 @@ async fn check_at_rest(client: &Client) -> anyhow::Result<()> {
         let difference: Vec<_> = catalog.symmetric_difference(&catalogs[0]).collect();
         ensure!(difference.is_empty(), "n{node} and n{} differ in {difference:?}", nodes[0]);
         ensure!(status.filter_count == catalog.len() as u64, "n{node} has a hidden filter");
+        let listed = client.listed_bytes(*node).await?;
+        ensure!(
+            status.memory_bytes == listed,
+            "n{node} holds {status:?}, and lists {listed} bytes"
+        );
     }
     Ok(())
 }

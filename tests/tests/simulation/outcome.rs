@@ -15,10 +15,17 @@ pub const FINGERPRINT: &str = "fingerprint";
 pub const PROBES: &str = "absent keys probed";
 pub const HITS: &str = "false positives";
 
-/// Fewer seeds than this may miss a kind of event, or the rate, by chance.
-const ENOUGH_SEEDS: u64 = 100;
-
-const EXPECTED: [&str; 25] = [
+/// A run that never met one of these has too few seeds.
+const EXPECTED: [&str; 34] = [
+    "answers after refusals",
+    "calls interrupted",
+    "calls refused for memory",
+    "calls refused for want of a writer",
+    "creates refused for their number",
+    "merges refused as too full",
+    "rates of small filters",
+    "unions both ways",
+    "writers deposed",
     "adds of acknowledged keys",
     "answers after expiry",
     "answers after forgetting",
@@ -63,14 +70,12 @@ impl Totals {
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
-        ensure!(self.seeds > 0, "no seed ran");
-        if self.seeds >= ENOUGH_SEEDS {
-            for what in EXPECTED {
-                ensure!(self.sums.get(what).is_some_and(|&it| it > 0), "there were no {what}");
-            }
-            let rate = rate(&self.sums);
-            ensure!(rate <= GROWING_RATE, "promise 2: the mean rate is {rate}");
+        for what in EXPECTED {
+            let is_met = self.sums.get(what).is_some_and(|&it| it > 0);
+            ensure!(is_met, "there were no {what} in {} seeds", self.seeds);
         }
+        let rate = rate(&self.sums);
+        ensure!(rate <= GROWING_RATE, "promise 2: the mean rate is {rate}");
         Ok(())
     }
 }

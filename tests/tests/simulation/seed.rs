@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow};
+use bloomsmith::platform::Safeguard;
 use futures_util::FutureExt;
 use rand::SeedableRng;
 use tokio::time::{sleep, timeout};
@@ -26,7 +27,7 @@ const STORM: Duration = Duration::from_secs(10);
 /// Once faults have ended, a cluster that needs longer than this is stuck.
 const PATIENCE: Duration = Duration::from_secs(40);
 
-/// A fault that the checks must catch. The harness makes each from the outside.
+/// A fault that the checks must catch. The first three are made from the outside.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Plant {
     /// Queries ask one replica, and are judged as if they had asked a majority.
@@ -35,13 +36,53 @@ pub enum Plant {
     EarlyAck,
     /// A wiped disk keeps its identity, catalog and Raft log, so it counts at once.
     WipedVoter,
+    /// Replicas count for a writer whose term is over.
+    UnfencedWriter,
+    /// A new writer decides from its own bits.
+    StaleWriter,
+    /// A new writer leaves no room for the bits of the one before.
+    OverfilledLayer,
 }
 
 impl Plant {
-    pub const ALL: [Self; 3] = [Self::LocalRead, Self::EarlyAck, Self::WipedVoter];
+    pub const ALL: [Self; 6] = [
+        Self::LocalRead,
+        Self::EarlyAck,
+        Self::WipedVoter,
+        Self::UnfencedWriter,
+        Self::StaleWriter,
+        Self::OverfilledLayer,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["local-read", "early-ack", "wiped-voter"][self as usize]
+        match self {
+            Self::LocalRead => "local-read",
+            Self::EarlyAck => "early-ack",
+            Self::WipedVoter => "wiped-voter",
+            Self::UnfencedWriter => "unfenced-writer",
+            Self::StaleWriter => "stale-writer",
+            Self::OverfilledLayer => "overfilled-layer",
+        }
+    }
+
+    /// The violation that it must cause.
+    pub fn symptom(self) -> &'static str {
+        match self {
+            Self::LocalRead | Self::EarlyAck | Self::WipedVoter => checks::FALSE_NEGATIVE,
+            Self::UnfencedWriter => checks::TWO_WINNERS,
+            Self::StaleWriter => checks::NEW_AGAIN,
+            Self::OverfilledLayer => checks::RATE_RUINED,
+        }
+    }
+
+    /// What the servers leave out for it.
+    pub fn safeguard(self) -> Option<Safeguard> {
+        match self {
+            Self::LocalRead | Self::EarlyAck | Self::WipedVoter => None,
+            Self::UnfencedWriter => Some(Safeguard::Fence),
+            Self::StaleWriter => Some(Safeguard::CatchUp),
+            Self::OverfilledLayer => Some(Safeguard::SetAside),
+        }
     }
 
     pub fn named(name: &str) -> anyhow::Result<Self> {

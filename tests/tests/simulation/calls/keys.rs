@@ -7,7 +7,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use tonic::{Code, Status};
 
-use super::Client;
+use super::{Client, is_refusal};
 use crate::filters::{Batch, encode};
 use crate::history::{Answer, Disk, KeyCall, Reach, Span};
 use crate::seed::{Plant, now, one_in, pause};
@@ -125,6 +125,7 @@ impl Client {
                 }
                 Ok(None) => (Answer::Done, span.end),
                 Err(status) if status.code() == Code::NotFound => (Answer::NotFound, span.end),
+                Err(status) if is_refusal(status) => (Answer::Refused, span.end),
                 Err(_) => (Answer::Unknown, Duration::MAX),
             };
             let span = Span { end, ..span };

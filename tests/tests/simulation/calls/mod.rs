@@ -14,7 +14,7 @@ use bloomsmith_proto::{self as pb, ErrorReason};
 use futures_util::future::try_join_all;
 use tokio::time::timeout;
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Code, Response, Status};
+use tonic::{Response, Status};
 use tonic_types::StatusExt;
 
 use crate::cluster::Cluster;
@@ -62,11 +62,21 @@ impl Client {
         self.operate(node).get_status(pb::GetStatusRequest {}).await.map(Response::into_inner)
     }
 
+    /// The memory of the filters that this replica lists.
+    pub async fn listed_bytes(&self, node: usize) -> Result<u64, Status> {
+        Ok(self.list_locally(node).await?.iter().map(|filter| filter.size_bytes).sum())
+    }
+
+    async fn list_locally(&self, node: usize) -> Result<Vec<pb::FilterInfo>, Status> {
+        let consistency = pb::Consistency::Local.into();
+        let list = pb::ListFiltersRequest { consistency, page_size: 1000, ..Default::default() };
+        Ok(self.stub(node).list_filters(list).await?.into_inner().filters)
+    }
+
     /// The name, uid and digest of each filter, by this replica's own state.
     pub async fn digests(&self, node: usize) -> Result<BTreeSet<[String; 3]>, Status> {
         let consistency = pb::Consistency::Local.into();
-        let list = pb::ListFiltersRequest { consistency, ..Default::default() };
-        let filters = self.stub(node).list_filters(list).await?.into_inner().filters;
+        let filters = self.list_locally(node).await?;
         let digests = filters.into_iter().map(async |pb::FilterInfo { name, .. }| {
             let request = pb::GetFilterRequest { name, with_digest: true, consistency };
             let filter = self.stub(node).get_filter(request).await?.into_inner().filter.unwrap();
@@ -95,10 +105,17 @@ impl Client {
         if let Err(status) = &outcome {
             tracing::debug!("{what}, begun at {begin:?}, failed: {}", status.message());
             use ErrorReason::*;
-            let info = status.get_details_error_info();
-            match info.and_then(|info| ErrorReason::from_str_name(&info.reason)) {
+            let is_tight = self.cluster.is_tight;
+            match reason(status) {
                 Some(FilterNotFound | FilterExists | UidMismatch) => {}
                 Some(NoMajority) => history.count("calls refused for want of a majority"),
+                Some(NoWriter) => history.count("calls refused for want of a writer"),
+                Some(Interrupted) => history.count("calls interrupted"),
+                Some(MergeTooFull) => history.count("merges refused as too full"),
+                Some(MemoryExhausted) if is_tight => history.count("calls refused for memory"),
+                Some(TooManyFilters) if is_tight => {
+                    history.count("creates refused for their number")
+                }
                 None | Some(NotReady | ShuttingDown | StorageFailed | Transport) => {}
                 Some(_) => history.violations.push(format!("{what} failed with {status}")),
             }
@@ -110,7 +127,13 @@ impl Client {
     }
 }
 
-/// Whether the call certainly changed nothing.
+fn reason(status: &Status) -> Option<ErrorReason> {
+    ErrorReason::from_str_name(&status.get_details_error_info()?.reason)
+}
+
+/// Whether the contract says that the call changed nothing.
 fn is_refusal(status: &Status) -> bool {
-    [Code::NotFound, Code::AlreadyExists, Code::FailedPrecondition].contains(&status.code())
+    use ErrorReason::*;
+    let uncertain = [StorageFailed, NoMajority, Interrupted, DeadlineExceeded, Transport];
+    reason(status).is_some_and(|reason| !uncertain.contains(&reason))
 }

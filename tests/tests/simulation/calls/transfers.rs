@@ -15,7 +15,7 @@ use crate::history::{Reach, Span};
 use crate::machine::wall_clock;
 
 impl Client {
-    /// `batches` were acknowledged by `source`, from `since` on.
+    /// `batches` were acknowledged by `source`, from `since` on. Returns the bits added.
     pub async fn merge(
         &self,
         node: usize,
@@ -23,14 +23,16 @@ impl Client {
         source: &str,
         batches: &[Batch],
         since: Duration,
-    ) {
+    ) -> Option<u64> {
         let subject = self.subject(true, node, name);
         let request =
             pb::MergeRequest { name: name.into(), source: source.into(), ..Default::default() };
         let (span, reply) = self.attempt("a merge", self.stub(node).merge(request)).await;
+        let report = reply.as_ref().ok().and_then(|reply| reply.get_ref().report);
         let is_done =
             self.note(subject, batches, Span { begin: since, ..span }, reply.map(|_| None));
         self.cluster.history().add("merges", is_done.into());
+        report.map(|report| report.added_bits)
     }
 
     /// The file, in which it has looked for `batches`.

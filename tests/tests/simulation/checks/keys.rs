@@ -1,9 +1,9 @@
-//! Promises 1 and 4, batch by batch.
+//! Promises 1, 4 and 5, batch by batch.
 
 use std::collections::BTreeMap;
 
 use super::names::Names;
-use super::{FALSE_NEGATIVE, Findings};
+use super::{FALSE_NEGATIVE, Findings, NEW_AGAIN, TWO_WINNERS};
 use crate::filters::{WINDOW, is_exact};
 use crate::history::{Answer, History, KeyCall, Reach};
 use crate::machine::SKEW;
@@ -20,14 +20,21 @@ pub(super) fn check(history: &History, names: &Names<'_>, findings: &mut Finding
         batches.entry(call.batch.start).or_default().push((call, uid));
     }
     for calls in batches.values() {
-        let adds: Vec<_> = calls.iter().copied().filter(|(call, _)| call.is_add).collect();
+        // From here on, a refused add is taken never to have been made.
+        let (refused, adds): (Vec<_>, Vec<_>) = (calls.iter().copied())
+            .filter(|(call, _)| call.is_add)
+            .partition(|(add, _)| add.answer == Answer::Refused);
         for &(call, uid) in calls {
             if uid.is_some() && !call.flags().is_empty() {
                 check_kept(history, (call, uid), &adds, findings);
                 check_forgotten(history, (call, uid), &adds, findings);
+                check_whole(history, call, findings);
+                if adds.is_empty() && !refused.is_empty() && is_exact(&call.name) {
+                    findings.count("answers after refusals");
+                }
             }
         }
-        check_races(&adds, findings);
+        check_races(history, &adds, findings);
     }
 }
 
@@ -48,7 +55,9 @@ fn check_kept(
             (Reach::Local, _) => add.disk == call.disk,
             (_, reach) => reach != Reach::Local,
         };
-        let is_young = !has_window(history, call) || call.span.end <= add.span.begin + WINDOW;
+        // Only an add with a reply of its own is acknowledged as its keys are stored.
+        let born = if add.flags().is_empty() { add.span.begin } else { add.span.end };
+        let is_young = !has_window(history, call) || call.span.end <= born + WINDOW;
         is_visible && is_young && add.span.precedes(call.span)
     };
     let Some((add, _)) = adds.iter().find(|(add, theirs)| *theirs == uid && binds(add)) else {
@@ -57,7 +66,7 @@ fn check_kept(
     if call.is_add {
         findings.count("adds of acknowledged keys");
         findings.require(!call.flags().contains(&true), || {
-            format!("promise 4: {} was told new after {}", brief(call), brief(add))
+            format!("{NEW_AGAIN} to {}, after {}", brief(call), brief(add))
         });
         return;
     }
@@ -71,7 +80,7 @@ fn check_kept(
     });
 }
 
-/// A key whose every add went to another uid, or has expired, is absent.
+/// A key whose every add was refused, went to another uid, or has expired, is absent.
 fn check_forgotten(
     history: &History,
     (query, uid): Placed<'_>,
@@ -92,20 +101,34 @@ fn check_forgotten(
             "answers after forgetting"
         });
         findings.require(!query.flags().contains(&true), || {
-            format!("promise 1: forgotten keys came back in {}", brief(query))
+            format!("promise 1 or 5: forgotten or refused keys are in {}", brief(query))
         });
     }
 }
 
-/// Of racing adds, at most one a node is told new, and some add is if all succeed.
-fn check_races(adds: &[Placed<'_>], findings: &mut Findings) {
-    for (index, (one, uid)) in adds.iter().enumerate().filter(|(_, (_, uid))| uid.is_some()) {
-        for (other, _) in adds[..index].iter().filter(|(other, theirs)| {
-            theirs == uid && other.disk == one.disk && other.span.overlaps(one.span)
-        }) {
+/// At rest, a batch is there whole or not at all, whatever became of its add, merge or import.
+fn check_whole(history: &History, query: &KeyCall, findings: &mut Findings) {
+    if query.reach == Reach::Settled && is_exact(&query.name) && !has_window(history, query) {
+        let flags = query.flags();
+        findings.require(flags.iter().all(|flag| *flag == flags[0]), || {
+            format!("promise 3: only a part of its keys is in {}", brief(query))
+        });
+    }
+}
+
+/// Of racing adds at a majority, at most one is told new, and one is unless some add's fate is unknown.
+fn check_races(history: &History, adds: &[Placed<'_>], findings: &mut Findings) {
+    let is_decided = |(add, uid): &&Placed<'_>| uid.is_some() && add.reach == Reach::Majority;
+    let decided: Vec<_> = adds.iter().filter(is_decided).collect();
+    for (index, (one, uid)) in decided.iter().enumerate() {
+        for (other, _) in decided[..index].iter().filter(|(_, theirs)| theirs == uid) {
+            let span = one.span.end.max(other.span.end) - one.span.begin.min(other.span.begin);
+            if !one.span.overlaps(other.span) || (has_window(history, one) && span > WINDOW) {
+                continue;
+            }
             let are_both_new = one.flags().iter().zip(other.flags()).any(|(a, b)| *a && *b);
             findings.require(!are_both_new, || {
-                format!("promise 4: both {} and {} were told new", brief(one), brief(other))
+                format!("{TWO_WINNERS}: {} and {}", brief(one), brief(other))
             });
         }
     }

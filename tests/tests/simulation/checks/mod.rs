@@ -10,6 +10,9 @@ use crate::history::History;
 use crate::outcome::{FINGERPRINT, Tally};
 
 pub const FALSE_NEGATIVE: &str = "promise 1: a false negative";
+pub const RATE_RUINED: &str = "promise 2: the rate is ruined";
+pub const NEW_AGAIN: &str = "promise 4: an acknowledged key was new";
+pub const TWO_WINNERS: &str = "promise 4: two racing adds were new";
 
 /// What the checks found, and how much they had to look at.
 #[derive(Default)]
@@ -33,7 +36,7 @@ pub fn run(history: &mut History) -> anyhow::Result<Tally> {
     keys::check(history, &names, &mut findings);
     names.check(&mut findings);
     let Findings { mut violations, mut tally } = findings;
-    violations.truncate(3);
+    violations.dedup_by(|one, other| one.get(..24) == other.get(..24));
     violations.append(&mut history.violations);
     ensure!(violations.is_empty(), "{}", violations.join("\n"));
     ensure!(tally.contains_key(keys::CHECKED), "the history is vacuous");

@@ -2,15 +2,18 @@
 
 use futures_util::future::join_all;
 
+use super::create_rated;
 use crate::calls::Client;
-use crate::filters::{Batch, GROWING, GUAVA, LASTING, LIVE, PLAIN, STAGING, WINDOWED, exact_spec};
+use crate::filters::{
+    Batch, GROWING, GUAVA, LASTING, LIVE, PLAIN, STAGING, SWELLING, WINDOW, WINDOWED, exact_spec,
+};
 use crate::history::Reach;
 use crate::seed::{now, one_in, pause};
 
 pub async fn any(client: Client) {
     let errand = Errand(client);
     let name = fastrand::choice(LASTING).unwrap();
-    match fastrand::u8(..40) {
+    match fastrand::u8(..47) {
         0..8 => errand.add_and_ask(name).await,
         8..11 => errand.fill().await,
         11..19 => errand.ask(name, &errand.known(&[name], 8)).await,
@@ -21,6 +24,11 @@ pub async fn any(client: Client) {
         35 => errand.race_creates().await,
         36 | 37 => errand.merge().await,
         38 => errand.copy(name).await,
+        39 | 40 => errand.swell().await,
+        41 => errand.flood_tiny().await,
+        42 => errand.race_merges().await,
+        43 => errand.merge_both_ways().await,
+        44 | 45 => errand.hog().await,
         _ => errand.0.list(errand.node()).await,
     }
 }
@@ -52,7 +60,10 @@ impl Errand {
     }
 
     async fn add_and_ask(&self, name: &str) {
-        let reach = if name != GROWING && one_in(5) { Reach::Local } else { Reach::Majority };
+        // No writer decides a LOCAL add, so it can break the rate and the budget.
+        let may_be_local =
+            [PLAIN, GUAVA].contains(&name) || (name == WINDOWED && !self.0.cluster.is_tight);
+        let reach = if may_be_local && one_in(4) { Reach::Local } else { Reach::Majority };
         let batches = self.fresh(if one_in(3) { 3 } else { 1 }, 6);
         if self.0.add(self.node(), name, &batches, reach).await {
             pause(1..3).await;
@@ -67,6 +78,75 @@ impl Errand {
             self.0.add(self.node(), GROWING, &batches, Reach::Majority).await
         };
         join_all((0..fastrand::u8(1..4)).map(add)).await;
+    }
+
+    /// Streams that may meet the budget halfway. What was refused must be new when it is sent again.
+    async fn swell(&self) {
+        let batches = self.fresh(3, 300);
+        if !self.0.add(self.node(), SWELLING, &batches, Reach::Majority).await {
+            self.ask(SWELLING, &batches).await;
+            self.0.add(self.node(), SWELLING, &batches[2..], Reach::Majority).await;
+        }
+    }
+
+    /// Batches many times the size of a filter.
+    async fn flood_tiny(&self) {
+        let Some(name) = create_rated(&self.0, one_in(2).then_some(WINDOW)).await else { return };
+        let add =
+            async |_| self.0.add(self.node(), &name, &self.fresh(2, 800), Reach::Majority).await;
+        join_all((0..3).map(add)).await;
+        self.ask(&name, &self.known(&[&name], 6)).await;
+    }
+
+    /// Each source fits the target alone, and no two do.
+    async fn race_merges(&self) {
+        let Some(target) = create_rated(&self.0, None).await else { return };
+        let spec = self.0.cluster.history().specs[&target];
+        let since = now();
+        let fill = async |_| {
+            let source = self.unique("source");
+            let batch = [self.0.cluster.history().new_batch(spec.capacity)];
+            self.0.create(self.node(), &source, spec).await?;
+            let is_full = self.0.add(self.node(), &source, &batch, Reach::Majority).await;
+            is_full.then_some((source, batch))
+        };
+        let sources = join_all((0..3).map(fill)).await;
+        let merge = async |(source, batch): &(String, [Batch; 1])| {
+            self.0.merge(self.node(), &target, source, batch, since).await;
+            self.0.delete(self.node(), source, String::new()).await;
+        };
+        join_all(sources.iter().flatten().map(merge)).await;
+    }
+
+    /// Two filters that take each other's keys end equal, in whatever order that happens.
+    async fn merge_both_ways(&self) {
+        let pair = [self.unique("source"), self.unique("source")];
+        let fill = async |name: &String| {
+            self.0.create(self.node(), name, exact_spec(50)).await.is_some()
+                && self.0.add(self.node(), name, &self.fresh(1, 6), Reach::Majority).await
+        };
+        let merge = |at: usize| self.0.merge(self.node(), &pair[at], &pair[1 - at], &[], now());
+        if !join_all(pair.iter().map(fill)).await.contains(&false)
+            && !join_all([0, 1].map(merge)).await.contains(&None)
+        {
+            let again = join_all([0, 1].map(merge)).await;
+            assert!(again.iter().flatten().all(|&bits| bits == 0), "promise 3: {pair:?} differ");
+            self.0.cluster.history().count("unions both ways");
+        }
+        join_all(pair.iter().map(|name| self.0.delete(self.node(), name, String::new()))).await;
+    }
+
+    /// Racing creates that together take more than a tight budget has.
+    async fn hog(&self) {
+        let hold = async |_| {
+            let name = self.unique("hog");
+            let spec = exact_spec(fastrand::u64(1000..15_000));
+            if self.0.create(self.node(), &name, spec).await.is_some() {
+                pause(500..4000).await;
+                self.0.delete(self.node(), &name, String::new()).await;
+            }
+        };
+        join_all((0..if self.0.cluster.is_tight { 4 } else { 1 }).map(hold)).await;
     }
 
     async fn add_again(&self, name: &str) {

@@ -6,11 +6,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use bloomsmith_proto as pb;
 use futures_util::{StreamExt, stream};
 use tokio::task::JoinSet;
 
 use crate::calls::Client;
-use crate::filters::{self, GROWING, GROWING_RATE, LASTING, LIVE, PLAIN, STAGING};
+use crate::checks::RATE_RUINED;
+use crate::filters::{self, GROWING, GROWING_RATE, LASTING, LIVE, PLAIN, RATED, STAGING};
 use crate::history::Reach;
 use crate::outcome::{HITS, PROBES};
 use crate::seed::{now, one_in, pause};
@@ -22,6 +24,9 @@ const ABSENT_KEYS: u64 = 10_000;
 
 /// Chance moves the rate of one small filter, so only the mean of many must be the asked one.
 const MOST_OF_ONE_RATE: f64 = 2.0;
+
+/// A merge may leave twice the rate, and a few lines vary more than many.
+const MOST_OF_A_SMALL_RATE: f64 = 2.5;
 
 /// Creates the lasting filters.
 pub async fn prepare(client: &Client) {
@@ -37,6 +42,19 @@ pub async fn prepare(client: &Client) {
         let deletes = (0..LONG_LOG).map(|_| client.delete(client.cluster.any(), "none", "".into()));
         stream::iter(deletes).buffer_unordered(32).count().await;
     }
+}
+
+/// Creates a small filter whose rate the audit will read.
+pub async fn create_rated(client: &Client, window: Option<Duration>) -> Option<String> {
+    let name = format!("{RATED}-{}", client.cluster.history().new_batch(1).start);
+    let spec = pb::FilterSpec {
+        capacity: fastrand::u64(100..300),
+        fp_rate: Some(GROWING_RATE),
+        window: window.and_then(|window| window.try_into().ok()),
+        ..Default::default()
+    };
+    client.cluster.history().specs.insert(name.clone(), spec);
+    client.create(client.cluster.any(), &name, spec).await.map(|_| name)
 }
 
 /// Starts errands until `end`, whether or not earlier ones are stuck, and waits for all.
@@ -57,11 +75,19 @@ pub async fn audit(client: &Client) -> anyhow::Result<()> {
     let names: BTreeSet<_> = cluster.history().key_calls.iter().map(|it| it.name.clone()).collect();
     for name in names.iter().filter(|name| !name.starts_with("source")) {
         let holders = if name == LIVE { vec![LIVE, STAGING] } else { vec![&**name] };
-        let batches = cluster.history().acknowledged(&holders, usize::MAX);
+        let mut batches = cluster.history().acknowledged(&holders, usize::MAX);
+        if LASTING.contains(&&**name) {
+            batches.extend(cluster.history().unacknowledged(name));
+        }
         client.get(cluster.any(), name).await;
         let ask = |&node| client.contains(node, name, &batches, Reach::Settled);
         futures_util::future::join_all(nodes.iter().map(ask)).await;
-        client.get(cluster.any(), name).await;
+        let info = client.get(cluster.any(), name).await;
+        if let Some(rate) = info.filter(|_| name.starts_with(RATED)).map(|it| it.estimated_fp_rate)
+        {
+            ensure!(rate <= GROWING_RATE * MOST_OF_A_SMALL_RATE, "{RATE_RUINED}: {rate} in {name}");
+            cluster.history().count("rates of small filters");
+        }
     }
 
     let absent = [cluster.history().new_batch(ABSENT_KEYS)];
@@ -69,7 +95,7 @@ pub async fn audit(client: &Client) -> anyhow::Result<()> {
     let probe = cluster.history().key_calls.pop().context("no probe")?;
     let hits = probe.flags().iter().filter(|&&maybe| maybe).count() as u64;
     let rate = hits as f64 / ABSENT_KEYS as f64;
-    ensure!(rate <= GROWING_RATE * MOST_OF_ONE_RATE, "promise 2: the rate is {rate}");
+    ensure!(rate <= GROWING_RATE * MOST_OF_ONE_RATE, "{RATE_RUINED}: {rate} in {GROWING}");
     // Most of a window's keys have expired by now, which would flatter the mean.
     if cluster.history().specs[GROWING].window.is_none() {
         let layers = client.get(cluster.any(), GROWING).await.map_or(1, |it| it.layers.len());
@@ -79,6 +105,12 @@ pub async fn audit(client: &Client) -> anyhow::Result<()> {
         history.add(HITS, hits);
     }
 
+    // To make room for the last writes.
+    for [name, ..] in client.digests(nodes[0]).await? {
+        if cluster.is_tight && name != PLAIN {
+            client.delete(cluster.any(), &name, String::new()).await;
+        }
+    }
     for node in nodes {
         let (batch, deadline) = ([cluster.history().new_batch(4)], now() + Duration::from_secs(15));
         // A connection that a fault has silenced is given up only after its pings.

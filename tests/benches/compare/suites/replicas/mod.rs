@@ -3,6 +3,7 @@
 mod outages;
 mod repair;
 mod speed;
+pub mod writer;
 
 use std::fmt::Display;
 

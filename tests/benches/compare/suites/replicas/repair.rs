@@ -103,7 +103,7 @@ async fn idle(bench: &Bench, cluster: &Cluster) -> Result<()> {
 }
 
 /// Waits until no replica owes another a repair. Digests at `local` send nothing between them.
-async fn until_repaired(cluster: &Cluster) {
+pub(super) async fn until_repaired(cluster: &Cluster) {
     cluster.settle(0..3).await;
     let clients = [cluster.client(0).await, cluster.client(1).await, cluster.client(2).await];
     until("repairs to end", async || {

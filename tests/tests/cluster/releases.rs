@@ -1,0 +1,122 @@
+//! What earlier releases wrote, and what they send. Nothing in `golden` is ever changed.
+
+use std::convert::Infallible;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use bloomsmith_proto::replica::ControlRequest;
+use bloomsmith_proto::replica::replica_service_client::ReplicaServiceClient;
+use bloomsmith_tests::cluster::{Cluster, holds, until};
+use tonic::Status;
+use tonic::transport::server::TcpIncoming;
+
+use crate::run::{Cli, feed, numbers};
+use crate::support::{has_problem, until_seen, until_serving};
+
+/// Each has the keys "0" to "499".
+const FILTERS: [&str; 6] = ["cleared", "founded", "grown", "imported", "merged", "missed"];
+
+/// Three replicas that were founded from a single server, gained and lost a fourth, and were killed
+/// in the middle of an import. The third had been killed before `missed` was created.
+fn golden(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cluster/golden/v1").join(name)
+}
+
+fn launch_on_golden(cluster: &mut Cluster, replica: usize) {
+    cluster.launch(replica, 0..0, &[]);
+    cluster[replica].wipe();
+    for file in fs::read_dir(golden(&format!("replica-{replica}"))).unwrap() {
+        let file = file.unwrap();
+        fs::copy(file.path(), cluster[replica].data_dir().join(file.file_name())).unwrap();
+    }
+    cluster.launch(replica, 0..3, &[]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_first_releases_replicas_and_export_open_whole() {
+    let mut cluster = Cluster::plan(3);
+    (0..3).for_each(|replica| launch_on_golden(&mut cluster, replica));
+    cluster.settle(0..3).await;
+    let client = cluster.client(2).await;
+    until("the broken import to go", async || {
+        let names: Vec<_> = client.list("").await?.into_iter().map(|info| info.name).collect();
+        holds(names == FILTERS, &names)
+    })
+    .await;
+
+    feed(cluster[2].cmd("import exported").arg(golden("grown.bloom")), "").ok();
+    for name in FILTERS.into_iter().chain(["exported"]) {
+        let absent = cluster[2].feed(&format!("contains {name} --only no"), numbers(0..1000)).ok();
+        assert_eq!(absent, numbers(500..1000), "{name}");
+        assert_eq!(
+            cluster[0].feed(&format!("dedup {name}"), numbers(0..2000)).ok(),
+            numbers(500..2000)
+        );
+        cluster.converge(0..3, name).await;
+    }
+}
+
+/// The payloads of a `catalog` or a `raft` file.
+fn documents(path: PathBuf) -> Vec<serde_json::Value> {
+    let bytes = fs::read(path).unwrap();
+    let frames = (0..bytes.len()).step_by(4096).filter(|&at| bytes[at..].starts_with(b"BLOOMSML"));
+    let payload = |at: usize| {
+        let length = u32::from_le_bytes(*bytes[at + 12..].first_chunk().unwrap());
+        &bytes[at + 40..][..length as usize]
+    };
+    let payloads = frames.map(payload).filter(|payload| !payload.is_empty());
+    payloads.map(|json| serde_json::from_slice(json).unwrap()).collect()
+}
+
+/// Every field and every kind of event in `value`.
+fn words(value: &serde_json::Value) -> Vec<String> {
+    match value {
+        serde_json::Value::Array(items) => items.iter().flat_map(words).collect(),
+        serde_json::Value::Object(fields) => {
+            fields.keys().cloned().chain(fields.values().flat_map(words)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_among_those_of_the_first_release_says_so_and_can_be_rolled_back() {
+    let mut cluster = Cluster::plan(3);
+    for old in 1..3 {
+        // That is all that the first release makes of a greeting.
+        let unknown = tower::service_fn(async |_| {
+            Ok::<_, Infallible>(Status::unimplemented("").into_http::<tonic::body::Body>())
+        });
+        let incoming = TcpIncoming::bind(cluster.name(old).parse().unwrap()).unwrap();
+        tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(unknown, incoming));
+    }
+    launch_on_golden(&mut cluster, 0);
+    until_seen(&cluster, [0, 1], has_problem("replica protocol 1, and this one has protocol 2"))
+        .await;
+    until_serving(&cluster[0], &["alive", "local"]).await;
+    until("the log", async || holds(cluster[0].log().contains("replica protocol 1"), &())).await;
+
+    // Its calls name no protocol. It shows the refusal in its own status.
+    let mut old =
+        ReplicaServiceClient::connect(format!("http://{}", cluster[0].addr())).await.unwrap();
+    let refusal = old.control(ControlRequest::default()).await.unwrap_err();
+    assert!(
+        refusal.message().contains("replica protocol 2, and this one has protocol 1"),
+        "{refusal}"
+    );
+
+    cluster[0].run("--consistency local add grown 500").ok();
+    assert!(cluster[0].stop().success());
+    let words_in = |directory: &Path| -> Vec<String> {
+        let documents =
+            ["catalog", "raft"].into_iter().flat_map(|it| documents(directory.join(it)));
+        documents.flat_map(|document| words(&document)).collect()
+    };
+    let known = words_in(&golden("replica-0"));
+    let mut unknown = words_in(cluster[0].data_dir());
+    // Names, uids and numbers are not part of the format.
+    let is_data =
+        |word: &String| word.contains(|it: char| it.is_ascii_digit()) || FILTERS.contains(&&**word);
+    unknown.retain(|word| !known.contains(word) && !is_data(word));
+    assert_eq!(unknown, [""; 0]);
+}
