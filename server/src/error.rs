@@ -43,7 +43,7 @@ pub enum Error {
     MessageTooLarge(u32),
     #[error("the server is at its limit of {limit} {what} (--max-{what}); try again")]
     Busy { what: &'static str, limit: usize },
-    #[error("the server is at its limit of {0} filters (--max-filters)")]
+    #[error("the limit of {0} filters is reached (--max-filters, in a cluster the smallest)")]
     TooManyFilters(usize),
     #[error("this replica lacks some keys of {name}, which did not fit: {cause}")]
     Incomplete { name: Quoted, cause: String },

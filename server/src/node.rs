@@ -88,9 +88,9 @@ impl Node {
             .map_or(Health { local: true, majority: true }, |replica| replica.health())
     }
 
-    pub(crate) async fn reports(&self) -> Vec<Report> {
+    pub(crate) fn reports(&self) -> Vec<Report> {
         if let Some(replica) = &self.replica {
-            return replica.reports().await;
+            return replica.reports();
         }
         let problem = self.store.check_writable().err().map(|error| error.to_string());
         let state = if problem.is_some() { State::Degraded } else { State::Ready };

@@ -2165,7 +2165,7 @@ pub struct GetStatusResponse {
     /// The memory that they take.
     #[prost(uint64, tag = "6")]
     pub memory_bytes: u64,
-    /// The memory that they may take.
+    /// The memory that they may take. In a cluster it is the smallest budget of any member.
     #[prost(uint64, tag = "7")]
     pub memory_limit_bytes: u64,
 }

@@ -22,11 +22,11 @@ impl ClusterService for Handler {
                 .map(|it| it.to_string())
                 .unwrap_or_default(),
             ready: self.node.health().majority,
-            replicas: self.node.reports().await.into_iter().map(describe).collect(),
+            replicas: self.node.reports().into_iter().map(describe).collect(),
             changing: replica.is_some_and(Replica::is_changing),
             filter_count: store.catalog(|catalog| catalog.len()) as u64,
             memory_bytes: budget.used(),
-            memory_limit_bytes: budget.limit(),
+            memory_limit_bytes: replica.map_or(budget.limit(), |it| it.capacity().memory_bytes),
         }))
     }
 

@@ -110,7 +110,7 @@ impl Metrics {
     pub(crate) async fn render(&self, node: Option<Node>) -> anyhow::Result<String> {
         let mut families = self.registry.gather();
         if let Some(node) = node {
-            let reports = node.reports().await;
+            let reports = node.reports();
             let store = std::sync::Arc::clone(&node.store);
             families.extend(
                 store.blocking(move |_| Ok(state::gauges(&node, &reports))).await??.gather(),

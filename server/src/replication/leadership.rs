@@ -1,11 +1,12 @@
 //! Who the writer is, and what it needs to know of the other replicas.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::links::{Contact, Hello};
 use super::view::{Capacity, ReplicaId, View};
@@ -127,7 +128,7 @@ impl Replica {
 
     /// Whether it could take every change, were it the writer.
     pub(crate) fn is_fit_to_write(&self) -> bool {
-        !self.is_stopping.load(std::sync::atomic::Ordering::Relaxed)
+        !self.is_stopping.load(Relaxed)
             && self.check_member().is_ok()
             && self.store.check_writable().is_ok()
             && self.store.all_dropped().is_empty()
@@ -154,9 +155,25 @@ impl Replica {
         }
     }
 
+    /// Stands in elections, except while its disk may still be busy with the last one.
+    pub(super) async fn pace_elections(&self) {
+        let mut hold = self.election_hold.clone();
+        loop {
+            let until = *hold.borrow_and_update();
+            let is_held = until > Instant::now();
+            self.raft.runtime_config().elect(!is_held && !self.is_stopping.load(Relaxed));
+            tokio::select! {
+                biased;
+                Ok(()) = hold.changed() => {}
+                () = sleep_until(until), if is_held => {}
+                else => return,
+            }
+        }
+    }
+
     /// From now on it stands in no election, and is nobody's heir.
     pub(crate) fn withdraw(&self) {
-        self.is_stopping.store(true, std::sync::atomic::Ordering::Relaxed);
+        self.is_stopping.store(true, Relaxed);
         self.raft.runtime_config().elect(false);
         self.links.greet_everyone();
     }

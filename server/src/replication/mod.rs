@@ -78,6 +78,7 @@ pub(crate) struct Replica {
     store: Arc<Store>,
     raft: raft::Raft,
     applied: watch::Receiver<Applied>,
+    election_hold: watch::Receiver<Instant>,
     links: Arc<Links>,
     /// Writes the `raft` file.
     raft_storage: AbortOnDropHandle<()>,

@@ -176,8 +176,11 @@ impl Round<'_> {
         let others = self.view.everyone().filter(|(id, _)| !counted.contains(id));
         let causes = others.filter_map(|(id, address)| {
             let is_gone = id != self.replica.id && self.replica.links.contact(id).is_none();
-            let why =
-                failures.remove(&id).or_else(|| is_gone.then(|| "it is unreachable".into()))?;
+            let unreachable = || match self.replica.links.silence(address) {
+                Some((why, _)) => format!("it is unreachable: {why}"),
+                None => "it is unreachable".into(),
+            };
+            let why = failures.remove(&id).or_else(|| is_gone.then(unreachable))?;
             Some(format!("{address}: {}", Quoted::new(&why)))
         });
         Error::NoMajority(causes.collect::<Vec<_>>().join("; "))

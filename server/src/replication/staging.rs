@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::Streaming;
 
 use super::leadership::Lead;
-use super::links::{Contact, Control};
+use super::links::{Contact, Control, Owed};
 use super::quorum::{Miss, judge};
 use super::responder::Responder;
 use super::{Replica, Term, uid_bytes};
@@ -33,11 +33,16 @@ const SWEEP_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) type Awaited = Arc<Mutex<BTreeSet<PreparedId>>>;
 
 /// Replicas keep a staged file while this lives. It must outlive the proposal that names the file.
-pub(crate) struct Staged(Awaited, PreparedId);
+pub(crate) struct Staged {
+    awaited: Awaited,
+    id: PreparedId,
+    /// To the replicas that did not get the file, in case the caller goes before it has spread.
+    owed: Vec<Owed>,
+}
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        self.0.lock().remove(&self.1);
+        self.awaited.lock().remove(&self.id);
     }
 }
 
@@ -62,7 +67,7 @@ impl Replica {
     ) -> Result<Staged> {
         let id = prepared.id;
         self.awaited.lock().insert(id);
-        let staged = Staged(Arc::clone(&self.awaited), id);
+        let mut staged = Staged { awaited: Arc::clone(&self.awaited), id, owed: Vec::new() };
         self.store.blocking(move |store| store.stage(&mut prepared)).await?;
 
         let began = Instant::now();
@@ -81,7 +86,11 @@ impl Replica {
             failed_at.get_or_insert_with(Instant::now);
         }
         // The others are nearly done, and would otherwise need all of it again by repair.
-        let _ = timeout(began.elapsed() / 2, join_all(uploads.into_values())).await;
+        let _ = timeout(began.elapsed() / 2, join_all(uploads.values().cloned())).await;
+        let has_file = |id| matches!(uploads.get(&id).and_then(Shared::peek), Some(Ok(())));
+        for contact in self.links.contacts().iter().filter(|it| !has_file(it.id)) {
+            staged.owed.push(contact.owe(target.unwrap_or(id)));
+        }
         Ok(staged)
     }
 

@@ -112,7 +112,8 @@ impl Replica {
         };
         let (id, log, is_rebuilding) = store.platform().workers.run(move || Ok(open())).await??;
         let links = Arc::new(Links::default());
-        let raft::Started { raft, applied, storage } = raft::start(id, &store, log, &links).await?;
+        let raft::Started { raft, applied, election_hold, storage } =
+            raft::start(id, &store, log, &links).await?;
         Ok(Arc::new(Self {
             id,
             boot: random(&store),
@@ -122,6 +123,7 @@ impl Replica {
             store,
             raft,
             applied,
+            election_hold,
             links,
             raft_storage: storage,
             own_capacity,
@@ -164,7 +166,11 @@ impl Replica {
 
     /// Keeps in touch, repairs and follows the membership, until it is dropped.
     pub(crate) async fn keep_up(self: Arc<Self>) {
-        tokio::join!(Arc::clone(&self).keep_links(), self.keep_membership());
+        tokio::join!(
+            Arc::clone(&self).keep_links(),
+            self.pace_elections(),
+            Arc::clone(&self).keep_membership()
+        );
     }
 
     pub(crate) async fn stop(&self) {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Replica;
 use super::links::Hello;
 use super::view::{ReplicaId, View};
+use super::{Lead, Replica};
 use crate::error::{Error, Result};
 
 /// Which calls a server can take.
@@ -126,8 +126,11 @@ impl Replica {
     }
 
     /// Every replica that is a member, is listed or is in touch, by address.
-    pub(crate) async fn reports(&self) -> Vec<Report> {
-        let (view, me, leader) = (self.view(), self.hello(), self.raft.current_leader().await);
+    pub(crate) fn reports(&self) -> Vec<Report> {
+        let (view, me) = (self.view(), self.hello());
+        let leader = self.writer().map(|lead| match lead {
+            Lead::Here(term) | Lead::At(term, _) => term.writer,
+        });
         let contacts = self.links.contacts();
         let mut heard: Vec<_> =
             contacts.iter().map(|it| (it.address.clone(), it.hello())).collect();

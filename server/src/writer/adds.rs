@@ -56,7 +56,7 @@ impl Answer {
         let began = Instant::now();
         while self.acknowledge_by.is_some_and(|end| end <= Instant::now()) {
             if began.elapsed() > RENEWAL_TIMEOUT {
-                let why = "storing the keys takes over a fifth of the filter's window";
+                let why = "storing the keys takes longer than a fifth of the filter's window";
                 return Err(Error::Interrupted(why.into()));
             }
             self = Self { new: self.new, ..again().await.map_err(Error::after_a_change)? };

@@ -36,10 +36,10 @@ struct FilterFlights {
 
 #[derive(Default)]
 struct Counts {
-    /// Adds and merges in progress.
+    /// Adds and merges that count on the claim, and have not set their bits yet.
     users: usize,
-    /// There has been one since claims were last lowered.
-    was_used: bool,
+    /// The most keys waiting and in flight since claims were last lowered.
+    peak_keys: u64,
     /// Keys that have come, and are not placed yet.
     waiting: u64,
     in_flight: u64,
@@ -78,8 +78,8 @@ impl Flights {
         let mut counts = filter.counts.lock();
         counts.is_caught_up |= tenure.is_caught_up();
         counts.users += 1;
-        counts.was_used = true;
         counts.waiting += keys as u64;
+        counts.peak_keys = counts.peak_keys.max(counts.waiting + counts.in_flight);
         drop(counts);
         Waiting { filter, keys: keys as u64 }
     }
@@ -128,7 +128,15 @@ impl Flights {
                         .max(full_size(entry)),
                 }
             };
-            filter.claim(tenure, request).await?;
+            if let Err(refusal) = filter.claim(tenure, request).await {
+                // Or a successor would leave room for keys that were never placed.
+                let mut counts = filter.counts.lock();
+                if counts.claimed_keys > counts.in_flight {
+                    let (bytes, keys) = (counts.claimed_bytes, counts.in_flight);
+                    counts.lower_claim(tenure, entry.uid, bytes, keys);
+                }
+                return Err(refusal);
+            }
             if let Some(flight) = filter.try_board(tenure, entry, absent, needed_bytes) {
                 return Ok(flight);
             }
@@ -177,7 +185,7 @@ impl Flights {
         Ok(())
     }
 
-    /// Gives back what idle filters have claimed and not used.
+    /// Gives back what filters have claimed and have not needed of late.
     pub(super) fn lower_claims(&self, tenure: &Tenure) {
         self.0.lock().retain(|uid, _| tenure.store.entry(*uid).is_some());
         let own_keys =
@@ -189,22 +197,22 @@ impl Flights {
             let Some(entry) = tenure.store.entry(uid) else { continue };
             let filter = self.of(tenure, uid);
             let mut counts = filter.counts.lock();
-            if std::mem::take(&mut counts.was_used) || counts.users > 0 || counts.in_flight > 0 {
+            if counts.users > 0 {
                 continue;
             }
-            let size = entry.filter.size_bytes();
-            let needed = match size {
-                0 => 0,
-                size if size >= agreed_bytes => size,
-                size => size.max(full_size(&entry)),
+            let peak = std::mem::take(&mut counts.peak_keys).max(counts.in_flight);
+            let keys = match peak > entry.filter.spare_keys().unwrap_or(u64::MAX) {
+                true => counts.claimed_keys.min(2 * peak),
+                false => 0,
             };
-            let bytes = needed.max(counts.inherited_bytes).min(agreed_bytes);
-            if (bytes, 0) != (agreed_bytes, agreed_keys) {
-                counts.claimed_bytes = bytes.min(counts.claimed_bytes);
-                counts.claimed_keys = 0;
-                // Queued under the lock, so that any later claim for the filter comes after it.
-                let change = ClaimChange::Set { uid, bytes, tenure: tenure.id, keys: 0 };
-                drop(tenure.queue.withdraw_claim(change));
+            let needed = match entry.filter.bytes_after_keys(2 * peak) {
+                0 => 0,
+                bytes => bytes.max(full_size(&entry)),
+            };
+            let bytes = needed.max(counts.inherited_bytes).min(counts.claimed_bytes);
+            // A small change in the keys is not worth the claim that would undo it.
+            if bytes < agreed_bytes || 2 * keys < agreed_keys {
+                counts.lower_claim(tenure, uid, bytes, keys);
             }
         }
     }
@@ -255,7 +263,6 @@ impl FilterFlights {
         };
         counts.placed_blind += if counts.is_caught_up { 0 } else { keys };
         counts.in_flight += keys;
-        counts.users += 1;
         Some(Flight { filter: Arc::clone(self), keys, max_bytes, is_airborne: false })
     }
 
@@ -280,6 +287,13 @@ impl FilterFlights {
 }
 
 impl Counts {
+    /// It is queued under the lock, so that any later claim for the filter comes after it.
+    fn lower_claim(&mut self, tenure: &Tenure, uid: Uid, bytes: u64, keys: u64) {
+        self.claimed_bytes = bytes;
+        self.claimed_keys = keys;
+        drop(tenure.queue.withdraw_claim(ClaimChange::Set { uid, bytes, tenure: tenure.id, keys }));
+    }
+
     fn is_too_blind(&self, keys: u64, spare: u64) -> bool {
         !self.is_caught_up && keys > 0 && self.placed_blind + keys > spare
     }
@@ -317,6 +331,11 @@ impl Waiting {
     pub(super) async fn catch_up(&self, tenure: &Tenure, entry: &Arc<Entry>) -> Result<()> {
         let _preparing = self.filter.preparing.lock().await;
         self.filter.catch_up(tenure, entry).await
+    }
+
+    /// The keys that earlier writers may have left on a minority.
+    pub(super) fn inherited_keys(&self) -> u64 {
+        self.filter.counts.lock().inherited_keys
     }
 
     /// Returns once `entry` may grow to `needed_bytes`.
@@ -363,7 +382,6 @@ impl Flight {
 impl Drop for Flight {
     fn drop(&mut self) {
         let mut counts = self.filter.counts.lock();
-        counts.users -= 1;
         match self.is_airborne {
             true => counts.stranded += self.keys,
             false => counts.in_flight -= self.keys,

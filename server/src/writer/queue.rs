@@ -121,8 +121,8 @@ impl Requests {
             self.postponed.push(self.queued.recv().await?);
         }
         let mut requests = std::mem::take(&mut self.postponed);
-        let room = MAX_BATCH.saturating_sub(requests.len());
-        requests.extend(std::iter::from_fn(|| self.queued.try_recv().ok()).take(room));
+        // Commands that wait for one name must not keep out those on others.
+        requests.extend(std::iter::from_fn(|| self.queued.try_recv().ok()).take(MAX_BATCH));
         Some(requests)
     }
 

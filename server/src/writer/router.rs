@@ -4,6 +4,7 @@
 //! fate is unknown never is: only its caller can mark it as a retry.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use bloomsmith_filter::{MergeReport, Placement};
@@ -131,7 +132,8 @@ impl Router {
         });
         let stay_while_fit = async {
             while self.replica.own_term() == Some(term) {
-                if !self.replica.is_fit_to_write() {
+                if tenure.was_failed_by_disk.swap(false, SeqCst) || !self.replica.is_fit_to_write()
+                {
                     tenure.hand_over().await;
                 }
                 sleep(UPKEEP_PERIOD).await;

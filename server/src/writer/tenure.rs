@@ -23,7 +23,7 @@ pub(super) const MAX_KEYS_IN_FLIGHT_PER_FILTER: u64 = 1 << 18;
 
 const UPKEEP_PERIOD: Duration = Duration::from_millis(50);
 
-/// A filter that is idle for one to two of these gives back what it has claimed.
+/// A filter gives back what it has claimed and has not needed for one to two of these.
 const CLAIM_PERIOD: Duration = Duration::from_secs(2);
 
 /// How long an add waits for a command on its filter's name.
@@ -51,6 +51,8 @@ pub(super) struct Tenure {
     is_caught_up: AtomicBool,
     /// It has every bit that earlier writers set, even those that nobody acknowledged.
     has_inherited_all: AtomicBool,
+    /// Its disk has refused a change, which another replica's may take.
+    pub(super) was_failed_by_disk: AtomicBool,
 }
 
 pub(super) fn renamed() -> Error {
@@ -74,6 +76,7 @@ impl Tenure {
             ended: CancellationToken::new(),
             deciding: RwLock::new(()),
             has_inherited_all: false.into(),
+            was_failed_by_disk: false.into(),
         });
         tokio::spawn(requests.decide_in(Arc::clone(&tenure)));
         tenure
@@ -166,6 +169,7 @@ impl Tenure {
     pub(super) fn refusal(&self, error: Error) -> Error {
         match error {
             Error::Storage(_) if self.replica.heir().is_some() => {
+                self.was_failed_by_disk.store(true, SeqCst);
                 Error::NoWriter(error.to_string())
             }
             Error::NotReady(_) => not_the_writer(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::MergeReport;
+use bloomsmith_filter::{MergeReport, SetAside};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Writer;
@@ -55,7 +55,8 @@ impl Writer {
                 MergeSource::Filter(name) => Source::Local(self.get_whole(&name).await?.0),
                 MergeSource::File(file) => Source::File(file),
             };
-            let source = self.claim_memory(&target, waiting.as_ref(), source, options).await?;
+            let (source, _set_aside) =
+                self.make_room(&target, waiting.as_ref(), source, options).await?;
             let entry = Arc::clone(&target);
             let judge = move |store: &Store| store.prepare_merge(id, &entry, source, options);
             let (report, prepared) = self.store.blocking(judge).await?;
@@ -99,15 +100,18 @@ impl Writer {
         lock.lock_owned().await
     }
 
-    /// In a cluster, sees that every member can hold the layers that the merge brings.
-    async fn claim_memory(
+    /// In a cluster, sees that every member can hold the layers that the merge brings, and counts
+    /// the keys of earlier writers in each, since they need not lie in the last.
+    async fn make_room(
         &self,
         target: &Arc<Entry>,
         waiting: Option<&Waiting>,
         source: Source,
         options: MergeOptions,
-    ) -> Result<Source> {
-        let (Some(tenure), Some(waiting)) = (&self.tenure, waiting) else { return Ok(source) };
+    ) -> Result<(Source, Option<SetAside>)> {
+        let (Some(tenure), Some(waiting)) = (&self.tenure, waiting) else {
+            return Ok((source, None));
+        };
         let (header, source) = self.store.blocking(|_| Ok((source.header()?, source))).await?;
         target.filter.check_compatible(&header)?;
         let needed = target.filter.bytes_after_merge(&header);
@@ -116,7 +120,7 @@ impl Writer {
         } else {
             waiting.claim_bytes(tenure, target, needed).await?;
         }
-        Ok(source)
+        Ok((source, Some(target.filter.set_aside_in_each(&header, waiting.inherited_keys()))))
     }
 
     /// A single server's own budget does this as it allocates.

@@ -1,8 +1,8 @@
 //! Memory and the number of filters are decided once, for all replicas.
 
-use bloomsmith_client::{Added, Client, ErrorKind, KeyBatch, KeyType, Spec};
+use bloomsmith_client::{Added, Client, ErrorKind, KeyBatch, KeyType, MergeFrom, Spec};
 use bloomsmith_tests::Server;
-use bloomsmith_tests::cluster::Cluster;
+use bloomsmith_tests::cluster::{Cluster, until};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
@@ -180,6 +180,50 @@ async fn a_replica_that_dropped_a_later_layer_knows_it_after_a_restart() {
     (0..2).for_each(|replica| cluster[replica].kill());
     cluster.restart(2);
     assert_has(&cluster.local(2, "f").await, keys).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_that_takes_most_of_the_budget_takes_keys_as_soon_as_it_is_made() {
+    let cluster = three_with(&["--max-memory", "100MiB"]).await;
+    let [writer, ..] = cluster.by_role().await;
+    let client = without_retries(&cluster[writer]).await;
+    for _ in 0..4 {
+        client.create("f", kibibytes(76 << 10)).await.unwrap().add("key").await.unwrap();
+        assert_sound(&cluster).await;
+        client.filter("f").delete().await.unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_refused_batch_leaves_no_claim_for_the_next_writer_to_respect() {
+    let mut cluster = three_with(&["--max-memory", "1MiB"]).await;
+    let [writer, follower, _] = cluster.by_role().await;
+    let filter = fill(&cluster, writer, "f", 0..10).await;
+    let size = filter.info().await.unwrap().size_bytes.div_ceil(1024);
+    let client = cluster.client(follower).await;
+    client.create("ballast", kibibytes(1024 - 2 * size)).await.unwrap();
+    let batch = stream::iter([KeyBatch::from_iter(100..100_000)]);
+    assert_fails(filter.add_batches(batch).next().await.unwrap(), ErrorKind::MemoryExhausted);
+    // This is decided after the claim is withdrawn.
+    client.create("later", kibibytes(1)).await.unwrap();
+
+    cluster[writer].kill();
+    client.filter("f").bulk_add(10..1000).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_in_steady_use_gives_back_the_memory_of_a_refused_merge() {
+    let cluster = three_with(&["--max-memory", "8MiB"]).await;
+    let target = fill(&cluster, 0, "target", 0..9000).await;
+    let source = fill(&cluster, 0, "source", 10_000..160_000).await;
+    assert_fails(target.merge(MergeFrom::new("source")).await, ErrorKind::MergeTooFull);
+    source.delete().await.unwrap();
+    let client = cluster.client(0).await;
+    until("the memory to be free", async || {
+        target.add(1).await?;
+        Ok(client.create("large", kibibytes(7 << 10)).await?)
+    })
+    .await;
 }
 
 /// With default settings, so none may take longer than the timeout.

@@ -176,3 +176,23 @@ async fn a_clean_stop_of_the_writer_leaves_no_add_in_doubt_and_no_room_set_aside
     assert_eq!(filter.add_all(99_000..99_900).await.unwrap(), [Added::New; 900]);
     assert_eq!((answered, filter.info().await.unwrap().layers.len()), (990, 1));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_merge_counts_the_keys_of_a_lost_writer_under_its_second_successor_too() {
+    let mut cluster = Cluster::plan(3).start().await;
+    let [lost, first, second] = cluster.by_role().await;
+    let client = without_retries(&cluster[lost]).await;
+    let spec = Spec::capacity(10_000).fp_rate(0.01).key_type(KeyType::Int64);
+    client.create("source", spec).await.unwrap().bulk_add(0..9500).await.unwrap();
+    let filter = client.create("f", spec).await.unwrap();
+    // It has claimed these many keys when the others go.
+    filter.add_all(std::iter::repeat_n(10_000, 6000)).await.unwrap();
+    [lost, first, second].into_iter().for_each(|replica| cluster[replica].kill());
+
+    [first, second].into_iter().for_each(|replica| cluster.restart(replica));
+    let filter = cluster.client(first).await.filter("f");
+    filter.bulk_add(10_001..10_200).await.unwrap();
+    assert_fails(filter.merge(MergeFrom::new("source")).await, ErrorKind::MergeTooFull);
+    [first, second].into_iter().for_each(|replica| cluster.restart(replica));
+    assert_fails(filter.merge(MergeFrom::new("source")).await, ErrorKind::MergeTooFull);
+}

@@ -83,7 +83,9 @@ pub async fn dedup(client: &Client, Dedup { name, file }: Dedup) -> Result<()> {
         .run(add_batches, |reply, spellings, bar| {
             if reply.is_uncertain() && !tally.0.uncertain {
                 bar.suspend(|| {
-                    output::warn("the connection broke, so some lines printed may not be new")
+                    output::warn(
+                        "some keys had to be sent again, so some lines printed may not be new",
+                    )
                 });
             }
             tally.record(&filter, reply, bar);

@@ -107,9 +107,7 @@ impl Filter {
         if self.spec.window.is_some() {
             return self.check_fits();
         }
-        let first = self.new_layer(LayerId { slot: 0, index: 0 })?;
-        self.publish(&self.gate.write(), vec![first]);
-        Ok(())
+        self.ensure_layers(LayerId { slot: 0, index: 0 })
     }
 
     /// Checks that the budget has room for a first layer, in each slot that can be live.

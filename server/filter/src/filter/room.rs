@@ -83,6 +83,20 @@ impl Filter {
         self.expected.set_aside(portions.iter().map(bits))
     }
 
+    /// Leaves room for `keys` keys in each layer that a merge from `source` would write to, for
+    /// when it is not known in which of them another copy has placed them.
+    pub fn set_aside_in_each(&self, source: &Header, keys: u64) -> SetAside {
+        let layers = self.layers.load();
+        let bits = |&(id, _): &(LayerId, _)| {
+            let seal = Seal::of(&self.spec, id.index);
+            let set_bits = super::position(&layers, id).map_or(0, |at| layers[at].set_bits());
+            let bits = seal.bits_for(keys.min(seal.room_at(set_bits)), set_bits);
+            (id, bits.saturating_sub(self.expected.bits_in(id)))
+        };
+        let bits: Vec<_> = source.layers.iter().map(bits).collect();
+        self.expected.set_aside(bits.into_iter())
+    }
+
     /// Shares `keys` absent keys among the last of a slot's layers and those that would follow it.
     pub(super) fn share_out(&self, own: &[Arc<Layer>], slot: u64, mut keys: u64) -> Vec<Portion> {
         let mut portions = Vec::new();

@@ -118,7 +118,7 @@ pub(super) async fn greet(me: &Replica, channel: Channel) -> Result<Hello, Strin
     match stub(me, channel, None).greet(request).await {
         Ok(reply) => decode(&reply.get_ref().json),
         Err(status) if status.code() == Code::Unimplemented => Err(format!(
-            "it was started without --replicas, or {}",
+            "it was started without --replicas, or else {}",
             protocol::mismatch(FIRST_PROTOCOL, PROTOCOL)
         )),
         Err(status) => Err(describe(status)),

@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-pub(super) use contact::Addressing;
 pub(crate) use contact::Contact;
+pub(super) use contact::{Addressing, Owed};
 
 use super::raft::{self, Proposal, Term};
 use super::view::{Capacity, ReplicaId};

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
 use std::sync::Arc;
+use std::time::Duration;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
@@ -12,6 +13,7 @@ use openraft::{LogState, RaftLogReader};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
 
 use super::forms::{LogEntry, LogId, Vote};
 use super::{Types, persist};
@@ -19,6 +21,11 @@ use crate::replication::Applied;
 use crate::store::Store;
 use crate::store::durable::ledger::{self, Ledger, State, Unreadable};
 use crate::store::durable::names;
+
+/// An election stores this many votes one after another. On slow disks that outlasts the election
+/// timeout, and a new candidacy would undo each election before it ends.
+const VOTES_STORED_PER_ELECTION: u32 = 4;
+const LONGEST_ELECTION_HOLD: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Contents {
@@ -88,6 +95,8 @@ pub(super) struct Log {
     contents: Arc<Mutex<Contents>>,
     unstored: mpsc::UnboundedSender<(Event, OnStored)>,
     published: watch::Sender<Applied>,
+    /// This replica starts no election before then.
+    pub(super) election_hold: watch::Sender<Instant>,
 }
 
 impl Log {
@@ -108,7 +117,8 @@ impl Log {
                 on_stored();
             }
         };
-        (Self { contents: Arc::new(contents.into()), unstored, published }, storing)
+        let election_hold = watch::Sender::new(Instant::now());
+        (Self { contents: Arc::new(contents.into()), unstored, published, election_hold }, storing)
     }
 
     fn submit(&self, event: Event, on_stored: impl FnOnce() + Send + 'static) -> io::Result<()> {
@@ -164,7 +174,11 @@ impl RaftLogStorage<Types> for Log {
     /// helped to elect a writer counts for no earlier one, after a restart too.
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
         let vote = Vote::from(*vote);
+        let began = Instant::now();
+        self.election_hold.send_replace(began + LONGEST_ELECTION_HOLD);
         self.commit(Event::Vote(vote)).await?;
+        let hold = (began.elapsed() * VOTES_STORED_PER_ELECTION).min(LONGEST_ELECTION_HOLD);
+        self.election_hold.send_replace(Instant::now() + hold);
         self.published.send_modify(|applied| applied.vote = Some(vote));
         Ok(())
     }

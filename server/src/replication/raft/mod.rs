@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use forms::{Term, Vote};
@@ -74,6 +75,7 @@ impl fmt::Display for Proposal {
 pub(super) struct Started {
     pub(super) raft: Raft,
     pub(super) applied: watch::Receiver<Applied>,
+    pub(super) election_hold: watch::Receiver<Instant>,
     pub(super) storage: AbortOnDropHandle<()>,
 }
 
@@ -101,10 +103,11 @@ pub(super) async fn start(
     let (published, applied) = watch::channel(Applied::default());
     let machine = machine::Machine::open(Arc::clone(store), published.clone())?;
     let (log, storing) = log::Log::new(Arc::clone(store), file, published);
+    let election_hold = log.election_hold.subscribe();
     let storage = AbortOnDropHandle::new(tokio::spawn(storing));
     let network = network::Network(Arc::clone(links));
     let raft = Raft::new(id, Arc::new(config.validate()?), network, log, machine).await?;
-    Ok(Started { raft, applied, storage })
+    Ok(Started { raft, applied, election_hold, storage })
 }
 
 /// Repeats a write until the disk takes it. An error would stop Raft for good, while a replica

@@ -134,8 +134,11 @@ async fn decide(router: &Router, term: Term, work: Work, turn: Turn) -> Result<D
 
 async fn transfer(router: &Router, mut requests: Streaming<TransferRequest>) -> Result<Decision> {
     let first = requests.message().await?.unwrap_or_default();
-    let writer = router.office_in(first.term.unwrap_or_default().into()).await?.writer;
-    let file = router.store.spool_pieces(requests.map_ok(|request| request.data).err_into());
+    let office = router.office_in(first.term.unwrap_or_default().into()).await?;
+    let writer = &office.writer;
+    let pieces = requests.map_ok(|request| request.data).err_into();
+    let file =
+        async { router.store.spool_pieces(pieces).await.map_err(|it| office.tenure.refusal(it)) };
     match wire_forms::decode(&first.json)? {
         Transfer::Import { name } => {
             wire_forms::encode_result(&writer.import(name, file.await?).await?)

@@ -40,7 +40,7 @@ async fn pauses(bench: &Bench) -> Result<()> {
         let checks = count(tallies.iter().map(|tally| tally.checks as usize).sum());
         let pause = tallies.iter().map(|tally| tally.longest_pause).max().unwrap_or_default();
         let (name, limit) = (format!("{outage:?}, {checks} checks"), format!("{LONGEST_PAUSE:?}"));
-        row(bench, name, format!("{pause:.0?}"), limit, pause < LONGEST_PAUSE);
+        row(bench, name, format!("{} ms", pause.as_millis()), limit, pause < LONGEST_PAUSE);
     }
     Ok(())
 }

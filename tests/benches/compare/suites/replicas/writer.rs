@@ -199,14 +199,14 @@ async fn pauses(bench: &Bench) -> Result<()> {
         row(
             bench,
             format!("{what}: adds"),
-            format!("{:.0?}", worst.add),
+            format!("{} ms", worst.add.as_millis()),
             &limit_text,
             worst.add <= limit,
         );
         row(
             bench,
             format!("{what}: queries"),
-            format!("{:.0?}", worst.query),
+            format!("{} ms", worst.query.as_millis()),
             &limit_text,
             worst.query <= limit,
         );
