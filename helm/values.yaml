@@ -22,7 +22,7 @@ resources:
   limits:
     memory: 1Gi
 
-# Kubernetes does not let an upgrade change these. Allow at least three times the filters' size.
+# Kubernetes does not let an upgrade change these. Allow three times the filters' memory, and 32 KiB a filter.
 storage:
   size: 8Gi
   # The cluster's default class, if empty.

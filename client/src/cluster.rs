@@ -75,6 +75,9 @@ pub struct ReplicaStatus {
     pub leader: bool,
     /// For how long it has lacked keys that another replica has, or been unreachable.
     pub lag: Duration,
+    /// By how much its clock is ahead of the called server's. `None` if it is unreachable, and for
+    /// a single server.
+    pub clock_skew_millis: Option<i64>,
     /// What is wrong with it.
     pub problem: Option<String>,
 }
@@ -112,7 +115,7 @@ impl Client {
         Ok(self.majority().long_call(&request, remove).await?.addresses)
     }
 
-    /// For when a majority's disks are gone for good: makes the called replica found a new cluster
+    /// For when no majority can return, as after lost disks: makes the called replica found a new cluster
     /// from its own data. Without `accept_loss` it only says what would be lost.
     ///
     /// The client must have been given the survivor's own address and no other, or this fails with
@@ -140,6 +143,7 @@ impl ClusterStatus {
             called: replica.called,
             leader: replica.leader,
             lag: replica.lag.and_then(|lag| lag.try_into().ok()).unwrap_or_default(),
+            clock_skew_millis: replica.clock_skew_millis,
             problem: given(replica.problem),
         };
         Self {

@@ -26,3 +26,6 @@ pub const DESCRIPTOR: &[u8] = include_bytes!("generated/descriptor.binpb");
 
 /// The domain of every `google.rpc.ErrorInfo` that the server sends.
 pub const ERROR_DOMAIN: &str = "bloomsmith";
+
+/// The header with the cluster's id, on a replica's replies to health checks.
+pub const CLUSTER_HEADER: &str = "bloomsmith-cluster";

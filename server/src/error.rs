@@ -65,6 +65,8 @@ pub enum Error {
     Relayed { reason: Reason, message: String },
     #[error("this replica is not a member of its cluster{0}")]
     NotReady(&'static str),
+    #[error("this server takes no calls: {0}")]
+    Outside(String),
     #[error("{0}")]
     ClusterState(String),
     #[error("the server is shutting down")]
@@ -131,7 +133,7 @@ impl Error {
             Self::Interrupted(_) => Reason::Interrupted,
             Self::DeadlineExceeded => Reason::DeadlineExceeded,
             Self::Relayed { reason, .. } => *reason,
-            Self::NotReady(_) => Reason::NotReady,
+            Self::NotReady(_) | Self::Outside(_) => Reason::NotReady,
             Self::ClusterState(_) => Reason::ClusterState,
             Self::ShuttingDown => Reason::ShuttingDown,
             Self::Transport(_) => Reason::Transport,

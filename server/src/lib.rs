@@ -5,6 +5,7 @@
 
 mod admin;
 mod admission;
+mod displacement;
 mod grpc;
 mod metrics;
 mod node;

@@ -6,6 +6,7 @@ use bloomsmith_filter::{Filter, MergeReport};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::admission::Admission;
+use crate::displacement::Displacement;
 use crate::error::{Error, Result};
 use crate::replication::{Capacity, Health, Replica, Report, State};
 use crate::store::{Command, Entry, Keys, MergeOptions, Name, Record, Spool, Store, Ticket, Uid};
@@ -25,6 +26,8 @@ pub(crate) struct Node {
     pub(crate) store: Arc<Store>,
     /// None for a single server.
     pub(crate) replica: Option<Arc<Replica>>,
+    /// A replica has its own.
+    pub(crate) displacement: Displacement,
     changes: Changes,
     queries: Arc<Admission>,
 }
@@ -71,7 +74,7 @@ impl Node {
             Some(replica) => Changes::Routed(Router::new(Arc::clone(&store), Arc::clone(replica))),
         };
         let queries = Arc::new(Admission::new(MAX_KEYS_ASKED_PER_FILTER));
-        Self { store, replica, changes, queries }
+        Self { store, replica, displacement: Displacement::default(), changes, queries }
     }
 
     /// None for a single server.
@@ -83,19 +86,28 @@ impl Node {
     }
 
     pub(crate) fn health(&self) -> Health {
-        self.replica
-            .as_ref()
-            .map_or(Health { local: true, majority: true }, |replica| replica.health())
+        match &self.replica {
+            Some(replica) => replica.health(),
+            None => {
+                let serves = self.displacement.check().is_ok();
+                Health { local: serves, majority: serves }
+            }
+        }
     }
 
     pub(crate) fn reports(&self) -> Vec<Report> {
         if let Some(replica) = &self.replica {
             return replica.reports();
         }
-        let problem = self.store.check_writable().err().map(|error| error.to_string());
+        let problem = self
+            .displacement
+            .check()
+            .and(self.store.check_disk())
+            .err()
+            .map(|error| error.to_string());
         let state = if problem.is_some() { State::Degraded } else { State::Ready };
-        let (address, id, lag) = Default::default();
-        vec![Report { address, id, state, is_me: true, is_leader: true, lag, problem }]
+        let (address, id, lag, skew_millis) = Default::default();
+        vec![Report { address, id, state, is_me: true, is_leader: true, lag, skew_millis, problem }]
     }
 
     pub(crate) fn new_uid(&self) -> Uid {
@@ -131,11 +143,14 @@ impl Node {
 
     /// A stream checks this before its headers go out, since gRPC tries no other replica after that.
     pub(crate) fn check_member(&self) -> Result<()> {
-        self.replica.as_ref().map_or(Ok(()), |replica| replica.check_member())
+        self.replica
+            .as_ref()
+            .map_or_else(|| self.displacement.check(), |replica| replica.check_member())
     }
 
     /// Returns the filter that `command` leaves or deletes.
     pub(crate) async fn execute(&self, command: Command) -> Result<Arc<Entry>> {
+        self.displacement.check()?;
         self.entry_of(match &self.changes {
             Changes::Alone(writer) => writer.execute(command).await,
             Changes::Routed(router) => router.execute(command).await,
@@ -205,6 +220,7 @@ impl Node {
         source: MergeSource,
         options: MergeOptions,
     ) -> Result<(Uid, MergeReport)> {
+        self.displacement.check()?;
         match &self.changes {
             Changes::Alone(writer) => writer.merge(name, source, options).await,
             Changes::Routed(router) => router.merge(name, source, options).await,
@@ -212,6 +228,7 @@ impl Node {
     }
 
     pub(crate) async fn import(&self, name: Name, file: Spool) -> Result<Arc<Entry>> {
+        self.displacement.check()?;
         self.entry_of(match &self.changes {
             Changes::Alone(writer) => writer.import(name, file).await,
             Changes::Routed(router) => router.import(name, file).await,
@@ -227,6 +244,7 @@ impl Node {
     }
 
     fn get_locally(&self, name: &Name) -> Result<Arc<Entry>> {
+        self.displacement.check()?;
         self.replica
             .as_ref()
             .map_or_else(|| self.store.get(name), |replica| replica.get_locally(name))

@@ -20,8 +20,8 @@ use crate::metrics::Metrics;
 use crate::node::Node;
 pub use crate::peer::{AllowedPeer, Peers};
 use crate::platform::Platform;
-use crate::replication::{self, Capacity, Replica};
-use crate::store::Store;
+use crate::replication::{self, Capacity, Replica, Restart};
+use crate::store::{self, Store};
 
 pub struct Config {
     /// For the log.
@@ -60,14 +60,18 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     let store =
         workers.run(move || Ok(open(&platform, &Budget::new(budget), is_replica))).await??;
     let upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&store).keep_up()));
+    let clock_file = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&store).keep_clock_file()));
 
     let (mut incoming, mut stop) = (Box::pin(incoming), pin!(stop));
     let capacity =
         Capacity { memory_bytes: store.resources().budget.limit(), filters: limits.filters };
     let surroundings = Surroundings { peers: Arc::new(peers), limits, health, metrics };
+    let mut restart = Restart::Unchanged;
     loop {
         let replica = match is_replica {
-            true => Some(Replica::start(Arc::clone(&store), replicas.clone(), capacity).await?),
+            true => {
+                Some(Replica::start(Arc::clone(&store), replicas.clone(), capacity, restart).await?)
+            }
             false => None,
         };
         let links = replica.clone().map(|it| AbortOnDropHandle::new(tokio::spawn(it.keep_up())));
@@ -76,29 +80,31 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
             node.router().cloned().map(|it| AbortOnDropHandle::new(tokio::spawn(it.keep_up())));
         publish.send_replace(Some(node.clone()));
         tracing::info!("listening on {address}");
-        let recovering = grpc::serve(incoming, node, &surroundings, &mut stop).await?;
+        let restarting = grpc::serve(incoming, node, &surroundings, &mut stop).await?;
         drop(office);
         drop(links);
         if let Some(replica) = replica {
             replica.stop().await;
         }
-        let Some(kept) = recovering else { break };
-        incoming = kept;
-        let store = Arc::clone(&store);
-        workers.run(move || Ok(replication::leave(&store))).await??;
+        let Some(next) = restarting else { break };
+        (incoming, restart) = next;
     }
-    drop(upkeep);
+    drop((upkeep, clock_file));
+    // Without it, keys stay a little longer.
+    let _ = store.blocking(|store| Ok(store.save_clock()?)).await;
     Ok(store.blocking(Store::close).await?)
 }
 
 fn open(platform: &Platform, budget: &Budget, is_replica: bool) -> anyhow::Result<Arc<Store>> {
+    store::resume_clock(platform);
     if is_replica {
         return replication::open_store(platform, budget);
     }
     let store = Store::open(platform.clone(), budget.clone())?;
     // It has only some of its cluster's keys, and would answer "absent" for the rest.
     ensure!(
-        store.identity().is_none_or(|identity| identity.cluster.is_none()),
+        store.identity().is_none_or(|identity| identity.cluster.is_none()
+            && (identity.former_cluster.is_none() || identity.is_founder)),
         "the data directory is a replica's, so start the server with --replicas"
     );
     if store.identity().is_some() {

@@ -201,7 +201,7 @@ impl Drop for Cluster {
 
 /// A free port on a random one of the 16 million loopback addresses. Nothing else binds that
 /// address, so the port stays free while its replica is down.
-fn own_address() -> String {
+pub fn own_address() -> String {
     let ip = Ipv4Addr::new(127, fastrand::u8(1..255), fastrand::u8(..), fastrand::u8(1..255));
     let listener = TcpListener::bind((ip, 0)).expect("a free port");
     listener.local_addr().expect("an address").to_string()

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use bloomsmith::platform::{Disk, File};
 
@@ -69,6 +70,8 @@ struct State {
     cut_at: Option<u64>,
     crash_at: Option<u64>,
     ignored: Vec<SyncKind>,
+    capacity: Option<u64>,
+    sync_time: Duration,
 }
 
 type Node = Arc<Mutex<Content>>;
@@ -152,6 +155,21 @@ impl SimDisk {
         state.fault = Some((state.operations + n..u64::MAX, fault));
     }
 
+    /// Writes fail once the files would take more. [`repair`](Self::repair) does not lift this.
+    pub fn set_capacity(&self, bytes: Option<u64>) {
+        lock(&self.0).capacity = bytes;
+    }
+
+    /// Makes each sync of a file block for this long.
+    pub fn set_sync_time(&self, time: Duration) {
+        lock(&self.0).sync_time = time;
+    }
+
+    /// What the files take, in whole blocks.
+    pub fn used_bytes(&self) -> u64 {
+        lock(&self.0).used_bytes()
+    }
+
     /// Such syncs succeed and do nothing.
     pub fn ignore_syncs(&self, kind: SyncKind) {
         lock(&self.0).ignored.push(kind);
@@ -204,6 +222,14 @@ enum Fate {
 }
 
 impl State {
+    fn used_bytes(&self) -> u64 {
+        self.names.values().map(|node| lock(node).bytes.len().next_multiple_of(4096) as u64).sum()
+    }
+
+    fn free_bytes(&self) -> u64 {
+        self.capacity.map_or(1 << 40, |capacity| capacity.saturating_sub(self.used_bytes()))
+    }
+
     fn end_run(&mut self) {
         self.run += 1;
         (self.cut_at, self.crash_at) = (None, None);
@@ -432,6 +458,10 @@ impl Disk for Mount {
         Ok(())
     }
 
+    fn free_bytes(&self) -> io::Result<u64> {
+        Ok(self.state()?.free_bytes())
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         path(name)
     }
@@ -453,6 +483,10 @@ impl File for OpenFile {
 
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         let mut state = self.mount.state()?;
+        let length = lock(&self.node).bytes.len() as u64;
+        if (offset + bytes.len() as u64).saturating_sub(length) > state.free_bytes() {
+            return state.meet(Fate::Fails(Fault::Full), &self.name);
+        }
         let fate = state.next_fate(true);
         let written = match fate {
             Fate::Done | Fate::Cut => bytes.len(),
@@ -475,6 +509,8 @@ impl File for OpenFile {
     }
 
     fn sync(&self) -> io::Result<()> {
+        let sync_time = self.mount.state()?.sync_time;
+        std::thread::sleep(sync_time);
         let mut state = self.mount.state()?;
         // A file that was renamed while open counts under its name of now.
         let name = state.names.iter().find(|(_, node)| Arc::ptr_eq(node, &self.node));

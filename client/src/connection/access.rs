@@ -1,4 +1,6 @@
-//! A client's TLS and token, and the rule that keeps a token off an open network.
+//! A client's cluster, TLS and token, and the rule that keeps a token off an open network.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::address::Candidate;
 use crate::{Result, Tls, Token, tls};
@@ -8,9 +10,15 @@ pub(crate) struct Access {
     pub tls: Option<Tls>,
     pub token: Option<Token>,
     pub allows_plaintext: bool,
+    /// The id of the cluster that the client uses, once it has met one.
+    pub cluster: Arc<Mutex<Option<String>>>,
 }
 
 impl Access {
+    pub fn cluster(&self) -> MutexGuard<'_, Option<String>> {
+        self.cluster.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Judges the record that is dialled, since a name can stand for anything.
     pub fn check_fit_for_tokens(&self, to: &Candidate) -> Result<()> {
         if self.tls.is_some()

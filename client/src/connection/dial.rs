@@ -1,4 +1,7 @@
 //! Finding a replica: a healthy one if there is any, or else any that answers.
+//!
+//! A client stays with the cluster that it first found, since any other server would answer
+//! "absent" for that cluster's keys. It moves only if most of its addresses have gone to one other.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -42,7 +45,21 @@ impl Dialer {
             () = search.run(self) => {}
             () = self.policy.expiry() => {}
         }
-        search.best.ok_or_else(|| Error::all_of(search.causes.into_values()))
+        let Search { best, strangers, causes, .. } = search;
+        let is_most = |same: &Vec<Probed>| 2 * same.len() > causes.len();
+        let most = strangers.into_values().find(is_most);
+        let found = most.and_then(|most| most.into_iter().max_by_key(|it| it.is_healthy)).or(best);
+        let found = found.ok_or_else(|| Error::all_of(causes.into_values()))?;
+        if found.is_healthy || found.cluster.is_some() {
+            self.access.cluster().clone_from(&found.cluster);
+        }
+        Ok(found)
+    }
+
+    fn is_stranger(&self, probed: &Probed) -> bool {
+        let is_joining = probed.cluster.is_none() && !probed.is_healthy;
+        let known = self.access.cluster();
+        known.is_some() && *known != probed.cluster && !is_joining
     }
 
     fn silence(&self, of: &str) -> Error {
@@ -60,6 +77,8 @@ struct Search {
     untried: Vec<Candidate>,
     probes: Pending<String, Result<Probed>>,
     best: Option<Probed>,
+    /// Servers that are not of the client's cluster, by theirs.
+    strangers: BTreeMap<Option<String>, Vec<Probed>>,
     /// What is wrong so far with each address or candidate.
     causes: BTreeMap<String, Error>,
 }
@@ -78,6 +97,7 @@ impl Search {
                 }
                 Some((name, probed)) = self.probes.next() => {
                     match probed {
+                        Ok(probed) if dialer.is_stranger(&probed) => self.on_stranger(name, probed),
                         Ok(probed) if probed.is_healthy => return self.best = Some(probed),
                         Ok(probed) => _ = self.best.get_or_insert(probed),
                         Err(error) => _ = self.causes.insert(name, error),
@@ -86,7 +106,7 @@ impl Search {
                 }
                 () = sleep_until(last_start + wait) => {
                     if self.untried.is_empty() {
-                        if self.best.is_some() {
+                        if self.best.is_some() || !self.strangers.is_empty() {
                             return;
                         }
                         if dialer.policy.has_retries(0) {
@@ -133,6 +153,12 @@ impl Search {
                     .insert(address.to_string(), Error::new(ErrorKind::Unavailable, message));
             }
         }
+    }
+
+    fn on_stranger(&mut self, name: String, probed: Probed) {
+        let message = format!("{name} is not of the cluster that this client has been using");
+        self.causes.insert(name, Error::new(ErrorKind::Unavailable, message));
+        self.strangers.entry(probed.cluster.clone()).or_default().push(probed);
     }
 
     fn probe(&mut self, dialer: &Dialer, candidate: Candidate) {

@@ -6,6 +6,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use bloomsmith_proto::CLUSTER_HEADER;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -30,6 +31,8 @@ const TICKS_TO_ANSWER: u32 = 3;
 /// A new connection on which the replica has answered.
 pub(super) struct Probed {
     pub is_healthy: bool,
+    /// `None` for a single server, and for a replica that has yet to join.
+    pub cluster: Option<String>,
     path: Path,
     pulse: Pulse,
     /// `None` if the server does not report this health, which counts as healthy.
@@ -45,9 +48,11 @@ impl Probed {
             Consistency::Local => "local",
         };
         let mut health = HealthClient::new(transport.clone());
+        let mut cluster = None;
         let watch = async {
             let request = HealthCheckRequest { service: service.into() };
-            let mut updates = health.watch(request).await?.into_inner();
+            let (headers, mut updates, _) = health.watch(request).await?.into_parts();
+            cluster = headers.get(CLUSTER_HEADER).and_then(|id| id.to_str().ok()).map(String::from);
             Ok::<_, Status>(updates.message().await?.map(|first| (is_usable(first), updates)))
         };
         let watched = match watch.await.map_err(|status| Error::from_status(&to, &status)) {
@@ -56,7 +61,7 @@ impl Probed {
         };
         let (is_healthy, updates) = watched.unzip();
         let path = Path::new(to, transport);
-        Ok(Self { is_healthy: is_healthy.unwrap_or(true), path, pulse, updates })
+        Ok(Self { is_healthy: is_healthy.unwrap_or(true), cluster, path, pulse, updates })
     }
 
     pub fn into_route(self, router: Weak<Router>, dialer: Dialer) -> Route {

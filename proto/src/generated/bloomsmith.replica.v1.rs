@@ -184,6 +184,9 @@ pub struct MendRequest {
     /// Filters of which the sender has now sent all that differed.
     #[prost(bytes = "bytes", repeated, tag = "3")]
     pub finished: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+    /// The lines need not reach the disk, and finished is ignored.
+    #[prost(bool, tag = "4")]
+    pub in_memory: bool,
 }
 /// The reply of Mend.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]

@@ -2194,6 +2194,10 @@ pub struct ReplicaStatus {
     /// What is wrong with it, or empty.
     #[prost(string, tag = "7")]
     pub problem: ::prost::alloc::string::String,
+    /// By how much its clock is ahead of the called server's, give or take half a
+    /// round trip. Not set if it is unreachable, and for a single server.
+    #[prost(sint64, optional, tag = "8")]
+    pub clock_skew_millis: ::core::option::Option<i64>,
 }
 /// The request of RemoveReplicas.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2231,13 +2235,13 @@ pub enum ReplicaState {
     Unspecified = 0,
     /// A member that reaches a majority and the writer.
     Ready = 1,
-    /// A member that serves only LOCAL calls, or whose disk fails.
+    /// A member that serves only LOCAL calls, or whose disk or clock fails.
     Degraded = 2,
     /// Not a member yet: the cluster is forming, or it is copying the filters.
     Joining = 3,
     /// A member until its keys are safe on the others.
     Leaving = 4,
-    /// It was removed, or belongs to another cluster.
+    /// It was removed, belongs to another cluster, or runs on a copied disk.
     Outside = 5,
     /// It does not answer, or runs a release with another protocol.
     Unreachable = 6,
@@ -2422,9 +2426,10 @@ pub mod cluster_service_client {
                 );
             self.inner.unary(req, path, codec).await
         }
-        /// For when a majority's disks are gone for good: makes the called replica
-        /// leave its cluster and found a new one from its own data, once all other
-        /// listed replicas run on empty disks. Refused while it reaches a majority.
+        /// For when no majority is left, because disks are gone or were put back from
+        /// snapshots: makes the called replica found a new cluster from its own data,
+        /// which the others join. Refused while the cluster works, and if another
+        /// replica has a newer catalog.
         pub async fn recover(
             &mut self,
             request: impl tonic::IntoRequest<super::RecoverRequest>,
@@ -2484,9 +2489,10 @@ pub mod cluster_service_server {
             tonic::Response<super::RemoveReplicasResponse>,
             tonic::Status,
         >;
-        /// For when a majority's disks are gone for good: makes the called replica
-        /// leave its cluster and found a new one from its own data, once all other
-        /// listed replicas run on empty disks. Refused while it reaches a majority.
+        /// For when no majority is left, because disks are gone or were put back from
+        /// snapshots: makes the called replica found a new cluster from its own data,
+        /// which the others join. Refused while the cluster works, and if another
+        /// replica has a newer catalog.
         async fn recover(
             &self,
             request: tonic::Request<super::RecoverRequest>,

@@ -22,6 +22,12 @@ pub trait Clock: Send + Sync {
         let _ = span;
         self.now()
     }
+
+    /// The time since some fixed moment, by a clock that never steps. With it, slots that a wrong
+    /// clock has put in the future expire too.
+    fn steady(&self) -> Option<Duration> {
+        None
+    }
 }
 
 impl<F: Fn() -> SystemTime + Send + Sync> Clock for F {
@@ -35,6 +41,11 @@ impl<F: Fn() -> SystemTime + Send + Sync> Clock for F {
 pub(crate) struct Slots {
     pub(crate) current: u64,
     oldest: u64,
+}
+
+/// For how long a key can stay.
+pub(crate) fn longest_life(window: Duration) -> Duration {
+    window * 5 / 4
 }
 
 /// How long it is until `slot` ends.
@@ -54,11 +65,16 @@ impl Slots {
         };
         Self {
             current: slot_of(clock.now(), Duration::ZERO),
-            oldest: slot_of(clock.earliest(window * 5 / 4), window * 21 / 20),
+            oldest: slot_of(clock.earliest(longest_life(window)), window * 21 / 20),
         }
     }
 
     pub(crate) fn is_live(self, slot: u64) -> bool {
         slot >= self.oldest
+    }
+
+    /// Further ahead than clocks may differ.
+    pub(crate) fn is_future(self, slot: u64) -> bool {
+        slot > self.current.saturating_add(1)
     }
 }

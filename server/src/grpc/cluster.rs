@@ -44,11 +44,7 @@ impl ClusterService for Handler {
         &self,
         request: Request<pb::RecoverRequest>,
     ) -> Result<Response<pb::RecoverResponse>, Status> {
-        let consequences = self.replica()?.consequences_of_recovery()?;
-        if request.get_ref().accept_loss {
-            tracing::warn!("recovering: {consequences}");
-            self.recovering.cancel();
-        }
+        let consequences = self.replica()?.recover(request.get_ref().accept_loss)?;
         Ok(Response::new(pb::RecoverResponse { consequences }))
     }
 }
@@ -76,6 +72,7 @@ fn describe(report: Report) -> pb::ReplicaStatus {
         called: report.is_me,
         leader: report.is_leader,
         lag: report.lag.try_into().ok(),
+        clock_skew_millis: report.skew_millis,
         problem: report.problem.unwrap_or_default(),
     }
 }

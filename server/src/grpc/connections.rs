@@ -1,6 +1,7 @@
 //! Accepting connections, and serving HTTP/2 on each. tonic's own loop gives every connection the
 //! same settings, and can neither count them nor close one.
 
+use std::collections::VecDeque;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -26,9 +27,13 @@ use super::status;
 use crate::metrics::Metrics;
 use crate::security::Security;
 
-/// Connections past the limit that are kept for a moment, to be told so.
+/// Connections past the limit that are kept for a moment, to be told so, or to turn out to be
+/// another replica's. The oldest makes way for a new one.
 const MAX_EXCESS: usize = 64;
 const EXCESS_LIFE: Duration = Duration::from_secs(2);
+
+/// Connections from other replicas, which are outside the limit. Each keeps three.
+const MAX_LINKS: usize = 64;
 
 /// Each connection gets a part of what is left of a pool, within these bounds, for what it may
 /// send ahead. So a few distant clients get their throughput, and a crowd takes little memory.
@@ -66,6 +71,8 @@ pub(super) async fn accept<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     let admitted = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
     let windows = Arc::new(Semaphore::new((allowances.limits.memory_bytes / 8) as usize));
     let mut incoming = Box::pin(incoming.take_until(stopping.cancelled()));
+    let links = Arc::new(Semaphore::new(MAX_LINKS));
+    let mut excess = VecDeque::<CancellationToken>::new();
     let mut connections = JoinSet::new();
     while let Some(io) = incoming.next().await {
         while connections.try_join_next().is_some() {}
@@ -74,23 +81,56 @@ pub(super) async fn accept<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
-            Ok(_) if connections.len() >= limit.saturating_add(MAX_EXCESS) => {}
             Ok(io) => {
                 let place = Arc::clone(&admitted).try_acquire_owned().ok();
                 let admission = Admission {
                     allowances: Arc::clone(allowances),
                     hang_up: CancellationToken::new(),
                     is_excess: place.is_none(),
+                    is_link: CancellationToken::new(),
                 };
+                let evicted = CancellationToken::new();
+                excess.extend(place.is_none().then(|| evicted.clone()));
+                if excess.len() > MAX_EXCESS {
+                    excess.pop_front().inspect(|oldest| oldest.cancel());
+                }
+                let stay = stay(place, evicted, admission.is_link.clone(), Arc::clone(&links));
                 let share =
                     (windows.available_permits() / (8 + connections.len())).min(MAX_SHARE) as u32;
                 let share = Arc::clone(&windows).try_acquire_many_owned(share).ok();
                 let serving = serve_one(io, Arc::clone(&stack), admission, share);
-                connections.spawn(async move { (serving.await, drop(place)).0 });
+                connections.spawn(async move {
+                    tokio::select! {
+                        biased;
+                        () = serving => {}
+                        () = stay => {}
+                    }
+                });
             }
         }
     }
     connections
+}
+
+/// Holds a connection's place, which is a client's until it turns out to be a link. Ends when one
+/// that has none must go.
+async fn stay(
+    place: Option<OwnedSemaphorePermit>,
+    evicted: CancellationToken,
+    is_link: CancellationToken,
+    links: Arc<Semaphore>,
+) {
+    let link_place = async {
+        is_link.cancelled().await;
+        links.acquire_owned().await
+    };
+    let _link_place = tokio::select! {
+        biased;
+        link_place = link_place => link_place,
+        _ = tokio::time::timeout(EXCESS_LIFE, evicted.cancelled()), if place.is_none() => return,
+    };
+    drop(place);
+    std::future::pending().await
 }
 
 async fn serve_one(
@@ -100,14 +140,16 @@ async fn serve_one(
     share: Option<OwnedSemaphorePermit>,
 ) {
     let Stack { routes, security, metrics, stopping, .. } = &*stack;
-    let patience = if admission.is_excess { EXCESS_LIFE } else { FIRST_BYTE_PATIENCE };
     let opening = async {
         // Larger reads pass by this buffer.
         let mut io = BufReader::with_capacity(1, security.accept(io).await?);
         io.fill_buf().await?;
         io::Result::Ok(io)
     };
-    let io = match stopping.run_until_cancelled(tokio::time::timeout(patience, opening)).await {
+    let io = match stopping
+        .run_until_cancelled(tokio::time::timeout(FIRST_BYTE_PATIENCE, opening))
+        .await
+    {
         Some(Ok(Ok(io))) => io,
         Some(Ok(Err(error))) => return tracing::debug!("a connection failed to open: {error}"),
         _ => return,
@@ -119,7 +161,7 @@ async fn serve_one(
     let bytes = share.as_ref().map_or(0, OwnedSemaphorePermit::num_permits).max(least) as u32;
     // h2 closes a connection whose small frames take half of its window.
     let (window, stream_window) = (bytes * 2, bytes / SMALL_FRAME_COST);
-    let (hang_up, is_excess) = (admission.hang_up.clone(), admission.is_excess);
+    let hang_up = admission.hang_up.clone();
     let service = ServiceBuilder::new()
         .map_request(|request: http::Request<hyper::body::Incoming>| request.map(Body::new))
         .layer(Observe(Arc::clone(metrics)))
@@ -158,6 +200,5 @@ async fn serve_one(
     tokio::select! {
         () = life => {}
         () = hang_up.cancelled() => {}
-        () = tokio::time::sleep(EXCESS_LIFE), if is_excess => {}
     }
 }

@@ -106,7 +106,8 @@ impl Handler {
     }
 }
 
-fn describe(name: &Name, Entry { uid, filter, damage, .. }: &Entry) -> pb::FilterInfo {
+fn describe(name: &Name, entry: &Entry) -> pb::FilterInfo {
+    let Entry { uid, filter, .. } = entry;
     let load = filter.load();
     let layers = filter.layers().into_iter().map(|layer| pb::LayerInfo {
         bits: layer.geometry.bits(),
@@ -123,7 +124,7 @@ fn describe(name: &Name, Entry { uid, filter, damage, .. }: &Entry) -> pb::Filte
         over_capacity: load.over_capacity,
         digest: Default::default(),
         layers: layers.collect(),
-        damage: damage.clone().unwrap_or_default(),
+        damage: entry.damage().unwrap_or_default(),
     }
 }
 

@@ -57,6 +57,10 @@ impl Disk for Observed<Arc<dyn Disk>> {
         self.timed(|| self.inner.sync())
     }
 
+    fn free_bytes(&self) -> io::Result<u64> {
+        self.inner.free_bytes()
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.inner.path(name)
     }

@@ -27,8 +27,8 @@ pub(super) fn gauges(node: &Node, reports: &[Report]) -> prometheus::Result<Regi
     single("memory_limit_bytes", "Memory that filters may take.", budget.limit() as f64)?;
     single(
         "writable",
-        "1 unless the disk is failing.",
-        node.store.check_writable().is_ok().into(),
+        "1 unless the disk is full or failing.",
+        node.store.check_disk().is_ok().into(),
     )?;
     let has_majority = node.replica.as_ref().is_none_or(|replica| replica.reaches_majority());
     single("has_majority", "1 if it reaches a majority of its cluster.", has_majority.into())?;
@@ -62,7 +62,7 @@ pub(super) fn gauges(node: &Node, reports: &[Report]) -> prometheus::Result<Regi
         "Filters whose rate is clearly above their spec's.",
         over as f64,
     )?;
-    let damaged = filters.iter().filter(|(.., entry)| entry.damage.is_some()).count();
+    let damaged = filters.iter().filter(|(.., entry)| entry.damage().is_some()).count();
     single("filters_damaged", "Filters that may have lost keys.", damaged as f64)?;
 
     let bytes = gauge("filter_size_bytes", "Memory that the filter takes.", &["filter"])?;

@@ -3,16 +3,18 @@
 //! Slots follow the wall clock, so that servers agree. But a step forward must not expire keys that
 //! are still young, so the clock remembers its earlier settings, and slots expire by the earliest.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use bloomsmith_filter::Clock;
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 
 /// Smaller changes are the jitter of reading two clocks. The shortest window's margin is 50 ms.
 const STEP: Duration = Duration::from_millis(5);
 
 /// The wall clock, and a monotonic one, read together.
-type Reading = (SystemTime, Duration);
+pub type Reading = (SystemTime, Duration);
 
 /// A setting of the wall clock: what it read when the monotonic clock read zero.
 #[derive(Clone, Copy)]
@@ -20,13 +22,31 @@ struct Setting {
     origin: SystemTime,
     /// The monotonic time at which it was found to have ended.
     until: Duration,
+    /// For one of an earlier run, how long before that it had ended.
+    earlier_by: Option<Duration>,
 }
 
-pub(crate) struct SteadyClock {
+impl Setting {
+    /// For how long it has not been the clock's, at the monotonic time `steady`.
+    fn age(&self, steady: Duration) -> Duration {
+        steady.saturating_sub(self.until).saturating_add(self.earlier_by.unwrap_or_default())
+    }
+}
+
+/// A setting as it is stored between runs.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredSetting {
+    /// The time by it, since the Unix epoch.
+    time: Duration,
+    age: Duration,
+}
+
+pub struct SteadyClock {
     read: Box<dyn Fn() -> Reading + Send + Sync>,
     /// The current setting comes last. Origins ascend, since an older setting matters only while
     /// no newer one is earlier.
     settings: RwLock<Vec<Setting>>,
+    changes: AtomicU64,
 }
 
 impl SteadyClock {
@@ -43,13 +63,13 @@ impl SteadyClock {
         })
     }
 
-    fn new(read: impl Fn() -> Reading + Send + Sync + 'static) -> Self {
-        let clock = Self { read: Box::new(read), settings: RwLock::default() };
+    pub fn new(read: impl Fn() -> Reading + Send + Sync + 'static) -> Self {
+        let clock = Self { read: Box::new(read), settings: RwLock::default(), changes: 0.into() };
         clock.observe();
         clock
     }
 
-    fn observe(&self) -> Reading {
+    pub(crate) fn observe(&self) -> Reading {
         let (wall, steady) = (self.read)();
         let origin = wall - steady;
         let unchanged = |last: &Setting| last.origin < origin + STEP && origin < last.origin + STEP;
@@ -59,9 +79,51 @@ impl SteadyClock {
                 last.until = steady;
             }
             settings.retain(|setting| setting.origin < origin);
-            settings.push(Setting { origin, until: Duration::MAX });
+            settings.push(Setting { origin, until: Duration::MAX, earlier_by: None });
+            self.changes.fetch_add(1, Relaxed);
         }
         (wall, steady)
+    }
+
+    /// Counts the changes to its settings.
+    pub(crate) fn changes(&self) -> u64 {
+        self.observe();
+        self.changes.load(Relaxed)
+    }
+
+    /// Those that it has had during the last `span`.
+    pub(crate) fn recent_settings(&self, span: Duration) -> Vec<StoredSetting> {
+        let (_, steady) = self.observe();
+        let stored = |setting: &Setting| StoredSetting {
+            time: (setting.origin + steady)
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default(),
+            age: setting.age(steady),
+        };
+        self.settings.read().iter().map(stored).filter(|it| it.age <= span).collect()
+    }
+
+    /// Takes on the settings of the last run, as if no time had passed since.
+    pub(crate) fn resume(&self, stored: Vec<StoredSetting>) {
+        let (_, steady) = self.observe();
+        let mut settings = self.settings.write();
+        for StoredSetting { time, age } in stored.into_iter().rev() {
+            let origin =
+                SystemTime::UNIX_EPOCH.checked_add(time).and_then(|it| it.checked_sub(steady));
+            if let Some(origin) =
+                origin.filter(|it| settings.iter().all(|later| *it < later.origin))
+            {
+                settings.insert(0, Setting { origin, until: steady, earlier_by: Some(age) });
+            }
+        }
+    }
+
+    /// For when the time is known to be right, or no slot depends on it.
+    pub(crate) fn forget_earlier_runs(&self) {
+        if self.settings.read().iter().any(|setting| setting.earlier_by.is_some()) {
+            self.settings.write().retain(|setting| setting.earlier_by.is_none());
+            self.changes.fetch_add(1, Relaxed);
+        }
     }
 }
 
@@ -73,8 +135,12 @@ impl Clock for SteadyClock {
     fn earliest(&self, span: Duration) -> SystemTime {
         let (wall, steady) = self.observe();
         let settings = self.settings.read();
-        let recent = settings.iter().find(|setting| setting.until >= steady.saturating_sub(span));
+        let recent = settings.iter().find(|setting| setting.age(steady) <= span);
         recent.map_or(wall, |setting| wall.min(setting.origin + steady))
+    }
+
+    fn steady(&self) -> Option<Duration> {
+        Some((self.read)().1)
     }
 }
 
@@ -147,6 +213,28 @@ mod tests {
         assert!(world.has("before") && world.has("during"));
         world.pass(7);
         assert!(!world.has("before") && !world.has("during"));
+    }
+
+    #[test]
+    fn keys_added_while_the_clock_was_ahead_expire_once_it_is_mended() {
+        let world = World::with_a_window_of_20_hours();
+        world.step(1000);
+        world.filter.add("during").unwrap();
+        world.step(-1000);
+        world.pass(20);
+        assert!(world.has("during"));
+        world.pass(6);
+        assert_eq!((world.has("during"), world.filter.size_bytes()), (false, 0));
+    }
+
+    #[test]
+    fn a_slot_that_was_dropped_early_is_not_vouched_for_while_its_keys_may_be_due() {
+        let world = World::with_a_window_of_20_hours();
+        let slot = world.filter.current_slot();
+        world.filter.add("key").unwrap();
+        world.pass(26);
+        world.step(-26);
+        assert!(!world.filter.keeps_slot(slot) && world.filter.keeps_slot(slot + 1));
     }
 
     #[test]

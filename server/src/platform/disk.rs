@@ -14,6 +14,8 @@ pub trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     fn list(&self) -> io::Result<Vec<String>>;
     fn sync(&self) -> io::Result<()>;
+    /// What more can be written.
+    fn free_bytes(&self) -> io::Result<u64>;
     /// Where an operator finds the file.
     fn path(&self, name: &str) -> PathBuf;
 }
@@ -93,6 +95,15 @@ impl Disk for Directory {
 
     fn sync(&self) -> io::Result<()> {
         sync_directory(&self.path)
+    }
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        let space = rustix::fs::statvfs(&self.path)?;
+        // Some network file systems report no size at all.
+        if space.f_blocks == 0 {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(space.f_bavail.saturating_mul(space.f_frsize))
     }
 
     fn path(&self, name: &str) -> PathBuf {

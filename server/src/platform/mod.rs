@@ -8,7 +8,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::Clock;
+pub use clock::SteadyClock;
+#[cfg(test)]
+pub(crate) use clock::StoredSetting;
 pub(crate) use disk::Cursor;
 pub use disk::{Disk, File};
 use tonic::transport::{Channel, Endpoint};
@@ -20,7 +22,7 @@ use crate::security::Security;
 #[derive(Clone)]
 pub struct Platform {
     pub disk: Arc<dyn Disk>,
-    pub clock: Arc<dyn Clock>,
+    pub clock: Arc<SteadyClock>,
     /// Never the same twice, on any replica.
     pub new_id: Arc<dyn Fn() -> Uuid + Send + Sync>,
     /// A channel to another replica, which connects when it is first used.
@@ -55,7 +57,7 @@ impl Platform {
     pub fn system(data_dir: &Path, security: Arc<Security>) -> io::Result<Self> {
         Ok(Self {
             disk: Arc::new(disk::Directory::lock(data_dir)?),
-            clock: Arc::new(clock::SteadyClock::system()),
+            clock: Arc::new(SteadyClock::system()),
             new_id: Arc::new(Uuid::new_v4),
             dial: Arc::new(|endpoint| endpoint.connect_lazy()),
             security,

@@ -7,13 +7,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::links::{Control, Hello};
+use super::links::{Control, Greeting, Hello};
 use super::proposals::Proposed;
 use super::protocol::PROTOCOL;
 use super::raft::network::{Appended, Voted};
 use super::raft::{Vote, log, machine};
 use super::staging::Fate;
+use super::standing::runs;
 use super::transfers::Pulled;
+use crate::platform::StoredSetting;
 use crate::store::{Command, Record};
 use crate::writer::wire_forms::{Merged, Transfer};
 
@@ -44,6 +46,9 @@ fn the_golden_file_is_of_this_protocol() {
 #[test]
 fn json_forms_are_as_in_the_golden_file() {
     assert_survives::<Hello>("hello");
+    assert_survives::<Greeting>("greeting");
+    assert_survives::<runs::Contents>("stored-runs");
+    assert_survives::<Vec<StoredSetting>>("stored-clock");
     assert_survives::<Control>("control");
     assert_survives::<Appended>("appended");
     assert_survives::<Voted>("voted");
@@ -102,7 +107,7 @@ fn protobuf_forms_are_as_in_the_golden_file() {
         wire::WriteResponse { verdict: verdict() }.encode_to_vec(),
         wire::CompareRequest { stamp, branches: digests() }.encode_to_vec(),
         wire::CompareResponse { leaves: digests() }.encode_to_vec(),
-        wire::MendRequest { stamp, lines, finished: vec![uid()] }.encode_to_vec(),
+        wire::MendRequest { stamp, lines, finished: vec![uid()], in_memory: true }.encode_to_vec(),
         wire::MendResponse { verdict: verdict(), refused: vec![uid()] }.encode_to_vec(),
         wire::StageRequest { stamp, id: bytes("i"), target: uid(), data: data() }.encode_to_vec(),
         wire::StageResponse { verdict: verdict() }.encode_to_vec(),

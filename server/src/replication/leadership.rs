@@ -47,7 +47,7 @@ impl Replica {
         }
         let lead = match is_here {
             true => Lead::Here(term),
-            false => Lead::At(term, self.links.contact(term.writer)?),
+            false => Lead::At(term, self.links.fellow(term.writer)?),
         };
         *self.writer_seen.lock() = Some(Instant::now());
         Some(lead)
@@ -104,7 +104,7 @@ impl Replica {
     pub(crate) fn has_copy_from_majority(&self, term: Term) -> bool {
         let Some(view) = self.view() else { return false };
         let has_given = |id| self.copied_by(id, &view, term).contains(&self.id);
-        view.is_quorum(|id| id == self.id || has_given(id))
+        self.store.damaged().is_empty() && view.is_quorum(|id| id == self.id || has_given(id))
     }
 
     /// Whether all that any member had when `term` began is here and at a majority.
@@ -120,7 +120,7 @@ impl Replica {
     fn copied_by(&self, giver: ReplicaId, view: &View, term: Term) -> Vec<ReplicaId> {
         let hello = match giver == self.id {
             true => Some(self.hello()),
-            false => self.links.contact(giver).map(|contact| contact.hello()),
+            false => self.links.fellow(giver).map(|contact| contact.hello()),
         };
         let is_current = |hello: &Hello| hello.epoch == view.epoch && hello.term == Some(term);
         hello.filter(is_current).map(|hello| hello.copied_to).unwrap_or_default()
@@ -130,7 +130,9 @@ impl Replica {
     pub(crate) fn is_fit_to_write(&self) -> bool {
         !self.is_stopping.load(Relaxed)
             && self.check_member().is_ok()
-            && self.store.check_writable().is_ok()
+            && self.store.check_disk().is_ok()
+            && self.store.damaged().is_empty()
+            && self.check_clock(self.store.shortest_window()).is_ok()
             && self.store.all_dropped().is_empty()
     }
 
@@ -140,7 +142,7 @@ impl Replica {
         let voters: Vec<_> = self.raft.voter_ids().collect();
         let mut contacts = self.links.contacts();
         contacts.retain(|it| view.members.contains_key(&it.id) && voters.contains(&it.id));
-        contacts.retain(|it| it.hello().is_fit_to_write);
+        contacts.retain(|it| it.is_fellow && it.hello().is_fit_to_write);
         let cost =
             |it: &&Arc<Contact>| (view.leaving.contains(&it.id), it.debt.lock().since.is_some());
         contacts.iter().min_by_key(cost).map(|heir| heir.id)

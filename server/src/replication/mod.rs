@@ -3,6 +3,7 @@
 //! Raft elects the writer, and orders the catalog and the membership. Keys need no order, since
 //! bits only grow, so they go straight to majorities, and any two of those share a replica.
 
+mod clocks;
 #[cfg(test)]
 mod golden;
 mod leadership;
@@ -13,10 +14,13 @@ mod protocol;
 mod queries;
 mod quorum;
 mod raft;
+mod recovery;
+mod refill;
 mod repair;
 mod responder;
 mod service;
 mod staging;
+mod standing;
 mod start;
 mod status;
 mod transfers;
@@ -27,8 +31,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use parking_lot::Mutex;
-use tokio::sync::watch;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{SetOnce, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -36,14 +40,18 @@ pub(crate) use leadership::{Lead, not_the_writer};
 pub(crate) use links::Contact;
 pub(crate) use protocol::{check_protocol, hash_bytes, uid_bytes};
 pub(crate) use raft::Term;
+pub(crate) use recovery::Restart;
 pub(crate) use service::{MAX_MESSAGE_BYTES, service};
-pub(crate) use start::{leave, open_store};
+pub(crate) use start::open_store;
 pub(crate) use status::{Health, Report, State};
 pub(crate) use view::Capacity;
 
+use crate::displacement::Displacement;
 use crate::store::Store;
 use links::Links;
 use raft::Vote;
+use standing::runs::Runs;
+use standing::{Standing, Witnesses};
 use view::{ReplicaId, View};
 
 /// Raft's state, as far as it is on this replica's disk.
@@ -90,6 +98,16 @@ pub(crate) struct Replica {
     awaited: staging::Awaited,
     /// Why the last step towards the wanted membership was not taken.
     waiting_for: Mutex<String>,
+    standing: RwLock<Standing>,
+    runs: Arc<Runs>,
+    witnesses: Mutex<Witnesses>,
+    was_witnessed: AtomicBool,
+    known_digest: Mutex<Option<(u64, u64)>>,
+    displacement: Displacement,
+    raft_problem: Mutex<Option<String>>,
+    /// The runs of other replicas that were in touch when an operator had this one recover.
+    summoned: Vec<u64>,
+    restart: SetOnce<Restart>,
 }
 
 impl Replica {

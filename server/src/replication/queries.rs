@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bloomsmith_filter::KeyHash;
-use bloomsmith_proto::bitmap;
 use bloomsmith_proto::replica::{CheckRequest, CheckResponse};
+use bloomsmith_proto::{ErrorReason, bitmap};
 use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::quorum::{Miss, Round, judge};
+use super::refill::{check_intact, check_whole};
 use super::{Replica, Term, hash_bytes, uid_bytes};
 use crate::error::{Error, Result};
 use crate::store::{Entry, Keys, Name};
@@ -22,7 +23,17 @@ impl Replica {
     /// The filter that `name` means by this replica's own state.
     pub(crate) fn get_locally(&self, name: &Name) -> Result<Arc<Entry>> {
         self.check_member()?;
-        let entry = self.store.get(name)?;
+        let entry = self.store.get_even_damaged(name)?;
+        if entry.damage().is_some() {
+            let message = format!(
+                "this replica's copy of {} is damaged, and is not refilled yet",
+                name.quoted()
+            );
+            return Err(
+                self.explain_loss(name, Error::Relayed { reason: ErrorReason::NotReady, message })
+            );
+        }
+        self.check_clock(entry.filter.spec().window)?;
         match self.store.why_dropped(entry.uid) {
             Some(cause) => Err(Error::Incomplete { name: name.quoted(), cause }),
             None => Ok(entry),
@@ -44,12 +55,15 @@ impl Replica {
         keys: Option<Arc<dyn Keys>>,
         term: Option<Term>,
     ) -> Result<(Arc<Entry>, Vec<bool>)> {
+        self.displacement.check()?;
         let began = Instant::now();
         loop {
-            let round = self.round(Some(began), term)?;
+            let mut round = self.round(Some(began), term)?;
+            let mut own = Ok(());
             let mut request = CheckRequest { name: name.as_str().into(), ..Default::default() };
             let local = async {
-                let entry = self.store.get(name)?;
+                let entry = self.store.get_even_damaged(name)?;
+                own = check_intact(&entry);
                 request.uid = uid_bytes(entry.uid);
                 request.oldest_slot = entry.filter.oldest_needed_slot();
                 let (present, absent) = self.look(Arc::clone(&entry), keys.clone()).await?;
@@ -57,8 +71,18 @@ impl Replica {
                 Ok::<_, Error>((entry, present))
             };
             let local = local.await;
+            if let Ok((entry, _)) = &local {
+                own = own.and_then(|()| check_whole(entry, request.oldest_slot));
+                // What a name means does not depend on the time.
+                if keys.is_some() {
+                    round = round.for_filter(entry);
+                }
+            }
             request.stamp = Some(round.stamp());
-            let Some(replies) = round.check(request).await? else { continue };
+            let replies = round.check(request, own).await;
+            let Some(replies) = replies.map_err(|error| self.explain_loss(name, error))? else {
+                continue;
+            };
 
             let (entry, mut present) = local?;
             note_found(&mut present, &replies);
@@ -69,11 +93,12 @@ impl Replica {
     /// Returns once a majority has applied all that this replica has, and this replica all that
     /// they have. With a `term`, they were still in it.
     pub(crate) async fn barrier(&self, term: Option<Term>) -> Result<()> {
+        self.displacement.check()?;
         let began = Instant::now();
         loop {
             let round = self.round(Some(began), term)?;
             let request = CheckRequest { stamp: Some(round.stamp()), ..Default::default() };
-            if let Some(replies) = round.check(request).await? {
+            if let Some(replies) = round.check(request, Ok(())).await? {
                 let newest =
                     replies.iter().filter_map(|it| Some(it.verdict.as_ref()?.version)).max();
                 let caught_up =
@@ -104,7 +129,12 @@ impl Replica {
 }
 
 impl Round<'_> {
-    async fn check(&self, request: CheckRequest) -> Result<Option<Vec<CheckResponse>>> {
+    /// `own` says whether this replica counts.
+    async fn check(
+        &self,
+        request: CheckRequest,
+        own: Result<()>,
+    ) -> Result<Option<Vec<CheckResponse>>> {
         let bitmap_bytes = (request.hashes.len() / 16).div_ceil(8);
         let asked = self.ask(|contact| {
             let reply = contact.checks.send(request.clone(), |_| {});
@@ -117,7 +147,7 @@ impl Round<'_> {
                 Ok(reply)
             }
         });
-        self.gather(ready(Ok(())), asked, Some(CHECK_TIMEOUT)).await
+        self.gather(ready(own), asked, Some(CHECK_TIMEOUT)).await
     }
 }
 

@@ -14,6 +14,7 @@ use super::view::{ReplicaId, View};
 use super::{Replica, Term, not_the_writer};
 use crate::error::{Error, Quoted, Result};
 use crate::platform::Safeguard;
+use crate::store::{Entry, Uid};
 
 /// A round that only needs a replica to apply a little more is repeated after this.
 const PAUSE: Duration = Duration::from_millis(10);
@@ -54,6 +55,8 @@ pub(super) struct Round<'a> {
     began: Option<Instant>,
     /// Set for a writer. Only replicas that are in its term count.
     term: Option<Term>,
+    /// Of the filter that it is about. Only replicas whose clocks are close enough count.
+    window: Option<Duration>,
 }
 
 impl Replica {
@@ -66,10 +69,11 @@ impl Replica {
             return Err(not_the_writer());
         }
         let view = self.view_as_member()?;
-        Ok(Round { replica: self, view, version: self.store.version(), began, term })
+        Ok(Round { replica: self, view, version: self.store.version(), began, term, window: None })
     }
 
     pub(super) fn view_as_member(&self) -> Result<Arc<View>> {
+        self.check_not_out()?;
         match self.view() {
             Some(view) if view.members.contains_key(&self.id) => Ok(view),
             Some(view) if view.includes(self.id) => {
@@ -82,20 +86,42 @@ impl Replica {
 }
 
 impl Round<'_> {
+    pub(super) fn for_filter(self, entry: &Entry) -> Self {
+        self.for_window(entry.filter.spec().window)
+    }
+
+    pub(super) fn for_window(self, window: Option<Duration>) -> Self {
+        Self { window, ..self }
+    }
+
+    /// Leaves `uid` to repair for those that [`ask`](Self::ask) passes over for their clocks.
+    pub(super) fn owe_the_skewed(&self, uid: Uid) {
+        for contact in self.window.iter().flat_map(|_| self.replica.links.contacts()) {
+            if self.replica.skew_problem(&contact, self.window).is_some() {
+                drop(contact.owe(uid));
+            }
+        }
+    }
+
+    pub(super) fn view(&self) -> &View {
+        &self.view
+    }
+
     /// Take it after any lookup that the request depends on.
     pub(super) fn stamp(&self) -> Stamp {
         let version = self.replica.store.version();
         Stamp { epoch: self.view.epoch, version, term: self.term.map(Into::into) }
     }
 
-    /// Calls `ask` now for each other replica that is in touch.
+    /// Calls `ask` now for each other replica that is in touch and can count.
     pub(super) fn ask<T, F: Future<Output = Result<T, Miss>>>(
         &self,
         mut ask: impl FnMut(Arc<Contact>) -> F,
     ) -> Vec<(ReplicaId, F)> {
         let others = self.view.everyone().filter(|(id, _)| *id != self.replica.id);
-        let contacts = others.filter_map(|(id, _)| self.replica.links.contact(id));
-        contacts.filter(|it| it.is_fellow).map(|contact| (contact.id, ask(contact))).collect()
+        let contacts = others.filter_map(|(id, _)| self.replica.links.fellow(id));
+        let on_time = contacts.filter(|it| self.replica.skew_problem(it, self.window).is_none());
+        on_time.map(|contact| (contact.id, ask(contact))).collect()
     }
 
     /// The other replicas' answers, once they make a majority together with this one, if `own`
@@ -172,15 +198,23 @@ impl Round<'_> {
         }
     }
 
+    fn why_not_asked(&self, id: ReplicaId, address: &str) -> Option<String> {
+        let links = &self.replica.links;
+        match (links.contact(id), links.silence(address)) {
+            _ if id == self.replica.id => None,
+            (Some(contact), _) if contact.is_fellow => {
+                self.replica.skew_problem(&contact, self.window)
+            }
+            (Some(contact), _) => contact.hello().problem,
+            (None, Some((why, _))) => Some(format!("it is unreachable: {why}")),
+            (None, None) => Some("it is unreachable".into()),
+        }
+    }
+
     fn failure(&self, counted: &[ReplicaId], mut failures: BTreeMap<ReplicaId, String>) -> Error {
         let others = self.view.everyone().filter(|(id, _)| !counted.contains(id));
         let causes = others.filter_map(|(id, address)| {
-            let is_gone = id != self.replica.id && self.replica.links.contact(id).is_none();
-            let unreachable = || match self.replica.links.silence(address) {
-                Some((why, _)) => format!("it is unreachable: {why}"),
-                None => "it is unreachable".into(),
-            };
-            let why = failures.remove(&id).or_else(|| is_gone.then(unreachable))?;
+            let why = failures.remove(&id).or_else(|| self.why_not_asked(id, address))?;
             Some(format!("{address}: {}", Quoted::new(&why)))
         });
         Error::NoMajority(causes.collect::<Vec<_>>().join("; "))

@@ -13,9 +13,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::links::Contact;
 use super::quorum::{Miss, judge};
+use super::refill::check_whole;
 use super::responder::{Responder, is_lack_of_room};
 use super::{Replica, Term, uid_bytes};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::{Entry, Store, Uid};
 
 /// 64 KiB and 1 KiB. One missed key then costs 1.5 KiB, and a gigabyte 128 KiB.
@@ -32,6 +33,14 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(1800);
 /// Under steady writes to a slow replica, repairs must not follow each other without a break.
 const LEAST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// How far bits must get on the other replica.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    Disk,
+    /// Enough for an export, which must work on a full disk.
+    Memory,
+}
 
 /// Consecutive branches of one layer.
 struct Stretch {
@@ -84,11 +93,14 @@ impl Replica {
             false => filters.iter().filter_map(|uid| self.store.entry(*uid)).collect(),
         };
         let stamp = Stamp { epoch: era.0, version: self.store.version(), term: None };
-        let outcome = self.push(contact, entries, stamp).await;
+        // Others take this replica's word that they have all that it ever acknowledged.
+        let is_whole = |it: &Arc<Entry>| check_whole(it, it.filter.oldest_needed_slot()).is_ok();
+        let is_all = self.is_witnessed() && entries.iter().all(is_whole);
+        let outcome = self.push(contact, entries, stamp, Depth::Disk).await;
 
         let mut debt = contact.debt.lock();
         match &outcome {
-            Ok(refused) if refused.is_empty() && everything => debt.copied = era,
+            Ok(refused) if refused.is_empty() && everything && is_all => debt.copied = era,
             Ok(refused) => debt.filters.extend(refused),
             Err(miss) => {
                 if let Miss::Failed(why) = miss {
@@ -101,19 +113,25 @@ impl Replica {
         debt.since = debt.since.filter(|_| debt.everything || !debt.filters.is_empty());
         drop(debt);
         self.links.greet_everyone();
-        outcome.is_ok_and(|refused| refused.is_empty())
+        is_all && outcome.is_ok_and(|refused| refused.is_empty())
     }
 
-    /// Puts on `contact`'s disk every bit that `entries` have now, but for the filters returned,
-    /// which it has no room for.
+    /// Gives `contact` every bit that `entries` have now, but for the filters returned, for which it
+    /// has no room or the wrong time.
     pub(super) async fn push(
         &self,
         contact: &Contact,
         entries: Vec<Arc<Entry>>,
         stamp: Stamp,
+        depth: Depth,
     ) -> Result<BTreeSet<Uid>, Miss> {
-        let (stamp, mut stub, mut refused) = (Some(stamp), contact.data.clone(), BTreeSet::new());
-        let failed = |error: crate::error::Error| Miss::Failed(error.to_string());
+        let (stamp, mut stub, in_memory) =
+            (Some(stamp), contact.data.clone(), depth == Depth::Memory);
+        let is_skewed =
+            |it: &&Arc<Entry>| self.skew_problem(contact, it.filter.spec().window).is_some();
+        let mut refused: BTreeSet<Uid> =
+            entries.iter().filter(is_skewed).map(|it| it.uid).collect();
+        let failed = |error: Error| Miss::Failed(error.to_string());
         let all = entries.clone();
         let list = move |store: &Store| {
             all.iter().try_for_each(|entry| store.finish_merges(entry))?;
@@ -136,8 +154,12 @@ impl Replica {
                 continue;
             }
             let lines = self.store.blocking(move |store| Ok(lacked_lines(store, &leaves))).await;
-            let request =
-                wire::MendRequest { stamp, lines: lines.map_err(failed)?, finished: Vec::new() };
+            let request = wire::MendRequest {
+                stamp,
+                lines: lines.map_err(failed)?,
+                finished: Vec::new(),
+                in_memory,
+            };
             let reply = contact.call(stub.mend(request)).await?;
             judge(reply.verdict.as_ref())?;
             refused.extend(reply.refused.iter().filter_map(|uid| Uid::from_slice(uid).ok()));
@@ -149,7 +171,7 @@ impl Replica {
             !(refused.contains(uid) || debt.everything || debt.filters.contains(uid))
         };
         let finished = entries.iter().map(|it| it.uid).filter(is_finished).map(uid_bytes).collect();
-        let request = wire::MendRequest { stamp, lines: Vec::new(), finished };
+        let request = wire::MendRequest { stamp, lines: Vec::new(), finished, in_memory };
         judge(contact.call(stub.mend(request)).await?.verdict.as_ref()).map(|()| refused)
     }
 }
@@ -258,7 +280,13 @@ impl Responder {
                 let Some((entry, layer, first)) = locate(store, lines.place.as_ref()) else {
                     continue;
                 };
-                match store.or_lines(&entry, layer, first, &lines.words) {
+                let outcome = match store.or_lines(&entry, layer, first, &lines.words) {
+                    Err(Error::Storage(_)) if request.in_memory => {
+                        store.or_lines_unlogged(&entry, layer, first, &lines.words)
+                    }
+                    outcome => outcome,
+                };
+                match outcome {
                     Err(error) if is_lack_of_room(&error) => {
                         store.note_dropped(entry.uid, self.from, error.to_string())?;
                         refused.insert(entry.uid);
@@ -266,9 +294,11 @@ impl Responder {
                     outcome => outcome?,
                 }
             }
-            store.flush()?;
-            for uid in request.finished.iter().filter_map(|uid| Uid::from_slice(uid).ok()) {
-                store.note_regained(uid, self.from)?;
+            if !request.in_memory {
+                store.flush()?;
+                for uid in request.finished.iter().filter_map(|uid| Uid::from_slice(uid).ok()) {
+                    store.note_regained(uid, self.from)?;
+                }
             }
             let verdict = self.verdict(self.is_current(stamp), Ok(()));
             Ok(wire::MendResponse {
@@ -284,7 +314,7 @@ impl Responder {
         self.agree(stamp, |store| store.version() >= stamp.version).await;
         match self.replica.store.version() >= stamp.version {
             true => Ok(()),
-            false => Err(crate::error::Error::NotReady(" yet: its catalog is behind")),
+            false => Err(Error::NotReady(" yet: its catalog is behind")),
         }
     }
 }

@@ -8,6 +8,8 @@ use bloomsmith_proto::bitmap;
 use bloomsmith_proto::replica::{self as wire, Stamp, Verdict};
 use tokio::time::{Instant, timeout};
 
+use super::refill::{check_intact, check_whole};
+use super::standing::Standing;
 use super::view::ReplicaId;
 use super::{Replica, not_the_writer};
 use crate::error::{Error, Result};
@@ -62,9 +64,10 @@ impl Responder {
         };
         let keys = request.hashes.len() / 16;
         let look = move |_: &_| {
+            check_intact(&entry)?;
             let found = entry.filter.contains_hashes(&KeyHash::read_all(&request.hashes));
             // Afterwards, so that a slot cannot expire in between.
-            check_slot(entry.filter.keeps_slot(request.oldest_slot))?;
+            check_whole(&entry, request.oldest_slot)?;
             Ok(wire::CheckResponse { verdict: None, found: bitmap::pack(&found).into() })
         };
         match self.replica.store.work_on(keys, look).await {
@@ -106,9 +109,9 @@ impl Responder {
             }
             let placement = Placement { slot: request.slot, layers: request.layers.into() };
             let ticket = store.insert(&entry, &KeyHash::read_all(&request.hashes), &placement)?;
-            check_slot(entry.filter.keeps_slot(placement.slot)).map(|()| ticket)
+            check_whole(&entry, placement.slot).map(|()| ticket)
         };
-        let ticket = if allocates {
+        let ticket = if allocates || !store.has_room_for(keys) {
             store.blocking(insert).await
         } else {
             store.work_on(keys, insert).await
@@ -143,8 +146,11 @@ impl Responder {
         self.is_current(stamp) && agrees(&self.replica.store)
     }
 
-    /// Whether this replica has the sender's epoch, and its term if it is a writer.
+    /// Whether this replica may count, and has the sender's epoch, and its term if it is a writer.
     pub(super) fn is_current(&self, stamp: Stamp) -> bool {
+        if self.replica.standing() != Standing::Sound || !self.replica.is_witnessed() {
+            return false;
+        }
         let applied = self.replica.applied.borrow();
         applied.view.as_ref().is_some_and(|view| view.epoch == stamp.epoch)
             && stamp.term.is_none_or(|term| applied.is_in(term.into()))
@@ -159,9 +165,4 @@ impl Responder {
 /// A replica that had no room for some bits must not answer from the rest on its own.
 pub(super) fn is_lack_of_room(error: &Error) -> bool {
     matches!(error, Error::Filter(FilterError::OverBudget { .. } | FilterError::OutOfMemory { .. }))
-}
-
-fn check_slot(is_kept: bool) -> Result<()> {
-    let skew = || Error::ClusterState("its clock is ahead, and it has dropped that slot".into());
-    if is_kept { Ok(()) } else { Err(skew()) }
 }

@@ -12,10 +12,12 @@ use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::links::{Addressing, Control};
+use super::links::{Addressing, Control, Greeting};
 use super::responder::Responder;
+use super::standing::Fault;
 use super::view::ReplicaId;
 use super::{Replica, check_protocol, raft};
+use crate::displacement::EXPECTED_AT_HEADER;
 use crate::pipeline::ahead;
 use crate::store::Identity;
 
@@ -40,10 +42,11 @@ pub(crate) fn service(
 }
 
 impl Replica {
-    /// Who sent `request`, if it is meant for this very disk and comes from its own cluster.
+    /// Who sent `request`, if it is meant for this very process and comes from its own cluster.
     pub(crate) fn sender_of<T>(&self, request: &Request<T>) -> Result<ReplicaId, Status> {
+        self.check_not_out()?;
         match Addressing::of(request) {
-            Some(it) if it.to == self.id && Some(it.cluster) == self.cluster() => Ok(it.from),
+            Some(it) if it.to == self.boot && Some(it.cluster) == self.cluster() => Ok(it.from),
             _ => Err(Status::failed_precondition(
                 "this is another replica, or one of another cluster",
             )),
@@ -68,7 +71,7 @@ impl Service {
             .replica
             .store
             .identity()
-            .is_some_and(|it| is_free(&it) && it.replica == to && !cluster.is_nil())
+            .is_some_and(|it| is_free(&it) && self.replica.boot == to && !cluster.is_nil())
         {
             self.replica.store.blocking(move |store| store.join(cluster)).await?;
             self.replica.links.greet_everyone();
@@ -112,8 +115,22 @@ impl ReplicaService for Service {
         &self,
         request: Request<wire::GreetRequest>,
     ) -> Result<Response<wire::GreetResponse>, Status> {
-        self.replica.links.note_greeting(&decode(&request.get_ref().json)?);
-        let json = serde_json::to_vec(&self.replica.hello());
+        let replica = &self.replica;
+        let greeting: Greeting = decode(&request.get_ref().json)?;
+        if let Some(objection) = replica.objection_to(&greeting.hello) {
+            return Err(Status::failed_precondition(objection));
+        }
+        if let Some(Ok(address)) = request.metadata().get(EXPECTED_AT_HEADER).map(|it| it.to_str())
+            && replica.cluster().is_some_and(|own| Some(own) != greeting.hello.cluster)
+            && replica.links.own_address().is_some_and(|own| own == address)
+        {
+            replica.displacement.note(address);
+        }
+        replica.examine(&greeting);
+        if greeting.hello.id != replica.id {
+            replica.links.note_greeting(&greeting.hello);
+        }
+        let json = serde_json::to_vec(&replica.greeting());
         let json = json.map_err(|error| Status::internal(error.to_string()))?.into();
         Ok(Response::new(wire::GreetResponse { json }))
     }
@@ -128,6 +145,10 @@ impl ReplicaService for Service {
         }
         let mut responder = self.responder(&request)?;
         let json = match message {
+            Control::Raft(message) if message.contradicts(&self.replica.applied.borrow()) => {
+                self.replica.go_out(Fault::Diverged);
+                Err(Fault::Diverged.into())
+            }
             Control::Raft(message) => raft::answer(&self.replica.raft, message).await,
             Control::Propose(proposal) => {
                 serde_json::to_vec(&self.replica.propose_here(proposal).await).map_err(Into::into)

@@ -5,12 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use uuid::Uuid;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::links::Hello;
+use super::clocks::micros_since_epoch;
+use super::links::{Greeting, Hello};
+use super::standing::Standing;
 use super::view::{ReplicaId, View};
 use super::{Lead, Replica};
 use crate::error::{Error, Result};
+
+/// Bounds the size of a greeting.
+const MAX_DAMAGED_TOLD: usize = 1000;
 
 /// Which calls a server can take.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +41,8 @@ pub(crate) struct Report {
     pub(crate) is_me: bool,
     pub(crate) is_leader: bool,
     pub(crate) lag: Duration,
+    /// By how much its clock is ahead of this replica's.
+    pub(crate) skew_millis: Option<i64>,
     pub(crate) problem: Option<String>,
 }
 
@@ -51,6 +57,7 @@ impl Replica {
 
     /// A replica that was removed while it was away hears of it only from the others.
     pub(crate) fn check_member(&self) -> Result<()> {
+        self.displacement.check()?;
         let epoch = self.view_as_member()?.epoch;
         match self.links.contacts().iter().any(|it| it.is_fellow && it.excludes(self.id, epoch)) {
             true => Err(Error::NotReady(" any more")),
@@ -59,7 +66,7 @@ impl Replica {
     }
 
     pub(crate) fn reaches_majority(&self) -> bool {
-        let in_touch = |id| id == self.id || self.links.contact(id).is_some_and(|it| it.is_fellow);
+        let in_touch = |id| id == self.id || self.links.fellow(id).is_some();
         self.view().is_some_and(|view| view.is_quorum(in_touch))
     }
 
@@ -74,7 +81,9 @@ impl Replica {
         let local = self.check_member().is_ok();
         let majority = local
             && self.reaches_majority()
-            && self.store.check_writable().is_ok()
+            && self.store.check_disk().is_ok()
+            && self.check_clock(self.store.shortest_window()).is_ok()
+            && self.raft_problem.lock().is_none()
             && self.check_writer_in_reach().is_ok();
         self.was_ready.fetch_or(majority, Relaxed);
         Health { local, majority }
@@ -92,19 +101,25 @@ impl Replica {
             copied_to.extend((debt.copied == (view.epoch, term)).then_some(contact.id));
             behind.extend(debt.since.map(|since| (contact.id, since.elapsed().as_secs() + 1)));
         }
-        let dropped = self.store.all_dropped().first().and_then(|it| self.store.why_dropped(it.0));
-        let dropped = dropped.map(|why| format!("it dropped keys: {why}"));
-        let disk = self.store.check_writable().err().map(|error| error.to_string());
-        let lacks_writer = self.reaches_majority() && self.check_writer_in_reach().is_err();
-        let no_writer = lacks_writer.then(|| "it reaches a majority, but no writer".into());
-        let list: Vec<&str> = self.listed.iter().map(String::as_str).collect();
+        let identity = self.store.identity();
+        let address = self.links.own_address();
         Hello {
             id: self.id,
             boot: self.boot,
             cluster: self.cluster(),
-            address: self.links.own_address(),
-            list: xxh3_64(list.join(",").as_bytes()),
-            is_founder: view.is_none() && self.store.identity().is_some_and(|it| it.is_founder),
+            seat: self
+                .home()
+                .filter(|home| self.links.leads_here(home))
+                .or_else(|| address.clone()),
+            address,
+            listed: self.listed.clone(),
+            standing: self.standing(),
+            former_cluster: view
+                .map_or(identity.and_then(|it| it.former_cluster), |view| view.former_cluster),
+            summoned: if view.is_none() { self.summoned.clone() } else { Vec::new() },
+            has_filters: self.store.catalog(|catalog| catalog.len()) > 0,
+            damaged: self.store.damaged().into_iter().take(MAX_DAMAGED_TOLD).collect(),
+            is_founder: view.is_none() && identity.is_some_and(|it| it.is_founder),
             is_rebuilding: self.is_rebuilding && view.is_none(),
             is_ready,
             is_fit_to_write: self.is_fit_to_write() && self.reaches_majority(),
@@ -115,8 +130,46 @@ impl Replica {
             everyone: view.iter().flat_map(|view| view.everyone()).map(|(id, _)| id).collect(),
             copied_to,
             behind,
-            problem: disk.or(dropped).or(no_writer),
+            problem: self.problem(),
         }
+    }
+
+    pub(super) fn greeting(&self) -> Greeting {
+        let (version, catalog_digest) = self.catalog_digest();
+        Greeting {
+            hello: self.hello(),
+            version,
+            catalog_digest,
+            mark: self.runs.mark(),
+            witnessed: self.runs.witnessed(),
+            micros: micros_since_epoch(self.store.platform().clock.observe().0),
+        }
+    }
+
+    /// The gravest thing that is wrong with this replica.
+    fn problem(&self) -> Option<String> {
+        let refusal = (self.check_not_out())
+            .and_then(|()| self.displacement.check())
+            .and_then(|()| self.check_clock(self.store.shortest_window()))
+            .and_then(|()| self.store.check_disk());
+        match refusal {
+            Err(Error::Outside(why)) => return Some(why),
+            Err(error) => return Some(error.to_string()),
+            Ok(()) => {}
+        }
+        if let Some(cause) =
+            self.store.damaged().first().and_then(|uid| self.store.entry(*uid)?.damage())
+        {
+            return Some(format!(
+                "a filter is damaged ({cause}); it is refilled once enough other replicas with a \
+                 sound copy run, or else restore, clear or delete it"
+            ));
+        }
+        let dropped = self.store.all_dropped().first().and_then(|it| self.store.why_dropped(it.0));
+        let lacks_writer = self.reaches_majority() && self.check_writer_in_reach().is_err();
+        (dropped.map(|why| format!("it dropped keys: {why}")))
+            .or_else(|| lacks_writer.then(|| "it reaches a majority, but no writer".into()))
+            .or_else(|| self.raft_problem.lock().clone())
     }
 
     /// Of the other replicas of its cluster that are in touch.
@@ -132,25 +185,29 @@ impl Replica {
             Lead::Here(term) | Lead::At(term, _) => term.writer,
         });
         let contacts = self.links.contacts();
-        let mut heard: Vec<_> =
-            contacts.iter().map(|it| (it.address.clone(), it.hello())).collect();
-        heard.push((me.address.clone().unwrap_or_default(), me.clone()));
+        let mut heard: Vec<_> = contacts
+            .iter()
+            .map(|it| (it.address.clone(), it.hello(), self.skew_of(it).micros))
+            .collect();
+        heard.push((me.address.clone().unwrap_or_default(), me.clone(), 0));
 
-        let lag =
-            |id| heard.iter().filter_map(|(_, it)| it.behind.get(&id)).max().copied().unwrap_or(0);
+        let lag = |id| {
+            heard.iter().filter_map(|(_, it, _)| it.behind.get(&id)).max().copied().unwrap_or(0)
+        };
         let mut reports: Vec<_> = (heard.iter())
-            .map(|(address, hello)| Report {
+            .map(|(address, hello, skew_micros)| Report {
                 address: address.clone(),
                 id: Some(hello.id),
                 state: state(view.as_deref(), &me, hello),
                 is_me: hello.id == self.id,
                 is_leader: Some(hello.id) == leader,
                 lag: Duration::from_secs(lag(hello.id)),
+                skew_millis: (skew_micros / 1000).try_into().ok(),
                 problem: match hello.cluster.zip(me.cluster) {
                     Some((theirs, ours)) if theirs != ours => {
                         Some("it is of another cluster".into())
                     }
-                    _ if hello.epoch == 0 && hello.id == self.id => {
+                    _ if hello.epoch == 0 && hello.id == self.id && hello.problem.is_none() => {
                         Some(self.waiting_for.lock().clone())
                     }
                     _ => hello.problem.clone(),
@@ -174,6 +231,7 @@ impl Replica {
                     is_me: false,
                     is_leader: false,
                     lag: since.map(|since| since.elapsed()).unwrap_or_default(),
+                    skew_millis: None,
                     problem: problem.or_else(|| Some("another disk answers at its address".into())),
                 });
             }
@@ -189,6 +247,7 @@ fn state(view: Option<&View>, me: &Hello, hello: &Hello) -> State {
         _ if hello.cluster.zip(me.cluster).is_some_and(|(theirs, ours)| theirs != ours) => {
             State::Outside
         }
+        _ if matches!(hello.standing, Standing::Out(_)) => State::Outside,
         Some(view) if view.members.contains_key(&hello.id) => {
             if view.leaving.contains(&hello.id) || !stays(view) {
                 State::Leaving

@@ -8,6 +8,8 @@ use tokio::time::Instant;
 
 use super::links::{Contact, Control};
 use super::quorum::Miss;
+use super::refill::check_whole;
+use super::repair::Depth;
 use super::responder::Responder;
 use super::{Replica, Term};
 use crate::error::Result;
@@ -39,17 +41,14 @@ impl Replica {
         let uid = entry.uid;
         let mut failed_at = None;
         while self.store.entry(uid).is_some() {
-            let round = self.round(failed_at, term)?;
-            let Stamp { epoch, version, .. } = round.stamp();
-            let asked = round.ask(|contact| async move {
-                match contact.control(&Control::Pull { epoch, version, term, uid }).await? {
-                    Pulled::Done => Ok(()),
-                    Pulled::Differs(version) => Err(Miss::Differs(version)),
-                    Pulled::Failed(why) => Err(Miss::Failed(why)),
-                }
-            });
+            let round = self.round(failed_at, term)?.for_filter(entry);
+            let stamp = round.stamp();
+            let asked = round.ask(|contact| pull_from(contact, stamp, uid));
             let entry = Arc::clone(entry);
-            let own = self.store.blocking(move |store| store.finish_merges(&entry));
+            let own = self.store.blocking(move |store| {
+                check_whole(&entry, entry.filter.oldest_needed_slot())?;
+                store.finish_merges(&entry)
+            });
             if round.gather(own, asked, None).await?.is_some() {
                 return Ok(self.store.entry(uid).is_some());
             }
@@ -62,7 +61,8 @@ impl Replica {
     pub(crate) async fn spread(self: &Arc<Self>, entry: &Arc<Entry>, term: Term) -> Result<()> {
         let mut failed_at = None;
         loop {
-            let round = self.round(failed_at, Some(term))?;
+            let round = self.round(failed_at, Some(term))?.for_filter(entry);
+            round.owe_the_skewed(entry.uid);
             let stamp = round.stamp();
             let asked = round.ask(|contact| {
                 let owed = contact.owe(entry.uid);
@@ -70,7 +70,10 @@ impl Replica {
                 let entry = Arc::clone(entry);
                 // A task, so that the slowest replica gets its bits too.
                 let push = tokio::spawn(async move {
-                    replica.push_one(&contact, entry, stamp).await.inspect(|()| owed.arrived())
+                    replica
+                        .push_one(&contact, entry, stamp, Depth::Disk)
+                        .await
+                        .inspect(|()| owed.arrived())
                 });
                 async { push.await.map_err(|error| error.to_string())? }
             });
@@ -86,10 +89,13 @@ impl Replica {
         contact: &Contact,
         entry: Arc<Entry>,
         stamp: Stamp,
+        depth: Depth,
     ) -> Result<(), Miss> {
-        match self.push(contact, vec![entry], stamp).await?.is_empty() {
+        match self.push(contact, vec![entry], stamp, depth).await?.is_empty() {
             true => Ok(()),
-            false => Err(Miss::Failed("the filter does not fit in memory there".into())),
+            false => Err(Miss::Failed(
+                "the filter does not fit in memory there, or the clocks differ".into(),
+            )),
         }
     }
 
@@ -105,6 +111,19 @@ impl Replica {
     }
 }
 
+/// Has `contact` put its bits of `uid` in this replica's memory.
+pub(super) async fn pull_from(contact: Arc<Contact>, stamp: Stamp, uid: Uid) -> Result<(), Miss> {
+    let Stamp { epoch, version, term } = stamp;
+    match contact
+        .control(&Control::Pull { epoch, version, term: term.map(Into::into), uid })
+        .await?
+    {
+        Pulled::Done => Ok(()),
+        Pulled::Differs(version) => Err(Miss::Differs(version)),
+        Pulled::Failed(why) => Err(Miss::Failed(why)),
+    }
+}
+
 impl Responder {
     pub(super) async fn pull(&mut self, stamp: Stamp, uid: Uid) -> Pulled {
         // A writer needs the merges of those before it too, which come with the version.
@@ -114,10 +133,13 @@ impl Responder {
         let Some(entry) = self.replica.store.entry(uid).filter(|_| agrees) else {
             return Pulled::Differs(version);
         };
-        let Some(contact) = self.replica.links.contact(self.from).filter(|it| it.is_fellow) else {
+        let Some(contact) = self.replica.links.fellow(self.from) else {
             return Pulled::Failed("it cannot reach this replica".into());
         };
-        match self.replica.push_one(&contact, entry, stamp).await {
+        if let Err(error) = check_whole(&entry, entry.filter.oldest_needed_slot()) {
+            return Pulled::Failed(error.to_string());
+        }
+        match self.replica.push_one(&contact, entry, stamp, Depth::Memory).await {
             Ok(()) => Pulled::Done,
             Err(Miss::Differs(_)) => Pulled::Differs(version),
             Err(Miss::Failed(why)) => Pulled::Failed(why),

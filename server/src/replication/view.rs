@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::links::Hello;
 
@@ -26,6 +27,9 @@ pub(crate) struct View {
     /// As each member last told, so that a writer leaves room for those that are away.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) capacities: BTreeMap<ReplicaId, Capacity>,
+    /// The cluster that this one was recovered from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) former_cluster: Option<Uuid>,
 }
 
 /// What a server can hold.
@@ -59,6 +63,10 @@ impl View {
     /// this epoch may be from before its dismissal too.
     pub(super) fn keeps_out(&self, hello: &Hello) -> bool {
         self.dismissed.contains(&hello.id) && hello.fresh_in < Some(self.epoch)
+    }
+
+    pub(super) fn address_of(&self, replica: ReplicaId) -> Option<&str> {
+        self.everyone().find(|(id, _)| *id == replica).map(|(_, address)| address)
     }
 
     pub(super) fn includes(&self, replica: ReplicaId) -> bool {

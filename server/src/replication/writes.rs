@@ -27,10 +27,12 @@ impl Replica {
         own: &Ticket,
     ) -> Result<()> {
         let request = write_request(uid, hashes, placement);
+        let window = self.store.entry(uid).and_then(|entry| entry.filter.spec().window);
         let began = Instant::now();
         loop {
             let round = self.round(Some(began), Some(term));
             let round = round.inspect_err(|_| self.links.owe_everyone())?;
+            let round = round.for_window(window);
             let asked = round.write(uid, &request);
             if round.gather(own.durable(), asked, Some(WRITE_TIMEOUT)).await?.is_some() {
                 return Ok(());
@@ -76,6 +78,7 @@ impl Round<'_> {
         request: &WriteRequest,
     ) -> Vec<(u64, impl Future<Output = Result<(), Miss>> + use<>)> {
         let stamp = Some(self.stamp());
+        self.owe_the_skewed(uid);
         self.ask(|contact| {
             let owed = contact.owe(uid);
             let settle = |reply: &WriteResponse| {

@@ -72,6 +72,10 @@ impl Store {
         // The old bits go first, so that a filter that fills the budget can be cleared.
         self.remove_entries(retired.into_iter());
         for entry in born {
+            if let Some(window) = entry.filter.spec().window {
+                let mut shortest = self.shortest_window.write();
+                *shortest = Some(shortest.map_or(window, |other| other.min(window)));
+            }
             // If an export still holds a cleared filter's bits, the first add allocates instead.
             let _ = entry.filter.allocate();
         }

@@ -7,6 +7,8 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use bloomsmith_filter::Origin;
+
 use super::durable::log::Lengths;
 use super::durable::names;
 use super::manifest::{BitsFile, Event, Rewrite};
@@ -19,13 +21,20 @@ const FILE_COST: u64 = 256 << 10;
 /// What a checkpoint would do, in bytes.
 pub(super) struct Outlook {
     pub(super) freed: u64,
+    /// With the cost of each file.
     pub(super) written: u64,
+    filter_bytes: u64,
 }
 
 impl Store {
     /// Drops the log, and lets writes go on if it had failed. Blocks.
     pub fn checkpoint(&self) -> Result<()> {
         let mut segment = self.segment.lock();
+        // One that ran out of room would leave none for a delete meanwhile.
+        if self.measure_space() < self.outlook().filter_bytes {
+            return Err(self.space.too_full().into());
+        }
+        let unlogged = self.unlogged.load(SeqCst);
         let was_failed = self.log.failure().is_some();
         if was_failed {
             // Adds that began before the failure must be in the files.
@@ -40,6 +49,7 @@ impl Store {
             return Err(error);
         }
         self.log.note_trimmed(trimmed);
+        self.unlogged_saved.store(unlogged, SeqCst);
         // What a failed listing leaves behind goes with the next checkpoint.
         let mut dropped = self.platform.disk.list().unwrap_or_default();
         dropped.retain(|name| names::parse_segment(name).is_some_and(|number| number < *segment));
@@ -49,6 +59,7 @@ impl Store {
             tracing::info!("the disk works again, and writes are accepted");
         }
         self.empty_trash();
+        self.measure_space();
         Ok(())
     }
 
@@ -67,7 +78,9 @@ impl Store {
         let (mut spools, mut replaced) = (Vec::new(), Vec::new());
         for entry in entries {
             replaced.push((entry.uid, self.files_in_memory(entry)));
-            spools.push(self.spool_of(&entry.filter)?.finish()?);
+            spools.push(
+                self.spool(Origin::Native)?.using_reserve().filled_with(&entry.filter)?.finish()?,
+            );
         }
         self.record(spools, |files| {
             let rewrite = |((uid, replaces), file)| Rewrite { uid, file, replaces };
@@ -79,12 +92,13 @@ impl Store {
     }
 
     pub(super) fn outlook(&self) -> Outlook {
-        let mut outlook = Outlook { freed: self.log.bytes(), written: 0 };
+        let mut outlook = Outlook { freed: self.log.bytes(), written: 0, filter_bytes: 0 };
         for entry in self.all_entries() {
             let surplus = self.surplus(&entry);
             if surplus > 0 || entry.is_logged.load(SeqCst) {
                 outlook.freed = outlook.freed.saturating_add(surplus);
                 outlook.written += entry.filter.size_bytes() + FILE_COST;
+                outlook.filter_bytes += entry.filter.size_bytes();
             }
         }
         outlook
@@ -98,11 +112,11 @@ impl Store {
         // A file is a little longer than its bits.
         let needed = entry.filter.size_bytes() + 4096;
         let surplus = stored.saturating_sub(needed);
-        if entry.damage.is_none() && surplus >= needed / 2 { surplus } else { 0 }
+        if entry.damage().is_none() && surplus >= needed / 2 { surplus } else { 0 }
     }
 
     /// The files whose bits a checkpoint would catch. Waits for a merge in progress.
-    fn files_in_memory(&self, entry: &Entry) -> Vec<BitsFile> {
+    pub(super) fn files_in_memory(&self, entry: &Entry) -> Vec<BitsFile> {
         let unfinished = entry.merging.lock();
         let mut files = self.files_of(entry);
         files.retain(|file| unfinished.iter().all(|merge| merge.file != *file));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use arc_swap::ArcSwapOption;
 use bloomsmith_filter::{Filter, MergeRoom};
 use parking_lot::Mutex;
 
@@ -13,8 +14,8 @@ use crate::error::{Error, Result};
 pub struct Entry {
     pub uid: Uid,
     pub filter: Filter,
-    /// Why it may lack keys. Such a filter answers nothing, and its bits are not loaded.
-    pub damage: Option<String>,
+    /// Why it may lack keys. Such a filter answers nothing, and its files are not loaded.
+    damage: ArcSwapOption<String>,
     /// Some of its keys are only in the log.
     pub(super) is_logged: AtomicBool,
     /// Merges that are on disk but not yet in memory, whose files no checkpoint may replace. Held
@@ -32,14 +33,23 @@ pub(super) struct UnfinishedMerge {
 impl Entry {
     pub(crate) fn new(uid: Uid, filter: Filter, damage: Option<String>) -> Arc<Self> {
         let (is_logged, merging, was_over_capacity) = Default::default();
+        let damage = ArcSwapOption::from_pointee(damage);
         Arc::new(Self { uid, filter, damage, is_logged, merging, was_over_capacity })
+    }
+
+    pub fn damage(&self) -> Option<String> {
+        self.damage.load().as_deref().cloned()
+    }
+
+    pub(super) fn end_damage(&self) {
+        self.damage.store(None);
     }
 
     /// This entry, unless it is damaged.
     pub(crate) fn intact(self: Arc<Self>, name: &Name) -> Result<Arc<Self>> {
-        match &self.damage {
+        match self.damage() {
             None => Ok(self),
-            Some(cause) => Err(Error::DataLoss { name: name.quoted(), cause: cause.clone() }),
+            Some(cause) => Err(Error::DataLoss { name: name.quoted(), cause }),
         }
     }
 

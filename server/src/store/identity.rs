@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::Store;
 use super::manifest::Event;
@@ -14,6 +15,9 @@ pub struct Identity {
     pub cluster: Option<Uuid>,
     /// Its filters are to be those of a new cluster, so it joins no other.
     pub is_founder: bool,
+    /// The cluster that its filters are from, after it has left that under another id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_cluster: Option<Uuid>,
 }
 
 /// How far the catalog has followed the cluster.
@@ -32,6 +36,26 @@ impl Store {
     /// None also forgets what was agreed. Blocks.
     pub(crate) fn set_identity(&self, identity: Option<Identity>) -> Result<()> {
         self.record(Vec::new(), |_| Event::Identity(identity))
+    }
+
+    /// Forgets what was agreed and takes `identity`, in one write. Blocks.
+    pub(crate) fn start_over(&self, identity: Identity) -> Result<()> {
+        let events = vec![Event::Identity(None), Event::Identity(Some(identity))];
+        self.record(Vec::new(), |_| Event::Batch(events))
+    }
+
+    /// The version, with a digest of its catalog. `known` is an earlier result.
+    pub(crate) fn catalog_digest(&self, known: Option<(u64, u64)>) -> (u64, u64) {
+        let manifest = self.manifest.read();
+        let version = manifest.agreed.as_ref().map_or(0, |agreed| agreed.version);
+        known.filter(|known| known.0 == version).unwrap_or_else(|| {
+            let mut digest = Xxh3::new();
+            for (name, record) in manifest.catalog.list("", "") {
+                digest.update(name.as_str().as_bytes());
+                digest.update(record.uid.as_bytes());
+            }
+            (version, digest.digest())
+        })
     }
 
     /// Makes this replica one of `cluster`, unless it is of one already or is a founder. Blocks.

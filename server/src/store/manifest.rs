@@ -24,7 +24,7 @@ pub(super) struct BitsFile {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Stored {
     pub(super) files: Vec<BitsFile>,
-    /// Outlasts the damaged file, so that a filter that lost keys never serves again.
+    /// Outlasts the damaged file, so that a filter that lost keys does not serve until it is refilled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) damage: Option<String>,
 }
@@ -34,6 +34,9 @@ pub(super) struct Manifest {
     pub(super) catalog: Catalog,
     /// Has exactly the uids of the catalog.
     pub(super) stored: BTreeMap<Uid, Stored>,
+    /// The uids of `stored` that have damage, once the store is open.
+    #[serde(skip)]
+    pub(super) damaged: BTreeSet<Uid>,
     /// Never removed, so that someone can look into them.
     pub(super) damaged_files: BTreeSet<String>,
     /// The segments of the log that must exist. Later ones may too.
@@ -123,6 +126,10 @@ pub(super) enum Event {
     Unstaged {
         id: PreparedId,
     },
+    /// The files of these damaged filters have every key again.
+    Refilled {
+        uids: Vec<Uid>,
+    },
     /// Events that share a write.
     Batch(Vec<Event>),
 }
@@ -150,6 +157,12 @@ impl State for Manifest {
             Event::Adopt { catalog, claims } => {
                 self.adopt(catalog, &mut garbage);
                 self.claims = claims;
+            }
+            Event::Refilled { uids } => {
+                for uid in uids {
+                    self.damaged.remove(&uid);
+                    self.stored.get_mut(&uid).into_iter().for_each(|stored| stored.damage = None);
+                }
             }
             Event::Staged { id, file } => garbage.extend(self.staged.insert(id, file)),
             Event::Unstaged { id } => garbage.extend(self.staged.remove(&id)),
@@ -190,6 +203,7 @@ impl State for Manifest {
             }
         }
         self.dropped.retain(|uid, senders| !senders.is_empty() && self.stored.contains_key(uid));
+        self.damaged.retain(|uid| self.stored.contains_key(uid));
         garbage
     }
 }

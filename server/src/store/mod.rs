@@ -6,6 +6,7 @@ mod catalog;
 mod changes;
 mod checkpoint;
 mod claims;
+mod clock_file;
 mod dropped;
 pub(crate) mod durable;
 mod entry;
@@ -14,12 +15,16 @@ mod manifest;
 mod name;
 mod prepared;
 mod recovery;
+mod scrub;
+mod space;
 mod transfers;
 mod upkeep;
 mod work;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use bloomsmith_filter::Resources;
 use parking_lot::{Mutex, RwLock};
@@ -27,12 +32,14 @@ use parking_lot::{Mutex, RwLock};
 pub use catalog::{Catalog, Command, CommandEffect, Record, Refusal};
 pub use changes::Change;
 pub use claims::{Claim, ClaimChange, Claims, TenureId};
+pub(crate) use clock_file::resume_clock;
 pub use durable::log::Ticket;
 pub use entry::Entry;
 pub use identity::{Agreed, Identity};
 pub use name::{Name, Uid};
 pub use prepared::{Prepared, PreparedId};
 pub use recovery::OpenError;
+pub(crate) use scrub::SCRUB_PAUSE;
 pub use transfers::{MergeOptions, Source, Spool};
 pub(crate) use work::{Hashes, Keys};
 
@@ -63,6 +70,16 @@ pub struct Store {
     add_workers: Arc<tokio::sync::Semaphore>,
     /// Files to remove once the manifest on disk is known not to name them.
     trash: Mutex<Vec<String>>,
+    space: Arc<space::Space>,
+    /// Held by the one caller that makes a checkpoint for all that lack room.
+    making_room: Mutex<()>,
+    saving_clock: Mutex<()>,
+    /// Counts the times that bits were set and not logged.
+    unlogged: AtomicU64,
+    /// How many of those are in a checkpoint.
+    unlogged_saved: AtomicU64,
+    /// Of any filter. After a delete it is too short for a moment.
+    shortest_window: RwLock<Option<Duration>>,
 }
 
 impl Store {
@@ -76,9 +93,32 @@ impl Store {
 
     /// The filter `name`, unless it is damaged.
     pub fn get(&self, name: &Name) -> Result<Arc<Entry>> {
+        self.get_even_damaged(name)?.intact(name)
+    }
+
+    pub(crate) fn get_even_damaged(&self, name: &Name) -> Result<Arc<Entry>> {
         let manifest = self.manifest.read();
         let entry = self.entry(manifest.catalog.get(name)?.uid);
-        entry.ok_or_else(|| Refusal::NotFound(name.clone()))?.intact(name)
+        Ok(entry.ok_or_else(|| Refusal::NotFound(name.clone()))?)
+    }
+
+    /// The filters that may have lost keys.
+    pub(crate) fn damaged(&self) -> Vec<Uid> {
+        self.manifest.read().damaged.iter().copied().collect()
+    }
+
+    pub(crate) fn shortest_window(&self) -> Option<Duration> {
+        *self.shortest_window.read()
+    }
+
+    fn find_shortest_window(&self) {
+        let mut shortest = self.shortest_window.write();
+        *shortest = self.entries.read().values().filter_map(|it| it.filter.spec().window).min();
+    }
+
+    /// Differs after any change to the catalog or the keys.
+    pub(crate) fn progress(&self) -> (u64, u64) {
+        (self.version(), self.log.bytes())
     }
 
     pub fn entry(&self, uid: Uid) -> Option<Arc<Entry>> {

@@ -72,6 +72,9 @@ impl Store {
     /// Allocates an empty filter. Blocks.
     pub fn prepare_filter(&self, Record { uid, spec }: Record) -> Result<Prepared> {
         let entry = Entry::new(uid, Filter::new_in(spec, &self.resources)?, None);
+        // Its memory now counts in the reserve, and its file needs as much again.
+        self.make_room(entry.filter.size_bytes())?;
+        self.space.note_filter();
         Ok(self.prepared.insert(uid, Parts { entry: Some(entry), ..Parts::default() }))
     }
 

@@ -16,6 +16,7 @@ use super::durable::names;
 use super::entry::UnfinishedMerge;
 use super::manifest::BitsFile;
 use super::prepared::Parts;
+use super::space::Space;
 use super::{Entry, Name, Prepared, PreparedId, Record, Store, Uid};
 use crate::error::{Error, Result};
 use crate::platform::{Cursor, Disk, File};
@@ -32,6 +33,8 @@ pub struct Spool {
     origin: Origin,
     bytes: u64,
     is_kept: bool,
+    space: Arc<Space>,
+    may_use_reserve: bool,
 }
 
 /// Where a merge takes its bits from.
@@ -59,6 +62,10 @@ pub struct MergeOptions {
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         let file = self.file.as_deref().ok_or(std::io::ErrorKind::InvalidInput)?;
+        if !self.may_use_reserve {
+            self.space.check_room(bytes.len() as u64)?;
+        }
+        self.space.note_written(bytes.len() as u64);
         Cursor::new(file, self.bytes).write(bytes).inspect(|&size| self.bytes += size as u64)
     }
 
@@ -68,6 +75,17 @@ impl Write for Spool {
 }
 
 impl Spool {
+    /// For a checkpoint, which the reserve is kept for.
+    pub(super) fn using_reserve(mut self) -> Self {
+        self.may_use_reserve = true;
+        self
+    }
+
+    pub(super) fn filled_with(mut self, filter: &Filter) -> Result<Self> {
+        filter.export(Format::Native)?.write_to(&mut self)?;
+        Ok(self)
+    }
+
     /// Syncs the contents and closes the file. Its name is durable only once the directory's is.
     pub(super) fn finish(mut self) -> Result<Self> {
         self.file.take().map_or(Ok(()), |file| file.sync())?;
@@ -110,7 +128,17 @@ impl Store {
         self.manifest.save()?;
         let (disk, id) = (Arc::clone(&self.platform.disk), (self.platform.new_id)());
         let file = Some(disk.create(&names::bits(id))?);
-        Ok(Spool { disk, id, file, origin, bytes: 0, is_kept: false })
+        let space = Arc::clone(&self.space);
+        Ok(Spool {
+            disk,
+            id,
+            file,
+            origin,
+            bytes: 0,
+            is_kept: false,
+            space,
+            may_use_reserve: false,
+        })
     }
 
     /// The bytes of `file`. They end early if it cannot be read, which its header will tell.
@@ -146,12 +174,6 @@ impl Store {
         Ok(spool)
     }
 
-    pub(super) fn spool_of(&self, filter: &Filter) -> Result<Spool> {
-        let mut spool = self.spool(Origin::Native)?;
-        filter.export(Format::Native)?.write_to(&mut spool)?;
-        Ok(spool)
-    }
-
     /// Refuses, from its header alone, a file that could not become the filter `name`.
     pub(crate) fn check_import(
         &self,
@@ -178,6 +200,7 @@ impl Store {
     /// Verifies and loads a file, for a create of the record that is returned. Blocks.
     pub fn prepare_import(&self, uid: Uid, spool: Spool) -> Result<(Record, Prepared)> {
         let spool = self.in_native_format(spool)?;
+        self.make_room(spool.bytes)?;
         let filter = reader(&*spool.open()?, Origin::Native)?.to_filter(&self.resources)?;
         let record = Record { uid, spec: *filter.spec() };
         let entry = Some(Entry::new(uid, filter, None));
@@ -203,7 +226,8 @@ impl Store {
             }
             Source::Local(source) => {
                 target.filter.check_compatible(source.filter.export(Format::Native)?.header())?;
-                self.spool_of(&source.filter)?
+                self.make_room(source.filter.size_bytes())?;
+                self.spool(Origin::Native)?.filled_with(&source.filter)?
             }
             Source::File(spool) => self.in_native_format(spool)?,
         };
@@ -215,6 +239,8 @@ impl Store {
             return Ok((report, None));
         }
         let room = Some(merge.postpone());
+        // Its new layers have raised the reserve.
+        self.make_room(0)?;
         let parts = Parts { entry: None, spool: Some(spool.finish()?), room };
         Ok((report, Some(self.prepared.insert(id, parts))))
     }

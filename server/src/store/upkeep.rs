@@ -23,9 +23,10 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 impl Store {
-    /// Writes the log, frees expired slots, finishes merges and makes checkpoints, until it is dropped.
+    /// Writes the log, frees expired slots, finishes merges, makes checkpoints and verifies files,
+    /// until it is dropped.
     pub async fn keep_up(self: Arc<Self>) {
-        tokio::join!(self.write_log(), self.tidy());
+        tokio::join!(self.write_log(), self.tidy(), self.scrub());
     }
 
     async fn write_log(self: &Arc<Self>) {
@@ -63,7 +64,7 @@ impl Store {
     fn tidy_once(&self, waited: Duration) -> Result<bool> {
         for entry in self.all_entries() {
             entry.filter.expire();
-            if entry.damage.is_none() && entry.filter.spec().window.is_none() {
+            if entry.damage().is_none() && entry.filter.spec().window.is_none() {
                 // Its memory may not have been free when it was made, and must not go to another.
                 let _ = entry.filter.allocate();
             }
@@ -71,9 +72,13 @@ impl Store {
             let _ = self.finish_merges(&entry);
         }
         self.empty_trash();
+        self.find_shortest_window();
+        self.measure_space();
         let outlook = self.outlook();
         let pays = outlook.freed > outlook.written;
         let is_due = self.log.failure().is_some()
+            || self.has_unlogged_bits()
+            || self.is_log_crowding()
             || (pays && (outlook.freed >= URGENT_BYTES || waited >= PATIENCE))
             || (outlook.freed > 0 && waited >= LONGEST_WAIT);
         if is_due { self.checkpoint().map(|()| true) } else { Ok(false) }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::{Error as FilterError, Placement};
+use bloomsmith_filter::{Error as FilterError, Placement, Spec};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -98,8 +98,11 @@ impl Adder {
             };
             let max_bytes = flight.as_ref().map_or(u64::MAX, |flight| flight.max_bytes);
             let unhashed = Arc::clone(&keys);
-            let hashes = move |spec: &_| {
-                tenure.as_ref().map_or(Ok(()), |tenure| tenure.check_in_office())?;
+            let hashes = move |spec: &Spec| {
+                if let Some(tenure) = &tenure {
+                    tenure.check_in_office()?;
+                    tenure.replica.check_clock_for_add(spec.window)?;
+                }
                 unhashed.hash(spec)
             };
             let (added, ticket, hashes) =

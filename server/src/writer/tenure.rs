@@ -172,7 +172,7 @@ impl Tenure {
                 self.was_failed_by_disk.store(true, SeqCst);
                 Error::NoWriter(error.to_string())
             }
-            Error::NotReady(_) => not_the_writer(),
+            Error::NotReady(_) | Error::Outside(_) => not_the_writer(),
             error => error.before_any_change(),
         }
     }

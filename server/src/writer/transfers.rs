@@ -83,6 +83,7 @@ impl Writer {
     async fn get_whole(&self, name: &Name) -> Result<(Arc<Entry>, Option<Waiting>)> {
         let Some(tenure) = &self.tenure else { return Ok((self.store.get(name)?, None)) };
         let (entry, _) = tenure.replica.check(name, None, Some(tenure.term)).await?;
+        let entry = entry.intact(name).map_err(|error| Error::NoWriter(error.to_string()))?;
         let waiting = tenure.flights.announce(tenure, &entry, 0);
         waiting.catch_up(tenure, &entry).await?;
         Ok((entry, Some(waiting)))

@@ -60,6 +60,7 @@ async fn status_shows_each_replica_and_remove_replicas_those_that_remain() {
         pb::ReplicaStatus { called: true, leader: true, ..replica("a:1", ReplicaState::Degraded) },
         pb::ReplicaStatus {
             lag: Some(prost_types::Duration { seconds: 3, nanos: 250_000_001 }),
+            clock_skew_millis: Some(-1500),
             problem: "refused\x1b[2J".into(),
             ..replica("b:1", ReplicaState::Unreachable)
         },
@@ -71,9 +72,9 @@ async fn status_shows_each_replica_and_remove_replicas_those_that_remain() {
         memory_limit_bytes: 1 << 30,
         ..Default::default()
     };
-    let expected = r"ADDRESS  STATE        LEADER  LAG       PROBLEM
-a:1      degraded     yes     0s        -
-b:1      unreachable  no      3s 250ms  refused\u{1b}[2J
+    let expected = r"ADDRESS  STATE        LEADER  LAG       SKEW    PROBLEM
+a:1      degraded     yes     0s        -       -
+b:1      unreachable  no      3s 250ms  -1.50s  refused\u{1b}[2J
 
 a:1 is not ready, and holds 1 filter in 64 B of 1.0 GiB
 ";

@@ -58,7 +58,7 @@ async fn an_empty_disk_counts_for_nothing_until_it_has_every_key() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_damaged_disk_is_set_aside_and_rebuilt() {
+async fn a_damaged_file_is_kept_and_its_replica_is_rebuilt() {
     let mut cluster = three_with_keys().await;
     for (replica, suffix) in [".log", "catalog", "raft"].into_iter().enumerate() {
         cluster.converge(0..3, "f").await;
@@ -72,11 +72,18 @@ async fn a_damaged_disk_is_set_aside_and_rebuilt() {
         fs::write(&file, &bytes).unwrap();
 
         cluster.restart(replica);
-        assert_has(&cluster.local(replica, "f").await, 0..1000).await;
-        let kept = format!("{}.damaged-", file.display());
-        let kept = files().find(|it| it.to_string_lossy().starts_with(&kept)).expect(suffix);
-        assert_eq!(fs::read(kept).unwrap(), bytes);
         cluster.settle(0..3).await;
+        until_seen(&cluster, [replica, replica], |it| it.problem.is_none()).await;
+        assert_has(&cluster.local(replica, "f").await, 0..1000).await;
+        // Raft's file has no data of its own.
+        if suffix != "raft" {
+            let kept =
+                files().filter(|it| it.to_string_lossy().starts_with(&*file.to_string_lossy()));
+            assert!(
+                kept.into_iter().any(|it| fs::read(it).is_ok_and(|it| it == bytes)),
+                "{suffix}"
+            );
+        }
     }
 }
 
@@ -96,14 +103,16 @@ async fn a_replica_of_another_cluster_is_refused() {
             |it: &_| is(ReplicaState::Outside)(it) && has_problem("another cluster")(it);
         until_seen(&cluster, pair, is_refused).await;
     }
-    let (ours, theirs) = (cluster.client(0).await.filter("f"), cluster.local(2, "f").await);
+    until_serving(&cluster[2], &["alive"]).await;
+    let ours = cluster.client(0).await.filter("f");
     ours.bulk_add(200..300).await.unwrap();
-    assert_eq!((hits(&ours, 100..200).await, hits(&theirs, 0..300).await), (0, 100));
+    assert_eq!(hits(&ours, 100..200).await, 0);
 
     // It makes no majority.
     cluster[1].kill();
     let alone = without_retries(&cluster[0]).await.filter("f");
     assert_fails(alone.contains(0).await, ErrorKind::Unavailable);
+    assert_eq!(hits(&cluster.local(2, "f").await, 0..300).await, 100);
 }
 
 #[tokio::test]

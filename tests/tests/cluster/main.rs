@@ -4,10 +4,14 @@
 #![allow(clippy::expect_used, clippy::unwrap_used)]
 
 mod budget;
+mod clocks;
 mod dedup;
+mod disks;
 mod growth;
+mod identity;
 mod joining;
 mod lifecycle;
+mod machines;
 mod membership;
 mod outages;
 mod partitions;

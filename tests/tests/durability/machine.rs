@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
 use bloomsmith::error::Result;
-use bloomsmith::platform::{Platform, Workers};
+use bloomsmith::platform::{Platform, SteadyClock, Workers};
 use bloomsmith::store::{
     Change, Command, Entry, MergeOptions, Name, OpenError, Record, Source, Spool, Store, Uid,
 };
@@ -77,10 +77,13 @@ impl Machine {
     }
 
     pub fn open_within(&self, budget: u64) -> Result<Store, OpenError> {
-        let machine = self.clone();
+        let (machine, seconds) = (self.clone(), Arc::clone(&self.seconds));
         let platform = Platform {
             disk: self.disk.mount(),
-            clock: self.resources().clock.unwrap(),
+            clock: Arc::new(SteadyClock::new(move || {
+                let time = Duration::from_secs(seconds.load(SeqCst));
+                (SystemTime::UNIX_EPOCH + time, time)
+            })),
             new_id: Arc::new(move || machine.new_id()),
             dial: Arc::new(|endpoint| endpoint.connect_lazy()),
             security: Arc::default(),

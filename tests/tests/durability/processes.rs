@@ -158,7 +158,7 @@ async fn names_never_become_paths_and_keys_are_not_stored() {
         assert_eq!(answers.unwrap(), names.map(|other| other == name));
     }
     for file in file_names(&server) {
-        let is_ours = ["catalog", "lock"].contains(&&*file)
+        let is_ours = ["catalog", "clock", "lock"].contains(&&*file)
             || file.ends_with(".log")
             || file.ends_with(".bits");
         assert!(is_ours, "{file}");

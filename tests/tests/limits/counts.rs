@@ -1,5 +1,6 @@
 //! `--max-filters`, `--max-connections` and `--max-streams`.
 
+use bloomsmith_tests::cluster::Cluster;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tonic::Code;
@@ -48,6 +49,32 @@ async fn connections_are_limited_until_one_closes() {
     first.info().await;
     drop(second);
     eventually(async || call().await.is_ok()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn links_between_replicas_do_not_compete_with_clients() {
+    let mut cluster = Cluster::plan(2);
+    cluster.launch(0, 0..2, &["--max-connections", "2"]);
+    cluster.launch(1, 0..2, &[]);
+    let filter =
+        cluster.client(1).await.create("f", bloomsmith_client::Spec::capacity(100)).await.unwrap();
+    cluster[1].kill();
+    // They take the places, and those for connections past the limit.
+    let mut crowd = Vec::new();
+    for _ in 0..80 {
+        crowd.push(Connection::open(cluster[0].addr(), 0).await);
+    }
+    cluster.restart(1);
+    filter.add("key").await.unwrap();
+    let losses = || cluster[1].log().matches("lost touch").count();
+    let before = losses();
+
+    // The links outlast a connection that came after them.
+    let excess = Connection::open(cluster[0].addr(), 0).await;
+    eventually(async || excess.is_closed()).await;
+    assert!(filter.contains("key").await.unwrap());
+    assert_eq!(losses(), before);
+    assert_eq!(crowd.iter().filter(|it| !it.is_closed()).count(), 2);
 }
 
 #[tokio::test]

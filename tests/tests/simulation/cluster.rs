@@ -23,11 +23,14 @@ pub enum Trouble {
     Slow(u64),
     /// The first cannot open connections to the second.
     Firewall,
+    /// For the first, the name of the second leads to this machine.
+    Misnamed(usize),
 }
 
 pub type Troubles = Vec<(usize, usize, Trouble)>;
 
 pub struct Cluster {
+    /// The last is for a twin.
     pub machines: Vec<Rc<Machine>>,
     pub plant: Option<Plant>,
     /// Memory and the number of filters are scarce.
@@ -43,7 +46,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(sim: &mut Sim<'_>, size: usize, plant: Option<Plant>) -> Self {
-        let machines: Vec<_> = (0..size).map(|index| Rc::new(Machine::new(index))).collect();
+        let machines: Vec<_> = (0..=size).map(|index| Rc::new(Machine::new(index))).collect();
         for machine in machines.iter().cloned() {
             sim.host(machine.host.clone(), move || {
                 let machine = Rc::clone(&machine);
@@ -68,7 +71,12 @@ impl Cluster {
 
     /// The machines that the operator wants running.
     pub fn wanted(&self) -> Vec<usize> {
-        (0..self.machines.len()).filter(|&it| self.machines[it].is_wanted.get()).collect()
+        (0..self.twin().index).filter(|&it| self.machines[it].is_wanted.get()).collect()
+    }
+
+    /// A machine that is never meant to be a member.
+    pub fn twin(&self) -> &Machine {
+        self.machines.last().unwrap()
     }
 
     pub fn any(&self) -> usize {
@@ -101,6 +109,7 @@ impl Cluster {
             {
                 tracing::info!("at {:?} {} starts", sim.elapsed(), machine.host);
                 machine.disk.borrow().repair();
+                self.history().starts.push(sim.elapsed());
                 *process = Some(Process { run, stop: CancellationToken::new(), exit: None });
                 drop(process);
                 sim.bounce(&*machine.host);
@@ -132,7 +141,7 @@ impl Cluster {
 
     fn lay_out_network(&self, sim: &Sim<'_>) {
         for (index, one) in self.machines.iter().enumerate() {
-            one.firewall.lock().unwrap().clear();
+            one.detours.lock().unwrap().clear();
             for other in &self.machines[..index] {
                 sim.release(&*one.host, &*other.host);
                 sim.set_link_max_message_latency(
@@ -152,7 +161,11 @@ impl Cluster {
                     sim.set_link_max_message_latency(one, other, millis(most / 2..most));
                 }
                 Trouble::Firewall => {
-                    self.machines[from].firewall.lock().unwrap().insert(other.into());
+                    self.machines[from].detours.lock().unwrap().insert(other.into(), None);
+                }
+                Trouble::Misnamed(wrong) => {
+                    let wrong = self.machines[wrong].host.clone();
+                    self.machines[from].detours.lock().unwrap().insert(other.into(), Some(wrong));
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! What goes wrong, and when.
 
+use std::collections::BTreeMap;
+
 use bloomsmith_tests::{Fault, SimDisk};
 use futures_util::future::join_all;
 use tokio::task::spawn_local;
@@ -11,7 +13,7 @@ use crate::filters::{Batch, PLAIN};
 use crate::history::Reach;
 use crate::machine::Machine;
 use crate::seed::{Plant, millis, now, one_in, pause};
-use crate::{operator, workload};
+use crate::{mishaps, operator, workload};
 
 /// Inflicts faults until `end`, and then mends all but lost disks.
 pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
@@ -39,16 +41,22 @@ pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
         _ = async { tokio::join!(mischief, watch) } => {}
     }
     cluster.set_troubles(Vec::new());
+    mishaps::mend(cluster);
     cluster.machines.iter().for_each(|machine| machine.disk.borrow().repair());
 }
 
 async fn episode(client: &Client) {
     let cluster = &*client.cluster;
     let machine = &cluster.machines[cluster.any()];
-    match fastrand::u8(..15) {
+    match fastrand::u8(..if cluster.plant.is_some() { 15 } else { 23 }) {
         _ if cluster.plant == Some(Plant::WipedVoter) => relay(cluster).await,
         _ if cluster.plant.and_then(Plant::safeguard).is_some() => depose(client).await,
         12..15 => depose(client).await,
+        15 | 16 => mishaps::wrong_clock(cluster, machine).await,
+        17 => mishaps::wrong_names(cluster, machine.index).await,
+        18 => mishaps::fill_disk(cluster, machine).await,
+        19..22 => mishaps::roll_back(client).await,
+        22 => mishaps::clone_disk(client, machine).await,
         0..3 => relay(cluster).await,
         3 => cluster.set_troubles(isolate(cluster, &minority(cluster))),
         4 => cluster.set_troubles(scattered(cluster)),
@@ -125,7 +133,7 @@ fn minority(cluster: &Cluster) -> Vec<usize> {
     (0..cluster.wanted().len().div_ceil(3)).map(|_| cluster.any()).collect()
 }
 
-fn isolate(cluster: &Cluster, side: &[usize]) -> Troubles {
+pub fn isolate(cluster: &Cluster, side: &[usize]) -> Troubles {
     let trouble = [Trouble::Cut, Trouble::Stall, Trouble::Stall, Trouble::OneWay];
     let (trouble, is_inward) = (count(cluster, fastrand::choice(trouble).unwrap()), one_in(2));
     let others = (0..cluster.machines.len()).filter(|it| !side.contains(it));
@@ -147,14 +155,14 @@ fn scattered(cluster: &Cluster) -> Troubles {
 fn count(cluster: &Cluster, trouble: Trouble) -> Trouble {
     cluster.history().count(match trouble {
         Trouble::Cut => "partitions",
-        Trouble::OneWay | Trouble::Firewall => "one-way partitions",
+        Trouble::OneWay | Trouble::Firewall | Trouble::Misnamed(_) => "one-way partitions",
         Trouble::Stall | Trouble::Slow(_) => "stalls",
     });
     trouble
 }
 
 /// Now, or in the middle of one of its next writes.
-fn kill(cluster: &Cluster, machine: &Machine) {
+pub fn kill(cluster: &Cluster, machine: &Machine) {
     if machine.is_spared.get() || !machine.is_wanted.get() {
         return;
     }
@@ -186,22 +194,20 @@ fn lose_disk(cluster: &Cluster, machine: &Machine) {
         return;
     }
     machine.losses.set(machine.losses.get() + 1);
-    let mut disk = machine.disk.borrow_mut();
+    let disk = machine.disk.borrow().clone();
     disk.power_cut();
-    if cluster.plant.is_none() && one_in(3) {
+    if cluster.plant.is_none() && one_in(2) {
         cluster.history().count("damaged disks");
         return damage(&disk);
     }
     tracing::info!("the disk of {} is wiped", machine.host);
     cluster.history().count("wiped disks");
-    let empty = SimDisk::new(fastrand::u64(..));
+    let mut files = BTreeMap::new();
     if cluster.plant == Some(Plant::WipedVoter) {
-        machine.empty_files.borrow().iter().for_each(|(name, bytes)| empty.put(name, bytes));
-        disk.read("raft").inspect(|bytes| empty.put("raft", bytes));
+        files = machine.empty_files.borrow().clone();
+        files.extend(disk.files().into_iter().filter(|(name, _)| name == "raft" || name == "runs"));
     }
-    // The count of runs is how its process is found to have ended.
-    (0..disk.runs_ended()).for_each(|_| empty.crash());
-    *disk = empty;
+    machine.replace_disk(&files);
 }
 
 /// Flips a bit near the start of a file. In the last write of a log it would pass for a torn end.

@@ -94,6 +94,10 @@ pub struct History {
     pub forgettings: Vec<Forgetting>,
     /// The disks of the last members.
     pub survivors: Vec<Disk>,
+    /// When a server started.
+    pub starts: Vec<Duration>,
+    /// When a machine's clock went wrong, and then when it was mended, in turns.
+    pub wrong_clocks: Vec<(usize, Duration)>,
     /// Those that show in a single reply.
     pub violations: Vec<String>,
     pub tally: Tally,

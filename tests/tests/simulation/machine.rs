@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use bloomsmith::platform::{Platform, Safeguard, Workers};
+use bloomsmith::platform::{Platform, Safeguard, SteadyClock, Workers};
 use bloomsmith::server::{self, Config, Limits, Peers};
 use bloomsmith_tests::SimDisk;
 use futures_util::stream;
@@ -16,17 +17,18 @@ use tonic::transport::{Channel, Endpoint, Uri};
 use turmoil::net::{TcpListener, TcpStream};
 use uuid::Uuid;
 
-use crate::seed::{millis, one_in};
+use crate::seed::{millis, now, one_in};
 
 const PORT: u16 = 50051;
 
 /// The most that two clocks differ by. Windows allow a twentieth of their length.
 pub const SKEW: Duration = Duration::from_millis(200);
 
-/// The hosts that a machine cannot dial, though they can dial it.
-pub type Firewall = Arc<Mutex<BTreeSet<String>>>;
+/// The hosts whose names lead a machine to another host, or nowhere, though they can dial it.
+pub type Detours = Arc<Mutex<BTreeMap<String, Option<String>>>>;
 
 pub struct Machine {
+    pub index: usize,
     pub host: String,
     pub disk: RefCell<SimDisk>,
     /// Counts the times that its disk lost keys.
@@ -40,10 +42,12 @@ pub struct Machine {
     pub is_spared: Cell<bool>,
     pub down_until: Cell<Duration>,
     pub process: RefCell<Option<Process>>,
-    pub firewall: Firewall,
+    pub detours: Detours,
     /// `--max-memory` and `--max-filters`.
     pub budget: Cell<u64>,
     pub max_filters: Cell<usize>,
+    /// In milliseconds, on top of `skew`.
+    pub clock_error: Arc<AtomicI64>,
     skew: Duration,
 }
 
@@ -57,6 +61,7 @@ pub struct Process {
 impl Machine {
     pub fn new(index: usize) -> Self {
         Self {
+            index,
             host: format!("n{index}"),
             disk: SimDisk::new(fastrand::u64(..)).into(),
             losses: Cell::default(),
@@ -66,15 +71,27 @@ impl Machine {
             is_spared: Cell::default(),
             down_until: Cell::default(),
             process: RefCell::default(),
-            firewall: Firewall::default(),
+            detours: Detours::default(),
             budget: Cell::new(1 << 30),
             max_filters: Cell::new(1 << 20),
+            clock_error: Arc::default(),
             skew: SKEW.mul_f64(fastrand::f64()),
         }
     }
 
     pub fn address(&self) -> String {
         format!("{}:{PORT}", self.host)
+    }
+
+    /// Ends its process too.
+    pub fn replace_disk(&self, files: &BTreeMap<String, Vec<u8>>) {
+        let mut disk = self.disk.borrow_mut();
+        disk.power_cut();
+        let new = SimDisk::new(fastrand::u64(..));
+        files.iter().for_each(|(name, bytes)| new.put(name, bytes));
+        // The count of runs is how its process is found to have ended.
+        (0..disk.runs_ended()).for_each(|_| new.crash());
+        *disk = new;
     }
 
     /// Like SIGTERM.
@@ -86,12 +103,19 @@ impl Machine {
         let Some(stop) = self.process.borrow().as_ref().map(|it| it.stop.clone()) else {
             return Ok(());
         };
-        let (skew, firewall) = (self.skew, Arc::clone(&self.firewall));
+        let (skew, detours) = (self.skew, Arc::clone(&self.detours));
+        let clock_error = Arc::clone(&self.clock_error);
+        let read_clock = move || {
+            let millis = clock_error.load(SeqCst);
+            let error = Duration::from_millis(millis.unsigned_abs());
+            let right = wall_clock() + skew;
+            (if millis < 0 { right - error } else { right + error }, now())
+        };
         let platform = Platform {
             disk: self.disk.borrow().mount(),
-            clock: Arc::new(move || wall_clock() + skew),
+            clock: Arc::new(SteadyClock::new(read_clock)),
             new_id: Arc::new(|| Uuid::from_u128(fastrand::u128(..))),
-            dial: Arc::new(move |endpoint| dial(&endpoint, Arc::clone(&firewall))),
+            dial: Arc::new(move |endpoint| dial(&endpoint, Arc::clone(&detours))),
             security: Arc::default(),
             workers: Workers::InPlace(|| if one_in(200) { millis(20..200) } else { millis(0..4) }),
             left_out,
@@ -121,14 +145,12 @@ pub fn wall_clock() -> SystemTime {
     SystemTime::UNIX_EPOCH + turmoil::since_epoch().unwrap_or_default()
 }
 
-pub fn dial(endpoint: &Endpoint, firewall: Firewall) -> Channel {
+pub fn dial(endpoint: &Endpoint, detours: Detours) -> Channel {
     endpoint.connect_with_connector_lazy(tower::service_fn(move |uri: Uri| {
         let host = uri.host().unwrap_or_default().to_owned();
-        let is_blocked = firewall.lock().unwrap().contains(&host);
+        let host = detours.lock().unwrap().get(&host).cloned().unwrap_or(Some(host));
         Box::pin(async move {
-            if is_blocked {
-                std::future::pending::<()>().await;
-            }
+            let Some(host) = host else { return std::future::pending().await };
             TcpStream::connect((host, PORT)).await.map(TokioIo::new)
         })
     }))

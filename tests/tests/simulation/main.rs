@@ -20,6 +20,7 @@ mod faults;
 mod filters;
 mod history;
 mod machine;
+mod mishaps;
 mod operator;
 mod outcome;
 mod seed;

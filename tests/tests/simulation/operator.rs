@@ -141,7 +141,15 @@ pub async fn has_every_replica(client: &Client) -> bool {
     let cluster = &client.cluster;
     let staying = cluster.wanted().into_iter().filter(|&it| !cluster.machines[it].is_spared.get());
     let statuses = join_all(staying.map(|node| client.status(node))).await;
-    statuses.iter().all(|it| it.as_ref().is_ok_and(|it| it.ready && !it.cluster_id.is_empty()))
+    let is_whole = |it: &pb::GetStatusResponse| {
+        let is_damaged = it.replicas.iter().any(|it| it.called && it.problem.contains("damaged"));
+        it.ready && !it.cluster_id.is_empty() && !is_damaged
+    };
+    statuses.iter().all(|it| it.as_ref().is_ok_and(is_whole))
+}
+
+pub fn count_ready(status: &pb::GetStatusResponse) -> usize {
+    status.replicas.iter().filter(|it| it.state() == pb::ReplicaState::Ready).count()
 }
 
 /// Waits until the members are those wanted, and all are ready and have the same filters.

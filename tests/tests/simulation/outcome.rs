@@ -16,7 +16,12 @@ pub const PROBES: &str = "absent keys probed";
 pub const HITS: &str = "false positives";
 
 /// A run that never met one of these has too few seeds.
-const EXPECTED: [&str; 34] = [
+const EXPECTED: [&str; 39] = [
+    "cloned disks",
+    "disks rolled back",
+    "full disks",
+    "wrong clocks",
+    "wrong names",
     "answers after refusals",
     "calls interrupted",
     "calls refused for memory",

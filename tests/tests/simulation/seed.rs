@@ -34,7 +34,7 @@ pub enum Plant {
     LocalRead,
     /// Adds return once one replica has them, and are judged as if a majority had.
     EarlyAck,
-    /// A wiped disk keeps its identity, catalog and Raft log, so it counts at once.
+    /// A wiped disk keeps its identity, catalog, marks and Raft log, so it counts at once.
     WipedVoter,
     /// Replicas count for a writer whose term is over.
     UnfencedWriter,

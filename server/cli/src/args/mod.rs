@@ -155,7 +155,7 @@ pub enum Command {
   bloomsmith remove-replicas d.example.com:50051 e.example.com:50051")]
     RemoveReplicas(RemoveReplicas),
 
-    /// Start again from one replica, when a majority's disks are gone for good
+    /// Start again from one replica, when no majority can return
     ///
     /// --server must name that replica alone. Without --accept-loss, this says what may be lost and
     /// changes nothing.

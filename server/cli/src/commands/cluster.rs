@@ -41,10 +41,14 @@ fn table(status: &ClusterStatus) -> String {
             replica.state.map_or("unknown", ReplicaState::as_str).into(),
             if replica.leader { "yes" } else { "no" }.into(),
             humantime::format_duration(lag).to_string(),
+            replica
+                .clock_skew_millis
+                .map_or("-".into(), |it| format!("{:+.2}s", (it / 10) as f64 / 100.0)),
             printable(replica.problem.as_deref().unwrap_or("-")),
         ]
     };
-    let header = ["ADDRESS", "STATE", "LEADER", "LAG", "PROBLEM"].map(|name| (name, Align::Left));
+    let header =
+        ["ADDRESS", "STATE", "LEADER", "LAG", "SKEW", "PROBLEM"].map(|name| (name, Align::Left));
     describe::columns(header, status.replicas.iter().map(row))
 }
 
@@ -75,6 +79,7 @@ fn status_json(status: &ClusterStatus) -> Value {
             "called": replica.called,
             "leader": replica.leader,
             "lag_seconds": replica.lag.as_secs_f64(),
+            "clock_skew_millis": replica.clock_skew_millis,
             "problem": replica.problem,
         })
     };

@@ -127,6 +127,7 @@ impl Filter {
         }
         self.publish(&gate, fresh);
         *gate = slots.current;
+        self.note_opened(slots.current);
         unflag_keys_of_other_slots(&layers, slots, hashes, &mut new);
         Ok(Added { new, placement })
     }

@@ -7,6 +7,7 @@ mod load;
 mod merge;
 mod repair;
 mod room;
+mod skew;
 mod spots;
 
 use std::fmt;
@@ -63,6 +64,7 @@ pub struct Filter {
     /// Held from a merge's check to its end, or two that each fit could together ruin the filter.
     merging: Mutex<()>,
     expected: Arc<ExpectedBits>,
+    slot_notes: Mutex<skew::SlotNotes>,
 }
 
 /// Proof that no add is running.
@@ -95,6 +97,7 @@ impl Filter {
             gate: RwLock::new(0),
             merging: Mutex::new(()),
             expected: Arc::default(),
+            slot_notes: Mutex::default(),
         })
     }
 
@@ -156,6 +159,7 @@ impl Filter {
         if self.layers.load().first().is_some_and(|oldest| !slots.is_live(oldest.id.slot)) {
             self.publish(&self.gate.write(), Vec::new());
         }
+        self.give_up_future_slots();
     }
 
     /// Hashes and answers a block at a time, so that memory does not grow with the input.
@@ -209,6 +213,7 @@ impl Filter {
         if !sizing::can_have(&self.spec, last) {
             return Err(Error::NoSuchPlace);
         }
+        self.note_arriving(last.slot);
         let missing = || of_slot(&self.layers.load(), last.slot).len() as u8..=last.index;
         if missing().is_empty() || !self.slots().is_live(last.slot) {
             return Ok(());
@@ -225,7 +230,8 @@ impl Filter {
         let slots = self.slots();
         let mut layers = Vec::clone(&self.layers.load());
         layers.extend(fresh);
-        layers.retain(|layer| slots.is_live(layer.id.slot));
+        let expired = layers.extract_if(.., |layer| !slots.is_live(layer.id.slot));
+        expired.for_each(|layer| self.note_dropped(layer.id.slot));
         layers.sort_by_key(|layer| layer.id);
         layers.dedup_by_key(|layer| layer.id);
         self.layers.store(Arc::new(layers));

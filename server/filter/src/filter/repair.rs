@@ -44,6 +44,7 @@ impl Filter {
     pub fn or_lines(&self, id: LayerId, first: usize, bytes: &[u8]) -> Result<(), Error> {
         let layer = match self.layer(id) {
             Some(layer) => Some(layer),
+            None if self.has_given_up(id.slot) => None,
             None => self.ensure_layers(id).map(|()| self.layer(id))?,
         };
         // Its slot has expired.
@@ -61,9 +62,10 @@ impl Filter {
         self.slots().current.saturating_sub(window::SLOTS_PER_WINDOW)
     }
 
-    /// Whether the keys of `slot` are still kept.
+    /// Whether the keys of `slot` and of later ones are still kept. They are not if the clock has
+    /// been ahead, even once it is right again.
     pub fn keeps_slot(&self, slot: u64) -> bool {
-        self.slots().is_live(slot)
+        self.slots().is_live(slot) && !self.has_dropped(slot)
     }
 
     /// How long it is until `slot` ends. Its keys are kept for a window from then. `None` without one.

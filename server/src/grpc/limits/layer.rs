@@ -32,6 +32,8 @@ pub(crate) struct Admission {
     pub(crate) hang_up: CancellationToken,
     /// The connection is past the limit, and is kept only to say so and for health checks.
     pub(crate) is_excess: bool,
+    /// Cancelled at the first call of another replica.
+    pub(crate) is_link: CancellationToken,
 }
 
 /// A call's messages, which its handler takes. Extensions must be `Clone`.
@@ -148,6 +150,7 @@ where
         if let Some(replica_service_server::SERVICE_NAME | writer_service_server::SERVICE_NAME) =
             service
         {
+            admission.is_link.cancel();
             return Box::pin(inner.oneshot(request));
         }
         let is_other = service != Some(SERVICE_NAME);

@@ -18,10 +18,13 @@ use tonic::{Code, Request, Response, Status};
 use uuid::Uuid;
 
 use super::lane::Lane;
-use super::{Control, Hello};
+use super::{Control, Greeting, Hello};
+use crate::displacement::EXPECTED_AT_HEADER;
 use crate::platform::Platform;
+use crate::replication::clocks::RemoteClock;
 use crate::replication::protocol::{self, FIRST_PROTOCOL, PROTOCOL, PROTOCOL_HEADER};
 use crate::replication::service::MAX_MESSAGE_BYTES;
+use crate::replication::standing::Standing;
 use crate::replication::view::ReplicaId;
 use crate::replication::{Replica, Term};
 use crate::security::Security;
@@ -29,12 +32,13 @@ use crate::store::Uid;
 
 pub(crate) type Stub = ReplicaServiceClient<InterceptedService<Channel, Envelope>>;
 
-/// Says whom a call is from and for, so that a wiped disk at the same address cannot answer it.
+/// Says whom a call is from and for, so that no other process at that address can answer it.
 #[derive(Clone, Copy)]
 pub(crate) struct Addressing {
     pub(crate) cluster: Uuid,
     pub(crate) from: ReplicaId,
-    pub(crate) to: ReplicaId,
+    /// The boot of the called replica.
+    pub(crate) to: u64,
 }
 
 impl Addressing {
@@ -79,9 +83,11 @@ pub(crate) struct Debt {
 pub(crate) struct Contact {
     pub(crate) id: ReplicaId,
     pub(crate) address: String,
-    /// Both are of the same cluster.
+    /// Both are of the same cluster, and sound.
     pub(crate) is_fellow: bool,
-    hello: Mutex<Hello>,
+    /// It is a fellow, or is free to become one.
+    pub(crate) takes_raft: bool,
+    answer: Mutex<Answer>,
     /// Apart from the data, so that a backlog of keys does not look like silence.
     control: Stub,
     pub(crate) data: Stub,
@@ -92,6 +98,12 @@ pub(crate) struct Contact {
     pub(crate) debt: Mutex<Debt>,
     pub(crate) has_debt: Notify,
     pub(crate) ended: CancellationToken,
+}
+
+/// The answer to a greeting.
+pub(super) struct Answer {
+    pub(super) greeting: Greeting,
+    clock: RemoteClock,
 }
 
 /// Bits on their way to a replica. Unless they are known to have arrived, dropping this leaves
@@ -113,14 +125,23 @@ pub(super) fn dial(platform: &Platform, address: &str) -> Result<Channel, String
     ))
 }
 
-pub(super) async fn greet(me: &Replica, channel: Channel) -> Result<Hello, String> {
-    let request = wire::GreetRequest { json: encode(&me.hello())? };
+pub(super) async fn greet(me: &Replica, address: &str, channel: Channel) -> Result<Answer, String> {
+    let mut request = Request::new(wire::GreetRequest { json: encode(&me.greeting())? });
+    if me.expects_replica_at(address)
+        && let Ok(value) = address.parse()
+    {
+        request.metadata_mut().insert(EXPECTED_AT_HEADER, value);
+    }
+    let steady = || me.store.platform().clock.observe().1;
+    let asked = steady();
     match stub(me, channel, None).greet(request).await {
-        Ok(reply) => decode(&reply.get_ref().json),
-        Err(status) if status.code() == Code::Unimplemented => Err(format!(
-            "it was started without --replicas, or else {}",
-            protocol::mismatch(FIRST_PROTOCOL, PROTOCOL)
-        )),
+        Ok(reply) => {
+            let greeting: Greeting = decode(&reply.get_ref().json)?;
+            Ok(Answer { clock: RemoteClock::new(greeting.micros, asked, steady()), greeting })
+        }
+        Err(status) if status.code() == Code::Unimplemented => {
+            Err(protocol::mismatch(FIRST_PROTOCOL, PROTOCOL))
+        }
         Err(status) => Err(describe(status)),
     }
 }
@@ -153,25 +174,28 @@ impl Contact {
         me: &Replica,
         address: &str,
         control: Channel,
-        hello: Hello,
+        answer: Answer,
+        (cluster, standing): (Option<Uuid>, Standing),
     ) -> Result<Arc<Self>, String> {
-        let cluster = me.cluster();
+        let hello = &answer.greeting.hello;
         let addressing =
-            Addressing { cluster: cluster.unwrap_or_default(), from: me.id, to: hello.id };
+            Addressing { cluster: cluster.unwrap_or_default(), from: me.id, to: hello.boot };
         let stub = |channel| stub(me, channel, Some(addressing));
         let data = dial(me.store.platform(), address)?;
         let as_writer =
             WriterServiceClient::with_interceptor(data.clone(), envelope(me, Some(addressing)));
         let data = stub(data);
-        let (ended, is_fellow) =
-            (CancellationToken::new(), cluster.is_some() && cluster == hello.cluster);
+        let ended = CancellationToken::new();
+        let are_sound = standing == Standing::Sound && hello.standing == Standing::Sound;
+        let is_fellow = are_sound && cluster.is_some() && cluster == hello.cluster;
         let mut checker = stub(dial(me.store.platform(), address)?);
         let mut writer = data.clone();
         Ok(Arc::new(Self {
             id: hello.id,
             address: address.into(),
             is_fellow,
-            hello: hello.into(),
+            takes_raft: is_fellow || (are_sound && hello.cluster.is_none()),
+            answer: answer.into(),
             control: stub(control),
             checks: Lane::new(is_fellow, &ended, |requests| async move {
                 checker.check(requests).await
@@ -190,17 +214,26 @@ impl Contact {
     }
 
     pub(in crate::replication) fn hello(&self) -> Hello {
-        self.hello.lock().clone()
+        self.answer.lock().greeting.hello.clone()
+    }
+
+    /// Of its catalog, when it last answered.
+    pub(crate) fn version(&self) -> u64 {
+        self.answer.lock().greeting.version
+    }
+
+    pub(crate) fn clock(&self) -> RemoteClock {
+        self.answer.lock().clock
     }
 
     /// Whether it knows of a membership after `epoch` that `replica` is not in.
     pub(crate) fn excludes(&self, replica: ReplicaId, epoch: u64) -> bool {
-        let hello = self.hello.lock();
+        let hello = &self.answer.lock().greeting.hello;
         hello.epoch > epoch && !hello.everyone.contains(&replica)
     }
 
-    pub(super) fn set_hello(&self, hello: Hello) {
-        *self.hello.lock() = hello;
+    pub(super) fn set_answer(&self, answer: Answer) {
+        *self.answer.lock() = answer;
     }
 
     pub(in crate::replication) async fn control<T: DeserializeOwned>(

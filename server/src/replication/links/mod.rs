@@ -5,7 +5,7 @@ mod contact;
 mod greeting;
 mod lane;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -18,6 +18,8 @@ pub(crate) use contact::Contact;
 pub(super) use contact::{Addressing, Owed};
 
 use super::raft::{self, Proposal, Term};
+use super::standing::Standing;
+use super::standing::runs::Mark;
 use super::view::{Capacity, ReplicaId};
 use crate::store::{PreparedId, Uid};
 
@@ -51,8 +53,20 @@ pub(super) struct Hello {
     pub(super) cluster: Option<Uuid>,
     /// Its own entry in its `--replicas`, once it has found it.
     pub(super) address: Option<String>,
-    /// A digest of its `--replicas`.
-    pub(super) list: u64,
+    /// Its address in the membership if it answers there, and otherwise `address`.
+    pub(super) seat: Option<String>,
+    /// Its `--replicas`.
+    pub(super) listed: BTreeSet<String>,
+    pub(super) standing: Standing,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) former_cluster: Option<Uuid>,
+    /// The runs of other replicas that it calls on to join the cluster that it is recovering.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) summoned: Vec<u64>,
+    pub(super) has_filters: bool,
+    /// Some or all of the filters of which it may have lost keys.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) damaged: Vec<Uid>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) is_founder: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -78,6 +92,19 @@ pub(super) struct Hello {
     pub(super) problem: Option<String>,
 }
 
+/// A [`Hello`], with what changes too often to count as news.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Greeting {
+    pub(super) hello: Hello,
+    pub(super) version: u64,
+    pub(super) catalog_digest: u64,
+    /// Its wall clock, since the Unix epoch.
+    pub(super) micros: u64,
+    pub(super) mark: Option<Mark>,
+    /// The last mark that it has of each other replica.
+    pub(super) witnessed: BTreeMap<ReplicaId, Mark>,
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -88,6 +115,10 @@ struct Link {
     contact: Result<Arc<Contact>, String>,
     last_heard: Instant,
     greet_now: Arc<Notify>,
+    /// A greeting has been answered, or has failed.
+    was_tried: bool,
+    /// This very process answers there.
+    leads_here: bool,
 }
 
 #[derive(Default)]
@@ -111,13 +142,29 @@ impl Links {
 
     pub(super) fn contact(&self, id: ReplicaId) -> Option<Arc<Contact>> {
         let links = self.by_address.read();
-        links.values().filter_map(|link| link.contact.as_ref().ok()).find(|it| it.id == id).cloned()
+        let contacts = links.values().filter_map(|link| link.contact.as_ref().ok());
+        contacts.filter(|it| it.id == id).min_by_key(|it| !it.is_fellow).cloned()
+    }
+
+    /// The replica `id`, if it counts together with this one.
+    pub(super) fn fellow(&self, id: ReplicaId) -> Option<Arc<Contact>> {
+        let links = self.by_address.read();
+        let mut contacts = links.values().filter_map(|link| link.contact.as_ref().ok());
+        contacts.find(|it| it.id == id && it.is_fellow).cloned()
+    }
+
+    pub(super) fn leads_here(&self, address: &str) -> bool {
+        self.by_address.read().get(address).is_some_and(|link| link.leads_here)
+    }
+
+    pub(super) fn has_tried(&self, address: &str) -> bool {
+        self.by_address.read().get(address).is_some_and(|link| link.was_tried)
     }
 
     /// Why nobody answers at `address`, and since when.
     pub(super) fn silence(&self, address: &str) -> Option<(String, Instant)> {
         let links = self.by_address.read();
-        let link = links.get(address)?;
+        let link = links.get(address).filter(|link| !link.leads_here)?;
         link.contact.as_ref().err().map(|why| (why.clone(), link.last_heard))
     }
 

@@ -32,8 +32,9 @@ impl Replica {
         let founders: Vec<_> = listed.iter().filter(|(_, hello)| hello.is_founder).collect();
 
         if self.raft.is_initialized().await? {
-            // A founder that lost its disk this early had acknowledged nothing.
-            if me.is_founder || (founders.is_empty() && self.raft.is_leader()) {
+            // A founder with filters is the only voter, so one whose place another takes had none.
+            let is_heir = founders.is_empty() && self.raft.is_leader() && !me.has_filters;
+            if me.is_founder || is_heir {
                 let catalog = self.store.catalog(Catalog::clone);
                 let (members, next) = match catalog.len() {
                     0 => (everyone, None),
@@ -48,27 +49,49 @@ impl Replica {
                 };
                 let next = next.filter(|next| *next != members);
                 let capacities = listed.iter().map(|(_, it)| (it.id, it.capacity)).collect();
-                self.propose(Proposal::Found { catalog, members, next, capacities }).await?;
+                let former_cluster = me.former_cluster;
+                self.propose(Proposal::Found {
+                    catalog,
+                    members,
+                    next,
+                    capacities,
+                    former_cluster,
+                })
+                .await?;
             }
             return Ok(());
         }
 
+        ensure!(
+            me.is_founder || me.cluster.is_none(),
+            "waiting for the founder of its cluster; if that is gone, see `bloomsmith recover`"
+        );
         for (address, hello) in &listed {
             if hello.cluster.is_some() && hello.cluster != me.cluster {
+                ensure!(
+                    !me.is_founder || hello.cluster != me.former_cluster,
+                    "waiting for {address} to leave the old cluster; if it does not, repeat `bloomsmith recover` here"
+                );
                 ensure!(
                     !me.is_founder,
                     "this server has filters of its own, and {address} is of another cluster; empty one of their data directories"
                 );
                 bail!("waiting to be taken into the cluster of {address}");
             }
-            ensure!(hello.list == me.list, "waiting for {address} to have the same --replicas");
+            ensure!(hello.listed == me.listed, "waiting for {address} to have the same --replicas");
+            ensure!(
+                !me.is_founder
+                    || hello.former_cluster.is_none_or(|it| Some(it) == me.former_cluster),
+                "{address} has filters of another cluster; empty its data directory"
+            );
         }
         let founder = match founders[..] {
             [(_, founder)] => founder.id,
-            [] if listed.iter().any(|(_, hello)| hello.is_rebuilding) => {
-                bail!(
-                    "a replica had a damaged disk, and no other is of its cluster; see `bloomsmith recover`"
-                )
+            [] if listed
+                .iter()
+                .any(|(_, hello)| hello.is_rebuilding || hello.former_cluster.is_some()) =>
+            {
+                bail!("a replica has left a cluster that no other is of; see `bloomsmith recover`")
             }
             [] => listed.first().map_or(0, |(_, first)| first.id),
             [(one, _), (other, _), ..] => {
@@ -79,11 +102,19 @@ impl Replica {
         };
         if founder == self.id {
             let cluster = me.cluster.unwrap_or_else(|| (self.store.platform().new_id)());
-            let identity = Identity { replica: self.id, cluster: Some(cluster), is_founder: true };
+            let identity = Identity {
+                replica: self.id,
+                cluster: Some(cluster),
+                is_founder: true,
+                former_cluster: me.former_cluster,
+            };
             self.store.blocking(move |store| store.set_identity(Some(identity))).await?;
             self.links.greet_everyone();
-            let voters: BTreeMap<_, _> =
-                everyone.into_keys().map(|id| (id, EmptyNode {})).collect();
+            let voters: BTreeMap<_, _> = everyone
+                .into_keys()
+                .filter(|id| !me.has_filters || *id == self.id)
+                .map(|id| (id, EmptyNode {}))
+                .collect();
             self.raft.initialize(voters).await?;
         }
         Ok(())

@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::Replica;
 use super::links::Hello;
 use super::raft::Proposal;
+use super::standing::Standing;
 use super::view::{ReplicaId, View};
 use crate::error::{Error, Result};
 
@@ -31,8 +32,9 @@ impl Replica {
         let mut told = Hello::default();
         loop {
             let hello = self.hello();
-            let news =
-                |it: &Hello| (it.cluster, it.epoch, it.is_ready, it.is_fit_to_write, it.fresh_in);
+            let news = |it: &Hello| {
+                (it.cluster, it.epoch, it.is_ready, it.is_fit_to_write, it.fresh_in, it.standing)
+            };
             if news(&hello) != news(&told) {
                 self.links.greet_everyone();
             }
@@ -64,7 +66,9 @@ impl Replica {
 
     /// Takes the next step towards the membership that the replicas ask for.
     async fn lead(&self, view: &View) -> anyhow::Result<()> {
-        let (hellos, epoch) = (self.hellos(), view.epoch);
+        self.check_not_out()?;
+        let (mut hellos, epoch) = (self.hellos(), view.epoch);
+        hellos.retain(|hello| hello.standing == Standing::Sound);
         let wanted = plan::wanted(view, &self.hello(), &hellos, &self.listed);
         if wanted != *view.next.as_ref().unwrap_or(&view.members) {
             let next = Some(wanted).filter(|wanted| *wanted != view.members);

@@ -24,19 +24,27 @@ pub(super) fn wanted(
     }
     for hello in hellos {
         let may_join = match hello.cluster {
-            None => !hello.is_founder,
+            // Joining replaces its filters, so they must be this cluster's.
+            None => {
+                !hello.is_founder
+                    && hello
+                        .former_cluster
+                        .is_none_or(|it| [me.cluster, me.former_cluster].contains(&Some(it)))
+            }
             cluster => cluster == me.cluster && !view.keeps_out(hello),
         };
-        if let Some(address) =
-            hello.address.as_ref().filter(|_| may_join || wanted.contains_key(&hello.id))
-        {
+        let Some(address) = &hello.address else { continue };
+        if view.members.contains_key(&hello.id) {
+            // A member that has moved replaces nobody: a wrong name may have misled it.
+            wanted.insert(hello.id, address.clone());
+        } else if may_join || wanted.contains_key(&hello.id) {
             take_address(&mut wanted, hello.id, address, in_touch);
         }
     }
 
     // Once every listed replica has been restarted with this list, the others go as they stop.
     let agrees = |address: &String| {
-        let agrees = |it: &&Hello| it.list == me.list && view.members.contains_key(&it.id);
+        let agrees = |it: &&Hello| it.listed == me.listed && view.members.contains_key(&it.id);
         hellos.iter().filter(agrees).any(|it| it.address.as_ref() == Some(address))
     };
     if listed.iter().all(agrees) {
@@ -73,7 +81,9 @@ pub(super) fn is_copied(view: &View, hellos: &[Hello]) -> bool {
     let has_everything = |taker: ReplicaId| {
         is_majority(&view.members, |giver| {
             let fenced = hellos.iter().find(|hello| hello.id == giver && hello.epoch == view.epoch);
-            fenced.is_some_and(|hello| giver == taker || hello.copied_to.contains(&taker))
+            fenced.is_some_and(|hello| {
+                (giver == taker && hello.damaged.is_empty()) || hello.copied_to.contains(&taker)
+            })
         })
     };
     view.next.iter().all(|next| {
@@ -98,7 +108,14 @@ mod tests {
 
     fn hello(id: ReplicaId, address: &str, list: u64) -> Hello {
         let (cluster, address) = (Some(Uuid::nil()), Some(address.into()));
-        Hello { id, cluster, address, list, epoch: 7, ..Hello::default() }
+        Hello {
+            id,
+            cluster,
+            address,
+            listed: [list.to_string()].into(),
+            epoch: 7,
+            ..Hello::default()
+        }
     }
 
     fn plan(view: &View, hellos: &[Hello], listed: &str) -> Members {
@@ -110,6 +127,11 @@ mod tests {
     #[test]
     fn a_member_that_is_only_down_stays() {
         assert_eq!(plan(&view(&ABC), &[hello(1, "a", 0), hello(2, "b", 0)], "abc"), members(&ABC));
+    }
+
+    #[test]
+    fn a_member_that_hears_itself_under_anothers_name_evicts_nobody() {
+        assert!(plan(&view(&ABC), &[hello(1, "a", 0), hello(2, "c", 0)], "abc").contains_key(&3));
     }
 
     #[test]
@@ -148,7 +170,7 @@ mod tests {
         let four = [(1, "a"), (2, "b"), (3, "c"), (4, "d")];
         let mut hellos = vec![hello(1, "a", 0), hello(2, "b", 0), hello(3, "c", 1)];
         assert_eq!(plan(&view(&four), &hellos, "abc"), members(&four));
-        hellos[2].list = 0;
+        hellos[2].listed = hellos[0].listed.clone();
         assert_eq!(plan(&view(&four), &hellos, "abc"), members(&ABC));
         hellos.push(hello(4, "d", 1));
         assert_eq!(plan(&view(&four), &hellos, "abc"), members(&four));

@@ -11,7 +11,7 @@ use super::{Proposal, Types};
 use crate::replication::view::ReplicaId;
 
 /// One writer's time in office. Two can have the same number, so it takes both fields.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(crate) struct Term {
     #[serde(rename = "term")]
     pub(crate) number: u64,

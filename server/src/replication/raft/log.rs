@@ -13,14 +13,14 @@ use openraft::{LogState, RaftLogReader};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::forms::{LogEntry, LogId, Vote};
 use super::{Types, persist};
 use crate::replication::Applied;
-use crate::store::Store;
 use crate::store::durable::ledger::{self, Ledger, State, Unreadable};
 use crate::store::durable::names;
+use crate::store::{SCRUB_PAUSE, Store};
 
 /// An election stores this many votes one after another. On slow disks that outlasts the election
 /// timeout, and a new candidacy would undo each election before it ends.
@@ -74,12 +74,14 @@ impl LogFile {
     /// An empty log, in place of any other. Blocks.
     pub(crate) fn create(store: &Store) -> io::Result<Self> {
         let log = Self::of(store, Contents::default());
-        log.save().map(|()| log)
+        log.0.save().map(|()| log)
     }
 
     /// Makes durable what a killed process left only readable. Blocks.
-    pub(crate) fn save(&self) -> io::Result<()> {
-        self.0.save()
+    pub(crate) fn save(&self, store: &Store) -> io::Result<()> {
+        let disk = &store.platform().disk;
+        // A full disk has no room for a new file, but can sync the old.
+        self.0.save().or_else(|_| disk.open(names::RAFT)?.sync().and_then(|()| disk.sync()))
     }
 
     fn of(store: &Store, contents: Contents) -> Self {
@@ -111,10 +113,25 @@ impl Log {
         let (unstored, mut queue) = mpsc::unbounded_channel::<(Event, OnStored)>();
         let file = Arc::new(file);
         let storing = async move {
-            while let Some((event, on_stored)) = queue.recv().await {
-                let file = Arc::clone(&file);
-                persist(&store, move |_| Ok(file.0.commit(event)?)).await;
-                on_stored();
+            let writing = async {
+                while let Some((event, on_stored)) = queue.recv().await {
+                    let file = Arc::clone(&file);
+                    persist(&store, move |_| Ok(file.0.commit(event)?)).await;
+                    on_stored();
+                }
+            };
+            let scrubbing = async {
+                loop {
+                    sleep(SCRUB_PAUSE).await;
+                    let file = Arc::clone(&file);
+                    // After a failure, the next write makes the file anew.
+                    let _ = store.blocking(move |_| Ok(file.0.scrub()?)).await;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = writing => {}
+                () = scrubbing => {}
             }
         };
         let election_hold = watch::Sender::new(Instant::now());

@@ -99,8 +99,15 @@ pub(crate) fn stored_view(store: &Store) -> Option<View> {
 /// Applies `proposal` to the view, and says what it does to the catalog.
 fn decide(view: &mut Option<View>, proposal: Proposal) -> Vec<Change> {
     match (view, proposal) {
-        (view @ None, Proposal::Found { catalog, members, next, capacities }) => {
-            *view = Some(View { epoch: 1, members, next, capacities, ..View::default() });
+        (view @ None, Proposal::Found { catalog, members, next, capacities, former_cluster }) => {
+            *view = Some(View {
+                epoch: 1,
+                members,
+                next,
+                capacities,
+                former_cluster,
+                ..View::default()
+            });
             return vec![Change::Adopt { catalog, claims: Claims::default() }];
         }
         (Some(_), Proposal::Changes(changes)) => return changes,

@@ -48,6 +48,8 @@ pub(crate) enum Proposal {
         next: Option<Members>,
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         capacities: BTreeMap<ReplicaId, Capacity>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        former_cluster: Option<uuid::Uuid>,
     },
     /// Starts, redirects or abandons a change of the membership.
     Change {
@@ -92,6 +94,8 @@ pub(super) async fn start(
         election_timeout_max: 700,
         // A writer that restarts has lost what it knew of its keys in flight.
         enable_leader_restore: Some(false),
+        // A follower whose disk is an old copy must not stop the leader.
+        allow_log_reversion: Some(true),
         max_payload_entries: 32,
         install_snapshot_timeout: 60_000,
         enable_pre_vote: Some(true),

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::forms::{LogEntry, LogId, StoredVoters, Vote};
 use super::machine::Image;
 use super::{Raft, Types};
+use crate::replication::Applied;
 use crate::replication::links::{Control, Links};
 use crate::replication::view::ReplicaId;
 
@@ -35,6 +36,22 @@ pub(crate) enum Message {
     Snapshot { vote: Vote, last: Option<LogId>, voters: StoredVoters, image: Box<Image> },
     /// Answered with null, or why it is refused.
     Transfer { from: Vote, to: ReplicaId, last: Option<LogId> },
+}
+
+impl Message {
+    /// Whether its sender's log has a later term at a place that this replica has applied. Raft
+    /// rules that out, unless a majority has forgotten entries.
+    pub(crate) fn contradicts(&self, applied: &Applied) -> bool {
+        let is_other = |id: &LogId| id.index < applied.version && Some(id.term) > applied.term;
+        let is_current = |vote: &Vote| Some(vote.term) >= applied.vote.map(|own| own.term);
+        match self {
+            Self::Append { vote, previous, entries, .. } if is_current(vote) => {
+                previous.iter().chain(entries.iter().map(|it| &it.log_id)).any(is_other)
+            }
+            Self::Snapshot { vote, last, .. } if is_current(vote) => last.iter().any(is_other),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -149,7 +166,11 @@ impl Route {
         option: RPCOption,
     ) -> Result<T, Unreachable<Types>> {
         let sending = async {
-            let contact = self.links.contact(self.to).ok_or("it is unreachable")?;
+            let contact = self
+                .links
+                .contact(self.to)
+                .filter(|it| it.takes_raft)
+                .ok_or("it is unreachable")?;
             contact.control(&Control::Raft(message)).await
         };
         let sent = tokio::time::timeout(option.hard_ttl().max(LEAST_PATIENCE), sending).await;

@@ -191,6 +191,18 @@ pub(crate) fn scan<E: From<io::Error>>(
     Ok(())
 }
 
+/// Whether the file has sound frames up to `length`.
+pub(crate) fn is_sound(file: &dyn File, number: u64, length: u64) -> bool {
+    let mut end = 0;
+    let scanned = scan(file, number, |offset, found| {
+        if let (Found::Sound(payload), true) = (found, offset == end) {
+            end += padded(payload.len()) as u64;
+        }
+        io::Result::Ok(())
+    });
+    scanned.is_ok() && end >= length
+}
+
 /// The format version of the file's first frame, if that is sound and not ours. Every version has
 /// the magic, the version and the header's checksum in the same places.
 pub(crate) fn other_version(file: &dyn File, number: u64) -> io::Result<Option<u32>> {

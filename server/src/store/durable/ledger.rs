@@ -11,7 +11,7 @@ use super::frames::{self, Found, Frame, Writer};
 use crate::platform::Disk;
 
 /// The file is rewritten when its events outweigh its snapshot by this much.
-const SLACK_BYTES: u64 = 4 << 20;
+const SLACK_BYTES: u64 = 1 << 20;
 
 pub(crate) trait State: Serialize + DeserializeOwned {
     type Event: Serialize + DeserializeOwned;
@@ -119,6 +119,21 @@ impl<S: State> Ledger<S> {
         Ok(())
     }
 
+    /// Writes the file anew if it has changed on the disk.
+    pub(crate) fn scrub(&self) -> io::Result<()> {
+        let mut file = self.file.lock();
+        let Some(length) = file.as_ref().map(|(writer, _)| writer.length()) else { return Ok(()) };
+        if !self.disk.open(self.name).is_ok_and(|file| frames::is_sound(&*file, 0, length)) {
+            tracing::error!(
+                "{} is damaged, and is written anew",
+                self.disk.path(self.name).display()
+            );
+            *file = None;
+            *file = Some(self.noting_failure(self.rewrite())?);
+        }
+        Ok(())
+    }
+
     /// Leaves a lone snapshot, so that a file that is cut short no longer looks torn.
     pub(crate) fn close(&self) -> io::Result<()> {
         *self.file.lock() = None;
@@ -137,12 +152,8 @@ impl<S: State> Ledger<S> {
     }
 
     fn rewrite(&self) -> io::Result<(Writer, u64)> {
-        let draft = format!("{}.new", self.name);
-        let mut writer = Writer::new(self.disk.create(&draft)?, 0);
-        let mut snapshot = json(&*self.state.read())?;
-        writer.append(&mut snapshot)?;
-        self.disk.rename(&draft, self.name)?;
-        self.disk.sync()?;
+        let snapshot = json(&*self.state.read())?;
+        let writer = replace(&*self.disk, self.name, snapshot)?;
         let length = writer.length();
         Ok((writer, length))
     }
@@ -153,7 +164,17 @@ impl<S: State> Ledger<S> {
     }
 }
 
-fn json(value: &impl Serialize) -> io::Result<Frame> {
+/// Puts a file of one frame in the place of `name`.
+pub(super) fn replace(disk: &dyn Disk, name: &str, mut frame: Frame) -> io::Result<Writer> {
+    let draft = format!("{name}.new");
+    let mut writer = Writer::new(disk.create(&draft)?, 0);
+    writer.append(&mut frame)?;
+    disk.rename(&draft, name)?;
+    disk.sync()?;
+    Ok(writer)
+}
+
+pub(super) fn json(value: &impl Serialize) -> io::Result<Frame> {
     let mut frame = Frame::default();
     serde_json::to_writer(frame.tail(), value)?;
     Ok(frame)

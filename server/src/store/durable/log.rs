@@ -89,6 +89,10 @@ impl KeyLog {
         pending.ticket.clone()
     }
 
+    pub(crate) fn pending_bytes(&self) -> u64 {
+        self.pending.lock().frame.payload_bytes() as u64
+    }
+
     /// The back-pressure of a slow disk.
     pub(crate) async fn room(&self) {
         let crowded = || {

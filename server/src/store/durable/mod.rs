@@ -4,4 +4,5 @@ pub(crate) mod frames;
 pub(crate) mod ledger;
 pub(crate) mod log;
 pub(crate) mod names;
+pub(crate) mod note;
 pub(crate) mod record;

@@ -6,6 +6,10 @@ pub(crate) const CATALOG: &str = "catalog";
 
 pub(crate) const RAFT: &str = "raft";
 
+pub(crate) const CLOCK: &str = "clock";
+
+pub(crate) const RUNS: &str = "runs";
+
 /// In the name of each file of a damaged directory that a replica has set aside.
 pub(crate) const SET_ASIDE: &str = ".damaged-";
 

@@ -12,7 +12,7 @@ const LINES: u32 = 2;
 const SPOTS: u32 = 3;
 
 /// A hash, and its layer.
-const KEY_BYTES: usize = 17;
+pub(crate) const KEY_BYTES: usize = 17;
 
 /// The disk's pace bounds adds, so they take the shorter form where there is one.
 pub(crate) fn encode_keys(out: &mut Vec<u8>, entry: &Entry, hashes: &[KeyHash], place: &Placement) {

@@ -54,7 +54,7 @@ impl Store {
     /// Blocks. On a disk that cannot be written it opens all the same, and refuses writes.
     pub fn open(platform: Platform, budget: Budget) -> Result<Self, OpenError> {
         let disk = Arc::clone(&platform.disk);
-        let resources = Resources { budget, clock: Some(Arc::clone(&platform.clock)) };
+        let resources = Resources { budget, clock: Some(Arc::clone(&platform.clock) as _) };
         let mut listing = disk.list()?;
         let mut manifest = read_manifest(&*disk, &listing)?;
 
@@ -66,6 +66,8 @@ impl Store {
         let Rebuilt { entries, log } =
             rebuild::run(&*disk, &mut manifest, first..=last, &resources)?;
 
+        manifest.damaged =
+            entries.values().filter(|it| it.damage().is_some()).map(|it| it.uid).collect();
         manifest.damaged_files.retain(|name| listing.contains(name));
         let files = manifest.stored.values().flat_map(|stored| &stored.files);
         let files = files.chain(manifest.staged.values());
@@ -82,6 +84,12 @@ impl Store {
             trash: listing.into(),
             query_workers: super::work::workers(&resources.budget),
             add_workers: super::work::workers(&resources.budget),
+            space: Arc::new(super::space::Space::new(resources.budget.clone())),
+            making_room: Default::default(),
+            saving_clock: Default::default(),
+            unlogged: Default::default(),
+            unlogged_saved: Default::default(),
+            shortest_window: Default::default(),
             prepared: Default::default(),
             writing: Default::default(),
             changing: Default::default(),
@@ -98,6 +106,8 @@ impl Store {
                 Err(error) => tracing::error!("{error}"),
             }
         }
+        store.measure_space();
+        store.find_shortest_window();
         Ok(store)
     }
 

@@ -19,7 +19,7 @@ use tonic_types::StatusExt;
 
 use crate::cluster::Cluster;
 use crate::history::{Disk, Span};
-use crate::machine::{Firewall, dial};
+use crate::machine::{Detours, dial};
 use crate::seed::{millis, now, one_in};
 
 /// Clients reach every machine, so a call that takes longer than this hangs.
@@ -36,7 +36,7 @@ impl Client {
     pub fn new(cluster: Rc<Cluster>) -> Self {
         let channels = cluster.machines.iter().map(|machine| {
             let endpoint = Endpoint::from_shared(format!("http://{}", machine.address()));
-            dial(&endpoint.unwrap(), Firewall::default())
+            dial(&endpoint.unwrap(), Detours::default())
         });
         Self { channels: channels.collect(), cluster, may_cancel: false }
     }

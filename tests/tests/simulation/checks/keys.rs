@@ -1,6 +1,7 @@
 //! Promises 1, 4 and 5, batch by batch.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::names::Names;
 use super::{FALSE_NEGATIVE, Findings, NEW_AGAIN, TWO_WINNERS};
@@ -92,7 +93,7 @@ fn check_forgotten(
         _ if query.span.precedes(add.span) => true,
         None => false,
         Some(_) if *theirs != uid => true,
-        Some(_) => is_windowed && add.span.end + WINDOW * 5 / 4 + SKEW < query.span.begin,
+        Some(_) => is_windowed && expiry(history, add, query) < query.span.begin,
     };
     if !query.is_add && is_exact(&query.name) && adds.iter().all(is_gone) {
         findings.count(if is_windowed {
@@ -104,6 +105,22 @@ fn check_forgotten(
             format!("promise 1 or 5: forgotten or refused keys are in {}", brief(query))
         });
     }
+}
+
+/// When the keys of `add` must be gone. A server that doubts its clock, after a start or a step,
+/// lets nothing expire early, for up to a key's longest life.
+fn expiry(history: &History, add: &KeyCall, query: &KeyCall) -> Duration {
+    const LIFE: Duration = Duration::from_millis(WINDOW.as_millis() as u64 * 5 / 4);
+    // How often a server looks for slots in the future.
+    const UPKEEP: Duration = Duration::from_millis(500);
+    let steps = history.wrong_clocks.iter().map(|(_, at)| *at + UPKEEP);
+    let starts = history.starts.iter().copied();
+    let doubts = steps.chain(starts).filter(|at| *at < query.span.end + UPKEEP);
+    let mut spells = history.wrong_clocks.chunks(2);
+    if spells.any(|spell| spell[0].1 < query.span.end && query.span.begin < spell[1].1) {
+        return Duration::MAX;
+    }
+    doubts.fold(add.span.end, Duration::max) + LIFE + SKEW
 }
 
 /// At rest, a batch is there whole or not at all, whatever became of its add, merge or import.

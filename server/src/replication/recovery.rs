@@ -1,0 +1,158 @@
+//! The ways back for a replica that cannot serve: joining again by itself, and `recover`.
+//!
+//! Either way it starts over under a new id, in the same process. It keeps its bits, which are a
+//! part of the truth whatever else is wrong, and repair spreads them.
+
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use tokio::time::{Instant, sleep};
+
+use super::Replica;
+use super::links::Hello;
+use super::standing::Standing;
+use crate::error::{Error, Result};
+
+const PERIOD: Duration = Duration::from_millis(100);
+
+/// A catalog that has been behind another's for this long, and has not moved, is stuck.
+const CATALOG_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Keeps a Raft that stops at once from being started without a pause.
+const RAFT_RESTART_PAUSE: Duration = Duration::from_secs(2);
+
+/// How a replica starts again within its process.
+#[derive(Clone)]
+pub(crate) enum Restart {
+    Unchanged,
+    AsJoiner,
+    /// `summoned` are the runs of other replicas that are to join it.
+    AsFounder {
+        summoned: Vec<u64>,
+    },
+}
+
+impl Replica {
+    /// Resolves when this replica is to start again.
+    pub(crate) async fn restart_wanted(&self) -> Restart {
+        self.restart.wait().await.clone()
+    }
+
+    /// Looks for what keeps this replica from serving, and mends what it can.
+    pub(super) async fn keep_watch(&self) {
+        let started = Instant::now();
+        let mut behind = None::<(u64, Instant)>;
+        loop {
+            self.look_for_twin(started);
+            self.confirm_clock();
+            let hellos: Vec<_> = self.links.contacts().iter().map(|it| it.hello()).collect();
+            if hellos.iter().any(|hello| self.should_join(hello))
+                && self.store.check_writable().is_ok()
+            {
+                let _ = self.restart.set(Restart::AsJoiner);
+            }
+
+            let version = self.store.version();
+            let is_behind =
+                self.links.contacts().iter().any(|it| it.is_fellow && it.version() > version);
+            behind = is_behind
+                .then(|| behind.filter(|it| it.0 == version).unwrap_or((version, Instant::now())));
+            let is_stuck = behind.is_some_and(|(_, since)| since.elapsed() > CATALOG_PATIENCE);
+            let fatal = self.raft.metrics().borrow_watched().running_state.clone().err();
+            *self.raft_problem.lock() = match &fatal {
+                Some(fatal) => Some(format!("its Raft has stopped: {fatal}")),
+                None => is_stuck.then(|| "its catalog is stuck behind the others'".into()),
+            };
+            if let Some(fatal) = fatal {
+                tracing::error!("Raft has stopped, and will be started again: {fatal}");
+                sleep(RAFT_RESTART_PAUSE).await;
+                let _ = self.restart.set(Restart::Unchanged);
+            }
+            sleep(if self.standing() == Standing::Unchecked { PERIOD / 10 } else { PERIOD }).await;
+        }
+    }
+
+    /// Whether `other` shows that this replica loses nothing by starting over, or that an operator
+    /// has accepted the loss.
+    fn should_join(&self, other: &Hello) -> bool {
+        let cluster = self.cluster();
+        let is_wanted = cluster.is_some()
+            && other.is_ready
+            && self.links.own_address().is_some_and(|own| other.listed.contains(&own));
+        if other.summoned.contains(&self.boot) {
+            let is_free =
+                self.store.identity().is_some_and(|it| it.cluster.is_none() && !it.is_founder);
+            return !is_free && !self.health().majority;
+        }
+        match other.cluster == cluster {
+            true => is_wanted && self.check_not_out().is_err(),
+            false => is_wanted && other.former_cluster == cluster && !self.can_serve(),
+        }
+    }
+
+    /// Whether its cluster works, or will once it has elected a writer.
+    fn can_serve(&self) -> bool {
+        self.view_as_member().is_ok() && self.reaches_majority()
+    }
+
+    /// Says what founding a new cluster from this replica keeps and loses, and does it if `accept_loss`.
+    pub(crate) fn recover(&self, accept_loss: bool) -> Result<String> {
+        let refusal = |why: String| {
+            Err(Error::ClusterState(format!("cannot recover from this replica: {why}")))
+        };
+        let me = self.hello();
+        let clusters = |it: &Hello| [it.cluster, it.former_cluster].into_iter().flatten();
+        if clusters(&me).next().is_none() && !me.is_rebuilding {
+            return refusal("it has never been in a cluster, so it is no survivor".into());
+        }
+        let mut others = self.links.contacts();
+        others.retain(|it| self.listed.contains(&it.address));
+        let is_kin =
+            |hello: &Hello| clusters(hello).any(|theirs| clusters(&me).any(|ours| ours == theirs));
+        let has_writer = self.writer().is_some();
+        if (self.can_serve() && has_writer)
+            || others.iter().any(|it| is_kin(&it.hello()) && it.hello().is_ready)
+        {
+            return refusal(
+                "it reaches a majority, which rebuilds the other replicas by itself".into(),
+            );
+        }
+        let rank = |hello: &Hello, version| (hello.has_filters, hello.is_founder, version);
+        let own_rank = rank(&me, self.store.version());
+        let rivals =
+            others.iter().filter(|it| is_kin(&it.hello()) || clusters(&me).next().is_none());
+        if let Some(best) = rivals.max_by_key(|it| rank(&it.hello(), it.version()))
+            && rank(&best.hello(), best.version()) > own_rank
+        {
+            return refusal(format!("{} has a newer catalog, so run it there", best.address));
+        }
+
+        others.retain(|it| is_kin(&it.hello()));
+        let is_lost = |address: &&String| {
+            Some(*address) != me.address.as_ref()
+                && !others.iter().any(|it| it.address == **address && it.hello().has_filters)
+        };
+        let lost: Vec<&str> = self.listed.iter().filter(is_lost).map(String::as_str).collect();
+        let lost = match lost.is_empty() {
+            true => String::new(),
+            false => format!(" Nothing is taken from {}.", lost.join(", ")),
+        };
+        let filters = match self.store.catalog(|catalog| catalog.len()) {
+            1 => "1 filter".into(),
+            count => format!("{count} filters"),
+        };
+        let consequences = format!(
+            "This replica founds a new cluster from its {filters}, once every listed replica runs. \
+             Those of its old cluster that are running now join it, and bring the keys that they \
+             have of these filters.{lost} Whatever none of these disks has is lost: such keys will \
+             be reported absent, and filters created, cleared, renamed or deleted meanwhile will be \
+             as they were before."
+        );
+        if accept_loss {
+            tracing::warn!("recovering: {consequences}");
+            let summoned = others.iter().map(|it| it.hello().boot).collect();
+            let _ = self.restart.set(Restart::AsFounder { summoned });
+        }
+        Ok(consequences)
+    }
+}
