@@ -31,7 +31,7 @@ impl Displacement {
         let was_free = self.check().is_ok();
         self.0.store(Some(Arc::new((Instant::now(), address.into()))));
         if was_free && let Err(error) = self.check() {
-            tracing::error!("{error}");
+            tracing::error!("from now on {error}");
         }
     }
 

@@ -65,7 +65,7 @@ pub enum Error {
     Relayed { reason: Reason, message: String },
     #[error("this replica is not a member of its cluster{0}")]
     NotReady(&'static str),
-    #[error("this server takes no calls: {0}")]
+    #[error("this server refuses the call: {0}")]
     Outside(String),
     #[error("{0}")]
     ClusterState(String),

@@ -105,7 +105,11 @@ impl Node {
             .and(self.store.check_disk())
             .err()
             .map(|error| error.to_string());
-        let state = if problem.is_some() { State::Degraded } else { State::Ready };
+        let state = match (self.displacement.check(), &problem) {
+            (Err(_), _) => State::Outside,
+            (Ok(()), Some(_)) => State::Degraded,
+            (Ok(()), None) => State::Ready,
+        };
         let (address, id, lag, skew_millis) = Default::default();
         vec![Report { address, id, state, is_me: true, is_leader: true, lag, skew_millis, problem }]
     }

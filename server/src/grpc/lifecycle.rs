@@ -25,7 +25,11 @@ impl Handler {
             spec: spec::parse(&request.spec.unwrap_or_default())?,
         };
         let command = Command::Create { name: name.clone(), record, or_keep: true };
-        let entry = self.node.execute(command).await?.intact(&name)?;
+        let entry = self.node.execute(command).await?;
+        let entry = match &self.node.replica {
+            Some(replica) => replica.intact(entry, &name),
+            None => entry.intact(&name),
+        }?;
         Ok(pb::CreateFilterResponse {
             created: entry.uid == record.uid,
             filter: self.describe(name, entry).await?,

@@ -23,13 +23,15 @@ struct Setting {
     /// The monotonic time at which it was found to have ended.
     until: Duration,
     /// For one of an earlier run, how long before that it had ended.
-    earlier_by: Option<Duration>,
+    earlier_by: Duration,
+    /// For one of an earlier run, the time that seemed to pass since, until that is confirmed.
+    downtime: Option<Duration>,
 }
 
 impl Setting {
     /// For how long it has not been the clock's, at the monotonic time `steady`.
     fn age(&self, steady: Duration) -> Duration {
-        steady.saturating_sub(self.until).saturating_add(self.earlier_by.unwrap_or_default())
+        steady.saturating_sub(self.until).saturating_add(self.earlier_by)
     }
 }
 
@@ -39,12 +41,13 @@ pub(crate) struct StoredSetting {
     /// The time by it, since the Unix epoch.
     time: Duration,
     age: Duration,
+    /// The age at which it no longer matters.
+    span: Duration,
 }
 
 pub struct SteadyClock {
     read: Box<dyn Fn() -> Reading + Send + Sync>,
-    /// The current setting comes last. Origins ascend, since an older setting matters only while
-    /// no newer one is earlier.
+    /// The current setting comes last. An older one matters only while no newer one is earlier.
     settings: RwLock<Vec<Setting>>,
     changes: AtomicU64,
 }
@@ -79,7 +82,12 @@ impl SteadyClock {
                 last.until = steady;
             }
             settings.retain(|setting| setting.origin < origin);
-            settings.push(Setting { origin, until: Duration::MAX, earlier_by: None });
+            settings.push(Setting {
+                origin,
+                until: Duration::MAX,
+                earlier_by: Duration::ZERO,
+                downtime: None,
+            });
             self.changes.fetch_add(1, Relaxed);
         }
         (wall, steady)
@@ -99,31 +107,46 @@ impl SteadyClock {
                 .duration_since(SystemTime::UNIX_EPOCH)
                 .unwrap_or_default(),
             age: setting.age(steady),
+            span,
         };
         self.settings.read().iter().map(stored).filter(|it| it.age <= span).collect()
     }
 
     /// Takes on the settings of the last run, as if no time had passed since.
     pub(crate) fn resume(&self, stored: Vec<StoredSetting>) {
-        let (_, steady) = self.observe();
+        let (wall, steady) = self.observe();
+        let now = wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let downtime = stored.last().map(|last| now.saturating_sub(last.time)).unwrap_or_default();
         let mut settings = self.settings.write();
-        for StoredSetting { time, age } in stored.into_iter().rev() {
+        for StoredSetting { time, age, span } in stored.into_iter().rev() {
+            // A setting outlasts a few wrong starts. If it outlasted all, a server that runs only
+            // now and then would pile up slots.
+            let earlier_by =
+                if age.is_zero() { age } else { age.saturating_add(downtime.min(span / 3)) };
             let origin =
                 SystemTime::UNIX_EPOCH.checked_add(time).and_then(|it| it.checked_sub(steady));
             if let Some(origin) =
                 origin.filter(|it| settings.iter().all(|later| *it < later.origin))
             {
-                settings.insert(0, Setting { origin, until: steady, earlier_by: Some(age) });
+                settings.insert(
+                    0,
+                    Setting { origin, until: steady, earlier_by, downtime: Some(downtime) },
+                );
             }
         }
     }
 
-    /// For when the time is known to be right, or no slot depends on it.
-    pub(crate) fn forget_earlier_runs(&self) {
-        if self.settings.read().iter().any(|setting| setting.earlier_by.is_some()) {
-            self.settings.write().retain(|setting| setting.earlier_by.is_none());
-            self.changes.fetch_add(1, Relaxed);
+    /// Takes the time since the last run to have really passed. The steps of that run still count.
+    pub(crate) fn confirm_downtime(&self) {
+        if self.settings.read().iter().all(|setting| setting.downtime.is_none()) {
+            return;
         }
+        let mut settings = self.settings.write();
+        settings.retain(|setting| setting.downtime.is_none() || !setting.earlier_by.is_zero());
+        for setting in settings.iter_mut() {
+            setting.origin += setting.downtime.take().unwrap_or_default();
+        }
+        self.changes.fetch_add(1, Relaxed);
     }
 }
 
@@ -135,8 +158,8 @@ impl Clock for SteadyClock {
     fn earliest(&self, span: Duration) -> SystemTime {
         let (wall, steady) = self.observe();
         let settings = self.settings.read();
-        let recent = settings.iter().find(|setting| setting.age(steady) <= span);
-        recent.map_or(wall, |setting| wall.min(setting.origin + steady))
+        let recent = settings.iter().filter(|setting| setting.age(steady) <= span);
+        recent.map(|setting| setting.origin + steady).fold(wall, SystemTime::min)
     }
 
     fn steady(&self) -> Option<Duration> {
@@ -235,6 +258,38 @@ mod tests {
         world.pass(26);
         world.step(-26);
         assert!(!world.filter.keeps_slot(slot) && world.filter.keeps_slot(slot + 1));
+    }
+
+    /// A run of an hour that starts at `hours`, with the settings of the one before.
+    fn run_at(hours: u32, before: Option<&SteadyClock>) -> (SteadyClock, Arc<Mutex<Reading>>) {
+        let time = Arc::new(Mutex::new((SystemTime::UNIX_EPOCH + HOUR * hours, Duration::ZERO)));
+        let shared = Arc::clone(&time);
+        let clock = SteadyClock::new(move || *shared.lock());
+        clock.resume(before.map(|it| it.recent_settings(HOUR * 25)).unwrap_or_default());
+        *time.lock() = (SystemTime::UNIX_EPOCH + HOUR * (hours + 1), HOUR);
+        (clock, time)
+    }
+
+    #[test]
+    fn a_step_still_counts_after_a_restart_whose_time_is_confirmed() {
+        let (first, time) = run_at(1000, None);
+        time.lock().0 += HOUR * 100;
+        first.observe();
+        time.lock().0 += HOUR;
+        time.lock().1 += HOUR;
+        let (second, _) = run_at(1104, Some(&first));
+        second.confirm_downtime();
+        assert_eq!(second.earliest(HOUR * 25), SystemTime::UNIX_EPOCH + HOUR * 1005);
+    }
+
+    #[test]
+    fn a_server_that_runs_only_now_and_then_holds_only_its_last_few_runs() {
+        let mut clock = run_at(1000, None).0;
+        for run in 2..30 {
+            clock = run_at(1000 * run, Some(&clock)).0;
+        }
+        let earliest = clock.earliest(HOUR * 25).duration_since(SystemTime::UNIX_EPOCH).unwrap();
+        assert!((HOUR * 25_000..HOUR * 28_010).contains(&earliest), "{earliest:?}");
     }
 
     #[test]

@@ -111,13 +111,18 @@ impl Replica {
         }
     }
 
+    /// Whether calls on some filter fail only because clocks differ.
+    pub(super) fn lacks_common_time(&self) -> bool {
+        self.reaches_majority() && self.check_clock_for_add(self.store.shortest_window()).is_err()
+    }
+
     /// With others to confirm the time, slots need not wait out the time that it was stopped.
     pub(super) fn confirm_clock(&self) {
         let is_confirmed = |window| self.is_majority_time(Skew::default(), window);
         if self.view().is_some_and(|view| view.members.len() > 1)
             && self.store.shortest_window().is_some_and(is_confirmed)
         {
-            self.store.platform().clock.forget_earlier_runs();
+            self.store.platform().clock.confirm_downtime();
         }
     }
 }

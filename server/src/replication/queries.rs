@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bloomsmith_filter::KeyHash;
+use bloomsmith_proto::bitmap;
 use bloomsmith_proto::replica::{CheckRequest, CheckResponse};
-use bloomsmith_proto::{ErrorReason, bitmap};
 use bytes::Bytes;
 use tokio::time::Instant;
 
@@ -23,16 +23,7 @@ impl Replica {
     /// The filter that `name` means by this replica's own state.
     pub(crate) fn get_locally(&self, name: &Name) -> Result<Arc<Entry>> {
         self.check_member()?;
-        let entry = self.store.get_even_damaged(name)?;
-        if entry.damage().is_some() {
-            let message = format!(
-                "this replica's copy of {} is damaged, and is not refilled yet",
-                name.quoted()
-            );
-            return Err(
-                self.explain_loss(name, Error::Relayed { reason: ErrorReason::NotReady, message })
-            );
-        }
+        let entry = self.intact(self.store.get_even_damaged(name)?, name)?;
         self.check_clock(entry.filter.spec().window)?;
         match self.store.why_dropped(entry.uid) {
             Some(cause) => Err(Error::Incomplete { name: name.quoted(), cause }),

@@ -1,7 +1,7 @@
 //! The ways back for a replica that cannot serve: joining again by itself, and `recover`.
 //!
 //! Either way it starts over under a new id, in the same process. It keeps its bits, which are a
-//! part of the truth whatever else is wrong, and repair spreads them.
+//! part of the truth whatever else is wrong. After a recovery, repair spreads them.
 
 use std::time::Duration;
 
@@ -41,10 +41,16 @@ impl Replica {
     /// Looks for what keeps this replica from serving, and mends what it can.
     pub(super) async fn keep_watch(&self) {
         let started = Instant::now();
+        let mut was_on_time = true;
         let mut behind = None::<(u64, Instant)>;
         loop {
             self.look_for_twin(started);
             self.confirm_clock();
+            let clock = self.check_clock(self.store.shortest_window());
+            if let (Err(Error::Outside(why)), true) = (&clock, was_on_time) {
+                tracing::error!("this replica is unready: {why}");
+            }
+            was_on_time = clock.is_ok();
             let hellos: Vec<_> = self.links.contacts().iter().map(|it| it.hello()).collect();
             if hellos.iter().any(|hello| self.should_join(hello))
                 && self.store.check_writable().is_ok()
@@ -95,6 +101,13 @@ impl Replica {
         self.view_as_member().is_ok() && self.reaches_majority()
     }
 
+    /// Whether a filter is damaged elsewhere, and cannot be refilled for want of a member.
+    fn has_last_sound_copy(&self) -> bool {
+        let is_away = |id: &u64| *id != self.id && self.links.fellow(*id).is_none();
+        self.view().is_some_and(|view| view.members.keys().any(is_away))
+            && self.links.contacts().iter().any(|it| it.is_fellow && !it.hello().damaged.is_empty())
+    }
+
     /// Says what founding a new cluster from this replica keeps and loses, and does it if `accept_loss`.
     pub(crate) fn recover(&self, accept_loss: bool) -> Result<String> {
         let refusal = |why: String| {
@@ -109,22 +122,24 @@ impl Replica {
         others.retain(|it| self.listed.contains(&it.address));
         let is_kin =
             |hello: &Hello| clusters(hello).any(|theirs| clusters(&me).any(|ours| ours == theirs));
-        let has_writer = self.writer().is_some();
-        if (self.can_serve() && has_writer)
-            || others.iter().any(|it| is_kin(&it.hello()) && it.hello().is_ready)
-        {
+        let is_working = (self.can_serve() && self.writer().is_some())
+            || others.iter().any(|it| is_kin(&it.hello()) && it.hello().is_ready);
+        if is_working && !self.has_last_sound_copy() {
             return refusal(
                 "it reaches a majority, which rebuilds the other replicas by itself".into(),
             );
         }
-        let rank = |hello: &Hello, version| (hello.has_filters, hello.is_founder, version);
-        let own_rank = rank(&me, self.store.version());
+        if let Err(error) = self.store.check_disk() {
+            return refusal(error.to_string());
+        }
         let rivals =
             others.iter().filter(|it| is_kin(&it.hello()) || clusters(&me).next().is_none());
-        if let Some(best) = rivals.max_by_key(|it| rank(&it.hello(), it.version()))
-            && rank(&best.hello(), best.version()) > own_rank
-        {
-            return refusal(format!("{} has a newer catalog, so run it there", best.address));
+        let rivals: Vec<_> = rivals.map(|it| (it.hello(), it.version())).collect();
+        if let Some(better) = better_survivor((&me, self.store.version()), &rivals) {
+            let address = better.address.as_deref().unwrap_or("another replica");
+            return refusal(format!(
+                "{address} has a newer catalog or sounder filters, so run it there"
+            ));
         }
 
         others.retain(|it| is_kin(&it.hello()));
@@ -143,7 +158,7 @@ impl Replica {
         };
         let consequences = format!(
             "This replica founds a new cluster from its {filters}, once every listed replica runs. \
-             Those of its old cluster that are running now join it, and bring the keys that they \
+             Those of its --replicas that are of its old cluster and run now join it, and bring the keys that they \
              have of these filters.{lost} Whatever none of these disks has is lost: such keys will \
              be reported absent, and filters created, cleared, renamed or deleted meanwhile will be \
              as they were before."
@@ -155,4 +170,22 @@ impl Replica {
         }
         Ok(consequences)
     }
+}
+
+/// The best of `rivals` to found a cluster from, if it is better than `own`. Each comes with the
+/// version in its greeting.
+fn better_survivor<'a>(own: (&Hello, u64), rivals: &'a [(Hello, u64)]) -> Option<&'a Hello> {
+    let has_view = |hello: &Hello| hello.epoch > 0;
+    let origin = |hello: &Hello| if has_view(hello) { hello.cluster } else { hello.former_cluster };
+    let origins: Vec<_> =
+        rivals.iter().map(|(hello, _)| hello).chain([own.0]).filter_map(origin).collect();
+    let rank = |hello: &Hello, version| {
+        // Versions start again in a recovered cluster.
+        let is_successor =
+            has_view(hello) && hello.former_cluster.is_some_and(|it| origins.contains(&it));
+        let version = if has_view(hello) { Some(version) } else { hello.former_version };
+        (hello.has_filters, is_successor, hello.damaged.is_empty(), version, hello.is_founder)
+    };
+    let best = rivals.iter().max_by_key(|(hello, version)| rank(hello, *version))?;
+    (rank(&best.0, best.1) > rank(own.0, own.1)).then_some(&best.0)
 }

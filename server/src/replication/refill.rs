@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bloomsmith_proto::ErrorReason;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
@@ -51,6 +52,16 @@ impl Replica {
         }
         let given = asked.into_iter().map(|(id, pull)| async move { pull.await.ok().map(|()| id) });
         is_enough(&join_all(given).await.into_iter().flatten().collect::<Vec<_>>())
+    }
+
+    /// `entry`, unless it is damaged. That is a loss only if the others cannot refill it.
+    pub(crate) fn intact(&self, entry: Arc<Entry>, name: &Name) -> Result<Arc<Entry>> {
+        if entry.damage().is_none() {
+            return Ok(entry);
+        }
+        let message =
+            format!("this replica's copy of {} is damaged, and is not refilled yet", name.quoted());
+        Err(self.explain_loss(name, Error::Relayed { reason: ErrorReason::NotReady, message }))
     }
 
     /// The error for a call on `name` that no majority could answer.

@@ -48,9 +48,20 @@ pub(crate) fn open_store(platform: &Platform, budget: &Budget) -> anyhow::Result
 /// The identity and the log to start with. Blocks.
 fn prepare(store: &Store, restart: &Restart) -> anyhow::Result<(Identity, LogFile)> {
     let start_over = |is_founder| {
-        let former_cluster = store.identity().and_then(|it| it.cluster.or(it.former_cluster));
-        let identity =
-            Identity { replica: random(store), cluster: None, is_founder, former_cluster };
+        let old = store.identity().filter(|_| is_founder || store.catalog(|it| it.len()) > 0);
+        // Its filters are from the last cluster that really formed.
+        let (former_cluster, former_version) = match (old, raft::stored_view(store)) {
+            (Some(old), Some(_)) => (old.cluster, Some(store.version())),
+            (Some(old), None) => (old.former_cluster.or(old.cluster), old.former_version),
+            (None, _) => (None, None),
+        };
+        let identity = Identity {
+            replica: random(store),
+            cluster: None,
+            is_founder,
+            former_cluster,
+            former_version,
+        };
         store.start_over(identity).map(|()| identity)
     };
     let identity = match (restart, store.identity()) {

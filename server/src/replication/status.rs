@@ -116,6 +116,7 @@ impl Replica {
             standing: self.standing(),
             former_cluster: view
                 .map_or(identity.and_then(|it| it.former_cluster), |view| view.former_cluster),
+            former_version: identity.and_then(|it| it.former_version),
             summoned: if view.is_none() { self.summoned.clone() } else { Vec::new() },
             has_filters: self.store.catalog(|catalog| catalog.len()) > 0,
             damaged: self.store.damaged().into_iter().take(MAX_DAMAGED_TOLD).collect(),
@@ -157,19 +158,22 @@ impl Replica {
             Err(error) => return Some(error.to_string()),
             Ok(()) => {}
         }
-        if let Some(cause) =
-            self.store.damaged().first().and_then(|uid| self.store.entry(*uid)?.damage())
-        {
+        let damaged = self.store.damaged();
+        if let Some(cause) = damaged.first().and_then(|uid| self.store.entry(*uid)?.damage()) {
             return Some(format!(
-                "a filter is damaged ({cause}); it is refilled once enough other replicas with a \
-                 sound copy run, or else restore, clear or delete it"
+                "damaged filters: {}, the first by {cause}; they are refilled once enough other replicas \
+                 with a sound copy run, and need a restore only if there are none",
+                damaged.len()
             ));
         }
         let dropped = self.store.all_dropped().first().and_then(|it| self.store.why_dropped(it.0));
+        let lacks_majority = self.view_as_member().is_ok() && !self.reaches_majority();
         let lacks_writer = self.reaches_majority() && self.check_writer_in_reach().is_err();
         (dropped.map(|why| format!("it dropped keys: {why}")))
             .or_else(|| lacks_writer.then(|| "it reaches a majority, but no writer".into()))
             .or_else(|| self.raft_problem.lock().clone())
+            .or_else(|| lacks_majority.then(|| "it reaches no majority".into()))
+            .or_else(|| self.lacks_common_time().then(|| "no majority's clocks agree with its own closely enough for a filter's window".into()))
     }
 
     /// Of the other replicas of its cluster that are in touch.

@@ -26,7 +26,7 @@ impl Store {
     pub(crate) async fn keep_clock_file(self: Arc<Self>) {
         let clock = &self.platform.clock;
         if self.shortest_window().is_none() {
-            clock.forget_earlier_runs();
+            clock.confirm_downtime();
         }
         let mut saved = None::<(Instant, u64)>;
         loop {

@@ -18,6 +18,9 @@ pub struct Identity {
     /// The cluster that its filters are from, after it has left that under another id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub former_cluster: Option<Uuid>,
+    /// How far its catalog had followed that cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_version: Option<u64>,
 }
 
 /// How far the catalog has followed the cluster.

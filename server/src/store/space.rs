@@ -52,7 +52,7 @@ impl Space {
     pub(super) fn too_full(&self) -> io::Error {
         let (free, reserve) = (ByteSize(self.free.load(Relaxed)), ByteSize(self.reserve()));
         let message = format!(
-            "it is too full: {free} are free, and {reserve} of that are kept for checkpoints; \
+            "it has too little room: {free} are free, and {reserve} must stay free for checkpoints; \
              enlarge it, or delete filters"
         );
         io::Error::new(io::ErrorKind::StorageFull, message)

@@ -76,6 +76,22 @@ async fn each_replica_refills_its_damaged_filter_and_keeps_the_rest() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_last_sound_copy_of_a_filter_comes_back_by_recovery() {
+    let machines = Machines::three_of(3).await;
+    three_filters_in_files(&machines).await;
+    machines.kill(0..3);
+    machines[0].disk().flip(&bits_files(&machines[0])[0], 500, 1);
+    machines[2].put_disk(&Files::new());
+    machines.start(0..3, 0..3);
+    let sees_damage =
+        |it: &ClusterStatus| it.ready && it.replicas.iter().any(has_problem("damaged"));
+    machines[1].until("the damage", sees_damage).await;
+    machines[1].client().await.recover(true).await.unwrap();
+    machines.settle(0..3).await;
+    assert_has(&machines[0].local("f0").await, 0..1000).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_lone_replica_serves_its_sound_filters() {
     let machines = Machines::new(1);
     machines.start([0], 0..1);

@@ -223,3 +223,36 @@ async fn wrong_and_slow_names_heal_by_themselves_and_evict_nobody() {
     machines[2].client().await.filter("f").add(100).await.unwrap();
     assert_eq!(futures_util::future::join_all(machines.iter().map(|it| it.id())).await, ids);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn recovery_goes_by_the_newest_catalog_even_if_its_raft_file_is_damaged_and_can_be_repeated()
+{
+    let machines = three_with_keys(3).await;
+    machines.kill([0]);
+    machines[1].client().await.create("g", exact()).await.unwrap().bulk_add(0..100).await.unwrap();
+    machines.kill(1..3);
+    machines[1].disk().flip("raft", 41, 1);
+    machines[2].put_disk(&Files::new());
+
+    // A first try, at a replica that is behind and alone.
+    machines.start([0], 0..3);
+    machines[0].client().await.recover(true).await.unwrap();
+    machines[0].until_unready("waiting for the replica at").await;
+    machines.start([1], 0..3);
+    machines[1].until_unready("waiting for the replica at").await;
+    let is_heard = |it: &&bloomsmith_client::ReplicaStatus| it.id.is_some();
+    for machine in &machines[..2] {
+        machine.until("the other", |it| it.replicas.iter().filter(is_heard).count() == 2).await;
+    }
+    assert!(machines[0].client().await.recover(true).await.is_err());
+    let id = machines[0].id().await;
+    machines[1].client().await.recover(true).await.unwrap();
+    machines[0]
+        .until("it to follow", |it| {
+            it.replicas.iter().any(|it| it.called && it.id.as_ref() != Some(&id))
+        })
+        .await;
+    machines.start([2], 0..3);
+    machines.settle(0..3).await;
+    assert_has(&machines[2].local("g").await, 0..100).await;
+}

@@ -90,6 +90,13 @@ impl Cluster {
         self.are_troubles_new.set(true);
     }
 
+    pub fn note_all_ready(&self) {
+        self.may_lose_disk.set(true);
+        for machine in self.machines.iter().filter(|it| it.is_doomed.take()) {
+            machine.losses.set(machine.losses.get() + 1);
+        }
+    }
+
     pub fn remember_empty_disks(&self) {
         for machine in &self.machines {
             *machine.empty_files.borrow_mut() = machine.disk.borrow().files();

@@ -32,7 +32,7 @@ pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
             // First, since a process whose disk is lost still answers in that same step.
             pause(200..400).await;
             if !cluster.may_lose_disk.get() && operator::has_every_replica(client).await {
-                cluster.may_lose_disk.set(true);
+                cluster.note_all_ready();
             }
         }
     };
@@ -193,6 +193,7 @@ fn lose_disk(cluster: &Cluster, machine: &Machine) {
     if machine.is_spared.get() || !machine.is_wanted.get() || !cluster.may_lose_disk.take() {
         return;
     }
+    cluster.history().disk_losses.push(now());
     machine.losses.set(machine.losses.get() + 1);
     let disk = machine.disk.borrow().clone();
     disk.power_cut();

@@ -52,6 +52,8 @@ pub enum Answer {
 #[derive(Clone, Debug)]
 pub struct KeyCall {
     pub is_add: bool,
+    /// It moved a whole file.
+    pub is_transfer: bool,
     pub name: String,
     pub batch: Batch,
     pub disk: Disk,
@@ -94,6 +96,8 @@ pub struct History {
     pub forgettings: Vec<Forgetting>,
     /// The disks of the last members.
     pub survivors: Vec<Disk>,
+    /// When a disk lost keys.
+    pub disk_losses: Vec<Duration>,
     /// When a server started.
     pub starts: Vec<Duration>,
     /// When a machine's clock went wrong, and then when it was mended, in turns.

@@ -33,6 +33,8 @@ pub struct Machine {
     pub disk: RefCell<SimDisk>,
     /// Counts the times that its disk lost keys.
     pub losses: Cell<u32>,
+    /// Its disk was rolled back, and it will start over once it notices.
+    pub is_doomed: Cell<bool>,
     /// Its files before any key was added.
     pub empty_files: RefCell<BTreeMap<String, Vec<u8>>>,
     /// `--replicas` at the next start.
@@ -65,6 +67,7 @@ impl Machine {
             host: format!("n{index}"),
             disk: SimDisk::new(fastrand::u64(..)).into(),
             losses: Cell::default(),
+            is_doomed: Cell::default(),
             empty_files: RefCell::default(),
             replicas: RefCell::default(),
             is_wanted: Cell::default(),

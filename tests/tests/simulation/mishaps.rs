@@ -83,7 +83,8 @@ pub async fn roll_back(client: &Client) {
     }
     tracing::info!("the disk of {} is rolled back", machine.host);
     cluster.history().count("disks rolled back");
-    machine.losses.set(machine.losses.get() + 1);
+    machine.is_doomed.set(true);
+    cluster.history().disk_losses.push(now());
     machine.replace_disk(&snapshot);
     cluster.set_troubles(isolate(cluster, second));
     pause(500..2000).await;
@@ -99,7 +100,8 @@ async fn is_witnessed(client: &Client) -> bool {
 /// A copy of a replica's disk is started elsewhere, as in a restore drill.
 pub async fn clone_disk(client: &Client, original: &Machine) {
     let cluster = &client.cluster;
-    if !cluster.may_lose_disk.get() {
+    let is_member = client.status(original.index).await.is_ok_and(|it| it.ready);
+    if !cluster.may_lose_disk.get() || !is_member {
         return;
     }
     tracing::info!("the disk of {} is cloned", original.host);

@@ -161,6 +161,7 @@ pub async fn settle(client: &Client, patience: Duration) -> anyhow::Result<()> {
         }
         pause(300..400).await;
     }
+    client.cluster.note_all_ready();
     Ok(())
 }
 

@@ -60,6 +60,8 @@ pub(super) struct Hello {
     pub(super) standing: Standing,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) former_cluster: Option<Uuid>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) former_version: Option<u64>,
     /// The runs of other replicas that it calls on to join the cluster that it is recovering.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) summoned: Vec<u64>,

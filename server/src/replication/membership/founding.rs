@@ -107,6 +107,7 @@ impl Replica {
                 cluster: Some(cluster),
                 is_founder: true,
                 former_cluster: me.former_cluster,
+                former_version: me.former_version,
             };
             self.store.blocking(move |store| store.set_identity(Some(identity))).await?;
             self.links.greet_everyone();

@@ -35,7 +35,9 @@ pub(crate) enum Standing {
 pub(crate) enum Fault {
     #[error("its disk is a copy of that of a replica which is running")]
     Twin,
-    #[error("its disk is an old copy: another replica has seen a later state of it")]
+    #[error(
+        "its disk is an old copy, or its file `runs` was damaged: another replica has seen a later state of it"
+    )]
     RolledBack,
     #[error("its catalog differs from the writer's, so some disks are old copies")]
     Diverged,

@@ -13,6 +13,7 @@ use super::durable::ledger::{self, Ledger, Unreadable};
 use super::durable::log::KeyLog;
 use super::durable::{frames, names};
 use super::manifest::Manifest;
+use crate::error::Error;
 use crate::platform::{Disk, Platform};
 use rebuild::{LogEnd, Rebuilt};
 
@@ -96,13 +97,21 @@ impl Store {
             platform,
             resources,
         };
-        if let Err(error) = store.resume(log) {
-            store.log.fail(&error);
+        match store.resume(log) {
+            Ok(()) => {}
+            Err(Error::Storage(cause)) => drop(store.log.fail(&cause)),
+            Err(error) => drop(store.log.fail(&error)),
         }
+        let is_replica = store.identity().is_some_and(|it| it.cluster.is_some());
         for (name, entry) in store.list("", "", usize::MAX) {
             match entry.intact(&name) {
                 // A filter without keys has no file. If it does not fit, its first add says so.
                 Ok(entry) => drop(entry.filter.allocate()),
+                Err(Error::DataLoss { name, cause }) if is_replica => {
+                    tracing::error!(
+                        "the filter {name} is damaged, and waits to be refilled by other replicas: {cause}"
+                    );
+                }
                 Err(error) => tracing::error!("{error}"),
             }
         }

@@ -16,6 +16,7 @@ use crate::seed::{Plant, now, one_in, pause};
 #[derive(Clone, Copy)]
 pub(super) struct Subject<'a> {
     pub is_add: bool,
+    pub is_transfer: bool,
     pub name: &'a str,
     pub disk: Disk,
     pub reach: Reach,
@@ -24,7 +25,8 @@ pub(super) struct Subject<'a> {
 impl Client {
     /// Adds `batches` by any of the three calls, and says whether all were acknowledged.
     pub async fn add(&self, node: usize, name: &str, batches: &[Batch], reach: Reach) -> bool {
-        let subject = Subject { is_add: true, name, disk: self.disk(node), reach };
+        let subject =
+            Subject { is_add: true, is_transfer: false, name, disk: self.disk(node), reach };
         let (consistency, mut stub) = (self.consistency(reach, Plant::EarlyAck), self.stub(node));
         let name = || name.to_owned();
         if one_in(8) {
@@ -58,7 +60,8 @@ impl Client {
 
     /// Queries `batches`, in one request or in a stream, and says whether all were answered.
     pub async fn contains(&self, node: usize, name: &str, batches: &[Batch], reach: Reach) -> bool {
-        let subject = Subject { is_add: false, name, disk: self.disk(node), reach };
+        let subject =
+            Subject { is_add: false, is_transfer: false, name, disk: self.disk(node), reach };
         let (consistency, mut stub) = (self.consistency(reach, Plant::LocalRead), self.stub(node));
         if reach != Reach::Settled && one_in(5) {
             let requests = paced(batches, |batch| pb::ContainsStreamRequest {
@@ -108,7 +111,7 @@ impl Client {
     /// Records one reply to all of `batches`, and says whether it was a success.
     pub(super) fn note(
         &self,
-        Subject { is_add, name, disk, reach }: Subject<'_>,
+        Subject { is_add, is_transfer, name, disk, reach }: Subject<'_>,
         batches: &[Batch],
         span: Span,
         reply: Result<Option<Vec<bool>>, Status>,
@@ -129,7 +132,16 @@ impl Client {
                 Err(_) => (Answer::Unknown, Duration::MAX),
             };
             let span = Span { end, ..span };
-            let call = KeyCall { is_add, name: name.into(), batch, disk, reach, span, answer };
+            let call = KeyCall {
+                is_add,
+                is_transfer,
+                name: name.into(),
+                batch,
+                disk,
+                reach,
+                span,
+                answer,
+            };
             self.cluster.history().key_calls.push(call);
         }
         reply.is_ok()

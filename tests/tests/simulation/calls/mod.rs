@@ -55,7 +55,10 @@ impl Client {
     }
 
     pub fn disk(&self, node: usize) -> Disk {
-        (node, self.cluster.machines[node].losses.get())
+        let machine = &self.cluster.machines[node];
+        // It may lose its LOCAL keys between any two calls.
+        machine.losses.set(machine.losses.get() + u32::from(machine.is_doomed.get()));
+        (node, machine.losses.get())
     }
 
     pub async fn status(&self, node: usize) -> Result<pb::GetStatusResponse, Status> {

@@ -85,6 +85,6 @@ impl Client {
     }
 
     fn subject<'a>(&self, is_add: bool, node: usize, name: &'a str) -> Subject<'a> {
-        Subject { is_add, name, disk: self.disk(node), reach: Reach::Majority }
+        Subject { is_add, is_transfer: true, name, disk: self.disk(node), reach: Reach::Majority }
     }
 }

@@ -29,7 +29,7 @@ pub(super) fn check(history: &History, names: &Names<'_>, findings: &mut Finding
             if uid.is_some() && !call.flags().is_empty() {
                 check_kept(history, (call, uid), &adds, findings);
                 check_forgotten(history, (call, uid), &adds, findings);
-                check_whole(history, call, findings);
+                check_whole(history, call, &adds, findings);
                 if adds.is_empty() && !refused.is_empty() && is_exact(&call.name) {
                     findings.count("answers after refusals");
                 }
@@ -123,8 +123,16 @@ fn expiry(history: &History, add: &KeyCall, query: &KeyCall) -> Duration {
     doubts.fold(add.span.end, Duration::max) + LIFE + SKEW
 }
 
-/// At rest, a batch is there whole or not at all, whatever became of its add, merge or import.
-fn check_whole(history: &History, query: &KeyCall, findings: &mut Findings) {
+/// At rest, a batch is there whole or not at all, whatever became of its add, merge or import. Only
+/// an add that was not acknowledged at a majority can lose its one disk while repair spreads it.
+fn check_whole(history: &History, query: &KeyCall, adds: &[Placed<'_>], findings: &mut Findings) {
+    let may_be_torn = |(add, _): &Placed<'_>| {
+        let is_safe = add.is_transfer || (add.succeeded() && add.reach == Reach::Majority);
+        !is_safe && history.disk_losses.iter().any(|at| *at > add.span.begin)
+    };
+    if !adds.is_empty() && adds.iter().all(may_be_torn) {
+        return;
+    }
     if query.reach == Reach::Settled && is_exact(&query.name) && !has_window(history, query) {
         let flags = query.flags();
         findings.require(flags.iter().all(|flag| *flag == flags[0]), || {
