@@ -189,3 +189,28 @@ fn better_survivor<'a>(own: (&Hello, u64), rivals: &'a [(Hello, u64)]) -> Option
     let best = rivals.iter().max_by_key(|(hello, version)| rank(hello, *version))?;
     (rank(&best.0, best.1) > rank(own.0, own.1)).then_some(&best.0)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use bloomsmith_filter::Budget;
+
+    use super::*;
+    use crate::platform::Platform;
+    use crate::replication::{Capacity, open_store};
+
+    /// Nothing from outside can stop Raft, so no test of whole servers has this.
+    #[tokio::test]
+    async fn a_replica_whose_raft_has_stopped_says_so_and_starts_again() {
+        let directory = tempfile::tempdir().unwrap();
+        let platform = Platform::system(directory.path(), Arc::default()).unwrap();
+        let store = open_store(&platform, &Budget::new(1 << 20)).unwrap();
+        let starting = Replica::start(store, [].into(), Capacity::default(), Restart::Unchanged);
+        let replica = starting.await.unwrap();
+        replica.raft.shutdown().await.unwrap();
+        tokio::spawn(Arc::clone(&replica).keep_up());
+        assert!(matches!(replica.restart_wanted().await, Restart::Unchanged));
+        assert!(replica.hello().problem.unwrap().contains("its Raft has stopped"));
+    }
+}

@@ -18,7 +18,7 @@ async fn hourly(machine: &Machine) -> Filter {
     machine.client().await.create("w", window(3600)).await.unwrap()
 }
 
-/// Waits until the clock's file has been written, and then a checkpoint.
+/// Waits for a checkpoint, and for the clock's file.
 async fn until_checkpoint(machine: &Machine) {
     let bits = || machine.disk().files().into_keys().find(|name| name.ends_with(".bits"));
     let (before, filter) = (bits(), machine.client().await.filter("w"));
