@@ -10,13 +10,13 @@ use tokio::time::{Instant, sleep};
 
 use super::Replica;
 use super::links::Hello;
-use super::standing::Standing;
+use super::standing::{Fault, Standing};
 use crate::error::{Error, Result};
 
 const PERIOD: Duration = Duration::from_millis(100);
 
-/// A catalog that has been behind another's for this long, and has not moved, is stuck.
-const CATALOG_PATIENCE: Duration = Duration::from_secs(5);
+/// What greetings show for this long is no passing state: one that is older has been replaced.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Keeps a Raft that stops at once from being started without a pause.
 const RAFT_RESTART_PAUSE: Duration = Duration::from_secs(2);
@@ -42,6 +42,8 @@ impl Replica {
     pub(super) async fn keep_watch(&self) {
         let started = Instant::now();
         let mut was_on_time = true;
+        let mut wanted = None::<(u64, Instant)>;
+        let mut ahead = None::<(u64, Instant)>;
         let mut behind = None::<(u64, Instant)>;
         loop {
             self.look_for_twin(started);
@@ -52,18 +54,21 @@ impl Replica {
             }
             was_on_time = clock.is_ok();
             let hellos: Vec<_> = self.links.contacts().iter().map(|it| it.hello()).collect();
-            if hellos.iter().any(|hello| self.should_join(hello))
-                && self.store.check_writable().is_ok()
-            {
+            let version = self.store.version();
+            // A greeting may be from before its sender lost its majority, with this replica.
+            let is_wanted = hellos.iter().any(|hello| self.is_wanted_by(hello));
+            let should_join = has_lasted(&mut wanted, is_wanted, version)
+                || hellos.iter().any(|hello| self.is_summoned_by(hello));
+            if should_join && self.store.check_writable().is_ok() {
                 let _ = self.restart.set(Restart::AsJoiner);
             }
 
-            let version = self.store.version();
             let is_behind =
                 self.links.contacts().iter().any(|it| it.is_fellow && it.version() > version);
-            behind = is_behind
-                .then(|| behind.filter(|it| it.0 == version).unwrap_or((version, Instant::now())));
-            let is_stuck = behind.is_some_and(|(_, since)| since.elapsed() > CATALOG_PATIENCE);
+            let is_stuck = has_lasted(&mut behind, is_behind, version);
+            if has_lasted(&mut ahead, self.is_past_the_writer(), version) {
+                self.go_out(Fault::Diverged);
+            }
             let fatal = self.raft.metrics().borrow_watched().running_state.clone().err();
             *self.raft_problem.lock() = match &fatal {
                 Some(fatal) => Some(format!("its Raft has stopped: {fatal}")),
@@ -78,18 +83,19 @@ impl Replica {
         }
     }
 
-    /// Whether `other` shows that this replica loses nothing by starting over, or that an operator
-    /// has accepted the loss.
-    fn should_join(&self, other: &Hello) -> bool {
+    /// Whether an operator has had `other` recover, and so has accepted the loss.
+    fn is_summoned_by(&self, other: &Hello) -> bool {
+        let is_free =
+            || self.store.identity().is_some_and(|it| it.cluster.is_none() && !it.is_founder);
+        other.summoned.contains(&self.boot) && !is_free() && !self.health().majority
+    }
+
+    /// Whether `other` shows that this replica loses nothing by starting over.
+    fn is_wanted_by(&self, other: &Hello) -> bool {
         let cluster = self.cluster();
         let is_wanted = cluster.is_some()
             && other.is_ready
             && self.links.own_address().is_some_and(|own| other.listed.contains(&own));
-        if other.summoned.contains(&self.boot) {
-            let is_free =
-                self.store.identity().is_some_and(|it| it.cluster.is_none() && !it.is_founder);
-            return !is_free && !self.health().majority;
-        }
         match other.cluster == cluster {
             true => is_wanted && self.check_not_out().is_err(),
             false => is_wanted && other.former_cluster == cluster && !self.can_serve(),
@@ -170,6 +176,12 @@ impl Replica {
         }
         Ok(consequences)
     }
+}
+
+/// Whether something has held for long, at one version. `since` remembers from call to call.
+fn has_lasted(since: &mut Option<(u64, Instant)>, holds: bool, version: u64) -> bool {
+    *since = holds.then(|| since.filter(|it| it.0 == version).unwrap_or((version, Instant::now())));
+    since.is_some_and(|(_, began)| began.elapsed() > PATIENCE)
 }
 
 /// The best of `rivals` to found a cluster from, if it is better than `own`. Each comes with the

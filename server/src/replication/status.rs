@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use openraft::async_runtime::WatchReceiver;
 use uuid::Uuid;
 
 use super::clocks::micros_since_epoch;
@@ -141,6 +142,12 @@ impl Replica {
             hello: self.hello(),
             version,
             catalog_digest,
+            log_length: self
+                .raft
+                .metrics()
+                .borrow_watched()
+                .last_log_index
+                .map_or(0, |last| last + 1),
             mark: self.runs.mark(),
             witnessed: self.runs.witnessed(),
             micros: micros_since_epoch(self.store.platform().clock.observe().0),

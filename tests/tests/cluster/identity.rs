@@ -144,21 +144,25 @@ async fn a_catalog_that_the_majority_has_forgotten_is_noticed_and_replaced() {
     machines[0].client().await.create("g", exact()).await.unwrap();
     machines.start([2], 0..3);
     // Which side is the odd one depends on the election. If it is the two, they say what to do.
+    let mut has_recovered = false;
     until("one catalog", async || {
         let mut catalogs = std::collections::BTreeSet::new();
+        let mut statuses = Vec::new();
         for machine in machines.iter() {
             let client = Client::builder(&machine.address).retries(0).connect().await?;
             let status = client.status().await?;
-            if status.replicas.iter().filter(|it| has_problem("catalog differs")(it)).count() == 2 {
-                let _ = client.recover(true).await;
+            let odd = status.replicas.iter().filter(|it| has_problem("catalog differs")(it));
+            if odd.count() == 2 && !has_recovered {
+                has_recovered = client.recover(true).await.is_ok();
             }
+            statuses.push(status);
             let listed =
                 client.with_consistency(bloomsmith_client::Consistency::Local).list("").await;
             catalogs.insert(
                 listed.ok().map(|all| all.into_iter().map(|it| it.name).collect::<Vec<_>>()),
             );
         }
-        holds(catalogs.len() == 1 && !catalogs.contains(&None), &catalogs)
+        holds(catalogs.len() == 1 && !catalogs.contains(&None), &(&catalogs, statuses))
     })
     .await;
     machines.settle(0..3).await;

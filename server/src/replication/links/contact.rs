@@ -222,6 +222,10 @@ impl Contact {
         self.answer.lock().greeting.version
     }
 
+    pub(crate) fn log_length(&self) -> u64 {
+        self.answer.lock().greeting.log_length
+    }
+
     pub(crate) fn clock(&self) -> RemoteClock {
         self.answer.lock().clock
     }

@@ -100,6 +100,8 @@ pub(super) struct Greeting {
     pub(super) hello: Hello,
     pub(super) version: u64,
     pub(super) catalog_digest: u64,
+    /// The version that all of its Raft log would lead to.
+    pub(super) log_length: u64,
     /// Its wall clock, since the Unix epoch.
     pub(super) micros: u64,
     pub(super) mark: Option<Mark>,

@@ -94,6 +94,14 @@ impl Replica {
                 bail!("a replica has left a cluster that no other is of; see `bloomsmith recover`")
             }
             [] => listed.first().map_or(0, |(_, first)| first.id),
+            [(one, first), (other, second), ..]
+                if first.former_cluster.is_some()
+                    && first.former_cluster == second.former_cluster =>
+            {
+                bail!(
+                    "{one} and {other} are both recovering; repeat `bloomsmith recover` on one of them"
+                )
+            }
             [(one, _), (other, _), ..] => {
                 bail!(
                     "{one} and {other} both have filters of their own; empty all data directories but one"

@@ -147,6 +147,12 @@ impl Replica {
         }
     }
 
+    /// Whether it has applied more than the writer's log had at the last greeting. If that lasts,
+    /// the writer has forgotten entries.
+    pub(super) fn is_past_the_writer(&self) -> bool {
+        matches!(self.writer(), Some(Lead::At(_, writer)) if writer.log_length() < self.store.version())
+    }
+
     /// Remembers the mark in an answer, whose sender has just passed the last one.
     pub(super) fn witness(&self, answer: &Greeting) {
         let hello = &answer.hello;
