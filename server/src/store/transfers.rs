@@ -191,7 +191,7 @@ impl Store {
 
     /// Refuses, from its header alone, a file that could not merge into `name`.
     pub(crate) fn check_merge(&self, name: &Name, header: &Header) -> Result<()> {
-        self.get(name)?.filter.check_compatible(header)?;
+        self.get_even_damaged(name)?.filter.check_compatible(header)?;
         // The target ends at least as large as the file, so this bounds what is spooled.
         Budget::new(self.resources.budget.limit()).reserve(header.memory_bytes())?;
         Ok(())
