@@ -117,7 +117,8 @@ tls:
   # More DNS names for the certificate, such as that of a load balancer.
   extraNames: []
   # With existingSecret or certManager: the authority's certificate in PEM form, for the clients'
-  # Secrets. If empty, it is read from the certificate's Secret, once that exists.
+  # Secrets. Required unless Helm can read it from the certificate's Secret, which cert-manager
+  # makes only after the install.
   ca: ""
 
 # The Secrets that the chart makes.

@@ -35,13 +35,44 @@
 {{ include "bloomsmith.amount" (list . $units) }}
 {{- end }}
 
-{{/* "true" if text such as 1_000, 1e6 or 1.5M is a count that `bloomsmith create` takes. */}}
-{{- define "bloomsmith.isCount" -}}
+{{/* The number in text such as 1_000, 1e6 or 1.5M. Empty if `bloomsmith create` would not take it. */}}
+{{- define "bloomsmith.count" -}}
 {{- $text := include "bloomsmith.literal" . | lower | replace "_" "" -}}
 {{- $text = $text | replace "k" "e3" | replace "m" "e6" | replace "g" "e9" | replace "t" "e12" -}}
 {{- $decimals := regexFind `\.[0-9]*` $text | trimPrefix "." | len -}}
 {{- $exponent := regexFind `e.*` $text | trimPrefix "e" | atoi -}}
 {{- if and (regexMatch `^[0-9.]+(e\+?[0-9]+)?$` $text) (le $decimals $exponent) (ge (float64 $text) 1.0) (le (float64 $text) 0x1p64) -}}
+{{ float64 $text }}
+{{- end -}}
+{{- end }}
+
+{{/* The bits that Guava gives each key at a rate: -log2(rate) / ln(2). */}}
+{{- define "bloomsmith.guavaBitsPerKey" -}}
+{{- /* Helm has no logarithm. Doubling finds its whole part, and each squaring one more binary digit. */ -}}
+{{- $rest := . -}}
+{{- $log := 0.0 -}}
+{{- $digit := 1.0 -}}
+{{- range until 100 -}}
+  {{- if ge $rest 0.5 -}}
+    {{- $rest = mulf $rest $rest -}}
+    {{- $digit = mulf $digit 0.5 -}}
+  {{- end -}}
+  {{- if lt $rest 0.5 -}}
+    {{- $rest = mulf $rest 2 -}}
+    {{- $log = addf $log $digit -}}
+  {{- end -}}
+{{- end -}}
+{{ mulf $log 1.4426950408889634 }}
+{{- end }}
+
+{{/* "true" if the server takes this as one of the comma-separated parts of BLOOMSMITH_LOG. */}}
+{{- define "bloomsmith.isLogDirective" -}}
+{{- $target := `[\w:-][^=\[\s]*` -}}
+{{- $span := `\[[^\]{]*(\{[^}]+\})?\]` -}}
+{{- $level := `(?i:off|error|warn|info|debug|trace|[0-5])` -}}
+{{- /* A field's value is a regular expression. With the `|`, any that compiles matches. */ -}}
+{{- $value := regexFind `\{[^}]*` . | regexFind `=[^=]*` | trimPrefix "=" -}}
+{{- if and (regexMatch (printf `^(%s|(%s)?%s)(=%s?)?$` $target $target $span $level) .) (regexMatch (print "|" $value) "") -}}
 true
 {{- end -}}
 {{- end }}
@@ -50,13 +81,14 @@ true
 {{- define "bloomsmith.filterMistake" -}}
 {{- $guava := hasPrefix "guava" (.scheme | default "native") -}}
 {{- $raw := hasKey . "bits" -}}
+{{- $count := include "bloomsmith.count" ($raw | ternary .bits .capacity) -}}
 {{- $seed := include "bloomsmith.literal" (.seed | default 0) -}}
 {{- $rate := hasKey . "fpRate" | ternary .fpRate 0.01 | float64 -}}
 {{- $window := include "bloomsmith.milliseconds" (.window | default "1s") | float64 -}}
 {{- $keyType := has .funnel (list "int" "long") | ternary "int64" "bytes" -}}
 {{- if or (and $raw (or (hasKey . "capacity") (hasKey . "fpRate"))) (and .hashes (not $raw)) -}}
 give either capacity and fpRate, or bits and hashes
-{{- else if not (include "bloomsmith.isCount" ($raw | ternary .bits .capacity)) -}}
+{{- else if not $count -}}
 {{ $raw | ternary "bits" "capacity" }} must be a whole number from 1 up, such as 1000000, 1e6 or 1M
 {{- else if not (and (ge $rate 1e-15) (lt $rate 1.0)) -}}
 fpRate must be a number from 1e-15 to below 1
@@ -74,5 +106,11 @@ a Guava scheme has no seed
 the funnel {{ .funnel }} needs keyType {{ $keyType }}
 {{- else if and (not $guava) (gt (int .hashes) 64) -}}
 hashes may pass 64 only in a Guava scheme
+{{- else if $guava -}}
+  {{- $bits := $raw | ternary 1 (include "bloomsmith.guavaBitsPerKey" $rate) | mulf $count | floor -}}
+  {{- /* Guava counts words of 64 bits in a Java int. */ -}}
+  {{- if gt $bits (mulf 2147483647 64) -}}
+    it needs {{ printf "%.0f" $bits }} bits, and Guava holds at most 2^37 - 64. Make it smaller, or use the native scheme
+  {{- end -}}
 {{- end -}}
 {{- end }}

@@ -54,8 +54,13 @@ $(POD_NAMESPACE).svc.{{ .Values.clusterDomain }}
 
 {{/* In base64, the authority of a certificate that the chart does not generate. Empty if unknown. */}}
 {{- define "bloomsmith.suppliedAuthority" -}}
-{{- $stored := lookup "v1" "Secret" .Release.Namespace (include "bloomsmith.tlsSecret" .) | dig "data" "ca.crt" "" -}}
-{{ .Values.tls.ca | default "" | b64enc | default $stored }}
+{{- $secret := lookup "v1" "Secret" .Release.Namespace (include "bloomsmith.tlsSecret" .) -}}
+{{- $issuer := (.Values.tls.certManager.issuerRef).name -}}
+{{- /* cert-manager is about to replace a certificate from anyone else, and its authority with it. */ -}}
+{{- if and $issuer (ne $issuer (dig "metadata" "annotations" "cert-manager.io/issuer-name" "" $secret)) -}}
+  {{- $secret = dict -}}
+{{- end -}}
+{{ .Values.tls.ca | default "" | b64enc | default (dig "data" "ca.crt" "" $secret) }}
 {{- end }}
 
 {{/* Takes (list $ role). */}}

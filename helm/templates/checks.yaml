@@ -19,6 +19,17 @@
   {{- end }}
 {{- end }}
 
+{{- range .Values.server.extraEnv }}
+  {{- /* Only Kubernetes knows what $(NAME) stands for. */}}
+  {{- if and (eq .name "BLOOMSMITH_LOG") .value (not (contains "$(" .value)) }}
+    {{- range splitList "," .value | compact }}
+      {{- if not (include "bloomsmith.isLogDirective" .) }}
+        {{- fail (printf "server.extraEnv: %q in BLOOMSMITH_LOG is not a log filter. Give error, warn, info, debug or trace, or a list with no spaces such as info,bloomsmith=debug" .) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{- if and (or $restore (.Values.backup).enabled) (not (.Values.backup).volume) }}
   {{- fail "the defaults of `backup` are missing. Use --reset-then-reuse-values in place of --reuse-values" }}
 {{- end }}

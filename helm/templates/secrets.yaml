@@ -38,6 +38,12 @@ data:
 {{- else if or .Values.tls.existingSecret .Values.tls.certManager.issuerRef }}
   {{- with include "bloomsmith.suppliedAuthority" . }}
     {{- $trust = dict "ca.crt" . }}
+  {{- else }}
+    {{- $own := .Values.auth.existingSecrets }}
+    {{- if or (.Values.secrets).copies (and .Values.auth.enabled (not (and $own.read $own.write $own.admin))) }}
+      {{- $why := empty .Values.tls.existingSecret | ternary "cert-manager's issuer has not filled in, or Helm cannot read," "Helm cannot read" }}
+      {{- fail (printf "the clients' Secrets need ca.crt, and %s that key of the Secret %s. Set tls.ca to the authority's certificate, as with --set-file tls.ca=ca.crt" $why $tlsSecret) }}
+    {{- end }}
   {{- end }}
 {{- else }}
   {{- $days := 3650 }}
@@ -74,9 +80,6 @@ data:
 
 {{- range (.Values.secrets).copies }}
   {{- $data := deepCopy $trust }}
-  {{- if and $.Values.tls.enabled (not $trust) }}
-    {{- fail (printf "secrets.copies: Helm cannot read ca.crt of the Secret %s. Set tls.ca to the authority's certificate" $tlsSecret) }}
-  {{- end }}
   {{- if $.Values.auth.enabled }}
     {{- $missing := printf "secrets.copies: Helm cannot read the token of the Secret %s" (include "bloomsmith.tokenSecret" (list $ .role)) }}
     {{- $_ := set $data "token" (get $tokens .role | required $missing) }}

@@ -15,7 +15,7 @@ from functools import partial
 
 from kube import TIMEOUT, Namespace, Release, client_pod
 from load import Load
-from tools import Failed, check_metrics, eventually, expect, run
+from tools import Failed, check_metrics, eventually, expect, expect_in, run
 
 FILTER = "load"
 # At this rate no key of the test is ever a false positive.
@@ -112,8 +112,12 @@ class Story:
     def upgrade_and_roll_back_while_all_are_down(self):
         self.load.stop()
         healthy = self.first.revision()
-        self.first.apply(server={"extraEnv": [{"name": "BLOOMSMITH_LOG", "value": "=!="}]})
+        # The chart cannot judge a value with a variable in it, so only the server refuses this.
+        self.first.apply(server={"extraEnv": [{"name": "BLOOMSMITH_LOG", "value": "$(POD_NAME)=loud"}]})
         self.namespace.kubectl("delete", "pods", self.first.selector)
+        for ordinal in range(3):
+            pod = f"{self.first.name}-{ordinal}"
+            eventually(lambda pod=pod: expect_in("not a log filter", self.namespace.kubectl("logs", pod)))
         self.first.apply(podAnnotations={"restarted": "twice"})
         self.first.helm("rollback", healthy, TIMEOUT)
         self.namespace.kubectl("delete", "pods", self.first.selector)

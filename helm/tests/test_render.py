@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import tempfile
 import unittest
 
@@ -104,13 +105,39 @@ class Values(unittest.TestCase):
         manifests = render(filters=[{"name": f"f{n}", **it} for n, it in enumerate(sound)])
         self.assertEqual(len(containers(manifests["Job", "r-bloomsmith-filters"]["spec"]["template"])), 3)
 
+    def test_a_guava_filter_may_be_as_large_as_guava_allows(self):
+        most = 2**37 - 64
+        sizes = [("bits", most, {"hashes": 1})]
+        for rate in [0.9, 0.5, 0.01, 1e-15]:
+            sizes.append(("capacity", int((most + 1) * math.log(2) ** 2 / -math.log(rate)), {"fpRate": rate}))
+        for field, largest, rest in sizes:
+            with self.subTest(rest):
+                guava = {"name": "a", "scheme": "guava", "funnel": "long", **rest}
+                render(filters=[{**guava, field: largest}, {"name": "native", **rest, field: largest + 1}])
+                with self.assertRaisesRegex(Failed, "Guava holds at most"):
+                    render(filters=[{**guava, field: largest + 1}])
+        with self.assertRaisesRegex(Failed, "Guava holds at most"):
+            render(filters=[{"name": "a", "scheme": "guava-mitz32", "funnel": "long", "capacity": "15G"}])
+
+    def test_a_log_filter_that_the_server_would_refuse_is_refused(self):
+        def with_log(**source):
+            return render(server={"extraEnv": [{"name": "BLOOMSMITH_LOG", **source}]})
+
+        for value in ["=!=", "bloomsmith=loud", "info, bloomsmith=debug", "a=b=c", "[call", "[{}]", "[{a=(}]", "a=6"]:
+            with self.subTest(value), self.assertRaisesRegex(Failed, "not a log filter"):
+                with_log(value=value)
+        for value in ["", "DEBUG", "info,,h2::codec=5,a=", "[call]=off,a[b{c=d.*}]=Trace", "$(LEVEL)"]:
+            with_log(value=value)
+        with_log(valueFrom={"configMapKeyRef": {"name": "a", "key": "b"}})
+
     def test_extras_arrive_and_stay_text(self):
         text, extra = {"note": "{{ x }}: #"}, {"name": "extra"}
         marks = {"labels": {"team": "true"}, "annotations": text}
         thing = {"kind": "ConfigMap", "metadata": extra, "data": text}
         lists = {f"extra{it}": [extra] for it in ["Volumes", "VolumeMounts", "Containers", "InitContainers"]}
         strategy = {"type": "OnDelete"}
-        manifests = render(auth={}, storage=marks, secrets=marks, extraObjects=[thing], updateStrategy=strategy, **lists)
+        lists["extraObjects"] = [thing]
+        manifests = render(**GENERATED, storage=marks, secrets=marks, updateStrategy=strategy, **lists)
         spec = manifests["StatefulSet", "r-bloomsmith"]["spec"]
         pod = spec["template"]["spec"]
         for items in [pod["volumes"], pod["containers"], pod["initContainers"], pod["containers"][0]["volumeMounts"]]:
@@ -193,6 +220,14 @@ class Credentials(unittest.TestCase):
         self.assertEqual(copy["metadata"]["namespace"], "shop")
         self.assertEqual(copy["data"], manifests["Secret", "r-bloomsmith-write"]["data"])
         self.assertEqual(base64.b64decode(copy["data"]["ca.crt"]).decode(), tls["ca"])
+
+    def test_no_client_secret_is_made_without_the_authority(self):
+        all_but_one = {"existingSecrets": {**SUPPLIED["auth"]["existingSecrets"], "write": ""}}
+        for tls in [SUPPLIED["tls"], {"certManager": {"issuerRef": {"name": "ca"}}}]:
+            for auth in [{}, all_but_one]:
+                with self.subTest(tls=tls, auth=auth), self.assertRaisesRegex(Failed, "need ca.crt.*Set tls.ca"):
+                    render(auth=auth, tls=tls)
+            self.assertEqual(of_kind(render(auth={"enabled": False}, tls=tls), "Secret"), [])
 
     def test_jobs_get_no_server_key_and_no_replica_token(self):
         for pod in pods(render(**OPTIONS))[1:]:
