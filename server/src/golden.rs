@@ -15,7 +15,7 @@ use crate::replication::protocol::{
 };
 use crate::replication::raft::log::RaftLogEvent;
 use crate::replication::raft::machine::MachineState;
-use crate::routing::wire_forms::{Merged, Transfer};
+use crate::routing::wire_forms::{Imported, Merged, Transfer};
 
 const GOLDEN: &str = include_str!("golden/protocol-2.txt");
 
@@ -57,6 +57,7 @@ fn json_forms_are_as_in_the_golden_file() {
     assert_survives::<Command>("command");
     assert_survives::<Record>("record");
     assert_survives::<Transfer>("transfer");
+    assert_survives::<Imported>("imported");
     assert_survives::<Merged>("merged");
     assert_survives::<RaftLogEvent>("stored-event");
     assert_survives::<MachineState>("stored-state");
@@ -89,6 +90,7 @@ fn protobuf_forms_are_as_in_the_golden_file() {
     let hashes = || bytes("h");
     let json = || bytes("j");
     let data = || bytes("d");
+    let files = vec![wire::StagedFile { id: bytes("i"), start: 1, end: 2 }];
     let encoded = [
         wire::GreetRequest { json: json() }.encode_to_vec(),
         wire::GreetResponse { json: json() }.encode_to_vec(),
@@ -110,7 +112,7 @@ fn protobuf_forms_are_as_in_the_golden_file() {
         wire::CompareResponse { leaves: digests() }.encode_to_vec(),
         wire::MendRequest { stamp, lines, finished: vec![uid()], in_memory: true }.encode_to_vec(),
         wire::MendResponse { verdict: verdict(), refused: vec![uid()] }.encode_to_vec(),
-        wire::StageRequest { stamp, id: bytes("i"), target: uid(), data: data() }.encode_to_vec(),
+        wire::StageRequest { stamp, files, target: uid(), data: data() }.encode_to_vec(),
         wire::StageResponse { verdict: verdict() }.encode_to_vec(),
         forward(Work::Add(add)).encode_to_vec(),
         forward(Work::CommandJson(json())).encode_to_vec(),

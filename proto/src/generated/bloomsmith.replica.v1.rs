@@ -199,20 +199,33 @@ pub struct MendResponse {
     pub refused: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
 }
 /// A piece of a file to stage. All fields but data are read from the first.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct StageRequest {
     /// The writer's.
     #[prost(message, optional, tag = "1")]
     pub stamp: ::core::option::Option<Stamp>,
-    /// What Raft will call the file. For an import, the new filter's uid.
-    #[prost(bytes = "bytes", tag = "2")]
-    pub id: ::prost::bytes::Bytes,
-    /// The target of a merge, or empty for an import.
+    /// The one file of a merge, or those of imports.
+    #[prost(message, repeated, tag = "2")]
+    pub files: ::prost::alloc::vec::Vec<StagedFile>,
+    /// The target of a merge, or empty for imports.
     #[prost(bytes = "bytes", tag = "3")]
     pub target: ::prost::bytes::Bytes,
-    /// The next bytes of a native file.
+    /// The next bytes of a native file, or of several end to end.
     #[prost(bytes = "bytes", tag = "4")]
     pub data: ::prost::bytes::Bytes,
+}
+/// A native file within the data of a call of Stage.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct StagedFile {
+    /// What Raft will call the file. For an import, the new filter's uid.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub id: ::prost::bytes::Bytes,
+    /// The offset of its first byte.
+    #[prost(uint64, tag = "2")]
+    pub start: u64,
+    /// The offset after its last byte.
+    #[prost(uint64, tag = "3")]
+    pub end: u64,
 }
 /// The reply of Stage.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -317,7 +330,7 @@ pub struct TransferRequest {
     /// What to do.
     #[prost(bytes = "bytes", tag = "2")]
     pub json: ::prost::bytes::Bytes,
-    /// The next bytes of the source's native file, unless the source is a filter.
+    /// The next bytes of the native files, unless the source is a filter.
     #[prost(bytes = "bytes", tag = "3")]
     pub data: ::prost::bytes::Bytes,
 }
@@ -583,7 +596,7 @@ pub mod replica_service_client {
                 .insert(GrpcMethod::new("bloomsmith.replica.v1.ReplicaService", "Mend"));
             self.inner.unary(req, path, codec).await
         }
-        /// Keeps the file of an import or a merge until Raft says what becomes of it.
+        /// Keeps the files of imports or of a merge until Raft says what becomes of them.
         pub async fn stage(
             &mut self,
             request: impl tonic::IntoStreamingRequest<Message = super::StageRequest>,
@@ -665,7 +678,7 @@ pub mod replica_service_server {
             &self,
             request: tonic::Request<super::MendRequest>,
         ) -> std::result::Result<tonic::Response<super::MendResponse>, tonic::Status>;
-        /// Keeps the file of an import or a merge until Raft says what becomes of it.
+        /// Keeps the files of imports or of a merge until Raft says what becomes of them.
         async fn stage(
             &self,
             request: tonic::Request<tonic::Streaming<super::StageRequest>>,
@@ -1237,7 +1250,7 @@ pub mod writer_service_client {
                 );
             self.inner.streaming(req, path, codec).await
         }
-        /// An import or a merge.
+        /// Imports, or a merge.
         pub async fn transfer(
             &mut self,
             request: impl tonic::IntoStreamingRequest<Message = super::TransferRequest>,
@@ -1291,7 +1304,7 @@ pub mod writer_service_server {
             &self,
             request: tonic::Request<tonic::Streaming<super::ForwardRequest>>,
         ) -> std::result::Result<tonic::Response<Self::ForwardStream>, tonic::Status>;
-        /// An import or a merge.
+        /// Imports, or a merge.
         async fn transfer(
             &self,
             request: tonic::Request<tonic::Streaming<super::TransferRequest>>,

@@ -33,6 +33,9 @@ const EXCESS_CONNECTION_LIFE: Duration = Duration::from_secs(2);
 /// Connections from other replicas, which are outside the limit. Each keeps three.
 const MAX_REPLICA_CONNECTIONS: usize = 64;
 
+/// The most of the server's memory that one connection is granted.
+const MAX_GRANTED_BYTES: usize = 128 << 20;
+
 /// For TLS and HTTP/2's preface. Pings start only after those.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -123,7 +126,7 @@ impl Acceptor {
     /// clients get their throughput, and a crowd takes little memory.
     fn take_buffer(&self, open: usize) -> Option<OwnedSemaphorePermit> {
         let part = self.buffer_bytes.available_permits() / (8 + open);
-        let bytes = part.min(Windows::MAX_GRANTED_BYTES);
+        let bytes = part.min(MAX_GRANTED_BYTES);
         Arc::clone(&self.buffer_bytes).try_acquire_many_owned(bytes as u32).ok()
     }
 
@@ -157,7 +160,7 @@ impl Acceptor {
         buffer: Option<OwnedSemaphorePermit>,
     ) {
         let granted_bytes = buffer.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-        let windows = Windows::new(granted_bytes, &self.shared.limits);
+        let windows = Windows::new(granted_bytes as u32, &self.shared.limits);
         let opening = async {
             let io = self.security.accept(io).await?;
             Http2Connection::open(io, windows).await.map_err(io::Error::other)

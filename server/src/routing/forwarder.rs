@@ -16,12 +16,12 @@ use tokio::time::{Instant, sleep};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 
-use super::wire_forms::{self, AtVersion, Merged, Transfer};
+use super::wire_forms::{self, AtVersion, Imported, Merged, Transfer};
 use crate::catalog::{Command, Name, Record};
 use crate::error::{Error, Result};
 use crate::replication::{Contact, Replica, Term};
 use crate::store::{MergeOptions, Spool, Store};
-use crate::writer::{AddOutcome, HashedBatch, MergeOutcome, MergeSource};
+use crate::writer::{AddOutcome, HashedBatch, Import, MergeOutcome, MergeSource};
 
 /// A writer that hands over has answered all, but on another connection than Raft's.
 const LAST_REPLIES_WAIT: Duration = Duration::from_millis(100);
@@ -115,8 +115,12 @@ impl Forwarder {
         wire_forms::decode_result(&decision)
     }
 
-    pub(super) async fn import(&self, name: Name, file: Spool) -> Result<AtVersion<Record>> {
-        let decision = self.transfer(Transfer::Import { name }, Some(file)).await?;
+    pub(super) async fn import(
+        &self,
+        imports: Vec<Import>,
+        spool: Spool,
+    ) -> Result<AtVersion<Vec<Imported>>> {
+        let decision = self.transfer(Transfer::Imports(imports), Some(spool)).await?;
         wire_forms::decode_result(&decision)
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bloomsmith_filter::Placement;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -20,7 +21,7 @@ use crate::limits::KeyQuota;
 use crate::replication::{Contact, Replica, Term, WriterLocation};
 use crate::store::{FilterEntry, Hashes, Keys, MergeOptions, Spool, Store};
 use crate::writer::{
-    AddOutcome, ElectedWriter, HashedBatch, MergeOutcome, MergeSource, WriterRole,
+    AddOutcome, ElectedWriter, HashedBatch, Import, MergeOutcome, MergeSource, WriterRole,
 };
 
 /// For each filter, the keys that this replica's callers may have on their way to the writer.
@@ -186,15 +187,23 @@ impl Router {
         }
     }
 
-    pub(crate) async fn import(&self, name: Name, file: Spool) -> Result<Record> {
-        match self.route().await? {
-            Route::Here(elected) => elected.changes.import(name, file).await,
-            Route::Remote(forwarder) => {
-                let record = self.once_applied(forwarder.import(name, file).await?).await;
-                self.pull_own_copy(record.uid).await;
-                Ok(record)
-            }
-        }
+    /// Says what became of each import.
+    pub(crate) async fn import(
+        &self,
+        imports: Vec<Import>,
+        spool: Spool,
+    ) -> Result<Vec<Result<Record>>> {
+        let forwarder = match self.route().await? {
+            Route::Here(elected) => return elected.changes.import(imports, spool).await,
+            Route::Remote(forwarder) => forwarder,
+        };
+        let imported = self.once_applied(forwarder.import(imports, spool).await?).await;
+        let outcomes: Vec<Result<Record>> = imported.into_iter().map(Into::into).collect();
+        let created = outcomes.iter().flatten().map(|record| record.uid);
+        // Unless it was too slow to be given the file, this replica has the bits already.
+        let lacking = created.filter(|&uid| !self.store.manifest.has_files(uid));
+        join_all(lacking.map(|uid| self.pull_own_copy(uid))).await;
+        Ok(outcomes)
     }
 
     pub(crate) async fn merge(

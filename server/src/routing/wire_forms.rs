@@ -9,10 +9,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
-use crate::catalog::{Name, Uid};
+use crate::catalog::{Name, Record, Uid};
 use crate::error::{Error, Result};
 use crate::replication::protocol::{hash_bytes, uid_bytes};
-use crate::writer::{AddOutcome, HashedBatch, MergeOutcome};
+use crate::writer::{AddOutcome, HashedBatch, Import, MergeOutcome};
 
 /// What the writer answered, with the version of its catalog by then.
 pub(super) struct AtVersion<T> {
@@ -23,10 +23,37 @@ pub(super) struct AtVersion<T> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Transfer {
-    /// Answered with the filter's record.
-    Import { name: Name },
+    /// Answered with an [`Imported`] for each.
+    Imports(Vec<Import>),
     /// Answered with [`Merged`]. Without a `source`, a file follows.
     Merge { name: Name, source: Option<Name>, force: bool, dry_run: bool },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Imported {
+    Created(Record),
+    Failed { reason: i32, failure: String },
+}
+
+impl From<Result<Record>> for Imported {
+    fn from(outcome: Result<Record>) -> Self {
+        match outcome {
+            Ok(record) => Self::Created(record),
+            Err(error) => {
+                Self::Failed { reason: error.reason().into(), failure: error.to_string() }
+            }
+        }
+    }
+}
+
+impl From<Imported> for Result<Record> {
+    fn from(imported: Imported) -> Self {
+        match imported {
+            Imported::Created(record) => Ok(record),
+            Imported::Failed { reason, failure } => Err(decode_failure(reason, failure)),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,9 +156,16 @@ pub(super) fn encode_outcome(outcome: Result<Decision>, version: u64) -> Decisio
 
 pub(super) fn decode_outcome(decision: Option<Decision>) -> Result<Decision> {
     let decision = decision.ok_or_else(|| malformed("it has no decision"))?;
-    match ErrorReason::try_from(decision.reason).map_err(malformed)? {
-        ErrorReason::Unspecified => Ok(decision),
-        ErrorReason::Transport => Err(Error::Interrupted(decision.failure)),
-        reason => Err(Error::Relayed { reason, message: decision.failure }),
+    if decision.reason == i32::from(ErrorReason::Unspecified) {
+        return Ok(decision);
+    }
+    Err(decode_failure(decision.reason, decision.failure))
+}
+
+fn decode_failure(reason: i32, message: String) -> Error {
+    match ErrorReason::try_from(reason) {
+        Ok(ErrorReason::Transport) => Error::Interrupted(message),
+        Ok(reason) => Error::Relayed { reason, message },
+        Err(unknown) => malformed(unknown),
     }
 }

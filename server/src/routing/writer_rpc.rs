@@ -19,7 +19,7 @@ use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::wire_forms::{self, Merged, Transfer};
+use super::wire_forms::{self, Imported, Merged, Transfer};
 use crate::error::Result;
 use crate::replication::protocol::{MAX_REPLICA_MESSAGE_BYTES, check_protocol};
 use crate::replication::{Replica, Term, sender_of};
@@ -104,9 +104,10 @@ impl WriterRpc {
                 .map_err(|error| changes.as_refusal(error))
         };
         match wire_forms::decode(&first.json)? {
-            Transfer::Import { name } => {
-                let record = changes.import(name, receive_file.await?).await?;
-                wire_forms::encode_result(&record)
+            Transfer::Imports(imports) => {
+                let outcomes = changes.import(imports, receive_file.await?).await?;
+                let outcomes: Vec<_> = outcomes.into_iter().map(Imported::from).collect();
+                wire_forms::encode_result(&outcomes)
             }
             Transfer::Merge { name, source, force, dry_run } => {
                 let source = match source {

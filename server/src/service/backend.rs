@@ -1,5 +1,6 @@
 //! The filters, as a call reaches them: only with a permit, and alike on one server and in a cluster.
 
+use std::io::Write as _;
 use std::sync::Arc;
 
 use bloomsmith_filter::{Budget, Filter, Header, Origin, Spec};
@@ -9,11 +10,11 @@ use super::access::{Admin, Permit, PrefixPermit, Read, Right, Write};
 use super::deployment::Deployment;
 use crate::catalog::{Command, Name, Record, Uid};
 use crate::error::{Error, Result};
-use crate::limits::{KeyQuota, StorageLimits};
+use crate::limits::{KeyQuota, Lease, StorageLimits};
 use crate::replication::{Displacement, Replica};
-use crate::routing::{Router, Sequence};
+use crate::routing::{MAX_PACKED_FILE_BYTES, Packer, Router, Sequence, SmallImport};
 use crate::store::{FilterEntry, Keys, MergeOptions, Spool, Store, Ticket};
-use crate::writer::{AddOutcome, Adder, FilterChanges, MergeOutcome, MergeSource};
+use crate::writer::{AddOutcome, Adder, FilterChanges, Import, MergeOutcome, MergeSource};
 
 /// For each filter, the keys that queries may have on their way to a majority.
 const MAX_KEYS_ASKED_PER_FILTER: usize = 1 << 18;
@@ -34,7 +35,7 @@ pub(super) struct Backend {
 
 enum Mode {
     Alone(FilterChanges),
-    Replicated { replica: Arc<Replica>, router: Arc<Router>, query_quota: KeyQuota },
+    Replicated { replica: Arc<Replica>, router: Arc<Router>, packer: Packer, query_quota: KeyQuota },
 }
 
 /// Where a merge takes its bits from.
@@ -72,11 +73,15 @@ impl Backend {
     pub(super) fn new(Deployment { store, limits, displacement, member }: Deployment) -> Self {
         let mode = match member {
             None => Mode::Alone(FilterChanges::alone(Arc::clone(&store), limits)),
-            Some(member) => Mode::Replicated {
-                router: Arc::new(Router::new(Arc::clone(&member.replica), member.writer_role)),
-                replica: member.replica,
-                query_quota: KeyQuota::new(MAX_KEYS_ASKED_PER_FILTER),
-            },
+            Some(member) => {
+                let router = Arc::new(Router::new(Arc::clone(&member.replica), member.writer_role));
+                Mode::Replicated {
+                    replica: member.replica,
+                    packer: Packer::start(Arc::clone(&store), Arc::clone(&router)),
+                    router,
+                    query_quota: KeyQuota::new(MAX_KEYS_ASKED_PER_FILTER),
+                }
+            }
         };
         Self { store, limits, displacement, mode }
     }
@@ -168,12 +173,6 @@ impl Backend {
         match &self.mode {
             Mode::Alone(_) => entry.check_intact(name)?,
             Mode::Replicated { replica, .. } => replica.damage.check_intact(&entry, name)?,
-        }
-        // A replica lists a filter before it has the memory, which takes seconds for a large one.
-        if entry.window().is_none() && entry.filter.size_bytes() == 0 {
-            let entry = Arc::clone(&entry);
-            // If there is no room here yet, the first add allocates instead.
-            self.blocking(move || Ok(entry.filter.allocate().is_ok())).await?;
         }
         let is_new = entry.uid == record.uid;
         Ok((entry, is_new))
@@ -271,6 +270,19 @@ impl Backend {
         self.store.blocking(move |store| store.manifest.new_spool(origin)).await
     }
 
+    /// Gives both back.
+    pub(super) async fn append(
+        &self,
+        mut spool: Spool,
+        piece: Vec<u8>,
+    ) -> Result<(Spool, Vec<u8>)> {
+        self.blocking(move || {
+            spool.write_all(&piece)?;
+            Ok((spool, piece))
+        })
+        .await
+    }
+
     /// Refuses, from its header alone, a file that could not become `filter`.
     pub(super) fn check_import(&self, filter: &Permit<Admin>, header: &Header) -> Result<()> {
         self.store.manifest.catalog(|catalog| catalog.check_free(filter.name()))?;
@@ -294,12 +306,33 @@ impl Backend {
         filter: &Permit<Admin>,
         file: Spool,
     ) -> Result<Arc<FilterEntry>> {
-        let name = filter.name().clone();
-        let record = match self.serving()? {
-            Mode::Alone(changes) => changes.import(name, file).await?,
-            Mode::Replicated { router, .. } => router.import(name, file).await?,
+        let file = self.store.blocking(|store| store.preparer.in_native_format(file)).await?;
+        let imports = vec![Import { name: filter.name().clone(), range: file.whole() }];
+        let mut outcomes = match self.serving()? {
+            Mode::Alone(changes) => changes.import(imports, file).await?,
+            Mode::Replicated { router, .. } => router.import(imports, file).await?,
         };
-        self.entry_of(record)
+        let unanswered = || Error::Interrupted("the writer did not answer it".into());
+        self.entry_of(outcomes.pop().ok_or_else(unanswered)??)
+    }
+
+    /// Like [`import`](Self::import), for a whole native file of up to [`MAX_PACKED_FILE_BYTES`].
+    /// In a cluster it gives `lease` back early, so that many can go to the writer together.
+    pub(super) async fn import_small(
+        &self,
+        filter: &Permit<Admin>,
+        file: Vec<u8>,
+        header: &Header,
+        lease: Lease,
+    ) -> Result<Arc<FilterEntry>> {
+        debug_assert!(file.len() <= MAX_PACKED_FILE_BYTES, "the packer's memory is bounded by it");
+        let Mode::Replicated { packer, .. } = self.serving()? else {
+            let spool = self.new_spool(Origin::Native).await?;
+            return self.import(filter, self.append(spool, file).await?.0).await;
+        };
+        let import =
+            SmallImport { name: filter.name().clone(), file, window: header.spec().window };
+        self.entry_of(packer.import(import, lease).await?)
     }
 
     /// Returns the target. `spec` is the file's, and describes it if it is deleted meanwhile.
@@ -335,6 +368,15 @@ impl Backend {
             Mode::Alone(changes) => changes.execute(command).await?,
             Mode::Replicated { router, .. } => router.execute(command).await?,
         };
+        // A replica lists a filter before it has the memory, which takes seconds for a large one.
+        if let Some(entry) = self.store.filters.by_uid(record.uid)
+            && entry.window().is_none()
+            && entry.damage().is_none()
+            && entry.filter.size_bytes() == 0
+        {
+            // If there is no room here yet, the first add allocates instead.
+            self.blocking(move || Ok(entry.filter.allocate().is_ok())).await?;
+        }
         self.entry_of(record)
     }
 

@@ -12,6 +12,7 @@ mod batches;
 mod cluster;
 mod deployment;
 mod growth;
+mod incoming_file;
 mod info;
 mod keys;
 mod lifecycle;

@@ -1,11 +1,9 @@
 //! The calls that move whole filters: export, import and merge. Each first waits for a lease, since
 //! it holds a few buffers. `hang_up` closes the connection of a caller who stalls with one.
 
-use std::io::Write;
-use std::pin::pin;
 use std::sync::Arc;
 
-use bloomsmith_filter::{FileError, Format, Funnel, Header, MergeReport, Origin};
+use bloomsmith_filter::{Format, Funnel, MergeReport, Origin};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
@@ -13,19 +11,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{Admin, Caller, Permit, Read};
 use super::backend::{Backend, Consistency, PermittedSource};
+use super::incoming_file::IncomingFile;
 use super::info::FilterInfo;
 use super::lifecycle::parse_expected_uid;
 use super::spec::file_origin;
 use super::stopping::until_stopping;
 use crate::catalog::{Name, Refusal};
 use crate::error::{Error, Result};
-use crate::limits::{Lease, Pools};
+use crate::limits::Pools;
 use crate::peers::{PeerRequest, Peers, peer_failure};
-use crate::store::{MergeOptions, Spool};
-
-/// An upload is written to disk in pieces of at least this size, however it arrives.
-const WRITE_BYTES: usize = 1 << 20;
-const _: () = assert!(WRITE_BYTES >= Header::MAX_BYTES, "the first piece holds the header");
+use crate::store::MergeOptions;
 
 pub(crate) struct Transfers {
     backend: Arc<Backend>,
@@ -125,19 +120,21 @@ impl Transfers {
 
         // The check of the header goes by this server's own catalog.
         self.backend.sync_catalog(Consistency::Majority).await.map_err(Error::before_any_change)?;
-        let check = |header: &Header| {
-            if merge {
-                self.backend.check_merge(&filter, header)
-            } else {
-                self.backend.check_import(&filter, header)
-            }
-        };
-        let (file, header) = self.receive(pieces, origin, check, Some(&lease)).await?;
+        let incoming = IncomingFile::begin(pieces, origin, Some(&lease)).await?;
+        let header = incoming.header.clone();
         let entry = if merge {
+            self.backend.check_merge(&filter, &header)?;
+            let file = incoming.into_spool(&self.backend).await?;
             let options = MergeOptions { force, dry_run: false };
             self.backend.merge_file(&filter, file, *header.spec(), options).await?
         } else {
-            self.backend.import(&filter, file).await?
+            self.backend.check_import(&filter, &header)?;
+            if incoming.is_small_and_native() {
+                let file = incoming.into_start();
+                self.backend.import_small(&filter, file, &header, lease).await?
+            } else {
+                self.backend.import(&filter, incoming.into_spool(&self.backend).await?).await?
+            }
         };
         // For its line in the log.
         entry.rate_if_over_capacity(filter.name());
@@ -182,66 +179,9 @@ impl Transfers {
         options: MergeOptions,
     ) -> Result<MergeReport> {
         let pieces = self.peers.pull(peer, source).await?;
-        let check = |header: &Header| self.backend.check_merge(target, header);
-        let (file, _) = self.receive(pieces, Origin::Native, check, None).await?;
+        let incoming = IncomingFile::begin(pieces, Origin::Native, None).await?;
+        self.backend.check_merge(target, &incoming.header)?;
+        let file = incoming.into_spool(&self.backend).await?;
         Ok(self.backend.merge(target, PermittedSource::File(file), options).await?.report)
     }
-
-    /// Spools a file. `check` sees its header first, so a hopeless one is refused at once. `upload`
-    /// is the lease of the caller, if it is they who send the file.
-    async fn receive(
-        &self,
-        pieces: impl Stream<Item = Result<Bytes>>,
-        origin: Origin,
-        check: impl FnOnce(&Header) -> Result<()>,
-        upload: Option<&Lease>,
-    ) -> Result<(Spool, Header)> {
-        let mut pieces = pin!(pieces.fuse());
-        let mut buffer = Vec::new();
-        refill(&mut buffer, &mut pieces, upload).await?;
-        let header = Header::parse(&buffer, origin)?;
-        if pieces.is_done() {
-            header.check_length(buffer.len() as u64)?;
-        }
-        check(&header)?;
-
-        let mut spool = self.backend.new_spool(origin).await?;
-        let declared = header.file_bytes();
-        let mut actual = 0;
-        while !buffer.is_empty() {
-            actual += buffer.len() as u64;
-            if actual > declared {
-                return Err(FileError::WrongLength { declared, actual }.into());
-            }
-            let write = move || {
-                spool.write_all(&buffer)?;
-                Ok((spool, buffer))
-            };
-            (spool, buffer) = self.backend.blocking(write).await?;
-            refill(&mut buffer, &mut pieces, upload).await?;
-        }
-        // A cancelled upload looks like one that ended.
-        header.check_length(actual)?;
-        Ok((spool, header))
-    }
-}
-
-/// Replaces the contents of `buffer` with the next [`WRITE_BYTES`] or more, or with the rest.
-async fn refill(
-    buffer: &mut Vec<u8>,
-    pieces: &mut (impl Stream<Item = Result<Bytes>> + Unpin),
-    upload: Option<&Lease>,
-) -> Result<()> {
-    buffer.clear();
-    while buffer.len() < WRITE_BYTES {
-        if let Some(lease) = upload {
-            lease.wait_for_client();
-        }
-        let Some(piece) = pieces.try_next().await? else { break };
-        buffer.extend_from_slice(&piece);
-    }
-    if let Some(lease) = upload {
-        lease.client_is_done();
-    }
-    Ok(())
 }

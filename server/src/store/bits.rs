@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Added, Error as FilterError, KeyHash, LayerId, Origin, Placement};
+use bloomsmith_filter::{Added, Error as FilterError, KeyHash, LayerId, Placement};
 
 use super::disk_guard::DiskGuard;
 use super::entry::{FilterEntry, UnfinishedMerge};
@@ -19,7 +19,7 @@ use super::files::names;
 use super::manifest::BitsFile;
 use super::manifest_file::ManifestFile;
 use super::space::DiskSpace;
-use super::spool::read_filter_file;
+use super::spool::read_bits_file;
 use super::unlogged::UnloggedBits;
 use crate::error::{Error, Result};
 use crate::platform::Disk;
@@ -186,7 +186,7 @@ impl BitWriter {
             return load_file(&*self.disk, merge.file, entry);
         };
         let file = self.disk.open(&names::bits(merge.file.id))?;
-        read_filter_file(&*file, Origin::Native)?.merge_into(&entry.filter, reservation)
+        read_bits_file(&*file, merge.file)?.merge_into(&entry.filter, reservation)
     }
 
     fn log_keys(&self, entry: &FilterEntry, hashes: &[KeyHash], placement: &Placement) -> Ticket {
@@ -202,11 +202,11 @@ impl BitWriter {
 /// Sets the bits of a file that the manifest names. Blocks.
 pub(super) fn load_file(
     disk: &dyn Disk,
-    file: BitsFile,
+    bits: BitsFile,
     entry: &FilterEntry,
 ) -> Result<(), FilterError> {
-    let file = disk.open(&names::bits(file.id))?;
-    read_filter_file(&*file, Origin::Native)?.add_to(&entry.filter)
+    let file = disk.open(&names::bits(bits.id))?;
+    read_bits_file(&*file, bits)?.add_to(&entry.filter)
 }
 
 /// Sets the bits of a record again, at a start.

@@ -159,12 +159,19 @@ impl Checkpoints {
     }
 
     /// The disk that rewriting a filter would free, if that is at least a third of what it has:
-    /// files of merges, and slots that have expired.
+    /// files of merges, and slots that have expired. A part of a pack is all surplus, since it
+    /// keeps the whole pack on disk.
     fn surplus_bytes(&self, entry: &FilterEntry) -> u64 {
+        if entry.damage().is_some() {
+            return 0;
+        }
         let files = self.files_in_memory(entry);
         let stored = files.iter().map(|file| file.bytes).fold(0, u64::saturating_add);
+        if files.iter().any(BitsFile::is_in_pack) {
+            return stored;
+        }
         let needed = entry.filter.size_bytes() + FILE_OVERHEAD_BYTES;
         let surplus = stored.saturating_sub(needed);
-        if entry.damage().is_none() && surplus >= needed / 2 { surplus } else { 0 }
+        if surplus >= needed / 2 { surplus } else { 0 }
     }
 }

@@ -46,6 +46,15 @@ pub struct Agreed {
 pub(super) struct BitsFile {
     pub(super) id: Uuid,
     pub(super) bytes: u64,
+    /// Where it starts, if it is part of a pack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) offset: Option<u64>,
+}
+
+impl BitsFile {
+    pub(super) fn is_in_pack(&self) -> bool {
+        self.offset.is_some()
+    }
 }
 
 /// What is on disk of one filter.
@@ -171,7 +180,7 @@ impl ManifestEvent {
 
 impl LedgerState for Manifest {
     type Event = ManifestEvent;
-    /// The files that nothing refers to any more.
+    /// The files that a filter no longer refers to.
     type Effect = Vec<BitsFile>;
 
     fn apply(&mut self, event: ManifestEvent) -> Vec<BitsFile> {
@@ -246,6 +255,12 @@ impl Manifest {
         let mut uids: Vec<_> = self.catalog.iter().map(|(_, record)| record.uid).collect();
         uids.sort_unstable();
         uids.iter().eq(self.stored.keys())
+    }
+
+    /// Of all files that are stored or staged.
+    pub(super) fn file_ids(&self) -> BTreeSet<Uuid> {
+        let stored = self.stored.values().flat_map(|stored| &stored.files);
+        stored.chain(self.staged.values()).map(|file| file.id).collect()
     }
 
     fn execute(&mut self, command: Command, file: Option<BitsFile>, garbage: &mut Vec<BitsFile>) {

@@ -3,6 +3,7 @@
 //! A file comes to exist as a [`Spool`], counts once a commit names it, and is removed only when
 //! the manifest on disk is known not to name it any more.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, OnceLock};
 
@@ -25,7 +26,7 @@ pub struct ManifestFile {
     space: Arc<DiskSpace>,
     ledger: Ledger<Manifest>,
     /// The names of the files to remove.
-    trash: Mutex<Vec<String>>,
+    trash: Mutex<BTreeSet<String>>,
     /// Held by the one caller that writes all the commits that wait.
     committing: Mutex<()>,
     waiting: Mutex<Commits>,
@@ -59,7 +60,7 @@ impl ManifestFile {
             platform,
             space,
             ledger,
-            trash: trash.into(),
+            trash: Mutex::new(trash.into_iter().collect()),
             committing: Mutex::default(),
             waiting: Mutex::default(),
         }
@@ -145,13 +146,26 @@ impl ManifestFile {
             self.discard(names);
             return;
         }
-        let damaged = self.read().damaged_files.clone();
-        for name in names.into_iter().filter(|name| !damaged.contains(name)) {
+        for name in self.without_needed(names) {
             let removed = self.platform.disk.remove(&name);
             if removed.is_err_and(|error| error.kind() != ErrorKind::NotFound) {
                 self.discard([name]);
             }
         }
+    }
+
+    /// A pack stays until the last of its filters lets go of it, which discards it again.
+    fn without_needed(&self, mut names: BTreeSet<String>) -> BTreeSet<String> {
+        if names.is_empty() {
+            return names;
+        }
+        let manifest = self.read();
+        let needed = manifest.file_ids();
+        names.retain(|name| {
+            !manifest.damaged_files.contains(name)
+                && names::parse_bits(name).is_none_or(|id| !needed.contains(&id))
+        });
+        names
     }
 
     /// Reads the catalog. Changes wait meanwhile.
@@ -177,12 +191,16 @@ impl ManifestFile {
         self.read().stored.get(&uid).map(|stored| stored.files.clone()).unwrap_or_default()
     }
 
+    pub(crate) fn has_files(&self, uid: Uid) -> bool {
+        !self.files_of(uid).is_empty()
+    }
+
     /// The filters that may have lost keys.
     pub(crate) fn damaged(&self) -> Vec<Uid> {
         self.read().damaged.iter().copied().collect()
     }
 
-    pub(crate) fn staged(&self) -> Vec<PreparedId> {
+    pub(crate) fn staged(&self) -> BTreeSet<PreparedId> {
         self.read().staged.keys().copied().collect()
     }
 

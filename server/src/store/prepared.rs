@@ -1,6 +1,7 @@
 //! Filters and files that are ready for a change that has not been applied yet.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bloomsmith_filter::MergeReservation;
@@ -17,7 +18,9 @@ use crate::error::Result;
 pub(super) struct PreparedParts {
     /// For a create or an import.
     pub(super) entry: Option<Arc<FilterEntry>>,
-    /// For an import or a merge, and finished. None once the manifest names its file.
+    /// For an import or a merge. None once the manifest names it.
+    pub(super) file: Option<BitsFile>,
+    /// Holds `file`, and is finished. Of the imports of one pack, only the first has it.
     pub(super) spool: Option<Spool>,
     /// For a merge.
     pub(super) reservation: Option<MergeReservation>,
@@ -36,12 +39,26 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// Keeps the file, even through a restart, until it is applied or unstaged. Blocks.
-    pub(crate) fn stage(&mut self) -> Result<()> {
-        if let Some(spool) = self.set.take_spool(self.id) {
-            let event = ManifestEvent::Staged { id: self.id, file: spool.as_bits_file() };
-            self.set.manifest.commit_with_files(event, vec![spool])?;
-            self.is_staged = true;
+    /// Where its file lies in the spool. It is empty once that is staged.
+    pub(crate) fn range(&self) -> Range<u64> {
+        let Some(file) = self.set.spooled_file(self.id) else { return 0..0 };
+        let start = file.offset.unwrap_or(0);
+        start..start + file.bytes
+    }
+
+    /// Keeps the files of `all`, which are of one spool, even through a restart. Each stays until
+    /// it is applied or unstaged. Blocks.
+    pub(crate) fn stage(mut all: Vec<Self>) -> Result<()> {
+        let Some(set) = all.first().map(|first| Arc::clone(&first.set)) else { return Ok(()) };
+        let mut events = Vec::new();
+        let mut spools = Vec::new();
+        for &Self { id, .. } in &all {
+            events.extend(set.spooled_file(id).map(|file| ManifestEvent::Staged { id, file }));
+            spools.extend(set.take_spool(id));
+        }
+        set.manifest.commit_with_files(ManifestEvent::Batch(events), spools)?;
+        for prepared in &mut all {
+            prepared.is_staged = true;
         }
         Ok(())
     }
@@ -75,11 +92,15 @@ impl PreparedSet {
     }
 
     fn spooled_file(&self, id: PreparedId) -> Option<BitsFile> {
-        self.by_id.lock().get(&id)?.spool.as_ref().map(Spool::as_bits_file)
+        self.by_id.lock().get(&id)?.file
     }
 
+    /// For a commit that names the file of `id`.
     pub(super) fn take_spool(&self, id: PreparedId) -> Option<Spool> {
-        self.by_id.lock().get_mut(&id)?.spool.take()
+        let mut by_id = self.by_id.lock();
+        let parts = by_id.get_mut(&id)?;
+        parts.file = None;
+        parts.spool.take()
     }
 
     pub(super) fn take_reservation(&self, id: PreparedId) -> Option<MergeReservation> {

@@ -5,6 +5,7 @@
 //! manifest commits it: after a crash the merge is whole, or never was.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bloomsmith_filter::{Filter, Format, Header, MergeReport, Origin, Resources, WhenTooFull};
@@ -16,7 +17,7 @@ use super::files::names;
 use super::manifest_file::ManifestFile;
 use super::prepared::{Prepared, PreparedParts, PreparedSet};
 use super::space::DiskSpace;
-use super::spool::{Spool, read_filter_file};
+use super::spool::{Spool, read_bits_file, read_filter_file};
 use crate::catalog::{PreparedId, Record, Uid};
 use crate::error::Result;
 use crate::platform::{Disk, File};
@@ -65,17 +66,38 @@ impl Preparer {
         Ok(self.prepared.insert(uid, parts))
     }
 
-    /// Verifies and loads a file, for a create of the record that is returned. Blocks.
-    pub fn prepare_import(&self, uid: Uid, spool: Spool) -> Result<(Record, Prepared)> {
-        let mut spool = self.in_native_format(spool)?;
+    /// Verifies and loads the native files in `spool`, each for a create of the record that is
+    /// returned. `check` can refuse one by its header. Several must be staged together before any
+    /// is applied. Blocks.
+    pub fn prepare_imports(
+        &self,
+        mut spool: Spool,
+        files: Vec<(Uid, Range<u64>)>,
+        check: impl Fn(&Header) -> Result<()>,
+    ) -> Result<Vec<Result<(Record, Prepared)>>> {
         self.guard.ensure_space(spool.as_bits_file().bytes)?;
-        let filter =
-            read_filter_file(&*spool.open()?, Origin::Native)?.to_filter(&self.resources)?;
+        let contents = spool.open()?;
+        let load = |(uid, range)| {
+            let file = spool.file_at(range);
+            let mut reader = read_bits_file(&*contents, file)?;
+            check(reader.header())?;
+            Ok((FilterEntry::new(uid, reader.to_filter(&self.resources)?, None), file))
+        };
+        let loaded: Vec<Result<_>> = files.into_iter().map(load).collect();
         spool.finish()?;
-        let record = Record { uid, spec: *filter.spec() };
-        let entry = Some(FilterEntry::new(uid, filter, None));
-        let parts = PreparedParts { entry, spool: Some(spool), reservation: None };
-        Ok((record, self.prepared.insert(uid, parts)))
+
+        let mut spool = Some(spool);
+        let mut keep = |(entry, file): (Arc<FilterEntry>, _)| {
+            let record = Record { uid: entry.uid, spec: *entry.filter.spec() };
+            let parts = PreparedParts {
+                entry: Some(entry),
+                file: Some(file),
+                spool: spool.take(),
+                reservation: None,
+            };
+            (record, self.prepared.insert(record.uid, parts))
+        };
+        Ok(loaded.into_iter().map(|loaded| loaded.map(&mut keep)).collect())
     }
 
     /// Verifies and judges a merge. There is nothing to apply after a dry run, or if the target has
@@ -109,12 +131,13 @@ impl Preparer {
         // Its new layers have raised the reserve.
         self.guard.ensure_space(0)?;
         spool.finish()?;
-        let parts = PreparedParts { entry: None, spool: Some(spool), reservation };
+        let file = Some(spool.as_bits_file());
+        let parts = PreparedParts { entry: None, file, spool: Some(spool), reservation };
         Ok((report, Some(self.prepared.insert(id, parts))))
     }
 
     /// Guava's file has no checksum, so it is not kept as it is. Blocks.
-    pub(crate) fn in_native_format(&self, spool: Spool) -> Result<Spool> {
+    pub fn in_native_format(&self, spool: Spool) -> Result<Spool> {
         if spool.origin() == Origin::Native {
             return Ok(spool);
         }
@@ -128,7 +151,7 @@ impl Preparer {
         self.prepared.entry(id).map_or(0, |entry| entry.filter.size_bytes())
     }
 
-    /// The file that is prepared as `id`. Blocks.
+    /// The file that is prepared as `id`, or the whole pack that has it. Blocks.
     pub(crate) fn open_prepared(&self, id: PreparedId) -> Result<Box<dyn File>> {
         let file = self.prepared.file(id).ok_or_else(|| io::Error::other("it is gone"))?;
         Ok(self.disk.open(&names::bits(file.id))?)

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::Origin;
 use tokio::time::{Instant, sleep};
 
 use super::files::names;
 use super::manifest::BitsFile;
 use super::parts::Store;
-use super::spool::read_filter_file;
+use super::spool::read_bits_file;
 use crate::catalog::Uid;
 use crate::error::Result;
 
@@ -66,8 +65,8 @@ fn scrub_filter(store: &Store, uid: Uid) -> Result<()> {
     Ok(())
 }
 
-fn verify(store: &Store, file: BitsFile) -> Result<()> {
-    let file = store.platform.disk.open(&names::bits(file.id))?;
-    read_filter_file(&*file, Origin::Native)?.write_native(std::io::sink())?;
+fn verify(store: &Store, bits: BitsFile) -> Result<()> {
+    let file = store.platform.disk.open(&names::bits(bits.id))?;
+    read_bits_file(&*file, bits)?.write_native(std::io::sink())?;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! A filter's file while it is being written and verified.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Take, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bloomsmith_filter::{Error as FilterError, FileReader, Filter, Format, Header, Origin};
@@ -12,7 +13,7 @@ use super::space::DiskSpace;
 use crate::error::Result;
 use crate::platform::{Cursor, Disk, File};
 
-/// A filter's file that the manifest does not name yet. Removed when dropped.
+/// A filter's file, or a pack of them, that the manifest does not name yet. Removed when dropped.
 pub struct Spool {
     disk: Arc<dyn Disk>,
     space: Arc<DiskSpace>,
@@ -60,7 +61,16 @@ impl Spool {
     }
 
     pub(super) fn as_bits_file(&self) -> BitsFile {
-        BitsFile { id: self.id, bytes: self.bytes }
+        self.file_at(self.whole())
+    }
+
+    pub fn whole(&self) -> Range<u64> {
+        0..self.bytes
+    }
+
+    pub(super) fn file_at(&self, range: Range<u64>) -> BitsFile {
+        let offset = (range != self.whole()).then_some(range.start);
+        BitsFile { id: self.id, bytes: range.end.saturating_sub(range.start), offset }
     }
 
     pub(super) fn origin(&self) -> Origin {
@@ -110,4 +120,16 @@ pub(super) fn read_filter_file(
     origin: Origin,
 ) -> Result<FileReader<Cursor<'_>>, FilterError> {
     FileReader::open(Cursor::new(file, 0), origin)
+}
+
+/// Reads `bits`, which is `file` or a part of it.
+pub(super) fn read_bits_file(
+    file: &dyn File,
+    bits: BitsFile,
+) -> Result<FileReader<Take<Cursor<'_>>>, FilterError> {
+    let start = bits.offset.unwrap_or(0);
+    // Its true length, so that a file that was cut short or has grown is found to be damaged.
+    let rest = file.length()?.saturating_sub(start);
+    let length = if bits.is_in_pack() { rest.min(bits.bytes) } else { rest };
+    FileReader::open(Cursor::new(file, start).take(length), Origin::Native)
 }

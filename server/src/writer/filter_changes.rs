@@ -2,10 +2,13 @@
 //! and judged, then staged in a cluster, and only then applied.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use bloomsmith_filter::{MergeReport, SetAside};
+use bloomsmith_filter::{Header, MergeReport, SetAside};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
 use super::committer::commit_alone;
@@ -26,6 +29,16 @@ pub(crate) struct FilterChanges {
     /// For each filter, held from judging a merge into it until that is applied.
     merge_locks: Mutex<BTreeMap<Uid, Weak<tokio::sync::Mutex<()>>>>,
 }
+
+/// A filter to create, and where its native file lies in a spool.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Import {
+    pub(crate) name: Name,
+    pub(crate) range: Range<u64>,
+}
+
+/// Keeps the files of changes, until it is known of all whether they were applied.
+type KeptFiles = Arc<dyn Send + Sync>;
 
 /// Where a merge takes its bits from.
 pub(crate) enum MergeSource {
@@ -64,16 +77,32 @@ impl FilterChanges {
         self.queue.command(command, None).await
     }
 
-    /// Creates the filter `name` from a file.
-    pub(crate) async fn import(&self, name: Name, file: Spool) -> Result<Record> {
-        let (record, held) =
-            self.prepare_import(file).await.map_err(|error| self.as_refusal(error))?;
-        self.queue.command(Command::Create { name, record, or_keep: false }, Some(held)).await?;
-        // It may have been deleted already.
-        if let Some(entry) = self.store.filters.by_uid(record.uid) {
-            self.make_durable(&entry).await.map_err(Error::after_a_change)?;
-        }
-        Ok(record)
+    /// Creates a filter from each file in `spool`, and says what became of each. A single server
+    /// takes one at a time.
+    pub(crate) async fn import(
+        &self,
+        imports: Vec<Import>,
+        spool: Spool,
+    ) -> Result<Vec<Result<Record>>> {
+        let prepared = self.prepare_imports(&imports, spool).await;
+        let (records, files) = prepared.map_err(|error| self.as_refusal(error))?;
+        let create = |(Import { name, .. }, record): (Import, Result<Record>)| {
+            let held: Held = Box::new(Arc::clone(&files));
+            async move {
+                let record = record.map_err(|error| self.as_refusal(error))?;
+                self.queue
+                    .command(Command::Create { name, record, or_keep: false }, Some(held))
+                    .await
+            }
+        };
+        let outcomes = join_all(imports.into_iter().zip(records).map(create)).await;
+        drop(files);
+
+        // One may have been deleted already.
+        let created = outcomes.iter().flatten().filter_map(|it| self.store.filters.by_uid(it.uid));
+        let Err(error) = self.make_durable(created.collect()).await else { return Ok(outcomes) };
+        let error = error.after_a_change();
+        Ok(outcomes.into_iter().map(|outcome| outcome.and(Err(error.copy()))).collect())
     }
 
     pub(crate) async fn merge(
@@ -90,7 +119,7 @@ impl FilterChanges {
             self.queue.merge(target.uid, id, held).await?;
         }
         if !options.dry_run {
-            self.make_durable(&target).await.map_err(Error::after_a_change)?;
+            self.make_durable(vec![Arc::clone(&target)]).await.map_err(Error::after_a_change)?;
             // For its line in the log.
             target.rate_if_over_capacity(name);
         }
@@ -105,13 +134,27 @@ impl FilterChanges {
         }
     }
 
-    async fn prepare_import(&self, file: Spool) -> Result<(Record, Held)> {
-        let uid = (self.store.platform.new_id)();
-        let (header, file) = self.store.blocking(|_| Ok((file.header()?, file))).await?;
-        self.check_fits_everywhere(header.memory_bytes())?;
-        let (record, prepared) =
-            self.store.blocking(move |store| store.preparer.prepare_import(uid, file)).await?;
-        Ok((record, self.stage(prepared, None).await?))
+    async fn prepare_imports(
+        &self,
+        imports: &[Import],
+        spool: Spool,
+    ) -> Result<(Vec<Result<Record>>, KeptFiles)> {
+        let new_id = &self.store.platform.new_id;
+        let files = imports.iter().map(|import| (new_id(), import.range.clone())).collect();
+        let limits = self.common_limits();
+        let prepare = move |store: &Store| {
+            let check = |header: &Header| check_fits(store, limits, header.memory_bytes());
+            store.preparer.prepare_imports(spool, files, check)
+        };
+        let mut records = Vec::new();
+        let mut all_prepared = Vec::new();
+        for outcome in self.store.blocking(prepare).await? {
+            records.push(outcome.map(|(record, prepared)| {
+                all_prepared.push(prepared);
+                record
+            }));
+        }
+        Ok((records, self.stage(all_prepared, None).await?))
     }
 
     async fn judge_merge(
@@ -138,7 +181,7 @@ impl FilterChanges {
         let Some(prepared) = prepared else {
             return Ok(JudgedMerge { target, report, held: None });
         };
-        let staged = self.stage(prepared, Some(target.uid)).await?;
+        let staged = self.stage(vec![prepared], Some(target.uid)).await?;
         Ok(JudgedMerge { target, report, held: Some(Box::new((staged, announced, lock))) })
     }
 
@@ -184,7 +227,8 @@ impl FilterChanges {
         target.filter.check_compatible(&header)?;
         let needed = target.filter.growth().bytes_after_merge(&header);
         if options.dry_run {
-            self.check_fits_everywhere(needed.saturating_sub(target.filter.size_bytes()).into())?;
+            let growth = needed.saturating_sub(target.filter.size_bytes());
+            check_fits(&self.store, self.common_limits(), growth.into())?;
         } else {
             in_flight.claim_bytes(announced, target, needed).await?;
         }
@@ -193,33 +237,44 @@ impl FilterChanges {
         Ok((source, Some(set_aside)))
     }
 
-    /// A single server's own budget does this as it allocates.
-    fn check_fits_everywhere(&self, bytes: u128) -> Result<()> {
-        let Some(tenure) = self.tenure() else { return Ok(()) };
-        check_memory(
-            tenure.replica.membership.common_limits(),
-            self.store.filters.committed_bytes(),
-            bytes,
-        )
+    /// None on a single server.
+    fn common_limits(&self) -> Option<StorageLimits> {
+        self.tenure().map(|tenure| tenure.replica.membership.common_limits())
     }
 
-    async fn stage(&self, prepared: Prepared, target: Option<Uid>) -> Result<Held> {
-        let Some(tenure) = self.tenure() else { return Ok(Box::new(prepared)) };
-        Ok(Box::new(tenure.replica.staging.stage(tenure.term, prepared, target).await?))
+    async fn stage(&self, prepared: Vec<Prepared>, target: Option<Uid>) -> Result<KeptFiles> {
+        let Some(tenure) = self.tenure() else {
+            debug_assert!(prepared.len() <= 1, "a pack must be staged before any of it is applied");
+            return Ok(Arc::new(prepared));
+        };
+        Ok(Arc::new(tenure.replica.staging.stage(tenure.term, prepared, target).await?))
     }
 
-    /// Returns once all bits of `entry` are in memory and on disk, in a cluster at a majority. Even
+    /// Returns once all bits of `entries` are in memory and on disk, in a cluster at a majority. Even
     /// a merge that adds none needs this: they may be from adds that are still on their way.
-    async fn make_durable(&self, entry: &Arc<FilterEntry>) -> Result<()> {
-        let merged = Arc::clone(entry);
-        self.store.blocking(move |store| store.bits.finish_merges(&merged)).await?;
+    async fn make_durable(&self, entries: Vec<Arc<FilterEntry>>) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let finish = move |store: &Store| {
+            entries.iter().try_for_each(|entry| store.bits.finish_merges(entry))?;
+            Ok(entries)
+        };
+        let entries = self.store.blocking(finish).await?;
         match self.tenure() {
             None => self.store.blocking(|store| store.bits.flush()).await,
-            Some(tenure) => tenure.replica.whole_filters.spread(entry, tenure.term).await,
+            Some(tenure) => tenure.replica.whole_filters.spread(&entries, tenure.term).await,
         }
     }
 
     fn tenure(&self) -> Option<&Tenure> {
         self.in_flight.as_ref().map(|in_flight| &*in_flight.tenure)
     }
+}
+
+/// Refuses `bytes` that some member could not hold. A single server has no `common_limits`, since
+/// its own budget refuses as it allocates.
+fn check_fits(store: &Store, common_limits: Option<StorageLimits>, bytes: u128) -> Result<()> {
+    let Some(limits) = common_limits else { return Ok(()) };
+    check_memory(limits, store.filters.committed_bytes(), bytes)
 }

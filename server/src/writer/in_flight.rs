@@ -203,7 +203,7 @@ impl InFlight {
                 continue;
             }
             if let Some(entry) = self.tenure.store.filters.by_uid(uid) {
-                self.tenure.replica.whole_filters.spread(&entry, self.tenure.term).await?;
+                self.tenure.replica.whole_filters.spread(&[entry], self.tenure.term).await?;
             }
             let mut counts = state.counts.lock();
             counts.failed -= failed;

@@ -16,6 +16,6 @@ mod tenure;
 
 pub(crate) use adds::{AddOutcome, Adder};
 pub(crate) use elected::{ElectedWriter, HashedBatch};
-pub(crate) use filter_changes::{FilterChanges, MergeOutcome, MergeSource};
+pub(crate) use filter_changes::{FilterChanges, Import, MergeOutcome, MergeSource};
 pub(crate) use order::{BatchOrder, BatchTurn};
 pub(crate) use role::WriterRole;

@@ -11,6 +11,7 @@ mod lifecycle;
 mod machines;
 mod membership;
 mod outages;
+mod packs;
 mod partitions;
 mod recovery;
 mod releases;

@@ -34,10 +34,6 @@ use crate::limits::MAX_STREAMS_PER_CONNECTION;
 /// Finds clients that vanished without closing their connection.
 const PING_PERIOD: Duration = Duration::from_secs(30);
 
-/// A client has not stalled while it keeps sending or reading this much more. Its calls share one
-/// link, so it does not matter on which.
-const PROGRESS_BYTES: u64 = 256 << 10;
-
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 
 pub(super) struct Http2Connection<Io> {
@@ -89,15 +85,6 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Http2Connection<Io> {
     {
         let mut vanished = pin!(wait_for_silence(self.h2.ping_pong(), Arc::clone(&self.counts)));
         let mut is_draining = false;
-        let mut bytes_at_progress = 0;
-        let mut poll_calls = |this: &mut Self, context: &mut Context<'_>| {
-            let outcome = this.poll_calls(context, &mut answer);
-            if this.counts.total_bytes() >= bytes_at_progress + PROGRESS_BYTES {
-                bytes_at_progress = this.counts.total_bytes();
-                on_progress();
-            }
-            outcome
-        };
         loop {
             tokio::select! {
                 biased;
@@ -105,7 +92,7 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Http2Connection<Io> {
                     self.h2.graceful_shutdown();
                     is_draining = true;
                 }
-                outcome = poll_fn(|context| poll_calls(&mut self, context)) => return outcome,
+                outcome = poll_fn(|context| self.poll_calls(context, &mut answer, &on_progress)) => return outcome,
                 () = &mut vanished => return Ok(()),
             }
         }
@@ -115,12 +102,17 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Http2Connection<Io> {
         &mut self,
         context: &mut Context<'_>,
         answer: &mut impl FnMut(Request<Body>) -> F,
+        on_progress: &impl Fn(),
     ) -> Poll<Result<(), h2::Error>>
     where
         F: Future<Output = Result<Response<Body>, Infallible>> + Send + 'static,
     {
         loop {
-            match self.h2.poll_accept(context)? {
+            let accepted = self.h2.poll_accept(context)?;
+            if self.counts.take_progress() {
+                on_progress();
+            }
+            match accepted {
                 Poll::Ready(Some((request, responder))) => {
                     let request = request.map(|stream| self.inboxes.open(stream));
                     tokio::spawn(replies::send(answer(request), responder));

@@ -9,11 +9,17 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
+/// A client has not stalled while it keeps sending or reading this much more. Its calls share one
+/// link, so it does not matter on which.
+const PROGRESS_BYTES: u64 = 256 << 10;
+
 /// Shared by the socket, which h2 owns, and the loop that polls h2. Both are in one task.
 pub(super) struct ByteCounts {
     read_bytes: AtomicU64,
     written_bytes: AtomicU64,
     pause_at_bytes: AtomicU64,
+    /// Those read and written when progress was last taken.
+    bytes_at_progress: AtomicU64,
     bytes_between_pauses: u64,
 }
 
@@ -23,6 +29,7 @@ impl ByteCounts {
             read_bytes: AtomicU64::new(0),
             written_bytes: AtomicU64::new(0),
             pause_at_bytes: AtomicU64::new(bytes_between_pauses),
+            bytes_at_progress: AtomicU64::new(0),
             bytes_between_pauses,
         }
     }
@@ -31,8 +38,14 @@ impl ByteCounts {
         self.read_bytes.load(Relaxed)
     }
 
-    pub(super) fn total_bytes(&self) -> u64 {
-        self.read_bytes() + self.written_bytes.load(Relaxed)
+    /// Whether [`PROGRESS_BYTES`] have moved since this last said so.
+    pub(super) fn take_progress(&self) -> bool {
+        let bytes = self.read_bytes() + self.written_bytes.load(Relaxed);
+        let has_progressed = bytes >= self.bytes_at_progress.load(Relaxed) + PROGRESS_BYTES;
+        if has_progressed {
+            self.bytes_at_progress.store(bytes, Relaxed);
+        }
+        has_progressed
     }
 
     /// Nothing wakes a paused reader: whoever polled it must resume, and poll again.
@@ -56,12 +69,12 @@ impl ByteCounts {
 
 pub(super) struct CountedSocket<Io> {
     io: Io,
-    count: Arc<ByteCounts>,
+    counts: Arc<ByteCounts>,
 }
 
 impl<Io> CountedSocket<Io> {
-    pub(super) fn new(io: Io, count: Arc<ByteCounts>) -> Self {
-        Self { io, count }
+    pub(super) fn new(io: Io, counts: Arc<ByteCounts>) -> Self {
+        Self { io, counts }
     }
 }
 
@@ -71,14 +84,14 @@ impl<Io: AsyncRead + Unpin> AsyncRead for CountedSocket<Io> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { io, count } = self.get_mut();
-        if count.is_paused() {
+        let Self { io, counts } = self.get_mut();
+        if counts.is_paused() {
             return Poll::Pending;
         }
         let filled_before = buffer.filled().len();
-        let mut limited = io.take(count.bytes_until_pause());
+        let mut limited = io.take(counts.bytes_until_pause());
         ready!(Pin::new(&mut limited).poll_read(context, buffer))?;
-        count.read_bytes.fetch_add((buffer.filled().len() - filled_before) as u64, Relaxed);
+        counts.read_bytes.fetch_add((buffer.filled().len() - filled_before) as u64, Relaxed);
         Poll::Ready(Ok(()))
     }
 }
@@ -91,7 +104,7 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for CountedSocket<Io> {
     ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.io)
             .poll_write(context, bytes)
-            .map_ok(|bytes| self.count.count_write(bytes))
+            .map_ok(|bytes| self.counts.count_write(bytes))
     }
 
     fn poll_write_vectored(
@@ -100,7 +113,7 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for CountedSocket<Io> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.io).poll_write_vectored(context, slices);
-        written.map_ok(|bytes| self.count.count_write(bytes))
+        written.map_ok(|bytes| self.counts.count_write(bytes))
     }
 
     fn is_write_vectored(&self) -> bool {

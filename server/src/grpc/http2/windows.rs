@@ -22,15 +22,11 @@ pub(in crate::grpc) struct Windows {
 }
 
 impl Windows {
-    /// The most of the server's memory that one connection is granted.
-    pub(in crate::grpc) const MAX_GRANTED_BYTES: usize = 128 << 20;
-
-    pub(in crate::grpc) fn new(granted_bytes: usize, limits: &Limits) -> Self {
+    pub(in crate::grpc) fn new(granted_bytes: u32, limits: &Limits) -> Self {
         // Full windows of this size on every stream take about 1% of the memory.
         let for_each_stream = limits.memory_bytes / 96 / limits.streams.max(1) as u64;
         let least_stream_bytes =
             for_each_stream.clamp(LEAST_STREAM_BYTES, MOST_LEAST_STREAM_BYTES) as u32;
-        let granted_bytes = granted_bytes.min(Self::MAX_GRANTED_BYTES) as u32;
         let share_bytes = granted_bytes.max(least_stream_bytes * MAX_FULL_WIDE_STREAMS);
         Self { share_bytes, least_stream_bytes }
     }

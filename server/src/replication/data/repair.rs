@@ -126,15 +126,15 @@ impl Repair {
         is_complete
     }
 
-    /// Gives `contact` every bit that `entry` has now.
-    pub(super) async fn push_one(
+    /// Gives `contact` every bit that `entries` have now.
+    pub(super) async fn push_all(
         &self,
         contact: &Contact,
-        entry: Arc<FilterEntry>,
+        entries: Vec<Arc<FilterEntry>>,
         stamp: Stamp,
         persistence: Persistence,
     ) -> Result<(), Miss> {
-        let refused = self.push(contact, vec![entry], stamp, persistence).await?;
+        let refused = self.push(contact, entries, stamp, persistence).await?;
         if refused.is_empty() {
             return Ok(());
         }

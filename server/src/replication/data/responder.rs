@@ -2,6 +2,7 @@
 //! majority.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +23,9 @@ use crate::replication::control::standing::StandingCheck;
 use crate::replication::control::this_replica::ThisReplica;
 use crate::replication::protocol::{Pulled, ReplicaId, Standing, uid_bytes};
 use crate::store::files::log_record::HASH_BYTES;
-use crate::store::{FilterEntry, LocalSource, MergeOptions, Persistence, Spool, Store, Ticket};
+use crate::store::{
+    FilterEntry, LocalSource, MergeOptions, Persistence, Prepared, Spool, Store, Ticket,
+};
 
 /// How long a request waits for this replica to apply what its sender has.
 const APPLY_WAIT: Duration = Duration::from_millis(500);
@@ -223,14 +226,14 @@ impl Responder {
         if let Err(error) = check_reliable(&entry) {
             return Pulled::Failed(error.to_string());
         }
-        match self.repair.push_one(&contact, entry, stamp, Persistence::Memory).await {
+        match self.repair.push_all(&contact, vec![entry], stamp, Persistence::Memory).await {
             Ok(()) => Pulled::Done,
             Err(Miss::Differs(_)) => Pulled::Differs(version),
             Err(Miss::Failed(why)) => Pulled::Failed(why),
         }
     }
 
-    /// Keeps the file of an import or a merge, until Raft says what becomes of it.
+    /// Keeps the files of imports or of a merge, until Raft says what becomes of them.
     pub(crate) async fn stage(
         &mut self,
         mut requests: Streaming<wire::StageRequest>,
@@ -240,12 +243,11 @@ impl Responder {
         if !self.agrees(stamp, |store| store.manifest.version() >= stamp.version).await {
             return Ok(self.differs());
         }
-        let id =
-            Uid::from_slice(&first.id).map_err(|error| Error::InvalidRequest(error.to_string()))?;
+        let files = first.files.iter().map(read_staged_file).collect::<Result<_>>()?;
         let target = Uid::from_slice(&first.target).ok();
         let store = &self.me.store;
-        let file = store.spool_pieces(requests.map_ok(|request| request.data).err_into()).await?;
-        let outcome = store.blocking(move |store| stage_file(store, id, target, file)).await;
+        let spool = store.spool_pieces(requests.map_ok(|request| request.data).err_into()).await?;
+        let outcome = store.blocking(move |store| stage_files(store, spool, files, target)).await;
         Ok(self.verdict_now(stamp, outcome))
     }
 
@@ -325,22 +327,34 @@ fn take_lines(
     Ok(refused)
 }
 
-/// `target` is that of a merge. Blocks.
-fn stage_file(store: &Store, id: PreparedId, target: Option<Uid>, file: Spool) -> Result<()> {
-    if store.manifest.staged().contains(&id) {
-        return Ok(());
-    }
+fn read_staged_file(file: &wire::StagedFile) -> Result<(PreparedId, Range<u64>)> {
+    let id = Uid::from_slice(&file.id).map_err(|error| Error::InvalidRequest(error.to_string()))?;
+    Ok((id, file.start..file.end))
+}
+
+/// `target` is that of a merge, which has one file. Blocks.
+fn stage_files(
+    store: &Store,
+    spool: Spool,
+    mut files: Vec<(PreparedId, Range<u64>)>,
+    target: Option<Uid>,
+) -> Result<()> {
+    let staged = store.manifest.staged();
+    files.retain(|(id, _)| !staged.contains(id));
+    let Some(&(id, _)) = files.first() else { return Ok(()) };
     let Some(target) = target else {
-        let (_, mut prepared) = store.preparer.prepare_import(id, file)?;
-        return prepared.stage();
+        // The writer has judged them.
+        let imports = store.preparer.prepare_imports(spool, files, |_| Ok(()))?;
+        let prepared = imports.into_iter().map(|import| Ok(import?.1)).collect::<Result<_>>()?;
+        return Prepared::stage(prepared);
     };
     if let Some(target) = store.filters.by_uid(target) {
         // The writer has judged it.
         let options = MergeOptions { force: true, dry_run: false };
         let (_, prepared) =
-            store.preparer.prepare_merge(id, &target, LocalSource::File(file), options)?;
-        if let Some(mut prepared) = prepared {
-            return prepared.stage();
+            store.preparer.prepare_merge(id, &target, LocalSource::File(spool), options)?;
+        if let Some(prepared) = prepared {
+            return Prepared::stage(vec![prepared]);
         }
     }
     // The bits are here, but perhaps from adds that are not yet on disk.

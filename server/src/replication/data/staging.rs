@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::ready;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_proto::replica::StageRequest;
+use bloomsmith_proto::replica::{StageRequest, StagedFile};
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, Shared, join_all};
 use futures_util::stream::{self, BoxStream};
@@ -35,10 +36,10 @@ pub(crate) struct Staging {
     pub(crate) undecided: Mutex<BTreeSet<PreparedId>>,
 }
 
-/// Replicas keep a staged file while this lives. It must outlive the proposal that names the file.
+/// Replicas keep staged files while this lives. It must outlive the proposals that name them.
 pub(crate) struct Staged {
     staging: Arc<Staging>,
-    id: PreparedId,
+    ids: Vec<PreparedId>,
     /// Never confirmed, so the replicas that did not get the file get its bits by repair, once the
     /// change has been decided and this is dropped.
     missed_deliveries: Vec<Delivery>,
@@ -46,7 +47,10 @@ pub(crate) struct Staged {
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        self.staging.undecided.lock().remove(&self.id);
+        let mut undecided = self.staging.undecided.lock();
+        for id in &self.ids {
+            undecided.remove(id);
+        }
     }
 }
 
@@ -54,26 +58,34 @@ impl Drop for Staged {
 type Upload = Shared<BoxFuture<'static, Result<(), Miss>>>;
 
 impl Staging {
-    /// Puts the file of `prepared` on a majority's disks. `target` is that of a merge.
+    /// Puts the files of `prepared`, which are of one spool, on a majority's disks. `target` is
+    /// that of a merge.
     pub(crate) async fn stage(
         self: &Arc<Self>,
         term: Term,
-        mut prepared: Prepared,
+        prepared: Vec<Prepared>,
         target: Option<Uid>,
     ) -> Result<Staged> {
-        let id = prepared.id;
-        self.undecided.lock().insert(id);
-        let mut staged = Staged { staging: Arc::clone(self), id, missed_deliveries: Vec::new() };
-        self.me.store.blocking(move |_| prepared.stage()).await?;
+        let ids: Vec<_> = prepared.iter().map(|prepared| prepared.id).collect();
+        self.undecided.lock().extend(&ids);
+        let mut staged = Staged { staging: Arc::clone(self), ids, missed_deliveries: Vec::new() };
+        let Some(&first_id) = staged.ids.first() else { return Ok(staged) };
+        let first_request = StageRequest {
+            files: prepared.iter().map(staged_file).collect(),
+            target: target.map(uid_bytes).unwrap_or_default(),
+            ..StageRequest::default()
+        };
+        self.me.store.blocking(move |_| Prepared::stage(prepared)).await?;
 
         let began = Instant::now();
-        let uploads = self.upload_to_majority(term, id, target).await?;
+        let uploads = self.upload_to_majority(term, first_id, first_request).await?;
         // The others are nearly done, and would otherwise need all of it again by repair.
         let _ = timeout(began.elapsed() / 2, join_all(uploads.values().cloned())).await;
         for contact in self.me.links.contacts() {
             let has_file = matches!(uploads.get(&contact.id).and_then(Shared::peek), Some(Ok(())));
             if !has_file {
-                staged.missed_deliveries.push(contact.backlog.track_delivery(target.unwrap_or(id)));
+                let track = |id: &Uid| contact.backlog.track_delivery(target.unwrap_or(*id));
+                staged.missed_deliveries.extend(staged.ids.iter().map(track));
             }
         }
         Ok(staged)
@@ -84,18 +96,13 @@ impl Staging {
         &self,
         term: Term,
         id: PreparedId,
-        target: Option<Uid>,
+        mut first_request: StageRequest,
     ) -> Result<BTreeMap<ReplicaId, Upload>> {
         let mut first_failure = None;
         let mut uploads = BTreeMap::<ReplicaId, Upload>::new();
         loop {
             let round = self.quorum.round(first_failure, Some(term))?;
-            let first_request = StageRequest {
-                stamp: Some(round.stamp()),
-                id: uid_bytes(id),
-                target: target.map(uid_bytes).unwrap_or_default(),
-                data: Bytes::new(),
-            };
+            first_request.stamp = Some(round.stamp());
             let asked = round.ask(|contact| {
                 let upload = uploads.entry(contact.id);
                 upload
@@ -158,6 +165,11 @@ impl Staging {
         }
         StagedFate::SettledBy(self.me.version())
     }
+}
+
+fn staged_file(prepared: &Prepared) -> StagedFile {
+    let Range { start, end } = prepared.range();
+    StagedFile { id: uid_bytes(prepared.id), start, end }
 }
 
 fn stage_requests(

@@ -44,14 +44,17 @@ impl WholeFilters {
         Ok(false)
     }
 
-    /// Returns once a majority that is still in `term` has on disk every bit that `entry` has now.
-    pub(crate) async fn spread(&self, entry: &Arc<FilterEntry>, term: Term) -> Result<()> {
+    /// Returns once a majority that is still in `term` has on disk every bit that `entries` have now.
+    pub(crate) async fn spread(&self, entries: &[Arc<FilterEntry>], term: Term) -> Result<()> {
+        let shortest_window = entries.iter().filter_map(|entry| entry.window()).min();
         let mut first_failure = None;
         loop {
-            let round = self.quorum.round(first_failure, Some(term))?.for_window(entry.window());
-            round.repair_skewed_later(entry.uid);
+            let round = self.quorum.round(first_failure, Some(term))?.for_window(shortest_window);
+            for entry in entries {
+                round.repair_skewed_later(entry.uid);
+            }
             let stamp = round.stamp();
-            let asked = round.ask(|contact| self.start_push(contact, Arc::clone(entry), stamp));
+            let asked = round.ask(|contact| self.start_push(contact, entries.to_vec(), stamp));
             let own = self.store.blocking(|store| store.bits.flush());
             if let RoundEnd::Majority(_) = round.gather(own, asked, None).await? {
                 return Ok(());
@@ -64,14 +67,17 @@ impl WholeFilters {
     fn start_push(
         &self,
         contact: Arc<Contact>,
-        entry: Arc<FilterEntry>,
+        entries: Vec<Arc<FilterEntry>>,
         stamp: Stamp,
     ) -> impl Future<Output = Result<(), Miss>> + use<> {
-        let delivery = contact.backlog.track_delivery(entry.uid);
+        let deliveries: Vec<_> =
+            entries.iter().map(|entry| contact.backlog.track_delivery(entry.uid)).collect();
         let repair = Arc::clone(&self.repair);
         let task = tokio::spawn(async move {
-            repair.push_one(&contact, entry, stamp, Persistence::Disk).await?;
-            delivery.confirm();
+            repair.push_all(&contact, entries, stamp, Persistence::Disk).await?;
+            for delivery in deliveries {
+                delivery.confirm();
+            }
             Ok(())
         });
         async { task.await.map_err(|error| error.to_string())? }

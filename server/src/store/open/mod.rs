@@ -71,8 +71,7 @@ fn find_leftovers(
     mut listing: Vec<String>,
     first_segment: u64,
 ) -> Vec<String> {
-    let stored = manifest.stored.values().flat_map(|stored| &stored.files);
-    let needed: BTreeSet<_> = stored.chain(manifest.staged.values()).map(|file| file.id).collect();
+    let needed = manifest.file_ids();
     listing.retain(|name| {
         names::parse_bits(name).is_some_and(|id| !needed.contains(&id))
             || names::parse_segment(name).is_some_and(|number| number < first_segment)

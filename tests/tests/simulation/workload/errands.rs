@@ -232,9 +232,10 @@ impl Errand {
         self.0.delete(self.node(), &source, String::new()).await;
     }
 
-    /// Exports a filter, and imports the file as a new one.
+    /// Exports a filter, and imports the file as new ones. If it is small, they share a pack.
     async fn copy(&self, name: &str) {
-        let copy = self.unique("copy");
+        let count = if name == SWELLING || name == GROWING { 3 } else { 1 };
+        let copies: Vec<_> = (0..count).map(|_| self.unique("copy")).collect();
         let mut batches = self.known(&[name], 12);
         let is_windowed = self.0.cluster.history().specs[name].window.is_some();
         pause(1..3).await;
@@ -248,8 +249,11 @@ impl Errand {
                 .find(|it| it.is_add && it.succeeded() && it.batch == *batch);
             !is_windowed && first.is_some_and(|it| it.reach == Reach::Majority)
         });
-        self.0.import(self.node(), &copy, &file, &batches, now()).await;
+        let node = self.node();
+        join_all(copies.iter().map(|copy| self.0.import(node, copy, &file, &batches, now()))).await;
         pause(1..3).await;
-        self.ask(&copy, &batches).await;
+        for copy in &copies {
+            self.ask(copy, &batches).await;
+        }
     }
 }

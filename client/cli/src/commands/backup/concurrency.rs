@@ -8,6 +8,12 @@ use futures_util::{Stream, StreamExt, stream};
 
 pub const SMALL_BYTES: u64 = 1 << 20;
 
+/// A cluster imports files of up to this size together, and is the faster the more it has at once.
+const TINY_BYTES: u64 = 16 << 10;
+
+/// As many calls as one connection carries.
+const TINY_AT_ONCE: usize = 256;
+
 /// The most imports that any server takes at once.
 const SMALL_AT_ONCE: usize = 64;
 
@@ -22,7 +28,10 @@ pub fn for_each_filter<T, F: Future>(
 ) -> impl Stream<Item = F::Output> {
     let (small, large): (Vec<_>, Vec<_>) =
         filters.into_iter().partition(|filter| bytes(filter) <= SMALL_BYTES);
+    let (tiny, small): (Vec<_>, Vec<_>) =
+        small.into_iter().partition(|filter| bytes(filter) <= TINY_BYTES);
+    let tiny = stream::iter(tiny).map(work).buffer_unordered(TINY_AT_ONCE);
     let small = stream::iter(small).map(work).buffer_unordered(SMALL_AT_ONCE);
     let large = stream::iter(large).map(work).buffer_unordered(LARGE_AT_ONCE);
-    small.chain(large)
+    tiny.chain(small).chain(large)
 }
