@@ -3,11 +3,17 @@
 
 Needs kubectl, helm and a default storage class. `backup` mounts one volume in two namespaces, so
 it needs volumes that allow that, such as local ones. `old-chart` needs the git history.
-`spread` registers three tainted nodes that run nothing, and removes them again.
+`spread` registers three tainted nodes that run nothing, and `policy` an admission policy for its
+namespace. Both remove them again. `s3` needs a store that pods can reach, named by S3_URL,
+AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
 """
 
 import argparse
+import base64
 import json
+import os
+import re
+import shutil
 import tempfile
 import threading
 
@@ -87,6 +93,63 @@ def scale_to_one(new_namespace):
     release.apply(updateStrategy={"type": "OnDelete"})
 
 
+def policy(new_namespace):
+    """Kubernetes refuses the StatefulSet only once the hook has taken members out."""
+    release = new_release(new_namespace())
+    namespace = release.namespace
+    release.apply("--wait", replicas=5)
+    release.settle(5)
+    load = start_load(release)
+
+    rule = {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["statefulsets"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": namespace.name}}
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+            "validations": [{"expression": "object.spec.replicas >= 5", "message": "too few replicas"}],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": namespace.name, "validationActions": ["Deny"]},
+    }
+    try:
+        for kind, spec in specs.items():
+            manifest = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "spec": spec}
+            run("kubectl", "create", "-f-", stdin=json.dumps({**manifest, "metadata": {"name": namespace.name}}))
+        trial = ["patch", "statefulset", release.name, "--dry-run=server", "--patch", '{"spec": {"replicas": 3}}']
+        eventually(lambda: failure(*namespace.command, *trial), 30)
+        expect_in("too few replicas", release.refused(replicas=3))
+        judge(load, release, "refused by a policy")
+        namespace.kubectl("delete", "pods", *[f"{release.name}-{it}" for it in (3, 4)])
+        release.settle(5)
+        judge(load, release, "the two that left are back")
+    finally:
+        run("kubectl", "delete", ",".join(specs), namespace.name, "--ignore-not-found")
+    eventually(lambda: namespace.kubectl(*trial), 30)
+    release.apply(replicas=3)
+    release.settle(3)
+    load.stop()
+    judge(load, release, "its retry")
+
+
+def no_hooks(new_namespace):
+    """No hook takes members out, so the majority goes with the pods, and comes back with them."""
+    release = new_release(new_namespace())
+    release.apply("--wait")
+    load, leavers = start_load(release), [f"pod/{release.name}-{it}" for it in (1, 2)]
+    eventually(lambda: expect(len(load.acknowledged) > 1000, True, "the client made progress"))
+    load.stop()
+    release.apply("--no-hooks", replicas=1)
+    release.namespace.kubectl("wait", "--for=delete", *leavers, TIMEOUT)
+    release.apply("--no-hooks", replicas=3)
+    release.settle(3)
+    judge(load, release, "scaled down and back")
+
+    domain = f"{release.name}-headless.{release.namespace.name}.svc.cluster.local:50051"
+    release.pod(0)("remove-replicas", *[f"{release.name}-{it}.{domain}" for it in (1, 2)])
+    release.apply("--no-hooks", replicas=1)
+    release.settle(1)
+    judge(load, release, "scaled down after remove-replicas")
+
+
 def share_claim(name, source, target):
     """Gives `target` a claim on the storage of a claim of `source`."""
     volume = source.get("pv", source.get("pvc", name)["spec"]["volumeName"])["spec"]
@@ -98,6 +161,33 @@ def share_claim(name, source, target):
         target.kubectl("create", "-f-", stdin=json.dumps(manifest))
 
 
+def finished_backups(release):
+    """The names of the jobs, oldest first."""
+    jobs = [it for it in release.namespace.get("jobs")["items"] if it["status"].get("succeeded")]
+    return sorted(it["metadata"]["name"] for it in jobs if "-backup-" in it["metadata"]["name"])
+
+
+def expect_pruned(release):
+    """Waits for three backups, of which two are to be kept, and tries to restore each."""
+    namespace, cron = release.namespace, f"{release.name}-backup"
+    eventually(lambda: expect(len(finished_backups(release)) >= 3, True, "three backups"), 240)
+    namespace.kubectl("patch", "cronjob", cron, "--patch", '{"spec": {"suspend": true}}')
+    eventually(lambda: expect(namespace.get("cronjob", cron)["status"].get("active"), None, "running backups"))
+
+    # The image cannot list files. So the backup's pod restores instead, which needs the admin token.
+    template = namespace.get("cronjob", cron)["spec"]["jobTemplate"]["spec"]["template"]
+    spec = json.loads(json.dumps(template["spec"]).replace(f"{release.name}-read", f"{release.name}-admin"))
+    (container,) = spec["containers"]
+    place = container["args"][1]
+    for job, outcome in zip(finished_backups(release)[-3:], ["Failed", "Succeeded", "Succeeded"]):
+        time = re.search(r"/([\d-]+T[\d.-]+Z)", namespace.kubectl("logs", f"job/{job}"))[1]
+        container["args"] = ["restore", f"{place}/{time}", "--skip-existing"]
+        manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": job}, "spec": spec}
+        namespace.kubectl("create", "-f-", stdin=json.dumps(manifest))
+        namespace.kubectl("wait", f"--for=jsonpath={{.status.phase}}={outcome}", f"pod/{job}", "--timeout=1m")
+        print(f"{time}: {namespace.kubectl('logs', job).strip()}", flush=True)
+
+
 def backup(new_namespace):
     first, second = new_release(new_namespace()), new_release(new_namespace())
     schedule = {"enabled": True, "schedule": "* * * * *", "keep": 2, "resources": SMALL}
@@ -105,12 +195,7 @@ def backup(new_namespace):
     load = start_load(first)
     saved = load.acknowledged[:]
 
-    def backups():
-        jobs = first.namespace.get("jobs")["items"]
-        return {it["metadata"]["name"]: it["status"].get("succeeded") for it in jobs if "-backup-" in it["metadata"]["name"]}
-
-    earlier = backups()
-    eventually(lambda: expect(any(done for it, done in backups().items() if it not in earlier), True, "a backup"))
+    expect_pruned(first)
     judge(load, first, "scheduled backup")
 
     claim, answers, restored = f"{first.name}-backups", [], threading.Event()
@@ -149,6 +234,45 @@ def backup(new_namespace):
     load.stop()
     judge(load, first, f"restore elsewhere, asked {len(answers)} times")
     first.namespace.kubectl("delete", "pv", second.namespace.name, "--wait=false")
+
+
+def s3(new_namespace):
+    # Without keys and an endpoint, the client would look for the node's role and for AWS.
+    wanted = ["S3_URL", "AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
+    expect([it for it in wanted if not os.environ.get(it)], [], "variables that are not set")
+    keys = {it: os.environ[it] for it in wanted[2:]}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s3"}, "stringData": keys}
+    store = {"url": os.environ["S3_URL"], "endpoint": os.environ["AWS_ENDPOINT_URL"], "existingSecret": "s3"}
+    first, second = new_release(new_namespace()), new_release(new_namespace())
+    for release in first, second:
+        release.namespace.kubectl("create", "-f-", stdin=json.dumps(secret))
+
+    first.apply("--wait", backup={"enabled": True, "schedule": "* * * * *", "keep": 2, "s3": store})
+    load = start_load(first)
+    eventually(lambda: expect(len(finished_backups(first)) >= 2, True, "two backups"))
+    saved = load.acknowledged[:]
+    expect_pruned(first)
+    source = {"from": f"{first.namespace.name}/{first.name}"}
+    second.apply("--wait", "--wait-for-jobs", backup={"s3": store}, restore=source)
+    expect(absent(second, ["never added", *saved])[:10], ["never added"], "the absent keys")
+    load.stop()
+    judge(load, first, f"backup to S3, and {len(saved)} keys found in its restore")
+
+
+def issuer(new_namespace):
+    """Stands in for cert-manager by marking the certificate's Secret as it does."""
+    release = new_release(new_namespace())
+    namespace, secret = release.namespace, f"{release.name}-tls"
+    values = json.dumps({**release.values, "tls": {"certManager": {"issuerRef": {"name": "ours"}}}})
+    render = ["helm", "template", release.release, "--namespace", namespace.name, "--dry-run=server", "-f-"]
+    expect_in("Set tls.ca", failure(*render, CHART, stdin=values))
+    namespace.kubectl("create", "secret", "generic", secret, "--from-literal=ca.crt=authority")
+    expect_in("Set tls.ca", failure(*render, CHART, stdin=values))
+    namespace.kubectl("annotate", "secret", secret, "cert-manager.io/issuer-name=ours")
+    # Helm goes on to check the Certificate, whose kind the cluster need not have.
+    with tempfile.TemporaryDirectory() as chart:
+        shutil.copytree(CHART, chart, dirs_exist_ok=True, ignore=shutil.ignore_patterns("certificate.yaml"))
+        expect_in(f"ca.crt: {base64.b64encode(b'authority').decode()}", run(*render, chart, stdin=values))
 
 
 def failed_restore(new_namespace):
@@ -252,7 +376,8 @@ def spread(new_namespace):
 
 
 def main():
-    stories = [scale_down, scale_to_one, backup, failed_restore, failures, rendered, old_chart, spread]
+    stories = [scale_down, scale_to_one, policy, no_hooks, backup, s3, failed_restore]
+    stories += [failures, issuer, rendered, old_chart, spread]
     stories = {it.__name__.replace("_", "-"): it for it in stories}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("image", metavar="REPOSITORY:TAG", help="an image that the nodes have or can pull")
