@@ -6,6 +6,7 @@ mod args;
 mod commands;
 mod describe;
 pub mod environment;
+mod failure;
 mod input;
 mod output;
 mod progress;
@@ -17,17 +18,25 @@ use bloomsmith_client::ErrorKind;
 pub use args::{Command, Options};
 pub use commands::signals::interruption;
 use environment::Origins;
+use failure::kind_of;
 
 /// The status that clap exits with, too.
 const WRONG_USAGE: u8 = 2;
 
 /// Runs a command to its end, prints any error, and returns the exit status.
 pub fn run(options: Options, command: Command, origins: &Origins) -> ExitCode {
+    let token_hint = options.security.token_hint();
     match block_on(workers(&command), commands::run(options, command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
-            output::error(&origins.explain(&error));
+            let mut message = origins.explain(&error);
+            if kind_of(&error) == Some(ErrorKind::Unauthenticated)
+                && let Some(hint) = token_hint
+            {
+                message += &format!(". {hint}");
+            }
+            output::error(&message);
             if is_wrong_usage(&error) { WRONG_USAGE.into() } else { ExitCode::FAILURE }
         }
     }
@@ -56,6 +65,5 @@ fn block_on(
 /// Whether the arguments are wrong on any server, whatever it holds.
 fn is_wrong_usage(error: &anyhow::Error) -> bool {
     use ErrorKind::{InvalidAddress, InvalidName, InvalidRequest, InvalidSpec};
-    let kind = error.downcast_ref().map(bloomsmith_client::Error::kind);
-    matches!(kind, Some(InvalidAddress | InvalidName | InvalidRequest | InvalidSpec))
+    matches!(kind_of(error), Some(InvalidAddress | InvalidName | InvalidRequest | InvalidSpec))
 }

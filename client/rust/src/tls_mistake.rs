@@ -5,7 +5,7 @@ use std::error::Error as StdError;
 use std::{fmt, io, iter};
 
 use prost_types::Timestamp;
-use tokio_rustls::rustls::{self, CertificateError};
+use tokio_rustls::rustls::{self, AlertDescription, CertificateError};
 
 /// Why a handshake fails. Its text goes on from the server's name, and stays the same for as long
 /// as the mistake does, so that a log need not repeat it.
@@ -15,6 +15,8 @@ pub enum TlsMistake {
     ServerHasNoTls,
     /// Only the server has TLS on.
     CallerHasNoTls,
+    /// The server has TLS on, and does not offer HTTP/2 over it.
+    NoHttp2,
     /// No authority that the caller trusts signed the certificate.
     UnknownAuthority,
     /// The server shows an authority's certificate as its own.
@@ -44,6 +46,7 @@ impl TlsMistake {
         let mut inner = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref());
         Some(match inner.find_map(|inner| inner.downcast_ref())? {
             rustls::Error::InvalidMessage(_) => Self::ServerHasNoTls,
+            rustls::Error::AlertReceived(AlertDescription::NoApplicationProtocol) => Self::NoHttp2,
             rustls::Error::InvalidCertificate(refusal) => Self::of_certificate(refusal),
             other => Self::Other(other.to_string()),
         })
@@ -92,6 +95,9 @@ impl fmt::Display for TlsMistake {
                 "speaks TLS, and its caller has TLS off: turn it on, as --tls-ca does for a \
                  command and --tls-cert for a replica",
             ),
+            Self::NoHttp2 => f.write_str(
+                "does not speak HTTP/2, which gRPC needs: turn http2 on in the proxy",
+            ),
             Self::UnknownAuthority => f.write_str(
                 "has a certificate from an unknown authority: give the CA that signed it, or the \
                  certificate itself if it is self-signed, as with --tls-ca",
@@ -107,7 +113,8 @@ impl fmt::Display for TlsMistake {
             Self::OtherName { expected, presented } => write!(
                 f,
                 "has another name: its certificate is for {}. Dial such a name, set it as a \
-                 client's TLS server name, or add {expected} to the certificate's subjectAltName",
+                 client's TLS server name (--tls-server-name), or add {expected} to the \
+                 certificate's subjectAltName",
                 presented.join(", ")
             ),
             Self::Expired(end) => write!(

@@ -29,6 +29,12 @@ pub(super) fn caller_of<T>(request: &tonic::Request<T>) -> Result<Caller, Status
     caller.ok_or_else(|| Status::internal("the call was not authenticated"))
 }
 
+/// The line that an administrative call will leave in the log.
+pub(super) fn audit_of<T>(request: &tonic::Request<T>) -> Result<Arc<AuditEntry>, Status> {
+    let audit = request.extensions().get().cloned();
+    audit.ok_or_else(|| Status::internal("the call is not audited"))
+}
+
 impl<S: Service<Request<Body>, Response = Response<Body>>> Service<Request<Body>> for WithAuth<S> {
     type Response = Response<Body>;
     type Error = S::Error;
@@ -54,7 +60,7 @@ fn authenticate(security: &Arc<Security>, mut request: Request<Body>) -> Result<
     };
     let needs_token =
         security.guards_clients() || (least_role == Role::Replica && security.guards_replicas());
-    let audit = request.extensions_mut().remove::<Arc<AuditEntry>>();
+    let audit = request.extensions().get::<Arc<AuditEntry>>().cloned();
     if !needs_token {
         request.extensions_mut().insert(Caller::new(None, audit));
         return Ok(request);

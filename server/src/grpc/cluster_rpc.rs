@@ -6,7 +6,7 @@ use bloomsmith_proto as pb;
 use bloomsmith_proto::cluster_service_server::ClusterService;
 use tonic::{Request, Response, Status};
 
-use super::auth::caller_of;
+use super::auth::{audit_of, caller_of};
 use crate::replication::{ReplicaReport, ReplicaState};
 use crate::service::{ClusterStatus, Service};
 
@@ -27,6 +27,7 @@ impl ClusterService for ClusterRpc {
         request: Request<pb::RemoveReplicasRequest>,
     ) -> Result<Response<pb::RemoveReplicasResponse>, Status> {
         let caller = caller_of(&request)?;
+        audit_of(&request)?.note_replicas(&request.get_ref().addresses);
         let addresses =
             self.0.cluster.remove_replicas(&caller, &request.get_ref().addresses).await?;
         Ok(Response::new(pb::RemoveReplicasResponse { addresses }))
@@ -36,8 +37,9 @@ impl ClusterService for ClusterRpc {
         &self,
         request: Request<pb::RecoverRequest>,
     ) -> Result<Response<pb::RecoverResponse>, Status> {
-        let consequences =
-            self.0.cluster.recover(&caller_of(&request)?, request.get_ref().accept_loss)?;
+        let accept_loss = request.get_ref().accept_loss;
+        audit_of(&request)?.note_options(&[("accept_loss", accept_loss)]);
+        let consequences = self.0.cluster.recover(&caller_of(&request)?, accept_loss)?;
         Ok(Response::new(pb::RecoverResponse { consequences }))
     }
 

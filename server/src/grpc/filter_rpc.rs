@@ -8,7 +8,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
-use super::auth::caller_of;
+use super::auth::{audit_of, caller_of};
 use super::convert::{batches, enums, spec, transfers};
 use super::limits::{Placeholder, RequestStream, hang_up_token};
 use crate::service::{ListRequest, RenameRequest, Service};
@@ -92,6 +92,7 @@ impl FilterService for FilterRpc {
         request: Request<pb::RenameFilterRequest>,
     ) -> Reply<pb::RenameFilterResponse> {
         let caller = caller_of(&request)?;
+        audit_of(&request)?.note_options(&[("replace", request.get_ref().replace)]);
         let pb::RenameFilterRequest { name, new_name, replace, expected_uid } =
             request.into_inner();
         let request = RenameRequest { name, expected_uid, new_name, replace };
@@ -151,7 +152,13 @@ impl FilterService for FilterRpc {
     async fn merge(&self, request: Request<pb::MergeRequest>) -> Reply<pb::MergeResponse> {
         let caller = caller_of(&request)?;
         let hang_up = hang_up_token(&request)?;
+        let audit = audit_of(&request)?;
         let request = transfers::merge_request(request.into_inner());
+        audit.note_options(&[
+            ("dry_run", request.dry_run),
+            ("force", request.force),
+            ("peer", request.peer.is_some()),
+        ]);
         let report = self.0.transfers.merge(&caller, &hang_up, request).await?;
         Ok(Response::new(transfers::merge_response(report)))
     }
@@ -183,11 +190,14 @@ impl FilterService for FilterRpc {
     ) -> Reply<pb::ImportFilterResponse> {
         let caller = caller_of(&request)?;
         let hang_up = hang_up_token(&request)?;
+        let audit = audit_of(&request)?;
         // A message's own lease would last while the next is awaited. That of the import covers it.
         let requests = RequestStream::take(request)?
             .convert(|message, _lease| Ok(message))
             .enumerate()
-            .map(|(index, message)| transfers::import_request(message?, index == 0));
+            .map(|(index, message)| transfers::import_request(message?, index == 0))
+            // Only the first message can have a switch on.
+            .inspect_ok(move |it| audit.note_options(&[("merge", it.merge), ("force", it.force)]));
         let filter = self.0.transfers.import(&caller, &hang_up, requests).await?;
         Ok(Response::new(pb::ImportFilterResponse { filter: Some(spec::filter_info(filter)) }))
     }

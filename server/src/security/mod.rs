@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use bloomsmith_client::tls_mistake::TlsMistake;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
@@ -27,6 +28,8 @@ const RELOAD_PERIOD: Duration = Duration::from_secs(1);
 
 /// An editor or a shell's `>` empties a file before it fills it, so a change must last this long.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
+
+const TRIAL_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The default has neither TLS nor tokens.
 #[derive(Default)]
@@ -107,6 +110,13 @@ impl Security {
             Some((_, tls)) => Endpoint::from_shared(format!("https://{address}"))?
                 .tls_config(tls.load().client.clone()),
         }
+    }
+
+    /// Why TLS would refuse a new connection to a replica. None also if that does not answer.
+    pub(crate) async fn try_handshake(&self, address: &str) -> Option<TlsMistake> {
+        let endpoint = self.replica_endpoint(address).ok()?;
+        let outcome = tokio::time::timeout(TRIAL_HANDSHAKE_TIMEOUT, endpoint.connect()).await;
+        TlsMistake::behind(&outcome.ok()?.err()?)
     }
 
     /// What this replica shows to the others, and to nobody else.

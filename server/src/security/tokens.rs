@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use subtle::ConstantTimeEq;
 use tonic::metadata::AsciiMetadataValue;
 
@@ -22,6 +22,11 @@ pub enum Role {
 }
 
 impl Role {
+    /// The environment variable that holds tokens of this role.
+    pub(crate) fn token_variable(self) -> String {
+        format!("BLOOMSMITH_{self}_TOKEN").to_uppercase()
+    }
+
     pub(crate) fn allows(self, needed: Self) -> bool {
         self == needed || (self != Self::Replica && needed < self)
     }
@@ -42,8 +47,17 @@ pub struct TokenSource {
 
 impl TokenSource {
     fn read(&self) -> anyhow::Result<Vec<String>> {
-        let file = self.file.as_deref().map(read_text).transpose()?;
-        let tokens = file.iter().chain(&self.variable).flat_map(|it| it.split_whitespace());
+        let mut tokens = Vec::new();
+        if let Some(file) = &self.file {
+            tokens.extend(self.parse(&read_text(file)?).context(file.display().to_string())?);
+        }
+        if let Some(text) = &self.variable {
+            tokens.extend(self.parse(text).context(self.role.token_variable())?);
+        }
+        Ok(tokens)
+    }
+
+    fn parse(&self, text: &str) -> anyhow::Result<Vec<String>> {
         let check = |(token, number): (&str, usize)| {
             ensure!(
                 TOKEN_BYTES.contains(&token.len()) && token.bytes().all(|it| it.is_ascii_graphic()),
@@ -52,7 +66,7 @@ impl TokenSource {
             );
             Ok(token.into())
         };
-        tokens.zip(1..).map(check).collect()
+        text.split_whitespace().zip(1..).map(check).collect()
     }
 }
 

@@ -90,7 +90,7 @@ impl Credentials {
             (Role::Replica, &self.replica_token_file),
         ];
         let source = |(role, file): (Role, &Option<PathBuf>)| {
-            let variable = variable(token_variable(role));
+            let variable = variable(role.token_variable());
             TokenSource {
                 role,
                 file: file.clone(),
@@ -105,13 +105,10 @@ impl Credentials {
     }
 }
 
-fn token_variable(role: Role) -> String {
-    format!("BLOOMSMITH_{role}_TOKEN").to_uppercase()
-}
-
 /// An empty variable counts as unset, but a secret that failed to arrive must not open the server.
 fn check_no_token_was_meant() -> anyhow::Result<()> {
-    for name in [Role::Read, Role::Write, Role::Admin].map(token_variable) {
+    let variables = [Role::Read, Role::Write, Role::Admin].map(Role::token_variable);
+    for name in variables.into_iter().flat_map(|name| [format!("{name}_FILE"), name]) {
         if std::env::var_os(&name).is_some() {
             bail!(
                 "{name} is empty, and clients have no other token: give one, or --allow-anonymous"

@@ -7,12 +7,12 @@ use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use tokio::net::{TcpListener, lookup_host};
 use tracing::Level;
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use options::LogFormat;
@@ -24,6 +24,9 @@ use crate::server::{self, AllowedPeer, Config, Limits, Peers};
 /// Open files that connections must leave for the log, transfers and excess connections.
 const FILES_OF_THE_STORE: u64 = 384;
 
+/// The only targets that may log below `info`.
+const TRACEABLE_TARGETS: [&str; 2] = ["bloomsmith", "openraft"];
+
 pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     start_logging(options.log_format)?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
@@ -33,8 +36,9 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
 }
 
 fn start_logging(format: LogFormat) -> anyhow::Result<()> {
-    // openraft tells of every vote and retry. A later directive overrides an earlier one.
     let asked = std::env::var("BLOOMSMITH_LOG").unwrap_or_default();
+    asked.split(',').try_for_each(check_log_directive)?;
+    // openraft tells of every vote and retry. A later directive overrides an earlier one.
     let levels = format!("info,openraft=error,{asked}");
     let filter =
         EnvFilter::builder().parse(levels).context("BLOOMSMITH_LOG is not a log filter")?;
@@ -47,11 +51,22 @@ fn start_logging(format: LogFormat) -> anyhow::Result<()> {
     // Libraries trace what is on the wire, with its tokens and keys. No directive can lift this.
     let ceiling = Targets::new()
         .with_default(Level::INFO)
-        .with_targets([("bloomsmith", Level::TRACE), ("openraft", Level::TRACE)]);
+        .with_targets(TRACEABLE_TARGETS.map(|target| (target, Level::TRACE)));
     match format {
         LogFormat::Text => log.finish().with(ceiling).init(),
         LogFormat::Json => log.json().flatten_event(true).finish().with(ceiling).init(),
     }
+    Ok(())
+}
+
+/// The filter would take a misspelt level for the name of a target, and change nothing.
+fn check_log_directive(directive: &str) -> anyhow::Result<()> {
+    let is_bare_word = !directive.is_empty() && directive.chars().all(char::is_alphabetic);
+    let is_level = directive.parse::<LevelFilter>().is_ok();
+    ensure!(
+        !is_bare_word || is_level || TRACEABLE_TARGETS.contains(&directive),
+        "BLOOMSMITH_LOG: {directive:?} is not a level: give error, warn, info, debug or trace"
+    );
     Ok(())
 }
 
@@ -66,6 +81,11 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         && options.replicas.iter().all(is_here);
     let security = Arc::new(options.credentials.load(is_loopback, !options.replicas.is_empty())?);
     tokio::spawn(Arc::clone(&security).keep_fresh());
+    tracing::info!(
+        "TLS is {}, and clients need {}",
+        if security.has_tls() { "on" } else { "off" },
+        if security.guards_clients() { "a token" } else { "no token" }
+    );
 
     let listener = TcpListener::bind(&resolved[..]).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;

@@ -7,6 +7,9 @@ use parking_lot::Mutex;
 use crate::catalog::Name;
 use crate::security::Role;
 
+/// Bounds what one call can write to the log.
+const MAX_REPLICAS_CHARACTERS: usize = 2000;
+
 pub(crate) struct AuditEntry {
     call: &'static str,
     address: SocketAddr,
@@ -18,6 +21,10 @@ struct Facts {
     /// None until the caller is known.
     role: Option<String>,
     filters: Vec<Name>,
+    /// The switches of the request that are on.
+    options: Vec<&'static str>,
+    /// The addresses that the call names.
+    replicas: Option<String>,
 }
 
 impl AuditEntry {
@@ -34,13 +41,26 @@ impl AuditEntry {
         self.facts.lock().filters.push(name.clone());
     }
 
+    /// Takes the name of each switch, and whether it is on.
+    pub(crate) fn note_options(&self, options: &[(&'static str, bool)]) {
+        let given = options.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| *name);
+        self.facts.lock().options.extend(given);
+    }
+
+    pub(crate) fn note_replicas(&self, addresses: &[String]) {
+        let shown = addresses.join(" ").chars().take(MAX_REPLICAS_CHARACTERS).collect();
+        self.facts.lock().replicas = Some(shown);
+    }
+
     /// A caller with no valid token gets no line, so that strangers cannot fill the log.
     pub(crate) fn log(&self, outcome: &str) {
         let facts = self.facts.lock();
         let Some(role) = &facts.role else { return };
         // No name has a space.
         let filters = facts.filters.iter().map(Name::as_str).collect::<Vec<_>>().join(" ");
+        let options = facts.options.join(" ");
+        let replicas = facts.replicas.as_deref();
         let Self { call, address, .. } = self;
-        tracing::info!(call, filters, role, %address, outcome, "administrative call");
+        tracing::info!(call, filters, options, replicas, role, %address, outcome, "administrative call");
     }
 }

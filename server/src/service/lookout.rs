@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::growth::GrowthForecast;
@@ -15,12 +16,18 @@ use super::monitor::{Findings, MemberCount, Monitor};
 use crate::metrics::Metrics;
 use crate::quoted::Quoted;
 use crate::replication::ReplicaReport;
+use crate::security::Security;
 use crate::store::Store;
 
 const LOOK_PERIOD: Duration = Duration::from_secs(1);
 
 /// Looking at very many filters must not take a core, so a pause is this many times a look.
 const PAUSE_PER_LOOK: u32 = 50;
+
+const HANDSHAKE_PERIOD: Duration = Duration::from_secs(5);
+
+/// Replicas take a moment to find each other, which is no trouble to log.
+const JOINING_TIME: Duration = Duration::from_secs(10);
 
 /// For how long a failure counts as recent.
 const RECENT: Duration = Duration::from_secs(60);
@@ -44,6 +51,7 @@ pub(crate) struct Lookout {
     history: VecDeque<(Instant, Counts)>,
     /// The topics of the warnings that were logged and are not over.
     logged: BTreeSet<&'static str>,
+    began: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -56,11 +64,17 @@ struct Counts {
 impl Lookout {
     pub(crate) fn new(monitor: Monitor, metrics: Arc<Metrics>) -> Self {
         let history = [(Instant::now(), Counts::read(&metrics))].into();
-        Self { monitor, metrics, history, logged: BTreeSet::new() }
+        Self { monitor, metrics, history, logged: BTreeSet::new(), began: Instant::now() }
     }
 
     /// Looks until it is dropped.
-    pub(crate) async fn run(mut self) {
+    pub(crate) async fn run(self) {
+        let distrust = watch::Sender::new(None);
+        let monitor = self.monitor.clone();
+        tokio::join!(self.keep_looking(&distrust), keep_trying_handshakes(&monitor, &distrust));
+    }
+
+    async fn keep_looking(mut self, distrust: &watch::Sender<Option<String>>) {
         let mut pause = LOOK_PERIOD;
         loop {
             sleep(pause).await;
@@ -73,12 +87,12 @@ impl Lookout {
             };
             // That fails only when the runtime stops.
             let Ok((growth, took)) = deployment.store.blocking(forecast).await else { continue };
-            self.look(growth);
+            self.look(growth, distrust.borrow().clone());
             pause = LOOK_PERIOD.max(took * PAUSE_PER_LOOK);
         }
     }
 
-    fn look(&mut self, growth: GrowthForecast) {
+    fn look(&mut self, growth: GrowthForecast, distrust: Option<String>) {
         let recent = self.count_recent();
         let store = &self.monitor.deployment.store;
         let reports = self.monitor.replica_reports();
@@ -87,6 +101,7 @@ impl Lookout {
         let by_topic = [
             ("certificate", certificates.as_ref().and_then(|it| it.mistake_warning())),
             ("expiry", certificates.as_ref().and_then(|it| it.expiry_warning(now))),
+            ("trust", distrust),
             ("disk", low_disk(store)),
             ("memory", low_memory(store)),
             ("growth", growth.warning()),
@@ -107,12 +122,19 @@ impl Lookout {
 
     fn log_change(&mut self, topic: &'static str, warning: Option<&str>) {
         if let Some(warning) = warning {
-            if self.logged.insert(topic) {
+            if !self.is_usual_while_joining(topic) && self.logged.insert(topic) {
                 tracing::warn!(topic, "{warning}");
             }
         } else if self.logged.remove(topic) {
             tracing::info!(topic, "an earlier warning is over");
         }
+    }
+
+    fn is_usual_while_joining(&self, topic: &str) -> bool {
+        let is_replica = self.monitor.deployment.replica().is_some();
+        is_replica
+            && self.began.elapsed() < JOINING_TIME
+            && matches!(topic, "members" | "readiness")
     }
 
     /// What has been counted since the oldest recent look, or else since the last one.
@@ -155,6 +177,26 @@ impl Counts {
             refused_adds: metrics.failures.refused_adds(),
         }
     }
+}
+
+/// Open connections outlast a change of certificate. Without new ones, a wrong change would show
+/// only at the next restart.
+async fn keep_trying_handshakes(monitor: &Monitor, distrust: &watch::Sender<Option<String>>) {
+    let Some(replica) = monitor.deployment.replica() else { return };
+    while monitor.security.has_tls() {
+        sleep(HANDSHAKE_PERIOD).await;
+        distrust.send_replace(first_distrusted(&monitor.security, &replica.me.listed).await);
+    }
+}
+
+async fn first_distrusted(security: &Security, addresses: &BTreeSet<String>) -> Option<String> {
+    for address in addresses {
+        if let Some(mistake) = security.try_handshake(address).await {
+            let mistake = mistake.of_server(address);
+            return Some(format!("new connections between replicas fail, since {mistake}"));
+        }
+    }
+    None
 }
 
 fn low_disk(store: &Store) -> Option<String> {

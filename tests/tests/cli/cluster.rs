@@ -89,7 +89,7 @@ a:1 is not ready, and holds 1 filter in 64 B of 1.0 GiB
 warning from a:1: low\n
 ";
     assert_eq!(front.addr.run("status").ok(), expected);
-    let faults = r"a:1 is degraded; a:1: low\n; b:1 is unreachable; b:1: refused\u{1b}[2J";
+    let faults = "a:1 is degraded; a:1 has a warning; b:1 is unreachable; b:1 has a problem\n";
     assert_eq!(front.addr.run("status --check").exits(1, faults), expected);
     let status = front.addr.run("status --json").json();
     assert_eq!((&status["ready"], &status["cluster_id"]), (&json!(false), &json!(null)));
@@ -111,4 +111,16 @@ async fn recover_needs_consent_and_one_address() {
     let both = format!("{},{}", front.addr, server.addr());
     both.run("recover --accept-loss").exits(2, "one replica");
     assert_eq!(front.script().calls.len(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_timeout_tells_the_last_error_before_it() {
+    let server = server_with_filter("");
+    let front = Front::start(server.addr());
+    front.script().refusal = Some((tonic::Code::Unavailable, pb::ErrorReason::NoMajority));
+    // The retries take over 2 s.
+    front
+        .addr
+        .run("--timeout 2s contains f a")
+        .exits(1, "in 2s. Before that, ERROR_REASON_NO_MAJORITY");
 }

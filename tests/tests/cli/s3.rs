@@ -1,12 +1,13 @@
 //! Backups in a bucket. Those that are ignored need SeaweedFS's `weed`.
 
 use std::fs;
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::time::Instant;
 
 use bloomsmith_tests::Server;
 use bloomsmith_tests::cluster::own_address;
-use bloomsmith_tests::wait::block_until_true;
+use bloomsmith_tests::wait::{WAIT_TIMEOUT, block_until_true};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -108,7 +109,13 @@ fn backups_go_to_a_bucket_are_pruned_and_come_back() {
     store.run(&copy, &format!("restore {middle} --replace")).ok();
     store.run(&copy, "restore s3://backups/place/by-hand --merge").ok();
 
-    store.run(&copy, "restore s3://missing/place").exits(1, "cannot read s3://missing/place");
+    let missing = store.run(&copy, "restore s3://missing/place");
+    let expected = format!(
+        "error: cannot read s3://missing/place: the request to http://{}:8333 failed: \
+         The specified bucket does not exist (404 Not Found)\n",
+        store.ip
+    );
+    assert_eq!((missing.code, missing.stderr), (Some(1), expected));
     let with_secret = |secret: &str| {
         let mut command = store.cmd(&server, "backup s3://backups/other");
         feed(command.env("AWS_SECRET_ACCESS_KEY", secret).env("AWS_SESSION_TOKEN", ""), "")
@@ -131,4 +138,21 @@ fn a_setting_that_cannot_work_is_named() {
         feed(command.env(name, value), "").exits(1, name);
     }
     feed(&mut with_store(&server, "backup s3://", &endpoint), "").exits(1, "s3://BUCKET/PREFIX");
+}
+
+#[test]
+fn a_store_that_is_silent_or_absent_is_named_once_within_the_timeout() {
+    let server = Server::start();
+    let silent = TcpListener::bind(own_address()).unwrap();
+    let silent_address = silent.local_addr().unwrap().to_string();
+    for (address, cause) in [(silent_address, "timed out"), (own_address(), "refused")] {
+        let endpoint = format!("http://{address}");
+        let began = Instant::now();
+        let words = "backup s3://bucket/prefix --timeout 2s";
+        let ended = feed(&mut with_store(&server, words, &endpoint), "");
+        assert!(began.elapsed() < WAIT_TIMEOUT / 2);
+        assert_eq!(ended.stderr.matches(&endpoint).count(), 1, "{}", ended.stderr);
+        assert!(ended.stderr.len() < 200, "{}", ended.stderr);
+        ended.exits(1, cause);
+    }
 }

@@ -68,6 +68,7 @@ fn an_error_about_a_variable_names_it() {
         ("BLOOMSMITH_TLS_CERT", "without-a-key.pem", 2),
         ("BLOOMSMITH_LISTEN", "no port", 1),
         ("BLOOMSMITH_READ_TOKEN_FILE", "missing.txt", 1),
+        ("BLOOMSMITH_ADMIN_TOKEN", "short", 1),
     ] {
         failing_serve(&[(name, value)]).exits(status, name);
     }
@@ -90,4 +91,22 @@ fn the_timeout_comes_from_the_flag_or_else_the_variable() {
     list(&server, "BLOOMSMITH_TIMEOUT", "200ms").exits(1, "200ms");
     let mut command = server.cmd("list --timeout 300ms");
     feed(command.env("BLOOMSMITH_TIMEOUT", "1h"), "").exits(1, "300ms");
+}
+
+#[test]
+fn an_empty_token_file_variable_does_not_open_the_server() {
+    for role in ["READ", "WRITE", "ADMIN"] {
+        let name = format!("BLOOMSMITH_{role}_TOKEN_FILE");
+        failing_serve(&[(&name, "")]).exits(1, &format!("{name} is empty"));
+    }
+}
+
+#[test]
+fn a_misspelt_log_level_is_refused() {
+    for value in ["warning", "verbose,bloomsmith=debug"] {
+        failing_serve(&[("BLOOMSMITH_LOG", value)]).exits(1, "is not a level");
+    }
+    for value in ["", "WARN", "off", "3", "info,,bloomsmith", "h2=warn"] {
+        failing_serve(&[("BLOOMSMITH_LOG", value)]).exits(1, "BLOOMSMITH_DATA_DIR");
+    }
 }

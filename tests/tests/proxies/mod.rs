@@ -3,3 +3,4 @@
 mod limits;
 mod nginx;
 mod restarts;
+mod set_up;

@@ -10,6 +10,13 @@ use tempfile::TempDir;
 
 use crate::cli::run::Cli;
 
+/// The settings in one of the page's blocks for nginx, counted from 0.
+pub fn documented_block(number: usize) -> &'static str {
+    let page = include_str!("../../../docs/proxies.md");
+    let rest = page.split("```nginx").nth(number + 1).unwrap();
+    rest.split_once("```").unwrap().0
+}
+
 /// Killed when dropped.
 pub struct Nginx {
     pub addr: String,
@@ -23,9 +30,7 @@ impl Nginx {
     }
 
     pub fn as_documented(server: &Server) -> Self {
-        let page = include_str!("../../../docs/proxies.md");
-        let (_, block) = page.split_once("```nginx").unwrap();
-        let (block, _) = block.split_once("```").unwrap();
+        let block = documented_block(0);
         Self::start(|addr| {
             block.replace("127.0.0.1:50051", server.addr()).replace("127.0.0.1:8080", addr)
         })
@@ -35,7 +40,7 @@ impl Nginx {
         Self::start(|addr| format!("server {{ listen {addr} http2; {location} }}"))
     }
 
-    fn start(server_block: impl FnOnce(&str) -> String) -> Self {
+    pub fn start(server_block: impl FnOnce(&str) -> String) -> Self {
         let addr = own_address();
         let files = TempDir::new().unwrap();
         let temporary_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]

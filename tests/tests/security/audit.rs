@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::cli::run::Cli;
 use crate::security::support::*;
 
 /// The call, filters, role and outcome of each line. Its address must be a loopback one.
@@ -48,4 +49,29 @@ async fn administrative_calls_are_logged_with_their_role_and_address() {
         holds(lines == expected, &lines)
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_line_has_the_switches_and_the_replicas_of_its_call() {
+    let server = Server::start();
+    server.run("create f --capacity 10").ok();
+    let file = server.run("export f -").bytes();
+    server.feed("import g -", &file).ok();
+    server.feed("import g - --merge", &file).ok();
+    server.run("merge g --from f --dry-run").ok();
+    server.run("merge g --from f --force").ok();
+    server.run("rename g f --replace").ok();
+    server.run("remove-replicas a:1 b:1").exits(1, "without --replicas");
+    server.run("recover --accept-loss").exits(1, "without --replicas");
+    for fields in [
+        r#"call="ImportFilter" filters="g" options="" role"#,
+        r#"call="ImportFilter" filters="g" options="merge" role"#,
+        r#"call="Merge" filters="g f" options="dry_run" role"#,
+        r#"call="Merge" filters="g f" options="force" role"#,
+        r#"call="RenameFilter" filters="g f" options="replace" role"#,
+        r#"call="RemoveReplicas" filters="" options="" replicas="a:1 b:1" role"#,
+        r#"call="Recover" filters="" options="accept_loss" role"#,
+    ] {
+        until_logged(&server, fields).await;
+    }
 }

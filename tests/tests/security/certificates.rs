@@ -128,7 +128,8 @@ async fn an_expired_certificate_makes_a_server_unready_until_it_is_renewed() {
         holds(status.ready && !status.replicas[0].warnings.is_empty(), &status)
     })
     .await;
-    server.run(&check).exits(1, "--tls-cert expires at");
+    let status = server.run(&check).exits(1, &format!("{} has a warning", server.addr()));
+    assert!(status.contains("--tls-cert expires at"), "{status}");
     let lifetime = value(&scrape(&server), r#"certificate_lifetime_seconds{file="tls-cert"}"#);
     assert_eq!(lifetime.map(|seconds| (seconds / 86400.0).round()), Some(90.0));
 

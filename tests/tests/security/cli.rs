@@ -20,8 +20,10 @@ fn tls_and_a_token_come_from_flags_or_variables() {
     server.run(&format!("{} create f --capacity 10", flags(&secrets, "", "admin"))).ok();
     server.run(&format!("add f a {}", flags(&secrets, "", "read"))).exits(1, "the write role");
     server.run("list").exits(1, "speaks TLS");
-    server.run(&format!("list --tls-ca {ca}")).exits(1, "needs a token");
-    server.run(&format!("list --tls-ca {ca} --tls-server-name a.test")).exits(1, "another name");
+    server.run(&format!("list --tls-ca {ca}")).exits(1, "--token-file, or set BLOOMSMITH_TOKEN");
+    let misnamed = server.run(&format!("list --tls-ca {ca} --tls-server-name a.test"));
+    assert!(misnamed.stderr.contains("--tls-server-name"), "{}", misnamed.stderr);
+    misnamed.exits(1, "another name");
 
     let list = |name: &str, value: &str| {
         feed(server.cmd("list").env("BLOOMSMITH_TLS_CA", &ca).env(name, value), "")
@@ -82,4 +84,12 @@ fn expect_turns_the_answers_into_an_exit_status() {
     drop(reader);
     let ended = server.cmd("contains f c --expect maybe").stdout(closed).output().unwrap();
     assert_eq!(ended.status.code(), Some(1));
+}
+
+#[test]
+fn the_admin_port_is_not_taken_for_a_proxy_with_a_limit() {
+    let server = serve(&[], ADMIN_PORT);
+    let ended = admin_addr(&server).run("list");
+    assert!(!ended.stderr.contains("limit"), "{}", ended.stderr);
+    ended.exits(1, "does not serve the API: it may be the server's admin port");
 }

@@ -58,3 +58,9 @@ async fn json_has_one_object_a_line_with_its_fields() {
     assert!(lines.iter().all(|it| it["timestamp"].is_string() && it["message"].is_string()));
     assert!(lines.iter().any(|it| it["level"] == "WARN" && it["filter"] == name), "{log}");
 }
+
+#[test]
+fn the_start_says_whether_tls_and_tokens_are_on() {
+    assert!(Server::start().log().contains("TLS is off, and clients need no token"));
+    assert!(Secrets::new().serve().log().contains("TLS is on, and clients need a token"));
+}

@@ -3,6 +3,7 @@
 use bloomsmith_client::ReplicaState;
 use bloomsmith_tests::cluster::Cluster;
 
+use crate::cli::run::Cli;
 use crate::security::support::*;
 
 fn plan(secrets: &Secrets) -> Cluster {
@@ -114,4 +115,36 @@ async fn replicas_whose_certificate_expires_are_degraded_until_it_is_renewed() {
         holds(status.replicas.iter().all(|it| it.state == Some(ReplicaState::Ready)), &status)
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_certificate_that_the_replicas_do_not_trust_fails_the_check_before_any_restart() {
+    let secrets = Secrets::new();
+    let mut cluster = plan(&secrets);
+    (0..3).for_each(|replica| cluster.launch(replica, 0..3, &words(&secrets.flags())));
+    settle(&secrets, &cluster).await;
+    let renewed = Secrets::new();
+    renewed.issue(&hosts(&cluster));
+    let both = format!("{}\n{}", secrets.read("ca.crt"), renewed.read("ca.crt"));
+    secrets.write("both.crt", &both);
+    let [ca, token] = ["both.crt", "read"].map(|file| secrets.path(file));
+    let check = format!("status --check --tls-ca {ca} --token-file {token}");
+    let until_check = async |code: i32, phrase: &str| {
+        until(phrase, async || {
+            let ended = cluster[0].run(&check);
+            let status = String::from_utf8_lossy(&ended.stdout);
+            holds(ended.code == Some(code) && status.contains(phrase), &status)
+        })
+        .await;
+    };
+    until_check(0, "is ready").await;
+
+    for file in ["tls.crt", "tls.key"] {
+        secrets.write(file, renewed.read(file));
+    }
+    until_check(1, "has a certificate from an unknown authority").await;
+    until_logged(&cluster[0], "WARN new connections between replicas fail").await;
+
+    secrets.write("ca.crt", &both);
+    until_check(0, "is ready").await;
 }

@@ -9,7 +9,8 @@ use crate::security::support::*;
 async fn until_check_says(server: &Server, phrase: &str) {
     until(phrase, async || {
         let ended = server.run("status --check");
-        holds(ended.code == Some(1) && ended.stderr.contains(phrase), &ended.stderr)
+        let said = format!("{}{}", String::from_utf8_lossy(&ended.stdout), ended.stderr);
+        holds(ended.code == Some(1) && said.contains(phrase), &said)
     })
     .await;
 }
@@ -45,7 +46,10 @@ async fn a_growth_that_will_not_fit_is_told_before_adds_are_refused() {
 #[tokio::test(flavor = "multi_thread")]
 async fn status_has_each_replicas_own_figures_and_warnings() {
     let mut cluster = Cluster::plan(2);
+    let began = std::time::Instant::now();
     cluster.launch(0, 0..2, &["--max-memory=2MiB"]);
+    until_logged(&cluster[0], "WARN").await;
+    assert!(began.elapsed().as_secs() >= 10, "a replica has time to join: {}", cluster[0].log());
     until_logged(&cluster[0], "only 0 of the 2 listed replicas are members").await;
     until_logged(&cluster[0], "this server is not ready").await;
     cluster.launch(1, 0..2, &["--max-memory=1MiB"]);

@@ -11,6 +11,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use bloomsmith_client::{Consistency, FileFormat, Funnel};
 use clap::{Args, Subcommand, ValueEnum};
 
@@ -32,10 +33,10 @@ pub struct Options {
     #[arg(env = "BLOOMSMITH_CONSISTENCY", default_value = "majority")]
     #[arg(value_parser = choice(Consistency::ALL, Consistency::as_str))]
     pub consistency: Consistency,
-    /// How long a call waits for the server, retries included, such as 30s or 2m [default: 10s]
+    /// How long a call waits for the server or for S3, retries included, such as 30s or 2m
     #[arg(long, global = true, value_name = "DURATION", display_order = 101)]
-    #[arg(env = "BLOOMSMITH_TIMEOUT", value_parser = timeout)]
-    pub timeout: Option<Duration>,
+    #[arg(env = "BLOOMSMITH_TIMEOUT", default_value = "10s", value_parser = timeout)]
+    pub timeout: Duration,
     #[command(flatten)]
     pub(crate) security: Security,
 }
@@ -44,6 +45,10 @@ fn timeout(text: &str) -> anyhow::Result<Duration> {
     let timeout = humantime::parse_duration(text)?;
     anyhow::ensure!(!timeout.is_zero(), "it must be more than zero, such as 30s");
     Ok(timeout)
+}
+
+fn backups_to_keep(text: &str) -> anyhow::Result<NonZeroUsize> {
+    NonZeroUsize::new(text.parse()?).context("it must be at least 1, since the new backup counts")
 }
 
 /// A client command.
@@ -319,8 +324,9 @@ pub struct Import {
 pub struct Backup {
     /// A directory or s3://BUCKET/PREFIX. Without --keep, it must be new or empty
     pub location: OsString,
-    /// Write into a new child of LOCATION, named by the time, and then keep only the newest N
-    #[arg(long, value_name = "N")]
+    /// Write into a new child of LOCATION, named by the time, and then keep only the newest N.
+    /// A backup without keys never replaces one with keys
+    #[arg(long, value_name = "N", value_parser = backups_to_keep)]
     pub keep: Option<NonZeroUsize>,
     /// Save only the names that start with this
     #[arg(long)]

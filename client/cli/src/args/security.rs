@@ -34,6 +34,12 @@ pub struct Security {
 }
 
 impl Security {
+    /// What to add to a refusal for lack of a token. None if one was given.
+    pub fn token_hint(&self) -> Option<String> {
+        let has_token = self.token_file.is_some() || variable(TOKEN_VARIABLE).is_some();
+        (!has_token).then(|| format!("Give --token-file, or set {TOKEN_VARIABLE}"))
+    }
+
     pub fn apply(&self, mut client: ClientBuilder) -> Result<ClientBuilder> {
         if let Some(tls) = tls(self.tls, self.tls_ca.as_deref(), self.tls_server_name.as_deref())? {
             client = client.tls(tls);

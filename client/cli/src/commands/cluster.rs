@@ -43,19 +43,22 @@ pub async fn recover(client: &Client, Recover { accept_loss, json }: Recover) ->
     printed
 }
 
-/// All that fails `--check`.
+/// All that fails `--check`, in brief. The output has the problems and warnings themselves.
 fn faults(status: &ClusterStatus) -> Vec<String> {
     let mut faults = Vec::new();
     for replica in &status.replicas {
-        let address = address(replica);
+        let address = replica.address.as_deref().unwrap_or("the server");
         if replica.state != Some(ReplicaState::Ready) {
             faults.push(format!("{address} is {}", state(replica)));
         }
         if replica.lag > MAX_SOUND_LAG {
             faults.push(format!("{address} is {} s behind", replica.lag.as_secs()));
         }
-        for trouble in replica.problem.iter().chain(&replica.warnings) {
-            faults.push(format!("{address}: {trouble}"));
+        if replica.problem.is_some() {
+            faults.push(format!("{address} has a problem"));
+        }
+        if !replica.warnings.is_empty() {
+            faults.push(format!("{address} has a warning"));
         }
     }
     if status.changing {

@@ -15,10 +15,9 @@ use bloomsmith_client::Client;
 use crate::{Command, Options};
 
 pub async fn run(options: Options, command: Command) -> Result<()> {
-    let mut builder = Client::builder(&options.server).consistency(options.consistency);
-    if let Some(timeout) = options.timeout {
-        builder = builder.timeout(timeout);
-    }
+    let timeout = options.timeout;
+    let builder =
+        Client::builder(&options.server).consistency(options.consistency).timeout(timeout);
     let builder = options.security.apply(builder)?;
     let client = &builder.clone().connect().await?;
     match command {
@@ -34,8 +33,8 @@ pub async fn run(options: Options, command: Command) -> Result<()> {
         Command::Rename(args) => catalog::rename(client, args).await,
         Command::Export(args) => transfer::export(client, args).await,
         Command::Import(args) => transfer::import(client, args).await,
-        Command::Backup(args) => backup::save(client, args).await,
-        Command::Restore(args) => backup::restore(client, args).await,
+        Command::Backup(args) => backup::save(client, args, timeout).await,
+        Command::Restore(args) => backup::restore(client, args, timeout).await,
         Command::Bench(args) => bench::run(client, builder, args).await,
         Command::Status(args) => cluster::status(client, args).await,
         Command::RemoveReplicas(args) => cluster::remove_replicas(client, args).await,

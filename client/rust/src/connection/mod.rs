@@ -64,12 +64,17 @@ impl Connection {
         self.router.route().await
     }
 
-    /// The error of a call that ran out of time. Later calls go elsewhere.
-    pub fn time_out(&self) -> Error {
+    /// The error of a call that ran out of time, with that of its last failed try. Later calls go
+    /// elsewhere.
+    pub fn time_out(&self, last_error: Option<Error>) -> Error {
         if let Some(route) = self.router.live_route() {
             route.retire();
         }
-        Error::timeout(self.addresses(), self.policy.timeout)
+        let timeout = Error::timeout(self.addresses(), self.policy.timeout);
+        match last_error {
+            Some(cause) => timeout.with_hint(&format!("Before that, {cause}")),
+            None => timeout,
+        }
     }
 
     /// Makes a short call that is safe to repeat, within the timeout.
@@ -81,10 +86,11 @@ impl Connection {
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
+        let mut last_error = None;
         tokio::select! {
             biased;
-            result = self.long_call(request, rpc) => result,
-            () = self.policy.expiry() => Err(self.time_out()),
+            result = self.call_with_retries(request, None, &mut last_error, rpc) => result,
+            () = self.policy.expiry() => Err(self.time_out(last_error)),
         }
     }
 
@@ -98,7 +104,8 @@ impl Connection {
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        self.call_with_retries(request, Some(Instant::now() + self.policy.timeout), rpc).await
+        let last_try_before = Some(Instant::now() + self.policy.timeout);
+        self.call_with_retries(request, last_try_before, &mut None, rpc).await
     }
 
     /// Makes a call that is safe to repeat, for as long as the server answers pings.
@@ -110,13 +117,15 @@ impl Connection {
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        self.call_with_retries(request, None, rpc).await
+        self.call_with_retries(request, None, &mut None, rpc).await
     }
 
+    /// Keeps the error of each try that it repeats in `last_error`, for a caller who stops waiting.
     async fn call_with_retries<S: FromRoute, R: Clone, T, F>(
         &self,
         request: &R,
         last_try_before: Option<Instant>,
+        last_error: &mut Option<Error>,
         mut rpc: impl FnMut(S, R) -> F,
     ) -> Result<T>
     where
@@ -137,7 +146,10 @@ impl Connection {
             let has_time = last_try_before.is_none_or(|limit| Instant::now() < limit);
             match attempt {
                 Ok(response) => return Ok(response.into_inner()),
-                Err(failure) if failure.is_transient && has_retries && has_time => failures += 1,
+                Err(failure) if failure.is_transient && has_retries && has_time => {
+                    failures += 1;
+                    *last_error = Some(failure.error);
+                }
                 Err(failure) => return Err(failure.error.with_uncertainty(is_uncertain)),
             }
             tokio::time::sleep(backoff(failures)).await;

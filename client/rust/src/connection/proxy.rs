@@ -19,6 +19,10 @@ pub(super) const LIKELY_CAUSE: &str = "A proxy is in between. If the server is u
     cause is the proxy's limit on a request's size or time: in nginx client_max_body_size or \
     grpc_read_timeout, and in Envoy the route's timeout";
 
+/// Added to HTTP's 404.
+const WRONG_ADDRESS: &str = "This address does not serve the API: it may be the server's admin \
+    port, or a proxy with no route to the server";
+
 /// The SDK retries by itself, and must know of every try to say whether a call is in doubt.
 pub(super) fn forbid_retries(headers: &mut HeaderMap) {
     headers.insert(HeaderName::from_static("x-envoy-max-retries"), HeaderValue::from_static("0"));
@@ -38,7 +42,10 @@ pub(super) fn page_to_status(response: Response<Body>) -> Response<Body> {
     {
         return response;
     }
-    let message = format!("HTTP status {}, and no gRPC reply", response.status());
+    let mut message = format!("HTTP status {}, and no gRPC reply", response.status());
+    if response.status() == StatusCode::NOT_FOUND {
+        message += &format!(". {WRONG_ADDRESS}");
+    }
     Status::new(code_of(response.status()), message).into_http()
 }
 

@@ -9,7 +9,7 @@ use bloomsmith_proto::filter_service_client::FilterServiceClient;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::address::Candidate;
 use super::proxy;
@@ -96,8 +96,8 @@ impl RouteState {
     /// Judges a status, and retires the route if the replica is to blame.
     pub fn failure(&self, status: &Status) -> Failure {
         let mut error = Error::from_status(&self.replica, status);
-        // Every error of the server has details.
-        if self.is_proxied && status.details().is_empty() {
+        // Every error of the server has details, and no limit makes a call unknown.
+        if self.is_proxied && status.details().is_empty() && status.code() != Code::Unimplemented {
             error = error.with_hint(proxy::LIKELY_CAUSE);
         }
         let mut failure = Failure::from(error);

@@ -3,8 +3,8 @@
 use std::error::Error as StdError;
 use std::future::ready;
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ use super::address::Candidate;
 use super::proxy;
 use crate::retry::RetryPolicy;
 use crate::tls_mistake::TlsMistake;
-use crate::{Error, Result, Token, tls};
+use crate::{Error, ErrorKind, Result, Token, tls};
 
 /// Long enough for two lost SYN packets.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,6 +37,8 @@ const MAX_FRAME_BYTES: u32 = 1 << 20;
 
 /// How a server that speaks TLS begins its refusal of anything else.
 const TLS_ALERT: [u8; 2] = [21, 3];
+/// How nginx begins its refusal of HTTP/2, and of plaintext where it wants TLS.
+const HTTP1_REPLY: &[u8] = b"HTTP/1.";
 
 /// What every stub is made from, so whatever each call must carry belongs in this type.
 #[derive(Clone)]
@@ -75,7 +77,13 @@ impl Service<Request<Body>> for Transport {
 #[derive(Clone, Default)]
 pub(super) struct ReadCounter {
     reads: Arc<AtomicUsize>,
-    began_with_alert: Arc<AtomicBool>,
+    wrong_protocol: Arc<OnceLock<WrongProtocol>>,
+}
+
+/// What a server's first bytes show it to speak, in place of HTTP/2.
+enum WrongProtocol {
+    Tls,
+    Http1,
 }
 
 impl ReadCounter {
@@ -85,15 +93,27 @@ impl ReadCounter {
 
     /// Replaces HTTP/2's complaint about a strange frame by its cause.
     pub fn explain(&self, to: &Candidate, error: Error) -> Error {
-        if self.began_with_alert.load(Ordering::Relaxed) {
-            return tls::failure(TlsMistake::CallerHasNoTls.of_server(to));
+        match self.wrong_protocol.get() {
+            Some(WrongProtocol::Tls) => tls::failure(TlsMistake::CallerHasNoTls.of_server(to)),
+            Some(WrongProtocol::Http1) => {
+                let message = format!(
+                    "{to} does not speak HTTP/2 in plaintext: turn http2 on in the proxy, or if \
+                     it wants TLS, turn that on here, as with --tls or --tls-ca"
+                );
+                Error::new(ErrorKind::Unavailable, message)
+            }
+            None => error,
         }
-        error
     }
 
     fn note(&self, bytes: &[u8]) {
-        if self.reads.fetch_add(1, Ordering::Relaxed) == 0 {
-            self.began_with_alert.store(bytes.starts_with(&TLS_ALERT), Ordering::Relaxed);
+        if self.reads.fetch_add(1, Ordering::Relaxed) > 0 {
+            return;
+        }
+        if bytes.starts_with(&TLS_ALERT) {
+            self.wrong_protocol.get_or_init(|| WrongProtocol::Tls);
+        } else if bytes.starts_with(HTTP1_REPLY) {
+            self.wrong_protocol.get_or_init(|| WrongProtocol::Http1);
         }
     }
 }

@@ -211,10 +211,7 @@ impl Driver {
         let is_late = |waited: WaitCounts| waited.ticks > TICKS_PER_TIMEOUT.into();
         if is_late(self.waited()) {
             self.requeue_in_flight(true);
-            let mut error = self.connection.time_out();
-            if let Some(cause) = self.last_break.take() {
-                error = error.with_hint(&format!("Before that, {cause}"));
-            }
+            let error = self.connection.time_out(self.last_break.take());
             self.fail_waiting(&error, is_late);
         }
     }

@@ -42,7 +42,7 @@ pub(super) async fn take_step(
 
     ensure!(
         own.is_founder || own.cluster.is_none(),
-        "waiting for the founder of its cluster; if that is gone, see `bloomsmith recover`"
+        "waiting for the founder of its cluster, as is usual at a first start; if that is gone for good, see `bloomsmith recover`"
     );
     for (address, hello) in &listed {
         check_can_join(own, address, hello)?;

@@ -163,7 +163,8 @@ async fn a_damaged_file() {
         }
     }
     server.restart();
-    server.run("status --check").exits(1, "damaged filters");
+    let status = server.run("status --check").exits(1, "has a problem");
+    assert!(status.contains("damaged filters"), "{status}");
     assert_firing(&[scrape(&server)], MINUTES, &["BloomsmithFilterDamaged"]);
 }
 

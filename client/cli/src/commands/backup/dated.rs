@@ -3,9 +3,9 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::index::{INDEX_FILE, Index, has_index, has_only_our_files};
+use super::index::{Holding, INDEX_FILE, Index, has_index, has_only_our_files};
 use super::location::{Contents, Location};
 use crate::output::warn;
 
@@ -18,54 +18,124 @@ struct Dated {
     location: Location,
 }
 
-/// Where the next backup goes. Leftovers go first, since they may take the room that it needs.
-pub async fn prepare_next(place: &Location) -> Result<Location> {
-    place.create()?;
-    let contents = place.list().await?;
-    ensure!(!has_index(&contents), "{place} is itself a backup: give --keep a place of its own");
-    for Dated { began, location } in newest_first(place, &contents) {
-        if began.elapsed().is_ok_and(|age| age > LEFTOVER_AGE)
-            && let Err(error) = remove_if_unfinished(&location).await
-        {
-            warn(format!("{error:#}"));
-        }
-    }
-    Ok(place.child(&name_of(SystemTime::now())))
+/// The place that `backup --keep` writes to, and prunes.
+pub struct Rotation {
+    place: Location,
+    keep: NonZeroUsize,
+    /// The backups that this run has removed.
+    pub removed: Vec<String>,
 }
 
-/// Leaves `keep` complete backups. `latest` is one of them, even if the clock has gone back.
-pub async fn prune(place: &Location, latest: &Location, keep: NonZeroUsize) -> Result<()> {
-    let mut kept = 1;
-    for Dated { location, .. } in newest_first(place, &place.list().await?) {
-        let contents = location.list().await?;
-        if location.to_string() == latest.to_string() || !has_index(&contents) {
-            continue;
-        }
-        if let Err(error) = Index::read(&location).await {
-            warn(format!("{location} is left alone: {error:#}"));
-        } else if kept < keep.get() {
-            kept += 1;
-        } else {
-            remove(&location, &contents).await?;
-        }
+impl Rotation {
+    pub fn new(place: Location, keep: NonZeroUsize) -> Self {
+        Self { place, keep, removed: Vec::new() }
     }
-    Ok(())
+
+    /// Where the next backup goes. Leftovers go first, since they may take the room that it needs.
+    pub async fn prepare_next(&mut self) -> Result<Location> {
+        let place = self.place.clone();
+        place.create()?;
+        let contents = place.list().await?;
+        ensure!(
+            !has_index(&contents),
+            "{place} is itself a backup: give --keep a place of its own"
+        );
+        for Dated { began, location } in newest_first(&place, &contents) {
+            if began.elapsed().is_ok_and(|age| age > LEFTOVER_AGE)
+                && let Err(error) = self.remove_if_unfinished(&location).await
+            {
+                warn(format!("{error:#}"));
+            }
+        }
+        Ok(place.child(&name_of(SystemTime::now())))
+    }
+
+    /// Removes each complete backup for which there are `keep` newer ones that hold as much.
+    /// `latest` counts as the newest, even if the clock has gone back.
+    pub async fn prune(&mut self, latest: &Location, latest_holds: Holding) -> Result<()> {
+        let mut kept = vec![latest_holds];
+        for Dated { location, .. } in newest_first(&self.place, &self.place.list().await?) {
+            let contents = location.list().await?;
+            if location.to_string() == latest.to_string() || !has_index(&contents) {
+                continue;
+            }
+            let holding = match Index::read(&location).await {
+                Ok(index) => index.holding(),
+                Err(error) => {
+                    warn(format!("{location} is left alone: {error:#}"));
+                    continue;
+                }
+            };
+            let successors = kept.iter().filter(|newer| **newer >= holding).count();
+            if successors < self.keep.get() {
+                kept.push(holding);
+            } else {
+                self.remove(&location, &contents).await?;
+            }
+        }
+        if kept.iter().any(|older| *older > latest_holds) {
+            warn(format!(
+                "the new backup has {}, so it replaces none that has more: check --server and \
+                 --prefix, and whether the server has lost its data",
+                latest_holds.as_str()
+            ));
+        }
+        Ok(())
+    }
+
+    async fn remove_if_unfinished(&mut self, backup: &Location) -> Result<()> {
+        let contents = backup.list().await?;
+        if has_index(&contents) { Ok(()) } else { self.remove(backup, &contents).await }
+    }
+
+    async fn remove(&mut self, backup: &Location, contents: &Contents) -> Result<()> {
+        if !has_only_our_files(contents) {
+            warn(format!("{backup} is left alone: it has files that no backup wrote"));
+            return Ok(());
+        }
+        let removal = async {
+            // First, so that a backup that is half removed does not pass for a complete one.
+            backup.remove_files(&[INDEX_FILE.into()]).await?;
+            backup.remove_files(&contents.files).await?;
+            backup.remove()
+        };
+        removal.await.with_context(|| format!("cannot remove {backup}"))?;
+        self.removed.push(backup.to_string());
+        Ok(())
+    }
 }
 
-/// The newest complete backup in `place`, or `None` if `place` is itself a backup.
-pub async fn find_newest(place: &Location) -> Result<Option<Location>> {
+/// The newest of the complete backups in `place` that hold the most, or `None` if `place` is itself
+/// a backup.
+pub async fn choose_to_restore(place: &Location) -> Result<Option<Location>> {
     let contents = place.list().await?;
     if has_index(&contents) {
         return Ok(None);
     }
+    // Each holds more than the one before it.
+    let mut candidates: Vec<(Location, Holding)> = Vec::new();
     for Dated { location, .. } in newest_first(place, &contents) {
-        if has_index(&location.list().await?) {
-            return Ok(Some(location));
+        if !has_index(&location.list().await?) {
+            continue;
+        }
+        let holding = Index::read(&location).await?.holding();
+        if candidates.iter().all(|(_, newer)| *newer < holding) {
+            candidates.push((location, holding));
+        }
+        if holding == Holding::Keys {
+            break;
         }
     }
-    bail!(
-        "{place} has no {INDEX_FILE} and no dated backup with one: it is no backup, or an unfinished one"
-    )
+    let (chosen, _) = candidates.pop().with_context(|| {
+        format!(
+            "{place} has no {INDEX_FILE} and no dated backup with one: it is no backup, or an unfinished one"
+        )
+    })?;
+    if let Some((newest, holding)) = candidates.first() {
+        let holding = holding.as_str();
+        warn(format!("the newest backup, {newest}, has {holding}, so an older one is used"));
+    }
+    Ok(Some(chosen))
 }
 
 fn newest_first(place: &Location, contents: &Contents) -> Vec<Dated> {
@@ -73,25 +143,6 @@ fn newest_first(place: &Location, contents: &Contents) -> Vec<Dated> {
     let mut backups: Vec<_> = contents.folders.iter().filter_map(dated).collect();
     backups.sort_by_key(|backup| std::cmp::Reverse(backup.began));
     backups
-}
-
-async fn remove_if_unfinished(backup: &Location) -> Result<()> {
-    let contents = backup.list().await?;
-    if has_index(&contents) { Ok(()) } else { remove(backup, &contents).await }
-}
-
-async fn remove(backup: &Location, contents: &Contents) -> Result<()> {
-    if !has_only_our_files(contents) {
-        warn(format!("{backup} is left alone: it has files that no backup wrote"));
-        return Ok(());
-    }
-    let removal = async {
-        // First, so that a backup that is half removed does not pass for a complete one.
-        backup.remove_files(&[INDEX_FILE.into()]).await?;
-        backup.remove_files(&contents.files).await?;
-        backup.remove()
-    };
-    removal.await.with_context(|| format!("cannot remove {backup}"))
 }
 
 /// Such as `2027-01-02T03-04-05.678Z`. Some file systems take no colon.

@@ -33,6 +33,28 @@ pub struct SavedFilter {
     pub file_bytes: u64,
     pub checksum: String,
     pub spec: Value,
+    /// It had no key when it was listed. An index that does not say counts as having keys.
+    #[serde(default)]
+    pub is_empty: bool,
+}
+
+/// How much a backup holds, least first. A server that has lost its data gives the first, or the
+/// second once its filters are created again.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holding {
+    NoFilters,
+    EmptyFilters,
+    Keys,
+}
+
+impl Holding {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoFilters => "no filters",
+            Self::EmptyFilters => "only empty filters",
+            Self::Keys => "keys",
+        }
+    }
 }
 
 /// Of a name and its file. A file's own checksums would not show that it is another filter's.
@@ -59,6 +81,13 @@ impl Index {
     pub fn begin() -> Self {
         let began = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         Self { version: INDEX_VERSION, began, filters: BTreeMap::new(), damaged: BTreeMap::new() }
+    }
+
+    pub fn holding(&self) -> Holding {
+        let of = |saved: &SavedFilter| {
+            if saved.is_empty { Holding::EmptyFilters } else { Holding::Keys }
+        };
+        self.filters.values().map(of).max().unwrap_or(Holding::NoFilters)
     }
 
     pub async fn read(backup: &Location) -> Result<Self> {

@@ -3,19 +3,21 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::pin::Pin;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use tokio::io::{AsyncBufRead, AsyncWriteExt, BufReader};
 use tokio::task::spawn_blocking;
 use tokio_util::io::StreamReader;
 
 use super::bucket::Bucket;
+use super::bucket_error::shorten;
 use super::directory;
 
 const READ_BYTES: usize = 1 << 20;
@@ -40,10 +42,18 @@ pub enum Writer {
 }
 
 impl Location {
-    pub fn parse(text: &OsStr) -> Result<Self> {
+    /// `timeout` is for the requests to a bucket.
+    pub fn parse(text: &OsStr, timeout: Duration) -> Result<Self> {
+        let begins_as_bucket = text
+            .as_encoded_bytes()
+            .get(..3)
+            .is_some_and(|start| start.eq_ignore_ascii_case(b"s3:"));
         match text.to_str().and_then(|text| text.split_once("://")) {
+            None if begins_as_bucket => {
+                bail!("{} lacks the two slashes of s3://BUCKET/PREFIX", text.display())
+            }
             None => Ok(Self::Directory(text.into())),
-            Some(("s3", address)) => Ok(Self::Bucket(Bucket::new(address)?)),
+            Some(("s3", address)) => Ok(Self::Bucket(Bucket::new(address, timeout)?)),
             // As a directory, it would be a backup that is not where its owner believes.
             Some((scheme, _)) => {
                 bail!("{scheme}:// is not supported: give a directory or s3://BUCKET/PREFIX")
@@ -76,7 +86,7 @@ impl Location {
     pub async fn read(&self, name: &str) -> Result<Bytes> {
         match self {
             Self::Directory(dir) => Ok(tokio::fs::read(dir.join(name)).await?.into()),
-            Self::Bucket(bucket) => Ok(bucket.get(name).await?.bytes().await?),
+            Self::Bucket(bucket) => bucket.get(name).await?.bytes().await.map_err(shorten),
         }
     }
 
@@ -88,6 +98,7 @@ impl Location {
             }
             Self::Bucket(bucket) => {
                 let pieces = bucket.get(name).await?.into_stream().fuse();
+                let pieces = pieces.map_err(|error| io::Error::other(shorten(error)));
                 Ok(Box::pin(StreamReader::new(pieces)))
             }
         }
@@ -137,7 +148,7 @@ impl Writer {
     pub async fn write(&mut self, piece: Bytes) -> Result<()> {
         match self {
             Self::File(file) => Ok(file.write_all(&piece)?),
-            Self::Upload(upload) => Ok(upload.put(piece).await?),
+            Self::Upload(upload) => upload.put(piece).await.map_err(shorten),
         }
     }
 
@@ -145,7 +156,7 @@ impl Writer {
     pub async fn finish(self) -> Result<()> {
         match self {
             Self::File(file) => Ok(spawn_blocking(move || file.sync_all()).await??),
-            Self::Upload(mut upload) => Ok(upload.shutdown().await?),
+            Self::Upload(mut upload) => upload.shutdown().await.map_err(shorten),
         }
     }
 }

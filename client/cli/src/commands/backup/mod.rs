@@ -1,6 +1,7 @@
 //! `backup` and `restore`. docs/backup.md has the layout and the promises.
 
 mod bucket;
+mod bucket_error;
 mod concurrency;
 mod dated;
 mod directory;

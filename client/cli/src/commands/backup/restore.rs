@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::pin::pin;
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use bloomsmith_client::{Client, ErrorKind, FilterInfo, ImportOptions};
@@ -17,6 +18,7 @@ use super::location::Location;
 use crate::args::Restore;
 use crate::commands::signals::interruption;
 use crate::describe;
+use crate::failure::kind_of;
 use crate::output::{report, warn};
 use crate::progress::{Progress, with_spinner};
 
@@ -55,11 +57,11 @@ struct Run<'a> {
     failure: OnceCell<Error>,
 }
 
-pub async fn restore(client: &Client, args: Restore) -> Result<()> {
-    let place = Location::parse(&args.location)?;
-    let newest = dated::find_newest(&place).await?;
-    let source = newest.as_ref().map(|newest| format!(" from {newest}")).unwrap_or_default();
-    let backup = newest.unwrap_or(place);
+pub async fn restore(client: &Client, args: Restore, timeout: Duration) -> Result<()> {
+    let place = Location::parse(&args.location, timeout)?;
+    let chosen = dated::choose_to_restore(&place).await?;
+    let source = chosen.as_ref().map(|chosen| format!(" from {chosen}")).unwrap_or_default();
+    let backup = chosen.unwrap_or(place);
     let index = Index::read(&backup).await?;
     let plan = with_spinner(plan(client, &backup, &index, &args)).await;
     let Plan { steps, names } = plan.with_context(|| format!("nothing was restored{source}"))?;
@@ -231,10 +233,6 @@ fn is_lack_of_room(error: &Error) -> bool {
 
 fn is_name_taken(error: &Error) -> bool {
     kind_of(error) == Some(ErrorKind::FilterExists)
-}
-
-fn kind_of(error: &Error) -> Option<ErrorKind> {
-    error.downcast_ref().map(bloomsmith_client::Error::kind)
 }
 
 async fn replace(client: &Client, name: &str, file: impl AsyncRead) -> Result<FilterInfo> {

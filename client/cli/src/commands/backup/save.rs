@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bloomsmith_client::{Client, ErrorKind, Export, FileFormat, FilterInfo};
@@ -10,10 +11,11 @@ use futures_util::TryStreamExt;
 use serde_json::json;
 
 use super::concurrency::for_each_filter;
+use super::dated::Rotation;
 use super::draft::Draft;
 use super::index::{Checksum, Index, SavedFilter};
+use super::listing;
 use super::location::Location;
-use super::{dated, listing};
 use crate::args::Backup;
 use crate::commands::signals::interruption;
 use crate::describe;
@@ -39,17 +41,58 @@ enum Outcome {
     Moved,
 }
 
-pub async fn save(client: &Client, Backup { location, keep, prefix, json }: Backup) -> Result<()> {
-    let place = Location::parse(&location)?;
-    let backup = match keep {
-        Some(_) => dated::prepare_next(&place).await?,
-        None => place.clone(),
+pub async fn save(client: &Client, args: Backup, timeout: Duration) -> Result<()> {
+    let Backup { location, keep, prefix, json } = args;
+    let place = Location::parse(&location, timeout)?;
+    let mut rotation = keep.map(|keep| Rotation::new(place.clone(), keep));
+    let backup = match &mut rotation {
+        Some(rotation) => rotation.prepare_next().await?,
+        None => place,
     };
     let index = make_backup(client, prefix.as_deref().unwrap_or_default(), &backup).await?;
+    let concluded = conclude(client, &backup, &index, rotation.as_mut()).await;
+    let removed = rotation.map(|rotation| rotation.removed).unwrap_or_default();
+    let reported = report_backup(json, &backup, &index, &removed);
+    // In this order, since a closed output counts as success.
+    concluded.and(reported)
+}
 
+/// Tells the server of a backup that lacks nothing, and prunes the older ones.
+async fn conclude(
+    client: &Client,
+    backup: &Location,
+    index: &Index,
+    rotation: Option<&mut Rotation>,
+) -> Result<()> {
+    for (name, damage) in &index.damaged {
+        warn(describe::damaged(name, damage));
+    }
+    // This comes before pruning, since only older backups have those filters.
+    ensure!(
+        index.damaged.is_empty(),
+        "the backup lacks {}, for damage",
+        describe::filters(index.damaged.len())
+    );
+    if let Err(error) = client.note_backup().await {
+        warn(format!("the backup is complete, but the server's metrics will not show it: {error}"));
+    }
+    let Some(rotation) = rotation else { return Ok(()) };
+    let pruned = rotation.prune(backup, index.holding()).await;
+    pruned.context("the backup is complete, but older ones are left")
+}
+
+fn report_backup(
+    as_json: bool,
+    backup: &Location,
+    index: &Index,
+    removed: &[String],
+) -> Result<()> {
     let bytes = index.filters.values().map(|saved| saved.file_bytes).sum();
     let count = describe::filters(index.filters.len());
-    let text = format!("saved {count} to {backup}: {}", ByteSize(bytes));
+    let mut text = format!("saved {count} to {backup}: {}", ByteSize(bytes));
+    for older in removed {
+        text += &format!("\nremoved {older}");
+    }
     let saved: Vec<_> = index.filters.keys().collect();
     let damaged: Vec<_> = index.damaged.keys().collect();
     let fields = json!({
@@ -57,26 +100,9 @@ pub async fn save(client: &Client, Backup { location, keep, prefix, json }: Back
         "saved": saved,
         "damaged": damaged,
         "file_bytes": bytes,
+        "removed": removed,
     });
-    // Its error comes last, since a closed output counts as success.
-    let reported = report(json, fields, text);
-    for (name, damage) in &index.damaged {
-        warn(describe::damaged(name, damage));
-    }
-    // This comes before pruning, since only older backups have those filters.
-    ensure!(
-        damaged.is_empty(),
-        "the backup lacks {}, for damage",
-        describe::filters(damaged.len())
-    );
-    if let Err(error) = client.note_backup().await {
-        warn(format!("the backup is complete, but the server's metrics will not show it: {error}"));
-    }
-    if let Some(keep) = keep {
-        let pruned = dated::prune(&place, &backup, keep).await;
-        pruned.context("the backup is complete, but older ones are left")?;
-    }
-    reported
+    report(as_json, fields, text)
 }
 
 async fn make_backup(client: &Client, prefix: &str, backup: &Location) -> Result<Index> {
@@ -167,6 +193,7 @@ async fn write(
         file_bytes: export.total_bytes(),
         checksum: checksum.finish(),
         spec: describe::spec_json(&wanted.info.spec),
+        is_empty: wanted.info.layers.iter().all(|layer| layer.set_bits == 0),
     })
 }
 
