@@ -72,7 +72,8 @@
 {{- $level := `(?i:off|error|warn|info|debug|trace|[0-5])` -}}
 {{- /* A field's value is a regular expression. With the `|`, any that compiles matches. */ -}}
 {{- $value := regexFind `\{[^}]*` . | regexFind `=[^=]*` | trimPrefix "=" -}}
-{{- if and (regexMatch (printf `^(%s|(%s)?%s)(=%s?)?$` $target $target $span $level) .) (regexMatch (print "|" $value) "") -}}
+{{- $isMisspeltLevel := and (regexMatch `^\pL+$` .) (not (regexMatch (printf `^(%s|bloomsmith|openraft)$` $level) .)) -}}
+{{- if and (not $isMisspeltLevel) (regexMatch (printf `^(%s|(%s)?%s)(=%s?)?$` $target $target $span $level) .) (regexMatch (print "|" $value) "") -}}
 true
 {{- end -}}
 {{- end }}

@@ -123,10 +123,10 @@ class Values(unittest.TestCase):
         def with_log(**source):
             return render(server={"extraEnv": [{"name": "BLOOMSMITH_LOG", **source}]})
 
-        for value in ["=!=", "bloomsmith=loud", "info, bloomsmith=debug", "a=b=c", "[call", "[{}]", "[{a=(}]", "a=6"]:
+        for value in ["=!=", "a=loud", "warning", "info, a=debug", "a=b=c", "[call", "[{}]", "[{a=(}]", "a=6"]:
             with self.subTest(value), self.assertRaisesRegex(Failed, "not a log filter"):
                 with_log(value=value)
-        for value in ["", "DEBUG", "info,,h2::codec=5,a=", "[call]=off,a[b{c=d.*}]=Trace", "$(LEVEL)"]:
+        for value in ["", "DEBUG", "openraft", "info,,h2::codec=5,a=", "[call]=off,a[b{c=d.*}]=Trace", "$(LEVEL)"]:
             with_log(value=value)
         with_log(valueFrom={"configMapKeyRef": {"name": "a", "key": "b"}})
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bloomsmith_client::{Client, ErrorKind, FileFormat, ImportOptions, KeyType, Spec};
+use bloomsmith_client::{Client, Consistency, ErrorKind, FileFormat, ImportOptions, KeyType, Spec};
 use bloomsmith_tests::Server;
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::wait::{holds, until};
@@ -51,8 +51,12 @@ fn bits_files(server: &Server) -> Vec<PathBuf> {
     paths.filter(|path| path.extension().is_some_and(|it| it == "bits")).collect()
 }
 
-async fn assert_has_own_key_alone(cluster: &Cluster, replica: usize, key: u64) {
-    let filter = cluster.local(replica, &format!("f{key}")).await;
+async fn local_client(cluster: &Cluster, replica: usize) -> Client {
+    cluster.client(replica).await.with_consistency(Consistency::Local)
+}
+
+async fn assert_has_own_key_alone(client: &Client, key: u64) {
+    let filter = client.filter(format!("f{key}"));
     assert_eq!((hits(&filter, key..key + 1).await, hits(&filter, 0..FILTERS).await), (1, 1));
 }
 
@@ -71,8 +75,9 @@ async fn a_refused_import_fails_alone() {
     assert!(outcomes.iter().all(Result::is_ok), "{outcomes:?}");
     let failures: Vec<_> = twins.iter().filter_map(|it| Some(it.as_ref().err()?.kind())).collect();
     assert_eq!(failures, [ErrorKind::FilterExists]);
+    let local = local_client(&cluster, follower).await;
     for key in (0..FILTERS).filter(|&key| key != 20) {
-        assert_has_own_key_alone(&cluster, follower, key).await;
+        assert_has_own_key_alone(&local, key).await;
     }
 }
 
@@ -105,8 +110,9 @@ async fn a_pack_stays_on_disk_until_its_last_filter_is_deleted() {
     // Alone, so that no repair can hide what its disk lacks.
     (0..3).for_each(|replica| cluster[replica].kill());
     cluster.restart(writer);
+    let local = local_client(&cluster, writer).await;
     for key in (1..FILTERS).step_by(2) {
-        assert_has_own_key_alone(&cluster, writer, key).await;
+        assert_has_own_key_alone(&local, key).await;
     }
 
     (0..3).filter(|&other| other != writer).for_each(|other| cluster.restart(other));
@@ -137,13 +143,11 @@ async fn damage_in_a_pack_costs_one_filter() {
     fs::write(&pack, bytes).unwrap();
 
     cluster.restart(writer);
-    let mut answering = 0;
-    for key in 0..FILTERS {
-        if let Ok(is_present) = cluster.local(writer, &format!("f{key}")).await.contains(key).await
-        {
-            assert!(is_present);
-            answering += 1;
-        }
+    let local = local_client(&cluster, writer).await;
+    let listed = local.list("").await.unwrap();
+    let (damaged, sound): (Vec<_>, Vec<_>) = listed.iter().partition(|it| it.damage.is_some());
+    assert_eq!((damaged.len(), sound.len()), (1, FILTERS as usize - 1));
+    for info in sound {
+        assert_has_own_key_alone(&local, info.name[1..].parse().unwrap()).await;
     }
-    assert_eq!(answering, FILTERS - 1);
 }
