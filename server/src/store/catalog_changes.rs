@@ -13,7 +13,7 @@ use super::entry::{FilterEntry, UnfinishedMerge};
 use super::filters::Filters;
 use super::manifest::{Agreed, BitsFile, FollowStep, Identity, ManifestEvent};
 use super::manifest_file::ManifestFile;
-use super::prepared::PreparedSet;
+use super::prepared::{Prepared, PreparedSet, SpooledFile};
 use crate::catalog::{Catalog, Change, Claims, Command, PreparedId, Record, Uid};
 use crate::error::Result;
 use crate::platform::Disk;
@@ -24,7 +24,7 @@ pub struct CatalogChanges {
     pub(super) manifest: Arc<ManifestFile>,
     pub(super) filters: Arc<Filters>,
     pub(super) prepared: Arc<PreparedSet>,
-    /// Held from planning changes until they are applied.
+    /// Held from planning changes until they are applied, and while files are staged.
     pub(super) applying: Mutex<()>,
 }
 
@@ -65,7 +65,8 @@ impl CatalogChanges {
         self.filters.insert(&new_entries);
         // Locked first, or a checkpoint could replace a merge's file before its bits are in memory.
         let locked: Vec<_> = merges.values().map(|it| it.target.unfinished_merges.lock()).collect();
-        let spools = used_ids.iter().filter_map(|id| self.prepared.take_spool(*id)).collect();
+        let spooled = used_ids.iter().filter_map(|id| self.prepared.take_spooled(*id));
+        let spools = spooled.map(|spooled| spooled.spool).collect();
         if let Err(error) = self.manifest.commit_with_files(event, spools) {
             self.filters.remove(new_entries.iter().map(|entry| entry.uid));
             return Err(error);
@@ -87,6 +88,32 @@ impl CatalogChanges {
             // If an export still holds a cleared filter's bits, the first add allocates instead.
             let _ = entry.filter.allocate();
         }
+        Ok(())
+    }
+
+    /// Keeps the files of `all`, even through a restart. Each stays until it is applied or
+    /// unstaged. Blocks.
+    pub(crate) fn stage(&self, all: Vec<Prepared>) -> Result<()> {
+        // During the commit a file is neither spooled nor staged. A create that was applied then
+        // would take an import's bits in memory alone.
+        let _one_at_a_time = self.applying.lock();
+        let mut events = Vec::new();
+        let mut spools = Vec::new();
+        for &Prepared { id, .. } in &all {
+            // Otherwise it has been applied already.
+            if let Some(SpooledFile { file, spool }) = self.prepared.take_spooled(id) {
+                events.push(ManifestEvent::Staged { id, file });
+                spools.push(spool);
+            }
+        }
+        if let Some(event) = ManifestEvent::of_all(events)
+            && let Err(error) = self.manifest.commit_with_files(event, spools)
+        {
+            // Under the lock, for the same reason.
+            drop(all);
+            return Err(error);
+        }
+        all.into_iter().for_each(Prepared::note_staged);
         Ok(())
     }
 

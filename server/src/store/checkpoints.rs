@@ -146,7 +146,7 @@ impl Checkpoints {
             spool.write_filter(&entry.filter)?;
             spool.finish()?;
             rewrites.push(Rewrite { uid: entry.uid, file: spool.as_bits_file(), replaces });
-            spools.push(spool);
+            spools.push(Arc::new(spool));
         }
         self.manifest.commit_with_files(ManifestEvent::Checkpoint { segment, rewrites }, spools)
     }

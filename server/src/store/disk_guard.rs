@@ -1,6 +1,7 @@
 //! Whether the disk takes writes, and freeing space on it for them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -10,6 +11,9 @@ use super::filters::Filters;
 use super::manifest_file::ManifestFile;
 use super::space::{DiskSpace, MIN_USABLE_BYTES};
 use crate::error::Result;
+
+/// A disk that takes longer for one write has failed every call with the usual timeout.
+const MAX_WRITE_TIME: Duration = Duration::from_secs(10);
 
 pub struct DiskGuard {
     pub(super) manifest: Arc<ManifestFile>,
@@ -31,9 +35,12 @@ impl DiskGuard {
         }
     }
 
-    /// Fails if the disk is failing or full. A log that is due to be dropped is no reason.
+    /// Fails if the disk is failing, hung or full. A log that is due to be dropped is no reason.
     pub(crate) fn check_takes_keys(&self) -> Result<()> {
         self.check_writable()?;
+        if self.log.write_time().max(self.manifest.write_time()) > MAX_WRITE_TIME {
+            return Err(storage_error(format!("a write has hung for over {MAX_WRITE_TIME:?}")));
+        }
         let is_freed_soon = self.space.usable_bytes() > 0 && self.is_log_worth_dropping();
         if self.space.fits(0) || is_freed_soon { Ok(()) } else { Err(self.space.too_full().into()) }
     }
@@ -56,7 +63,8 @@ impl DiskGuard {
         let _one_at_a_time = self.freeing_space.lock();
         self.manifest.empty_trash();
         self.space.measure(self.filters.count());
-        if !self.space.fits(bytes) && self.is_log_worth_dropping() {
+        // Most of a pack may be of filters that were refused or deleted.
+        if !self.space.fits(bytes) && (self.is_log_worth_dropping() || self.manifest.has_packs()) {
             self.checkpoints.run()?;
         }
         Ok(self.space.check_fits(bytes)?)

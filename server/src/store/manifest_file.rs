@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::time::Duration;
 
 use bloomsmith_filter::Origin;
 use parking_lot::{Mutex, RwLockReadGuard};
@@ -27,18 +28,6 @@ pub struct ManifestFile {
     ledger: Ledger<Manifest>,
     /// The names of the files to remove.
     trash: Mutex<BTreeSet<String>>,
-    /// Held by the one caller that writes all the commits that wait.
-    committing: Mutex<()>,
-    waiting: Mutex<Commits>,
-}
-
-/// Commits that share a write. A replica stages each import in a commit of its own, and would
-/// otherwise sync for one after another.
-#[derive(Default)]
-struct Commits {
-    events: Vec<ManifestEvent>,
-    spools: Vec<Spool>,
-    outcome: Arc<OnceLock<io::Result<()>>>,
 }
 
 /// Replicas at one version must have the same digest.
@@ -56,14 +45,7 @@ impl ManifestFile {
         trash: Vec<String>,
     ) -> Self {
         let ledger = Ledger::new(Arc::clone(&platform.disk), names::CATALOG, manifest);
-        Self {
-            platform,
-            space,
-            ledger,
-            trash: Mutex::new(trash.into_iter().collect()),
-            committing: Mutex::default(),
-            waiting: Mutex::default(),
-        }
+        Self { platform, space, ledger, trash: Mutex::new(trash.into_iter().collect()) }
     }
 
     /// Commits wait while this is held.
@@ -77,41 +59,30 @@ impl ManifestFile {
     }
 
     /// Commits an event that names the files of `spools`, which are finished. Blocks.
-    pub(super) fn commit_with_files(&self, event: ManifestEvent, spools: Vec<Spool>) -> Result<()> {
-        let outcome = {
-            let mut waiting = self.waiting.lock();
-            waiting.events.push(event);
-            waiting.spools.extend(spools);
-            Arc::clone(&waiting.outcome)
-        };
-        let _one_at_a_time = self.committing.lock();
-        // Unless an earlier caller has written this commit too, it is still among those that wait.
-        let outcome = outcome.get_or_init(|| {
-            let Commits { events, spools, .. } = std::mem::take(&mut *self.waiting.lock());
-            self.write(events, spools)
-        });
-        match outcome {
-            Ok(()) => Ok(()),
-            Err(error) => Err(io::Error::new(error.kind(), error.to_string()).into()),
-        }
-    }
-
-    fn write(&self, events: Vec<ManifestEvent>, spools: Vec<Spool>) -> io::Result<()> {
-        let Some(event) = ManifestEvent::of_all(events) else { return Ok(()) };
+    pub(super) fn commit_with_files(
+        &self,
+        event: ManifestEvent,
+        spools: Vec<Arc<Spool>>,
+    ) -> Result<()> {
         if !spools.is_empty() {
             self.platform.disk.sync()?;
         }
         // Kept even if the commit fails, since the event may be on disk all the same.
-        let files: Vec<BitsFile> = spools.into_iter().map(Spool::keep).collect();
+        let files: Vec<BitsFile> = spools.iter().map(|spool| spool.keep()).collect();
         let outcome = self.ledger.commit(event);
         let needless = outcome.as_ref().unwrap_or(&files);
         self.discard(needless.iter().map(|file| names::bits(file.id)));
-        outcome.map(drop)
+        Ok(outcome.map(drop)?)
     }
 
     /// Why the file may differ from what is in memory, if it may.
     pub(super) fn failure(&self) -> Option<String> {
         self.ledger.failure()
+    }
+
+    /// How long the commit in progress has taken.
+    pub(super) fn write_time(&self) -> Duration {
+        self.ledger.write_time()
     }
 
     /// Makes the file equal to what is in memory. Blocks.
@@ -189,6 +160,10 @@ impl ManifestFile {
 
     pub(super) fn files_of(&self, uid: Uid) -> Vec<BitsFile> {
         self.read().stored.get(&uid).map(|stored| stored.files.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn has_packs(&self) -> bool {
+        self.read().stored.values().flat_map(|stored| &stored.files).any(BitsFile::is_in_pack)
     }
 
     pub(crate) fn has_files(&self, uid: Uid) -> bool {

@@ -8,22 +8,25 @@ use bloomsmith_filter::MergeReservation;
 use parking_lot::Mutex;
 
 use super::entry::FilterEntry;
-use super::manifest::{BitsFile, ManifestEvent};
+use super::manifest::BitsFile;
 use super::manifest_file::ManifestFile;
 use super::spool::Spool;
 use crate::catalog::PreparedId;
-use crate::error::Result;
 
 #[derive(Default)]
 pub(super) struct PreparedParts {
     /// For a create or an import.
     pub(super) entry: Option<Arc<FilterEntry>>,
     /// For an import or a merge. None once the manifest names it.
-    pub(super) file: Option<BitsFile>,
-    /// Holds `file`, and is finished. Of the imports of one pack, only the first has it.
-    pub(super) spool: Option<Spool>,
+    pub(super) spooled: Option<SpooledFile>,
     /// For a merge.
     pub(super) reservation: Option<MergeReservation>,
+}
+
+pub(super) struct SpooledFile {
+    pub(super) file: BitsFile,
+    /// Holds `file`, and is finished. The imports of a pack share it.
+    pub(super) spool: Arc<Spool>,
 }
 
 pub(super) struct PreparedSet {
@@ -46,21 +49,8 @@ impl Prepared {
         start..start + file.bytes
     }
 
-    /// Keeps the files of `all`, which are of one spool, even through a restart. Each stays until
-    /// it is applied or unstaged. Blocks.
-    pub(crate) fn stage(mut all: Vec<Self>) -> Result<()> {
-        let Some(set) = all.first().map(|first| Arc::clone(&first.set)) else { return Ok(()) };
-        let mut events = Vec::new();
-        let mut spools = Vec::new();
-        for &Self { id, .. } in &all {
-            events.extend(set.spooled_file(id).map(|file| ManifestEvent::Staged { id, file }));
-            spools.extend(set.take_spool(id));
-        }
-        set.manifest.commit_with_files(ManifestEvent::Batch(events), spools)?;
-        for prepared in &mut all {
-            prepared.is_staged = true;
-        }
-        Ok(())
+    pub(super) fn note_staged(mut self) {
+        self.is_staged = true;
     }
 }
 
@@ -92,15 +82,12 @@ impl PreparedSet {
     }
 
     fn spooled_file(&self, id: PreparedId) -> Option<BitsFile> {
-        self.by_id.lock().get(&id)?.file
+        Some(self.by_id.lock().get(&id)?.spooled.as_ref()?.file)
     }
 
-    /// For a commit that names the file of `id`.
-    pub(super) fn take_spool(&self, id: PreparedId) -> Option<Spool> {
-        let mut by_id = self.by_id.lock();
-        let parts = by_id.get_mut(&id)?;
-        parts.file = None;
-        parts.spool.take()
+    /// For a commit that names it.
+    pub(super) fn take_spooled(&self, id: PreparedId) -> Option<SpooledFile> {
+        self.by_id.lock().get_mut(&id)?.spooled.take()
     }
 
     pub(super) fn take_reservation(&self, id: PreparedId) -> Option<MergeReservation> {

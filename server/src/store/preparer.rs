@@ -15,8 +15,8 @@ use super::disk_guard::DiskGuard;
 use super::entry::FilterEntry;
 use super::files::names;
 use super::manifest_file::ManifestFile;
-use super::prepared::{Prepared, PreparedParts, PreparedSet};
-use super::space::DiskSpace;
+use super::prepared::{Prepared, PreparedParts, PreparedSet, SpooledFile};
+use super::space::{DiskSpace, RESERVE_BYTES_PER_FILTER};
 use super::spool::{Spool, read_bits_file, read_filter_file};
 use crate::catalog::{PreparedId, Record, Uid};
 use crate::error::Result;
@@ -67,37 +67,37 @@ impl Preparer {
     }
 
     /// Verifies and loads the native files in `spool`, each for a create of the record that is
-    /// returned. `check` can refuse one by its header. Several must be staged together before any
-    /// is applied. Blocks.
+    /// returned. `check` can refuse one by its header. Blocks.
     pub fn prepare_imports(
         &self,
         mut spool: Spool,
         files: Vec<(Uid, Range<u64>)>,
         check: impl Fn(&Header) -> Result<()>,
     ) -> Result<Vec<Result<(Record, Prepared)>>> {
-        self.guard.ensure_space(spool.as_bits_file().bytes)?;
         let contents = spool.open()?;
+        let mut loaded_count = 0;
         let load = |(uid, range)| {
             let file = spool.file_at(range);
             let mut reader = read_bits_file(&*contents, file)?;
             check(reader.header())?;
-            Ok((FilterEntry::new(uid, reader.to_filter(&self.resources)?, None), file))
+            let filter = reader.to_filter(&self.resources)?;
+            // Its memory now counts in the reserve, and each new filter is about to.
+            self.guard.ensure_space((loaded_count + 1) * RESERVE_BYTES_PER_FILTER)?;
+            loaded_count += 1;
+            Ok((FilterEntry::new(uid, filter, None), file))
         };
         let loaded: Vec<Result<_>> = files.into_iter().map(load).collect();
         spool.finish()?;
 
-        let mut spool = Some(spool);
-        let mut keep = |(entry, file): (Arc<FilterEntry>, _)| {
+        let spool = Arc::new(spool);
+        let keep = |(entry, file): (Arc<FilterEntry>, _)| {
+            self.space.note_new_filter();
             let record = Record { uid: entry.uid, spec: *entry.filter.spec() };
-            let parts = PreparedParts {
-                entry: Some(entry),
-                file: Some(file),
-                spool: spool.take(),
-                reservation: None,
-            };
+            let spooled = Some(SpooledFile { file, spool: Arc::clone(&spool) });
+            let parts = PreparedParts { entry: Some(entry), spooled, reservation: None };
             (record, self.prepared.insert(record.uid, parts))
         };
-        Ok(loaded.into_iter().map(|loaded| loaded.map(&mut keep)).collect())
+        Ok(loaded.into_iter().map(|loaded| loaded.map(keep)).collect())
     }
 
     /// Verifies and judges a merge. There is nothing to apply after a dry run, or if the target has
@@ -131,8 +131,8 @@ impl Preparer {
         // Its new layers have raised the reserve.
         self.guard.ensure_space(0)?;
         spool.finish()?;
-        let file = Some(spool.as_bits_file());
-        let parts = PreparedParts { entry: None, file, spool: Some(spool), reservation };
+        let spooled = Some(SpooledFile { file: spool.as_bits_file(), spool: Arc::new(spool) });
+        let parts = PreparedParts { entry: None, spooled, reservation };
         Ok((report, Some(self.prepared.insert(id, parts))))
     }
 

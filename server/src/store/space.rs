@@ -15,7 +15,7 @@ use crate::platform::Disk;
 const FIXED_RESERVE_BYTES: u64 = 4 << 20;
 
 /// A filter's share of `catalog`, `raft` and their drafts, and its file's header and last block.
-const RESERVE_BYTES_PER_FILTER: u64 = 12 << 10;
+pub(super) const RESERVE_BYTES_PER_FILTER: u64 = 12 << 10;
 
 /// A disk with less than this beyond the reserve counts as full.
 pub(super) const MIN_USABLE_BYTES: u64 = 64 << 10;

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Take, Write};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bloomsmith_filter::{Error as FilterError, FileReader, Filter, Format, Header, Origin};
 use uuid::Uuid;
@@ -22,7 +23,7 @@ pub struct Spool {
     file: Option<Box<dyn File>>,
     origin: Origin,
     bytes: u64,
-    is_kept: bool,
+    is_kept: AtomicBool,
     may_use_reserve: bool,
 }
 
@@ -35,7 +36,16 @@ impl Spool {
         origin: Origin,
     ) -> io::Result<Self> {
         let file = Some(disk.create(&names::bits(id))?);
-        Ok(Self { disk, space, id, file, origin, bytes: 0, is_kept: false, may_use_reserve: false })
+        Ok(Self {
+            disk,
+            space,
+            id,
+            file,
+            origin,
+            bytes: 0,
+            is_kept: false.into(),
+            may_use_reserve: false,
+        })
     }
 
     /// For a checkpoint, which the reserve is kept for.
@@ -54,9 +64,9 @@ impl Spool {
     }
 
     /// Leaves the file on disk, for the manifest to name.
-    pub(super) fn keep(mut self) -> BitsFile {
+    pub(super) fn keep(&self) -> BitsFile {
         debug_assert!(self.file.is_none(), "the manifest names only files that are synced");
-        self.is_kept = true;
+        self.is_kept.store(true, Relaxed);
         self.as_bits_file()
     }
 
@@ -108,7 +118,7 @@ impl Write for Spool {
 
 impl Drop for Spool {
     fn drop(&mut self) {
-        if !self.is_kept {
+        if !*self.is_kept.get_mut() {
             // What is left behind goes at the next start.
             let _ = self.disk.remove(&names::bits(self.id));
         }

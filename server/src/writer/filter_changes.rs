@@ -243,10 +243,7 @@ impl FilterChanges {
     }
 
     async fn stage(&self, prepared: Vec<Prepared>, target: Option<Uid>) -> Result<KeptFiles> {
-        let Some(tenure) = self.tenure() else {
-            debug_assert!(prepared.len() <= 1, "a pack must be staged before any of it is applied");
-            return Ok(Arc::new(prepared));
-        };
+        let Some(tenure) = self.tenure() else { return Ok(Arc::new(prepared)) };
         Ok(Arc::new(tenure.replica.staging.stage(tenure.term, prepared, target).await?))
     }
 

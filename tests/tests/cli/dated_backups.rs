@@ -159,3 +159,18 @@ fn a_wrong_place_or_count_is_refused() {
     }
     assert!(children(&current).is_empty());
 }
+
+#[test]
+fn runs_at_once_do_not_remove_each_others_backups() {
+    let server = server_with_filter("");
+    let place = TempDir::new().unwrap();
+    for _ in 0..5 {
+        let run = || with_dir(&server, "backup DIR --keep 1 --json", &place);
+        std::thread::scope(|scope| {
+            scope.spawn(run);
+            scope.spawn(run);
+        });
+        let is_complete = |name: &String| place.path().join(name).join("index.json").exists();
+        assert!(children(&place).iter().any(is_complete), "{:?}", children(&place));
+    }
+}

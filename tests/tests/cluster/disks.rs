@@ -306,3 +306,50 @@ async fn a_founder_keeps_its_filters_wherever_it_crashes_and_its_volume_goes_mis
         assert_has(&machines[1].client().await.filter("f"), 0..1000).await;
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slow_replica_has_imports_on_its_disk() {
+    let machines = Machines::three_of(3).await;
+    let client = machines[0].client().await;
+    let replicas = client.status().await.unwrap().replicas;
+    let is_writer = replicas.iter().any(|replica| replica.called && replica.leader);
+    let slow = if is_writer { 1 } else { 0 };
+    let client = machines[2].client().await;
+    let source = client.create("source", sized(100)).await.unwrap();
+    source.add(1).await.unwrap();
+    let mut file = Vec::new();
+    source.export_to(&mut file, FileFormat::Native).await.unwrap();
+
+    // Raft's create reaches it while it is still staging the file.
+    machines[slow].disk().set_sync_time(Duration::from_millis(50));
+    let names: Vec<_> = (0..8).map(|number| format!("copy{number}")).collect();
+    for name in &names {
+        client.import(name, &file[..], ImportOptions::native()).await.unwrap();
+        let copy = machines[slow].local(name).await;
+        until("its own bits", async || holds(copy.contains(1).await?, name)).await;
+    }
+    machines[slow].disk().set_sync_time(Duration::ZERO);
+    // This syncs its log, with any bits that came by repair.
+    machines[slow].local("source").await.add(3).await.unwrap();
+
+    machines.kill(0..3);
+    machines.start([slow], 0..3);
+    let local = machines[slow].client().await.with_consistency(Consistency::Local);
+    for name in &names {
+        assert!(local.filter(name).contains(1).await.unwrap(), "{name}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_whose_disk_hangs_says_so() {
+    let machines = Machines::three_of(3).await;
+    let client = machines[0].client().await;
+    client.create("hung", sized(100)).await.unwrap();
+    let local = machines[0].local("hung").await;
+    until("the filter", async || holds(!local.contains(1).await?, &())).await;
+    machines[0].disk().set_sync_time(Duration::from_secs(15));
+    let add = tokio::spawn(async move { local.add(1).await });
+    machines[0].until_unready("has hung").await;
+    machines[0].disk().set_sync_time(Duration::ZERO);
+    add.abort();
+}

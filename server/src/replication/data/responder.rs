@@ -23,9 +23,7 @@ use crate::replication::control::standing::StandingCheck;
 use crate::replication::control::this_replica::ThisReplica;
 use crate::replication::protocol::{Pulled, ReplicaId, Standing, uid_bytes};
 use crate::store::files::log_record::HASH_BYTES;
-use crate::store::{
-    FilterEntry, LocalSource, MergeOptions, Persistence, Prepared, Spool, Store, Ticket,
-};
+use crate::store::{FilterEntry, LocalSource, MergeOptions, Persistence, Spool, Store, Ticket};
 
 /// How long a request waits for this replica to apply what its sender has.
 const APPLY_WAIT: Duration = Duration::from_millis(500);
@@ -346,7 +344,7 @@ fn stage_files(
         // The writer has judged them.
         let imports = store.preparer.prepare_imports(spool, files, |_| Ok(()))?;
         let prepared = imports.into_iter().map(|import| Ok(import?.1)).collect::<Result<_>>()?;
-        return Prepared::stage(prepared);
+        return store.changes.stage(prepared);
     };
     if let Some(target) = store.filters.by_uid(target) {
         // The writer has judged it.
@@ -354,7 +352,7 @@ fn stage_files(
         let (_, prepared) =
             store.preparer.prepare_merge(id, &target, LocalSource::File(spool), options)?;
         if let Some(prepared) = prepared {
-            return Prepared::stage(vec![prepared]);
+            return store.changes.stage(vec![prepared]);
         }
     }
     // The bits are here, but perhaps from adds that are not yet on disk.

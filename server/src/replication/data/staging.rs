@@ -75,7 +75,7 @@ impl Staging {
             target: target.map(uid_bytes).unwrap_or_default(),
             ..StageRequest::default()
         };
-        self.me.store.blocking(move |_| Prepared::stage(prepared)).await?;
+        self.me.store.blocking(|store| store.changes.stage(prepared)).await?;
 
         let began = Instant::now();
         let uploads = self.upload_to_majority(term, first_id, first_request).await?;

@@ -8,12 +8,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, SetOnce};
 
 use super::frames::{Frame, FrameWriter};
 use super::names;
+use super::write_timer::WriteTimer;
 use crate::error::{Error, Result};
 use crate::platform::Disk;
 
@@ -72,6 +74,7 @@ pub(crate) struct KeyLog {
     failure: RwLock<Option<String>>,
     bytes: AtomicU64,
     has_work: Notify,
+    timer: WriteTimer,
 }
 
 impl KeyLog {
@@ -83,6 +86,7 @@ impl KeyLog {
             failure: RwLock::new(None),
             bytes: bytes.into(),
             has_work: Notify::new(),
+            timer: WriteTimer::default(),
         }
     }
 
@@ -143,7 +147,7 @@ impl KeyLog {
 
     fn write(&self, segment: &mut FrameWriter, frame: &mut Frame) -> Result<(), String> {
         let before = segment.length();
-        if let Err(error) = segment.append(frame) {
+        if let Err(error) = self.timer.time(|| segment.append(frame)) {
             self.fail(&error);
             return Err(error.to_string());
         }
@@ -159,6 +163,11 @@ impl KeyLog {
 
     pub(crate) fn failure(&self) -> Option<String> {
         self.failure.read().clone()
+    }
+
+    /// How long the write in progress has taken.
+    pub(crate) fn write_time(&self) -> Duration {
+        self.timer.elapsed()
     }
 
     pub(crate) fn resume(&self) {

@@ -3,11 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::frames::{self, Found, Frame, FrameWriter};
+use super::write_timer::WriteTimer;
 use crate::platform::Disk;
 
 /// The file is rewritten when its events outweigh its snapshot by this much.
@@ -52,6 +54,7 @@ pub(crate) struct Ledger<S> {
     file: Mutex<Option<OpenFile>>,
     failure: RwLock<Option<String>>,
     state: RwLock<S>,
+    timer: WriteTimer,
 }
 
 struct OpenFile {
@@ -103,7 +106,14 @@ pub(crate) fn read<S: LedgerState>(disk: &dyn Disk, name: &str) -> Result<Option
 impl<S: LedgerState> Ledger<S> {
     /// Writes nothing yet: the first commit replaces any file of that name.
     pub(crate) fn new(disk: Arc<dyn Disk>, name: &'static str, state: S) -> Self {
-        Self { disk, name, file: Mutex::new(None), failure: RwLock::new(None), state: state.into() }
+        Self {
+            disk,
+            name,
+            file: Mutex::new(None),
+            failure: RwLock::new(None),
+            state: state.into(),
+            timer: WriteTimer::default(),
+        }
     }
 
     pub(crate) fn read(&self) -> RwLockReadGuard<'_, S> {
@@ -114,7 +124,7 @@ impl<S: LedgerState> Ledger<S> {
     /// until the next commit or [`save`](Self::save) succeeds.
     pub(crate) fn commit(&self, event: S::Event) -> io::Result<S::Effect> {
         let mut file = self.file.lock();
-        let appended = self.append(file.take(), &event);
+        let appended = self.timer.time(|| self.append(file.take(), &event));
         *file = Some(self.noting_failure(appended)?);
         Ok(self.state.write().apply(event))
     }
@@ -122,6 +132,11 @@ impl<S: LedgerState> Ledger<S> {
     /// Why the file may differ from the state, if it may.
     pub(crate) fn failure(&self) -> Option<String> {
         self.failure.read().clone()
+    }
+
+    /// How long the commit in progress has taken.
+    pub(crate) fn write_time(&self) -> Duration {
+        self.timer.elapsed()
     }
 
     /// Makes the file equal to the state, if it may not be.

@@ -6,3 +6,4 @@ pub(crate) mod ledger;
 pub(crate) mod log_record;
 pub(crate) mod names;
 pub(crate) mod note;
+mod write_timer;

@@ -11,8 +11,8 @@ pub const SMALL_BYTES: u64 = 1 << 20;
 /// A cluster imports files of up to this size together, and is the faster the more it has at once.
 const TINY_BYTES: u64 = 16 << 10;
 
-/// As many calls as one connection carries.
-const TINY_AT_ONCE: usize = 256;
+/// Half of the streams that the smallest server takes, so that its other clients have room.
+const TINY_AT_ONCE: usize = 128;
 
 /// The most imports that any server takes at once.
 const SMALL_AT_ONCE: usize = 64;

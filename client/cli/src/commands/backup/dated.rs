@@ -1,9 +1,10 @@
 //! A place of backups that are named by their time, as `backup --keep` makes it.
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 
 use super::index::{Holding, INDEX_FILE, Index, has_index, has_only_our_files};
 use super::location::{Contents, Location};
@@ -22,13 +23,16 @@ struct Dated {
 pub struct Rotation {
     place: Location,
     keep: NonZeroUsize,
+    /// Those that were complete when this run began, newest first. Only these are pruned, or two
+    /// runs at once could each remove the other's.
+    earlier: Vec<(Location, Holding)>,
     /// The backups that this run has removed.
     pub removed: Vec<String>,
 }
 
 impl Rotation {
     pub fn new(place: Location, keep: NonZeroUsize) -> Self {
-        Self { place, keep, removed: Vec::new() }
+        Self { place, keep, earlier: Vec::new(), removed: Vec::new() }
     }
 
     /// Where the next backup goes. Leftovers go first, since they may take the room that it needs.
@@ -40,37 +44,29 @@ impl Rotation {
             !has_index(&contents),
             "{place} is itself a backup: give --keep a place of its own"
         );
-        for Dated { began, location } in newest_first(&place, &contents) {
-            if began.elapsed().is_ok_and(|age| age > LEFTOVER_AGE)
-                && let Err(error) = self.remove_if_unfinished(&location).await
+        for dated in newest_first(&place, &contents) {
+            let location = dated.location.to_string();
+            if let Err(error) = self.note_or_remove(dated).await
+                && !is_gone(&error)
             {
-                warn(format!("{error:#}"));
+                warn(format!("{location} is left alone: {error:#}"));
             }
         }
         Ok(place.child(&name_of(SystemTime::now())))
     }
 
-    /// Removes each complete backup for which there are `keep` newer ones that hold as much.
-    /// `latest` counts as the newest, even if the clock has gone back.
-    pub async fn prune(&mut self, latest: &Location, latest_holds: Holding) -> Result<()> {
+    /// Removes each earlier backup for which there are `keep` newer ones that hold as much. That of
+    /// this run counts as the newest, even if the clock has gone back.
+    pub async fn prune(&mut self, latest_holds: Holding) -> Result<()> {
         let mut kept = vec![latest_holds];
-        for Dated { location, .. } in newest_first(&self.place, &self.place.list().await?) {
-            let contents = location.list().await?;
-            if location.to_string() == latest.to_string() || !has_index(&contents) {
-                continue;
-            }
-            let holding = match Index::read(&location).await {
-                Ok(index) => index.holding(),
-                Err(error) => {
-                    warn(format!("{location} is left alone: {error:#}"));
-                    continue;
-                }
-            };
+        for (location, holding) in std::mem::take(&mut self.earlier) {
             let successors = kept.iter().filter(|newer| **newer >= holding).count();
             if successors < self.keep.get() {
                 kept.push(holding);
-            } else {
-                self.remove(&location, &contents).await?;
+            } else if let Err(error) = self.remove(&location).await
+                && !is_gone(&error)
+            {
+                return Err(error);
             }
         }
         if kept.iter().any(|older| *older > latest_holds) {
@@ -83,13 +79,20 @@ impl Rotation {
         Ok(())
     }
 
-    async fn remove_if_unfinished(&mut self, backup: &Location) -> Result<()> {
-        let contents = backup.list().await?;
-        if has_index(&contents) { Ok(()) } else { self.remove(backup, &contents).await }
+    /// Notes a complete backup, and removes an unfinished one that is old.
+    async fn note_or_remove(&mut self, Dated { began, location }: Dated) -> Result<()> {
+        if has_index(&location.list().await?) {
+            let holding = Index::read(&location).await?.holding();
+            self.earlier.push((location, holding));
+        } else if began.elapsed().is_ok_and(|age| age > LEFTOVER_AGE) {
+            self.remove(&location).await?;
+        }
+        Ok(())
     }
 
-    async fn remove(&mut self, backup: &Location, contents: &Contents) -> Result<()> {
-        if !has_only_our_files(contents) {
+    async fn remove(&mut self, backup: &Location) -> Result<()> {
+        let contents = backup.list().await?;
+        if !has_only_our_files(&contents) {
             warn(format!("{backup} is left alone: it has files that no backup wrote"));
             return Ok(());
         }
@@ -103,6 +106,11 @@ impl Rotation {
         self.removed.push(backup.to_string());
         Ok(())
     }
+}
+
+/// Another run has removed it meanwhile.
+fn is_gone(error: &Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 /// The newest of the complete backups in `place` that hold the most, or `None` if `place` is itself

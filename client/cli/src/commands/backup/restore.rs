@@ -10,6 +10,7 @@ use bloomsmith_client::{Client, ErrorKind, FilterInfo, ImportOptions};
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 use tokio::io::AsyncRead;
+use tokio::time::sleep;
 
 use super::concurrency::for_each_filter;
 use super::dated;
@@ -24,6 +25,10 @@ use crate::progress::{Progress, with_spinner};
 
 /// Filters that differ in one of these never merge. Whether their sizes agree, the server decides.
 const FIELDS_THAT_MUST_AGREE: [&str; 4] = ["scheme", "key_type", "seed", "window_seconds"];
+
+/// Enough for a busy server or a change of writer.
+const MAX_RETRIES: u32 = 4;
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(PartialEq)]
 enum RestoreAction {
@@ -202,7 +207,7 @@ impl<'a> Run<'a> {
         if self.failure.get().is_some() {
             return Ok(());
         }
-        let info = match self.send(step).await {
+        let info = match self.send_with_retries(step).await {
             // An import of an earlier run, which was killed, can end after this one has begun.
             Err(error) if step.action == RestoreAction::CreateIfFree && is_name_taken(&error) => {
                 return Ok(());
@@ -214,6 +219,17 @@ impl<'a> Run<'a> {
         }
         self.restored.borrow_mut().insert(step.name);
         Ok(())
+    }
+
+    /// The SDK cannot repeat an import, since it reads the file only once.
+    async fn send_with_retries(&self, step: &Step<'_>) -> Result<FilterInfo> {
+        for _ in 0..MAX_RETRIES {
+            match self.send(step).await {
+                Err(error) if is_passing_refusal(&error) => sleep(RETRY_PAUSE).await,
+                sent => return sent,
+            }
+        }
+        self.send(step).await
     }
 
     async fn send(&self, Step { name, saved, action }: &Step<'_>) -> Result<FilterInfo> {
@@ -229,6 +245,11 @@ impl<'a> Run<'a> {
 
 fn is_lack_of_room(error: &Error) -> bool {
     matches!(kind_of(error), Some(ErrorKind::MemoryExhausted | ErrorKind::TooManyFilters))
+}
+
+fn is_passing_refusal(error: &Error) -> bool {
+    let error = error.downcast_ref::<bloomsmith_client::Error>();
+    error.is_some_and(|error| error.is_retryable() && !error.is_uncertain())
 }
 
 fn is_name_taken(error: &Error) -> bool {

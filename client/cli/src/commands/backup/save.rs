@@ -50,7 +50,7 @@ pub async fn save(client: &Client, args: Backup, timeout: Duration) -> Result<()
         None => place,
     };
     let index = make_backup(client, prefix.as_deref().unwrap_or_default(), &backup).await?;
-    let concluded = conclude(client, &backup, &index, rotation.as_mut()).await;
+    let concluded = conclude(client, &index, rotation.as_mut()).await;
     let removed = rotation.map(|rotation| rotation.removed).unwrap_or_default();
     let reported = report_backup(json, &backup, &index, &removed);
     // In this order, since a closed output counts as success.
@@ -58,12 +58,7 @@ pub async fn save(client: &Client, args: Backup, timeout: Duration) -> Result<()
 }
 
 /// Tells the server of a backup that lacks nothing, and prunes the older ones.
-async fn conclude(
-    client: &Client,
-    backup: &Location,
-    index: &Index,
-    rotation: Option<&mut Rotation>,
-) -> Result<()> {
+async fn conclude(client: &Client, index: &Index, rotation: Option<&mut Rotation>) -> Result<()> {
     for (name, damage) in &index.damaged {
         warn(describe::damaged(name, damage));
     }
@@ -77,7 +72,7 @@ async fn conclude(
         warn(format!("the backup is complete, but the server's metrics will not show it: {error}"));
     }
     let Some(rotation) = rotation else { return Ok(()) };
-    let pruned = rotation.prune(backup, index.holding()).await;
+    let pruned = rotation.prune(index.holding()).await;
     pruned.context("the backup is complete, but older ones are left")
 }
 
