@@ -162,8 +162,9 @@ impl Shortcuts for Store {
     }
 
     fn import(&self, name: Name, file: Spool) -> Result<Record> {
+        let uid = (self.platform.new_id)();
         let file = self.preparer.in_native_format(file)?;
-        let whole = vec![((self.platform.new_id)(), file.whole())];
+        let whole = vec![(uid, file.whole())];
         let (record, _prepared) =
             self.preparer.prepare_imports(file, whole, |_| Ok(()))?.remove(0)?;
         let create = Command::Create { name, record, or_keep: false };
