@@ -21,6 +21,8 @@
   </dependencies>
 
   <build>
+    <!-- Outside proto, where buf would take the unpacked .proto files for part of the contract. -->
+    <directory>${project.basedir}/../../../target/stub-generators/java</directory>
     <extensions>
       <extension>
         <groupId>kr.motd.maven</groupId>
