@@ -1,4 +1,4 @@
-"""Runs the CLI, the drivers and other programs."""
+"""Runs the CLI and other programs."""
 
 import json
 import os
@@ -8,7 +8,6 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-LANGUAGES = ("python", "go", "java", "typescript")
 BLOOMSMITH = Path(os.environ["BLOOMSMITH_BIN"]).resolve()
 
 # Only there to turn a hang into a failure.
@@ -42,7 +41,7 @@ def run(*command, **options):
 
 
 class Client:
-    """The CLI and the drivers, with the variables that lead them to a server."""
+    """The CLI, with the variables that lead it and the libraries to a server."""
 
     def __init__(self, address, **variables):
         self.address = address
@@ -50,9 +49,6 @@ class Client:
 
     def cli(self, *args):
         return run(BLOOMSMITH, *args, variables=self.variables)
-
-    def drive(self, language, *args):
-        return run(HERE / "drive", language, *args, variables=self.variables)
 
     def create(self, name, *flags):
         """The rate is so low that no test meets a false positive."""

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import secrets
+import signal
 import socket
 import tempfile
 import time
@@ -31,11 +32,23 @@ class Server:
     def __init__(self, test, *flags, listen="127.0.0.1:0"):
         directory = scratch(test)
         self.log = directory / "log"
-        command = [BLOOMSMITH, "serve", "--listen", listen, "--data-dir", directory / "data"]
-        with self.log.open("w") as log:
-            self.process = start([*command, *flags], stderr=log)
+        self.flags = ["--data-dir", directory / "data", *flags]
+        self.address = listen
         test.addCleanup(self.kill)
+        self.start()
+
+    def start(self):
+        """Starts it again after `kill`, at the same address and on the same data."""
+        with self.log.open("w") as log:
+            command = [BLOOMSMITH, "serve", "--listen", self.address, *self.flags]
+            self.process = start(command, stderr=log)
         self.address = eventually(self.listening, "a server to listen")[1]
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def listening(self):
         if self.process.poll() is not None:
@@ -88,12 +101,18 @@ def cluster(test, security=None):
     flags, variables = (security.replica_flags, security.variables) if security else ([], {})
     listed = ",".join(addresses)
     replicas = [Server(test, "--replicas", listed, *flags, listen=at) for at in addresses]
+    client = Client(listed, **variables)
+    wait_until_ready(client)
+    return replicas, client
+
+
+def wait_until_ready(client):
+    """Waits until each of the client's replicas says that all three are ready."""
 
     def formed(address):
-        done = attempt(BLOOMSMITH, "status", "--json", "--server", address, variables=variables)
-        status = json.loads(done.stdout or "{}")
+        command = [BLOOMSMITH, "status", "--json", "--server", address]
+        status = json.loads(attempt(*command, variables=client.variables).stdout or "{}")
         states = [replica["state"] for replica in status.get("replicas", [])]
         return states == ["ready"] * 3 and not status["changing"]
 
-    eventually(lambda: all(map(formed, addresses)), "a cluster to form")
-    return replicas, Client(listed, **variables)
+    eventually(lambda: all(map(formed, client.address.split(","))), "a cluster to be ready")

@@ -1,9 +1,8 @@
-//! Filters in words and in JSON.
+//! Filters in words.
 
-use bloomsmith_client::{FilterInfo, LayerInfo, Spec};
+use bloomsmith_client::FilterInfo;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
-use serde_json::{Value, json};
 
 /// Three significant digits, in a form that `--fp-rate` reads.
 pub fn rate(rate: f64) -> String {
@@ -33,43 +32,6 @@ pub fn fullness(count: u64, current_rate: f64) -> String {
 
 pub fn over_capacity(name: &str, current_rate: f64) -> String {
     format!("{name} is over capacity: its false-positive rate is now {}", rate(current_rate))
-}
-
-pub fn json(info: &FilterInfo) -> Value {
-    let mut json = json!({
-        "name": info.name,
-        "uid": info.uid,
-        "spec": spec_json(&info.spec),
-        "size_bytes": info.size_bytes,
-        "estimated_count": info.estimated_count,
-        "estimated_fp_rate": info.estimated_fp_rate,
-        "over_capacity": info.over_capacity,
-        "damage": info.damage,
-        "layers": info.layers.iter().map(layer_json).collect::<Value>(),
-    });
-    if let Some(digest) = info.digest {
-        json["digest"] = digest.to_string().into();
-    }
-    json
-}
-
-fn layer_json(layer: &LayerInfo) -> Value {
-    json!({ "bits": layer.bits, "hashes": layer.hashes, "set_bits": layer.set_bits })
-}
-
-pub fn spec_json(spec: &Spec) -> Value {
-    json!({
-        "capacity": spec.capacity,
-        "fp_rate": spec.fp_rate,
-        "bits": spec.bits,
-        "hashes": spec.hashes,
-        "when_full": shown(spec.when_full),
-        "window_seconds": spec.window.map(|window| window.as_secs_f64()),
-        "key_type": shown(spec.key_type),
-        "seed": spec.seed,
-        "scheme": shown(spec.scheme),
-        "funnel": shown(spec.funnel),
-    })
 }
 
 /// One line for each fact that applies to the filter.

@@ -75,6 +75,42 @@ pub enum ErrorKind {
     Unexpected,
 }
 
+impl ErrorKind {
+    /// Its name in snake case, which the libraries for other languages share.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::FilterNotFound => "filter_not_found",
+            Self::FilterExists => "filter_exists",
+            Self::UidMismatch => "uid_mismatch",
+            Self::InvalidName => "invalid_name",
+            Self::InvalidSpec => "invalid_spec",
+            Self::InvalidBatch => "invalid_batch",
+            Self::WrongKeyType => "wrong_key_type",
+            Self::InvalidRequest => "invalid_request",
+            Self::MessageTooLarge => "message_too_large",
+            Self::MemoryExhausted => "memory_exhausted",
+            Self::Incompatible => "incompatible",
+            Self::MergeTooFull => "merge_too_full",
+            Self::PeerNotAllowed => "peer_not_allowed",
+            Self::PeerFailed => "peer_failed",
+            Self::InvalidFile => "invalid_file",
+            Self::StorageFailed => "storage_failed",
+            Self::Unauthenticated => "unauthenticated",
+            Self::Forbidden => "forbidden",
+            Self::InvalidToken => "invalid_token",
+            Self::Tls => "tls",
+            Self::DataLoss => "data_loss",
+            Self::TooManyFilters => "too_many_filters",
+            Self::ClusterState => "cluster_state",
+            Self::InvalidAddress => "invalid_address",
+            Self::Unavailable => "unavailable",
+            Self::Timeout => "timeout",
+            Self::Io => "io",
+            Self::Unexpected => "unexpected",
+        }
+    }
+}
+
 /// A failed call: a [kind](Error::kind) for programs and a [message](Error::message) for people.
 #[derive(Clone, Debug)]
 pub struct Error {

@@ -68,6 +68,16 @@ impl Filter {
         Ok(self.small_call(Op::Contains, KeyBatch::from_iter([key])).await?.answer(0))
     }
 
+    /// Adds one batch, which shares a message with concurrent calls as [`add`](Self::add) does.
+    pub async fn add_batch(&self, batch: KeyBatch) -> Result<Reply<Added>> {
+        self.small_call(Op::Add, batch).await
+    }
+
+    /// Queries one batch, in the manner of [`add_batch`](Self::add_batch).
+    pub async fn contains_batch(&self, batch: KeyBatch) -> Result<Reply<bool>> {
+        self.small_call(Op::Contains, batch).await
+    }
+
     /// Adds any number of keys, and answers for each in order. After an error, the batches before
     /// the failed one have been added.
     pub async fn add_all<K: Key, I: Iterator<Item = K>>(

@@ -68,6 +68,13 @@ impl KeyWriter<'_> {
         let _ = write!(self.data, "{key}");
     }
 
+    /// Writes a composite key, as a tuple of these parts does.
+    pub fn parts(mut self, parts: impl IntoIterator<Item: Key>) {
+        for part in parts {
+            self.part(&part);
+        }
+    }
+
     fn part(&mut self, part: &impl Key) {
         self.data.extend_from_slice(&[0; 4]);
         let start = self.data.len();

@@ -21,6 +21,7 @@
 //! | A slice or an iterator | [`Filter::add_all`] | [`Filter::contains_all`] |
 //! | A stream | [`Filter::add_stream`] | [`Filter::contains_stream`] |
 //! | Any number, with no answer for each | [`Filter::bulk_add`] | |
+//! | One [`KeyBatch`] | [`Filter::add_batch`] | [`Filter::contains_batch`] |
 //! | A stream of [`KeyBatch`]es | [`Filter::add_batches`] | [`Filter::contains_batches`] |
 //!
 //! A key is text, bytes, an integer, a tuple of those, or any type that implements [`Key`].
@@ -57,6 +58,8 @@ mod export;
 mod filter;
 mod import;
 mod info;
+#[cfg(feature = "json")]
+pub mod json;
 mod key;
 mod lane;
 mod merge;

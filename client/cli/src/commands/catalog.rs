@@ -1,7 +1,7 @@
 //! `create`, `info`, `list`, `clear`, `delete` and `rename`.
 
 use anyhow::Result;
-use bloomsmith_client::{Client, Created};
+use bloomsmith_client::{Client, Created, json};
 use bytesize::ByteSize;
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use crate::progress::with_spinner;
 pub async fn create(client: &Client, Create { target, spec }: Create) -> Result<()> {
     let filter = client.filter(&target.name);
     let Created { info, is_new, .. } = with_spinner(filter.create(spec.to_spec())).await?;
-    let mut json = describe::json(&info);
+    let mut json = json::filter(&info);
     json["created"] = is_new.into();
     let text = if is_new {
         format!("created {}: {}", info.name, ByteSize(info.size_bytes))
@@ -25,7 +25,7 @@ pub async fn create(client: &Client, Create { target, spec }: Create) -> Result<
 
 pub async fn info(client: &Client, Named { name, json }: Named) -> Result<()> {
     let info = with_spinner(client.filter(name).info_with_digest()).await?;
-    report(json, describe::json(&info), describe::details(&info))
+    report(json, json::filter(&info), describe::details(&info))
 }
 
 pub async fn list(client: &Client, List { prefix, json }: List) -> Result<()> {
@@ -35,12 +35,12 @@ pub async fn list(client: &Client, List { prefix, json }: List) -> Result<()> {
             warn(describe::damaged(&info.name, damage));
         }
     }
-    report(json, filters.iter().map(describe::json).collect(), describe::table(&filters))
+    report(json, filters.iter().map(json::filter).collect(), describe::table(&filters))
 }
 
 pub async fn clear(client: &Client, Named { name, json }: Named) -> Result<()> {
     let info = with_spinner(client.filter(&name).clear()).await?;
-    report(json, describe::json(&info), format!("cleared {name}"))
+    report(json, json::filter(&info), format!("cleared {name}"))
 }
 
 pub async fn delete(client: &Client, Named { name, json }: Named) -> Result<()> {

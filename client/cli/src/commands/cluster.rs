@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use bloomsmith_client::{Client, ClusterStatus, ReplicaState, ReplicaStatus};
+use bloomsmith_client::{Client, ClusterStatus, ReplicaState, ReplicaStatus, json};
 use bytesize::ByteSize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::args::{Recover, RemoveReplicas, Status};
 use crate::describe::{self, Align};
@@ -18,7 +18,7 @@ const MAX_SOUND_LAG: Duration = Duration::from_secs(60);
 pub async fn status(client: &Client, Status { check, json }: Status) -> Result<()> {
     let status = with_spinner(client.status()).await?;
     let text = format!("{}\n\n{}{}", table(&status), summary(&status), warnings(&status));
-    let printed = report(json, status_json(&status), text);
+    let printed = report(json, json::status(&status), text);
     // This comes first, since a closed output counts as success.
     if check {
         let faults = faults(&status);
@@ -134,33 +134,4 @@ fn summary(status: &ClusterStatus) -> String {
         ByteSize(status.memory_limit_bytes),
         if status.changing { "\nreplicas are joining or leaving" } else { "" },
     )
-}
-
-fn status_json(status: &ClusterStatus) -> Value {
-    let replica = |replica: &ReplicaStatus| {
-        json!({
-            "address": replica.address,
-            "id": replica.id,
-            "state": replica.state.map(ReplicaState::as_str),
-            "called": replica.called,
-            "leader": replica.leader,
-            "lag_seconds": replica.lag.as_secs_f64(),
-            "clock_skew_millis": replica.clock_skew_millis,
-            "problem": replica.problem,
-            "version": replica.version,
-            "memory_bytes": replica.memory_bytes,
-            "memory_limit_bytes": replica.memory_limit_bytes,
-            "disk_free_bytes": replica.disk_free_bytes,
-            "warnings": replica.warnings,
-        })
-    };
-    json!({
-        "cluster_id": status.cluster_id,
-        "ready": status.ready,
-        "changing": status.changing,
-        "filter_count": status.filter_count,
-        "memory_bytes": status.memory_bytes,
-        "memory_limit_bytes": status.memory_limit_bytes,
-        "replicas": status.replicas.iter().map(replica).collect::<Value>(),
-    })
 }

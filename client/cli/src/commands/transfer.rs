@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::pin::pin;
 
 use anyhow::{Context, Result, bail, ensure};
-use bloomsmith_client::{Client, ImportOptions, MergeFrom};
+use bloomsmith_client::{Client, ImportOptions, MergeFrom, json};
 use bytesize::ByteSize;
 use futures_util::TryStreamExt;
 use futures_util::future::OptionFuture;
@@ -122,5 +122,5 @@ pub async fn import(client: &Client, args: Import) -> Result<()> {
     }
     let done = if merge { "merged the file into" } else { "imported" };
     let fullness = describe::fullness(info.estimated_count, info.estimated_fp_rate);
-    report(target.json, describe::json(&info), format!("{done} {}: {fullness}", info.name))
+    report(target.json, json::filter(&info), format!("{done} {}: {fullness}", info.name))
 }

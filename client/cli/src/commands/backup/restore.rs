@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use bloomsmith_client::{Client, ErrorKind, FilterInfo, ImportOptions};
+use bloomsmith_client::{Client, ErrorKind, FilterInfo, ImportOptions, json};
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 use tokio::io::AsyncRead;
@@ -144,7 +144,7 @@ fn check_merge(
     FilterInfo { name, spec, damage, .. }: &FilterInfo,
 ) -> Result<()> {
     ensure!(damage.is_none(), "{name} is damaged, and takes no merge; use --replace");
-    let spec = describe::spec_json(spec);
+    let spec = json::spec(spec);
     for field in FIELDS_THAT_MUST_AGREE {
         let here = &spec[field];
         let there = &saved.spec[field];

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use bloomsmith_client::{Client, ErrorKind, Export, FileFormat, FilterInfo};
+use bloomsmith_client::{Client, ErrorKind, Export, FileFormat, FilterInfo, json};
 use bytesize::ByteSize;
 use futures_util::TryStreamExt;
 use serde_json::json;
@@ -187,7 +187,7 @@ async fn write(
         file: wanted.file,
         file_bytes: export.total_bytes(),
         checksum: checksum.finish(),
-        spec: describe::spec_json(&wanted.info.spec),
+        spec: json::spec(&wanted.info.spec),
         is_empty: wanted.info.layers.iter().all(|layer| layer.set_bits == 0),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bloomsmith_client::FilterInfo;
+use bloomsmith_client::{FilterInfo, json};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
@@ -27,7 +27,7 @@ pub struct Summary<'a> {
 impl Summary<'_> {
     pub fn json(&self) -> Value {
         json!({
-            "filter": describe::json(&self.filter),
+            "filter": json::filter(&self.filter),
             "batch": self.args.batch,
             "callers": self.args.callers,
             "connections": self.connections,

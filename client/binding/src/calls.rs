@@ -1,0 +1,182 @@
+//! The calls that carry neither keys nor files.
+//!
+//! A request is an object whose `call` is a variant's name in snake case, with that variant's
+//! fields. An `Option` may be left out or be null. A reply has the forms of
+//! [`bloomsmith_client::json`], except that a seed is decimal text, both ways: a JSON number would
+//! lose its low bits in JavaScript.
+
+use std::path::PathBuf;
+
+use bloomsmith_client::{
+    Client, Filter, FilterInfo, Funnel, KeyType, MergeFrom, Scheme, Spec, WhenFull, json,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::options::{self, choose_if_given, parse_json, positive_seconds};
+use crate::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(tag = "call", rename_all = "snake_case", deny_unknown_fields)]
+enum ClientCall {
+    /// Gives a list of filters.
+    List {
+        prefix: Option<String>,
+    },
+    Status,
+    /// Gives null.
+    NoteBackup,
+    /// Gives the addresses of the members that remain.
+    RemoveReplicas {
+        addresses: Vec<String>,
+    },
+    /// Gives the consequences, as text.
+    Recover {
+        accept_loss: bool,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "call", rename_all = "snake_case", deny_unknown_fields)]
+enum FilterCall {
+    /// Gives `info` and `is_new`.
+    Create(SpecFields),
+    /// Gives the filter, as does `Clear`.
+    Info {
+        with_digest: Option<bool>,
+    },
+    Clear,
+    /// Gives null, as does `Rename`.
+    Delete,
+    Rename {
+        new_name: String,
+        replace: Option<bool>,
+    },
+    /// Gives `added_bits`, `estimated_count`, `estimated_fp_rate` and `over_capacity`.
+    Merge(MergeFields),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SpecFields {
+    capacity: Option<u64>,
+    fp_rate: Option<f64>,
+    bits: Option<u64>,
+    hashes: Option<u32>,
+    when_full: Option<String>,
+    window_seconds: Option<f64>,
+    key_type: Option<String>,
+    seed: Option<String>,
+    scheme: Option<String>,
+    funnel: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MergeFields {
+    source: String,
+    dry_run: Option<bool>,
+    force: Option<bool>,
+    peer: Option<String>,
+    peer_tls: Option<bool>,
+    peer_tls_ca: Option<PathBuf>,
+    peer_tls_ca_pem: Option<String>,
+    peer_tls_server_name: Option<String>,
+    peer_token: Option<String>,
+    peer_token_file: Option<PathBuf>,
+}
+
+/// Makes a call that concerns no single filter.
+pub async fn call(client: &Client, request: &str) -> Result<String> {
+    let reply = match parse_json(request)? {
+        ClientCall::List { prefix } => {
+            client.list(prefix.unwrap_or_default()).await?.iter().map(describe).collect()
+        }
+        ClientCall::Status => json::status(&client.status().await?),
+        ClientCall::NoteBackup => client.note_backup().await?.into(),
+        ClientCall::RemoveReplicas { addresses } => client.remove_replicas(addresses).await?.into(),
+        ClientCall::Recover { accept_loss } => {
+            client.recover(accept_loss).await?.consequences.into()
+        }
+    };
+    Ok(reply.to_string())
+}
+
+/// Makes a call on one filter.
+pub async fn call_filter(filter: &Filter, request: &str) -> Result<String> {
+    let reply = match parse_json(request)? {
+        FilterCall::Create(fields) => {
+            let created = filter.create(fields.into_spec()?).await?;
+            json!({ "info": describe(&created.info), "is_new": created.is_new })
+        }
+        FilterCall::Info { with_digest: Some(true) } => describe(&filter.info_with_digest().await?),
+        FilterCall::Info { .. } => describe(&filter.info().await?),
+        FilterCall::Clear => describe(&filter.clear().await?),
+        FilterCall::Delete => filter.delete().await?.into(),
+        FilterCall::Rename { new_name, replace: Some(true) } => {
+            filter.rename_replacing(new_name).await.map(|_| Value::Null)?
+        }
+        FilterCall::Rename { new_name, .. } => {
+            filter.rename(new_name).await.map(|_| Value::Null)?
+        }
+        FilterCall::Merge(fields) => {
+            let report = filter.merge(fields.into_source()?).await?;
+            json!({
+                "added_bits": report.added_bits,
+                "estimated_count": report.estimated_count,
+                "estimated_fp_rate": report.estimated_fp_rate,
+                "over_capacity": report.over_capacity,
+            })
+        }
+    };
+    Ok(reply.to_string())
+}
+
+pub(crate) fn describe(info: &FilterInfo) -> Value {
+    let mut described = json::filter(info);
+    described["spec"]["seed"] = info.spec.seed.to_string().into();
+    described
+}
+
+impl SpecFields {
+    /// The server judges which fields go together.
+    fn into_spec(self) -> Result<Spec> {
+        let mut spec = Spec::capacity(self.capacity.unwrap_or(0));
+        spec.fp_rate = self.fp_rate;
+        spec.bits = self.bits;
+        spec.hashes = self.hashes;
+        spec.when_full = choose_if_given("when_full", WhenFull::ALL, self.when_full)?;
+        spec.window = self.window_seconds.map(|it| positive_seconds("window", it)).transpose()?;
+        spec.key_type = choose_if_given("key_type", KeyType::ALL, self.key_type)?;
+        spec.scheme = choose_if_given("scheme", Scheme::ALL, self.scheme)?;
+        spec.funnel = choose_if_given("funnel", Funnel::ALL, self.funnel)?;
+        if let Some(seed) = self.seed {
+            spec.seed = seed.parse().map_err(|_| Error::invalid("seed must be 0 to 2^64 - 1"))?;
+        }
+        Ok(spec)
+    }
+}
+
+impl MergeFields {
+    fn into_source(self) -> Result<MergeFrom> {
+        let mut from = MergeFrom::new(self.source);
+        if self.dry_run == Some(true) {
+            from = from.dry_run();
+        }
+        if self.force == Some(true) {
+            from = from.force();
+        }
+        if let Some(peer) = self.peer {
+            from = from.peer(peer);
+        }
+        let ca = options::authorities(self.peer_tls_ca, self.peer_tls_ca_pem)?;
+        let is_on = self.peer_tls == Some(true);
+        if let Some(tls) = options::tls(is_on, ca, self.peer_tls_server_name)? {
+            from = from.peer_tls(tls);
+        }
+        if let Some(token) = options::token(self.peer_token_file, self.peer_token)? {
+            from = from.peer_token(token);
+        }
+        Ok(from)
+    }
+}

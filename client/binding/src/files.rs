@@ -1,0 +1,123 @@
+//! Imports and exports, in pieces that the language reads or writes.
+
+use std::io;
+
+use bloomsmith_client::{Client, Export, FileFormat, Filter, Funnel, ImportOptions};
+use bytes::Bytes;
+use futures_util::future::{BoxFuture, Shared};
+use futures_util::{FutureExt, TryStreamExt};
+use serde::Deserialize;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, mpsc};
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::io::StreamReader;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::calls::describe;
+use crate::options::{choose_if_given, parse_json};
+use crate::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ImportFields {
+    name: String,
+    format: Option<String>,
+    funnel: Option<String>,
+    merge: Option<bool>,
+    force: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExportFields {
+    format: Option<String>,
+    expected_uid: Option<String>,
+}
+
+/// An import. If it is dropped before [`finish`](Self::finish), nothing changes.
+pub struct Upload {
+    /// None ends the file.
+    pieces: mpsc::Sender<Option<Bytes>>,
+    outcome: Shared<BoxFuture<'static, Result<String>>>,
+}
+
+impl Upload {
+    /// `request` has `name`, and may have `format`, `funnel`, `merge` and `force`.
+    pub fn start(client: Client, request: &str, runtime: &Handle) -> Result<Self> {
+        let fields: ImportFields = parse_json(request)?;
+        let name = fields.name.clone();
+        let options = fields.into_options()?;
+        let (pieces, inbox) = mpsc::channel(1);
+        // A channel that closes is a reader that failed, and must not pass for the file's end.
+        let abandoned = tokio_stream::once(Err(io::Error::other("it was abandoned")));
+        let inbox = ReceiverStream::new(inbox).map(Ok).chain(abandoned);
+        let file = StreamReader::new(inbox.map_while(io::Result::transpose).fuse());
+        let task = AbortOnDropHandle::new(runtime.spawn(async move {
+            Ok(describe(&client.import(name, file, options).await?).to_string())
+        }));
+        let outcome = task.map(|joined| joined.map_err(|_| Error::closed())?).boxed().shared();
+        Ok(Self { pieces, outcome })
+    }
+
+    /// Waits until there is room for `piece`. Fails as soon as the import has.
+    pub async fn write(&self, piece: Bytes) -> Result<()> {
+        if self.pieces.send(Some(piece)).await.is_err() {
+            self.outcome.clone().await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the file, and gives the filter as JSON.
+    pub async fn finish(&self) -> Result<String> {
+        // If the import has ended, its outcome says why.
+        let _ = self.pieces.send(None).await;
+        self.outcome.clone().await
+    }
+}
+
+impl ImportFields {
+    fn into_options(self) -> Result<ImportOptions> {
+        let mut options = ImportOptions::native();
+        if let Some(format) = choose_if_given("format", FileFormat::ALL, self.format)? {
+            options = options.format(format);
+        }
+        if let Some(funnel) = choose_if_given("funnel", Funnel::ALL, self.funnel)? {
+            options = options.funnel(funnel);
+        }
+        if self.merge == Some(true) {
+            options = options.merge();
+        }
+        if self.force == Some(true) {
+            options = options.force();
+        }
+        Ok(options)
+    }
+}
+
+/// An export.
+pub struct Download {
+    total_bytes: u64,
+    pieces: Mutex<Export>,
+}
+
+impl Download {
+    /// `request` may have `format` and `expected_uid`.
+    pub async fn start(filter: &Filter, request: &str) -> Result<Self> {
+        let ExportFields { format, expected_uid } = parse_json(request)?;
+        let format = choose_if_given("format", FileFormat::ALL, format)?;
+        let format = format.unwrap_or(FileFormat::Native);
+        let export = filter.export_expecting(&expected_uid.unwrap_or_default(), format).await?;
+        Ok(Self { total_bytes: export.total_bytes(), pieces: Mutex::new(export) })
+    }
+
+    /// The length of the whole file.
+    pub fn total_bytes(&self) -> u64 {
+        self.total_bytes
+    }
+
+    /// The next piece, or None after the last. Safe to cancel.
+    pub async fn next(&self) -> Result<Option<Bytes>> {
+        Ok(TryStreamExt::try_next(&mut *self.pieces.lock().await).await?)
+    }
+}

@@ -1,0 +1,63 @@
+//! Small adds and queries, which share the client's held streams.
+
+use bloomsmith_client::{Added, Filter, Key, KeyBatch, KeyRef, KeyWriter};
+
+use crate::{Error, Result};
+
+/// What is done with keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op {
+    /// Answered with [`code::SEEN`], [`code::NEW`] or [`code::UNKNOWN`].
+    Add,
+    /// Answered with 0 for "no" and 1 for "maybe".
+    Contains,
+}
+
+/// The answers to an add, as bytes.
+pub mod code {
+    /// The key had been added before, or is a false positive.
+    pub const SEEN: u8 = 0;
+    /// The key was certainly not there.
+    pub const NEW: u8 = 1;
+    /// The add's own first try may have put the key there.
+    pub const UNKNOWN: u8 = 2;
+}
+
+pub(crate) fn code_of(added: Added) -> u8 {
+    match added {
+        Added::Seen => code::SEEN,
+        Added::New => code::NEW,
+        Added::Unknown => code::UNKNOWN,
+    }
+}
+
+/// The answer to a batch of one key.
+pub async fn answer_one(filter: &Filter, op: Op, key: KeyBatch) -> Result<u8> {
+    let answer = match op {
+        Op::Add => filter.add_batch(key).await?.answers().next().map(code_of),
+        Op::Contains => filter.contains_batch(key).await?.answers().next().map(u8::from),
+    };
+    answer.ok_or_else(|| Error::invalid("there is no key"))
+}
+
+/// The answers to a batch that is at most [full](KeyBatch::is_full). More keys need a
+/// [`Pipeline`](crate::Pipeline).
+pub async fn answer_batch(filter: &Filter, op: Op, batch: KeyBatch) -> Result<Vec<u8>> {
+    Ok(match op {
+        Op::Add => filter.add_batch(batch).await?.answers().map(code_of).collect(),
+        Op::Contains => filter.contains_batch(batch).await?.answers().map(u8::from).collect(),
+    })
+}
+
+/// Appends one composite key, which is the SDK's tuple of these parts.
+pub fn push_parts(batch: &mut KeyBatch, parts: &[KeyRef<'_>]) {
+    batch.push(Parts(parts));
+}
+
+struct Parts<'a>(&'a [KeyRef<'a>]);
+
+impl Key for Parts<'_> {
+    fn write_key(&self, out: KeyWriter<'_>) {
+        out.parts(self.0);
+    }
+}

@@ -1,0 +1,24 @@
+//! What the Python and Node libraries share. Each of them only converts its language's values and
+//! waits in its language's way.
+//!
+//! Settings, and calls that carry no keys, cross as JSON. So a new call is one variant in
+//! `calls.rs`, and one typed method in each language. Keys cross as the SDK's `KeyBatch`, and
+//! answers as one byte a key.
+
+#![forbid(unsafe_code)]
+
+mod calls;
+mod error;
+mod files;
+mod keys;
+mod options;
+mod pipeline;
+mod settings;
+
+pub use calls::{call, call_filter};
+pub use error::{Error, Result, within};
+pub use files::{Download, Upload};
+pub use keys::{Op, answer_batch, answer_one, code, push_parts};
+pub use options::parse_consistency;
+pub use pipeline::Pipeline;
+pub use settings::builder;

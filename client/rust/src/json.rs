@@ -1,0 +1,74 @@
+//! Descriptions as JSON, in the forms that the command line prints.
+
+use serde_json::{Value, json};
+
+use crate::{ClusterStatus, FilterInfo, LayerInfo, ReplicaState, ReplicaStatus, Spec};
+
+/// It has a `digest` only if `info` does.
+pub fn filter(info: &FilterInfo) -> Value {
+    let mut json = json!({
+        "name": info.name,
+        "uid": info.uid,
+        "spec": spec(&info.spec),
+        "size_bytes": info.size_bytes,
+        "estimated_count": info.estimated_count,
+        "estimated_fp_rate": info.estimated_fp_rate,
+        "over_capacity": info.over_capacity,
+        "damage": info.damage,
+        "layers": info.layers.iter().map(layer).collect::<Value>(),
+    });
+    if let Some(digest) = info.digest {
+        json["digest"] = digest.to_string().into();
+    }
+    json
+}
+
+fn layer(layer: &LayerInfo) -> Value {
+    json!({ "bits": layer.bits, "hashes": layer.hashes, "set_bits": layer.set_bits })
+}
+
+/// What does not apply is null.
+pub fn spec(spec: &Spec) -> Value {
+    json!({
+        "capacity": spec.capacity,
+        "fp_rate": spec.fp_rate,
+        "bits": spec.bits,
+        "hashes": spec.hashes,
+        "when_full": spec.when_full.map(|it| it.as_str()),
+        "window_seconds": spec.window.map(|window| window.as_secs_f64()),
+        "key_type": spec.key_type.map(|it| it.as_str()),
+        "seed": spec.seed,
+        "scheme": spec.scheme.map(|it| it.as_str()),
+        "funnel": spec.funnel.map(|it| it.as_str()),
+    })
+}
+
+/// Every replica, as the called one sees them.
+pub fn status(status: &ClusterStatus) -> Value {
+    let replica = |replica: &ReplicaStatus| {
+        json!({
+            "address": replica.address,
+            "id": replica.id,
+            "state": replica.state.map(ReplicaState::as_str),
+            "called": replica.called,
+            "leader": replica.leader,
+            "lag_seconds": replica.lag.as_secs_f64(),
+            "clock_skew_millis": replica.clock_skew_millis,
+            "problem": replica.problem,
+            "version": replica.version,
+            "memory_bytes": replica.memory_bytes,
+            "memory_limit_bytes": replica.memory_limit_bytes,
+            "disk_free_bytes": replica.disk_free_bytes,
+            "warnings": replica.warnings,
+        })
+    };
+    json!({
+        "cluster_id": status.cluster_id,
+        "ready": status.ready,
+        "changing": status.changing,
+        "filter_count": status.filter_count,
+        "memory_bytes": status.memory_bytes,
+        "memory_limit_bytes": status.memory_limit_bytes,
+        "replicas": status.replicas.iter().map(replica).collect::<Value>(),
+    })
+}
