@@ -10,7 +10,16 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CRATES = ["filter", "proto", "client/rust", "client/cli", "server"]
+CRATES = [
+    "filter",
+    "proto",
+    "client/rust",
+    "client/cli",
+    "client/binding",
+    "client/python",
+    "client/node",
+    "server",
+]
 
 TRANSPORT = r"\b(tonic\w*|http|hyper\w*|tower|prost\w*|bloomsmith_proto)\b"
 

@@ -2,12 +2,15 @@
 
 import contextlib
 import socket
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 from google.protobuf.any_pb2 import Any
 from google.rpc import error_details_pb2, status_pb2
+
+from servers import eventually, free_addresses, scratch
 
 FILTER_SERVICE = "/bloomsmith.v1.FilterService/"
 
@@ -100,3 +103,21 @@ def refuse(context, code, reason):
         status = status_pb2.Status(code=code.value[0], message=message, details=[info])
         context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])
     context.abort(code, message)
+
+
+def nginx(test, upstream):
+    """Starts nginx at its defaults, and returns its address."""
+    (address,), reservation = free_addresses(1)
+    test.enterContext(reservation)
+    directory = scratch(test)
+    kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
+    paths = "".join(f"{kind}_temp_path temporary;" for kind in kinds)
+    server = f"listen {address} http2; location / {{ grpc_pass grpc://{upstream}; }}"
+    (directory / "nginx.conf").write_text(
+        "daemon off; master_process off; pid nginx.pid; error_log errors; events {}"
+        f"http {{ access_log off; {paths} server {{ {server} }} }}"
+    )
+    command = ["nginx", "-p", directory, "-c", "nginx.conf", "-e", "errors"]
+    test.addCleanup(test.enterContext(subprocess.Popen(command)).kill)
+    eventually((directory / "nginx.pid").exists, "nginx to listen")
+    return address

@@ -13,8 +13,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CLASSES_AT_ONCE = 4
 
-# It runs the generators in the examples' folders, from which other tests load their libraries.
-RUNS_ALONE = "test_stubs.Stubs"
+# It bounds pauses, to which other tests must not add.
+RUNS_ALONE = "test_failover.Failover"
 
 
 def class_names(suite: unittest.TestSuite) -> Iterator[str]:

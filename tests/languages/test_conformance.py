@@ -9,7 +9,7 @@ from grpc import StatusCode
 
 from conformance import HANG_TIMEOUT_SECONDS, in_every_language, key
 from programs import ROOT, Client
-from proxies import Refuser, Relay
+from proxies import Refuser, Relay, nginx
 from servers import Security, Server, eventually, free_addresses, scratch
 
 MIB = 1 << 20
@@ -233,6 +233,13 @@ class Calls:
         self.assertTrue(
             driver.ok("contains_stream", **bulk("f", 100_000, width=200)) == "y" * 10**5
         )
+
+    def test_streams_outlast_the_limit_of_nginx_on_a_request(self):
+        driver = self.connect(Client(nginx(self, self.server.address)))
+        driver.create("f")
+        answers = driver.ok("add_stream", **bulk("f", 40_000, modulo=30_000, width=100))
+        self.assertTrue(answers == "n" * 30_000 + "s" * 10_000)
+        self.assertEqual([driver.add("f", "k" * 200_000) for _ in range(8)], ["n"] + ["s"] * 7)
 
     def test_a_frozen_server_ends_calls_by_their_deadlines(self):
         driver = self.connect(self.cli)

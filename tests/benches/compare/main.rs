@@ -69,7 +69,7 @@ enum Suite {
     Matrix,
     /// The command line against `redis-cli --pipe`, which must be on PATH
     Cli,
-    /// Stock stubs against each language's usual Redis client. Needs the four toolchains
+    /// The libraries against each language's usual Redis client. Needs the four toolchains
     Languages,
     /// Ten times the keys, the filters and the clients
     Scale,

@@ -108,7 +108,7 @@ fn the_service_config_decides_for_each_method_whether_it_is_retried() {
         "ExportFilter",
         "ImportFilter",
     ];
-    let config = include_str!("../../../client/examples/python/service_config.json");
+    let config = include_str!("../../../proto/stubs/service_config.json");
     let config: serde_json::Value = serde_json::from_str(config).unwrap();
     let names = config["methodConfig"][0]["name"].as_array().unwrap();
     let retried = names.iter().map(|name| name["method"].as_str().unwrap());

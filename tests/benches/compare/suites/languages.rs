@@ -1,90 +1,213 @@
-//! Each language's stock stubs against its usual Redis client, through `tests/languages/drive`.
+//! Each language's library against its usual Redis client, through `tests/languages/drivers`.
 
-use std::path::Path;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use bloomsmith_client::Spec;
+use bloomsmith_tests::cluster::Cluster;
+use tempfile::NamedTempFile;
 
-use crate::keys::{self, BATCH};
 use crate::machine::{Pinned, output_of};
 use crate::measure::{Pass, RATE, Samples, US, Work};
-use crate::redis::{REDIS, Redis, with_batches};
+use crate::redis::{DURABLE_REDIS, REDIS, Redis};
 use crate::report::{Comparison, Target, Unit, count};
 use crate::sdk::NAME;
 use crate::{Bench, sdk};
 
-const DRIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/languages/drive");
-const LANGUAGES: [(&str, f64); 4] =
-    [("python", 3.0), ("go", 3.0), ("java", 3.0), ("typescript", 2.0)];
-const UNARY: &str = "bloomsmith, unary";
-const BATCH_SIZES: [usize; 3] = [BATCH, 10_000, 50_000];
+const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/languages/drivers");
+const THREE_REPLICAS: &str = "bloomsmith on three replicas";
+
+struct Language {
+    name: &'static str,
+    folder: &'static str,
+    command: &'static str,
+    /// For 64 callers. Enough for a second or two on the slower side, and for a JIT to warm up.
+    keys: usize,
+    targets: Targets,
+}
+
+/// How many times as fast as the Redis client.
+struct Targets {
+    concurrent: f64,
+    replicas: f64,
+    lone: f64,
+    bulk: f64,
+}
+
+const LANGUAGES: [Language; 5] = [
+    Language {
+        name: "Python, threads",
+        folder: "python",
+        command: "time",
+        keys: 60_000,
+        targets: Targets { concurrent: 5.0, replicas: 3.0, lone: 1.0, bulk: 12.0 },
+    },
+    Language {
+        name: "Python, asyncio",
+        folder: "python",
+        command: "time-asyncio",
+        keys: 60_000,
+        targets: Targets { concurrent: 3.0, replicas: 3.0, lone: 1.0, bulk: 12.0 },
+    },
+    Language {
+        name: "Node",
+        folder: "node",
+        command: "time",
+        keys: 200_000,
+        targets: Targets { concurrent: 2.0, replicas: 1.5, lone: 0.7, bulk: 12.0 },
+    },
+    Language {
+        name: "Go",
+        folder: "go",
+        command: "time",
+        keys: 200_000,
+        targets: Targets { concurrent: 3.0, replicas: 2.0, lone: 0.5, bulk: 10.0 },
+    },
+    Language {
+        name: "Java",
+        folder: "java",
+        command: "time",
+        keys: 600_000,
+        targets: Targets { concurrent: 3.0, replicas: 2.0, lone: 0.5, bulk: 6.0 },
+    },
+];
+
+/// One way of calling, with its keys.
+struct Case<'a> {
+    language: &'a Language,
+    /// A number, or `bulk`.
+    callers: &'static str,
+    added: NamedTempFile,
+    absent: NamedTempFile,
+    samples: Samples,
+}
 
 pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     let capacity = bench.size(100_000_000, 5_000_000);
-    let added = bench.size(3_000_000, 50_000);
-    let mut keys = keys::random();
-    let file = tempfile::NamedTempFile::new()?;
-    std::fs::write(&file, keys.by_ref().take(2 * added).collect::<Vec<_>>().as_flattened())?;
-    let warm_up: Vec<_> = keys.take(capacity / 200).collect();
-
+    fastrand::seed(1);
+    let native = build_native_libraries()?;
     let title = format!(
-        "Million keys a second: {} 16-byte keys in a filter sized for {} at 1%. Streams are packed, \
-         and both they and the Redis client have the best batch size of three. Unary \
-         calls have 1,000 `repeated bytes`, one call at a time. RedisBloom stores nothing.",
-        count(added),
+        "Thousand keys a second: 16-character keys in a filter sized for {} at 1%. Queries are of \
+         absent keys. RedisBloom is always one server, and stores nothing unless the row says so.",
         count(capacity),
     );
-    let table = Comparison::start(bench, title, Unit::MillionsASecond);
-    for (language, target) in LANGUAGES.into_iter().filter(|(name, _)| bench.wants(name)) {
-        output_of(Command::new(DRIVE).args([language, "build"]))?;
-        let _pinned = Pinned::this_thread(bench.cores.client)?;
-        let mut driver = Driver { language, file: file.path(), added, samples: Samples::default() };
+    let table = Comparison::start(bench, title, Unit::ThousandsASecond);
+    for language in LANGUAGES.iter().filter(|language| bench.wants(language.name)) {
+        for step in ["build", "link"] {
+            output_of(language.driver().arg(step).env("BLOOMSMITH_NATIVE_DIR", &native))?;
+        }
+        let mut concurrent = Case::new(language, "64", bench.size(language.keys, 4000))?;
+        let mut lone = Case::new(language, "1", bench.size(language.keys / 4, 1000))?;
+        let mut bulk = Case::new(language, "bulk", bench.size(4_000_000, 40_000))?;
         for _ in 0..bench.runs {
+            let cluster = Cluster::plan(3).start().await;
+            let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
+            cluster.client(0).await.create(NAME, spec).await?;
+            for work in [Work::Add, Work::Misses] {
+                concurrent.time(THREE_REPLICAS, work, &cluster.addrs(0..3), NAME)?;
+            }
+            drop(cluster);
+
+            let _pinned = Pinned::this_thread(bench.cores.client)?;
             let (server, _) = sdk::start(bench.cores.server, capacity).await?;
-            driver.time(UNARY, ["unary", server.addr(), NAME], BATCH)?;
+            for work in [Work::Add, Work::Misses] {
+                bulk.time(US, work, server.addr(), NAME)?;
+                concurrent.time(US, work, server.addr(), NAME)?;
+            }
+            lone.time(US, Work::Misses, server.addr(), NAME)?;
             drop(server);
-            for batch in BATCH_SIZES {
-                let (server, _) = sdk::start(bench.cores.server, capacity).await?;
-                driver.time(US, ["stream", server.addr(), NAME], batch)?;
-                drop(server);
-                redis.reserve(capacity)?;
-                redis.streamed(Work::Add, &warm_up, BATCH)?;
-                driver.time(REDIS, ["redis", redis.addr(), redis.name()], batch)?;
+
+            redis.reserve(capacity)?;
+            redis.durably(|redis| {
+                bulk.time(DURABLE_REDIS, Work::Add, redis.addr(), redis.name())?;
+                concurrent.time(DURABLE_REDIS, Work::Add, redis.addr(), redis.name())
+            })?;
+            for case in [&mut bulk, &mut concurrent, &mut lone] {
+                case.time(REDIS, Work::Misses, redis.addr(), redis.name())?;
             }
         }
-        let rows = [("stream", US, Target::Faster(target)), ("unary", UNARY, Target::None)];
-        for (mode, who, target) in rows {
-            for work in Work::ALL {
-                let [ours, theirs] = [who, REDIS].map(|who| driver.samples.best(work, who));
-                table.row(format!("{language}, {mode} {work}"), ours?, theirs?, target);
-            }
+
+        let targets = &language.targets;
+        for work in [Work::Misses, Work::Add] {
+            concurrent.report(&table, "64 at once", US, work, targets.concurrent)?;
+            concurrent.report(&table, "three replicas", THREE_REPLICAS, work, targets.replicas)?;
+            bulk.report(&table, "bulk", US, work, targets.bulk)?;
         }
+        lone.report(&table, "one caller", US, Work::Misses, targets.lone)?;
     }
     Ok(())
 }
 
-struct Driver<'a> {
-    language: &'a str,
-    file: &'a Path,
-    added: usize,
-    samples: Samples,
+/// Returns their directory.
+fn build_native_libraries() -> Result<PathBuf> {
+    for package in ["bloomsmith-python", "bloomsmith-node"] {
+        output_of(Command::new(env!("CARGO")).args(["build", "--release", "--package", package]))?;
+    }
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().context("no target directory")?;
+    Ok(target.join("release"))
 }
 
-impl Driver<'_> {
-    /// `target` is the mode, the address and the filter.
-    fn time(&mut self, who: &str, target: [&str; 3], batch: usize) -> Result<()> {
-        let mut command = Command::new(DRIVE);
-        command.args([self.language, "time"]).args(target).arg(batch.to_string()).arg(self.file);
-        let printed = output_of(&mut command)?;
-        let mut words = printed.split_whitespace();
-        let mut next = || words.next().with_context(|| format!("{command:?} printed {printed:?}"));
-        for work in Work::ALL {
-            let yes = next()?.parse()?;
-            let elapsed = Duration::try_from_secs_f64(next()?.parse()?)?;
-            let pass = Pass { keys: self.added, yes, elapsed };
-            self.samples.record_pass(work, &with_batches(who, batch), pass, RATE)?;
+impl Language {
+    fn driver(&self) -> Command {
+        let mut command = Command::new(Path::new(DRIVERS).join(self.folder).join("run"));
+        for (name, _) in std::env::vars_os() {
+            if name.to_string_lossy().starts_with("BLOOMSMITH_") {
+                command.env_remove(name);
+            }
         }
+        command
+    }
+}
+
+impl<'a> Case<'a> {
+    fn new(language: &'a Language, callers: &'static str, keys: usize) -> Result<Self> {
+        let (added, absent) = (file_of_keys(keys)?, file_of_keys(keys)?);
+        Ok(Self { language, callers, added, absent, samples: Samples::default() })
+    }
+
+    fn time(&mut self, who: &str, work: Work, address: &str, filter: &str) -> Result<()> {
+        let side = if who.starts_with(US) { "bloomsmith" } else { "redis" };
+        let (verb, file) =
+            if work == Work::Add { ("add", &self.added) } else { ("contains", &self.absent) };
+        let mut command = self.language.driver();
+        command.args([self.language.command, side, verb, self.callers, address, filter]);
+        let printed = output_of(command.arg(file.path()))?;
+        let [keys, yes, seconds] = printed.split_whitespace().collect::<Vec<_>>()[..] else {
+            bail!("{command:?} printed {printed:?}");
+        };
+        let elapsed = Duration::try_from_secs_f64(seconds.parse()?)?;
+        let pass = Pass { keys: keys.parse()?, yes: yes.parse()?, elapsed };
+        self.samples.record_pass(work, who, pass, RATE)
+    }
+
+    fn report(
+        &self,
+        table: &Comparison<'_>,
+        title: &str,
+        who: &str,
+        work: Work,
+        target: f64,
+    ) -> Result<()> {
+        let (peer, verb) =
+            if work == Work::Add { (DURABLE_REDIS, "adds") } else { (REDIS, "queries") };
+        let [ours, theirs] = [who, peer].map(|who| self.samples.best(work, who));
+        let title = format!("{}: {title}, {verb}", self.language.name);
+        table.row(title, ours?, theirs?, Target::Faster(target));
         Ok(())
     }
+}
+
+/// Random keys of 16 hex digits, one a line.
+fn file_of_keys(count: usize) -> Result<NamedTempFile> {
+    let file = NamedTempFile::new()?;
+    let mut lines = BufWriter::new(file.as_file());
+    for _ in 0..count {
+        writeln!(lines, "{:016x}", fastrand::u64(..))?;
+    }
+    lines.flush()?;
+    drop(lines);
+    Ok(file)
 }
