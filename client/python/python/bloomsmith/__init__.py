@@ -1,0 +1,73 @@
+"""The client of bloomsmith, a Bloom filter service. `bloomsmith.aio` is the same under asyncio.
+
+client = bloomsmith.connect("127.0.0.1:50051")
+seen = client.create("seen", capacity=1_000_000, fp_rate=0.001)
+seen.add("alice") is bloomsmith.Added.NEW
+"alice" in seen
+"""
+
+from . import aio
+from ._blocking import Client, Filter, connect
+from ._errors import (
+    Error,
+    ErrorKind,
+    FilterExistsError,
+    FilterNotFoundError,
+    TimedOutError,
+    UnavailableError,
+)
+from ._types import (
+    Added,
+    BulkSummary,
+    ClusterStatus,
+    Consistency,
+    Created,
+    FileFormat,
+    FilterInfo,
+    Funnel,
+    Key,
+    KeyType,
+    LayerInfo,
+    MergeOptions,
+    MergeReport,
+    ReplicaState,
+    ReplicaStatus,
+    Scheme,
+    Settings,
+    Spec,
+    SpecOptions,
+    WhenFull,
+)
+
+__all__ = [
+    "Added",
+    "BulkSummary",
+    "Client",
+    "ClusterStatus",
+    "Consistency",
+    "Created",
+    "Error",
+    "ErrorKind",
+    "FileFormat",
+    "Filter",
+    "FilterExistsError",
+    "FilterInfo",
+    "FilterNotFoundError",
+    "Funnel",
+    "Key",
+    "KeyType",
+    "LayerInfo",
+    "MergeOptions",
+    "MergeReport",
+    "ReplicaState",
+    "ReplicaStatus",
+    "Scheme",
+    "Settings",
+    "Spec",
+    "SpecOptions",
+    "TimedOutError",
+    "UnavailableError",
+    "WhenFull",
+    "aio",
+    "connect",
+]

@@ -1,0 +1,47 @@
+"""Keys from an asynchronous iterable."""
+
+import asyncio
+from collections.abc import AsyncIterable, Iterable
+
+from ._bulk import IterableSource, Source
+from ._types import Key
+
+
+class AsyncSource(Source):
+    """A task reads the keys, so that those which have come never wait for the next."""
+
+    def __init__(self, keys: AsyncIterable[Key]) -> None:
+        super().__init__()
+        self._has_news = asyncio.Event()
+        self._has_room = asyncio.Event()
+        self._reader = asyncio.create_task(self._read(keys))
+
+    async def _read(self, keys: AsyncIterable[Key]) -> None:
+        try:
+            async for key in keys:
+                self.buffer.extend([key])
+                self._has_news.set()
+                while self.buffer.has_full_batch():
+                    self._has_room.clear()
+                    await self._has_room.wait()
+        except (Exception, asyncio.CancelledError) as failure:
+            # A source that was cancelled must not pass for one that is complete.
+            self.failure = failure
+        finally:
+            self.has_ended = True
+            self._has_news.set()
+
+    async def fill(self, may_wait: bool) -> None:
+        self._has_room.set()
+        # The reader's turn.
+        await asyncio.sleep(0)
+        while may_wait and self.buffer.is_empty() and not self.has_ended:
+            self._has_news.clear()
+            await self._has_news.wait()
+
+    def close(self) -> None:
+        self._reader.cancel()
+
+
+def source_of(keys: Iterable[Key] | AsyncIterable[Key]) -> Source:
+    return AsyncSource(keys) if isinstance(keys, AsyncIterable) else IterableSource(keys)

@@ -1,0 +1,142 @@
+"""The API of `bloomsmith` under asyncio. Its values and its errors are those of that module."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Iterator
+from typing import TYPE_CHECKING, NoReturn, TypeAlias, TypeVar
+
+from . import _client_calls, _filter_calls
+from ._async_source import source_of
+from ._bulk import BulkCall, refuse_single_key
+from ._handles import BaseClient, BaseFilter
+from ._loop import LoopWaiter
+from ._native import decode
+from ._types import ADD_ANSWERS, QUERY_ANSWERS, Added, BulkSummary, Key, Settings
+from ._waiting import Deadline
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["Client", "Filter", "connect"]
+
+A = TypeVar("A")
+K = TypeVar("K", bound=Key)
+Keys: TypeAlias = Iterable[K] | AsyncIterable[K]
+
+
+class Filter(BaseFilter):
+    """`bloomsmith.Filter` under asyncio. Keys may also come from asynchronous iterables."""
+
+    _waiter = LoopWaiter()
+
+    async def add(self, key: Key, *, timeout: float | None = None) -> Added:
+        """Adds a key. Once this returns, no query answers that the key is absent."""
+        return ADD_ANSWERS[await self._waiter.wait(self._native.answer_one(True, key), timeout)]
+
+    async def contains(self, key: Key, *, timeout: float | None = None) -> bool:
+        """False if the key is certainly absent. True if it was added, or is a false positive."""
+        return QUERY_ANSWERS[await self._waiter.wait(self._native.answer_one(False, key), timeout)]
+
+    def __contains__(self, key: NoReturn) -> NoReturn:
+        raise TypeError("`in` cannot wait: write `await filter.contains(key)`")
+
+    async def add_all(self, keys: Keys[Key], *, timeout: float | None = None) -> list[Added]:
+        """Adds any number of keys, and answers for each in order."""
+        with self._bulk(keys, timeout, is_add=True) as call:
+            return decode(await call.all_answers(), ADD_ANSWERS)
+
+    async def contains_all(self, keys: Keys[Key], *, timeout: float | None = None) -> list[bool]:
+        """Queries any number of keys, and answers for each in order."""
+        with self._bulk(keys, timeout, is_add=False) as call:
+            return decode(await call.all_answers(), QUERY_ANSWERS)
+
+    async def bulk_add(self, keys: Keys[Key], *, timeout: float | None = None) -> BulkSummary:
+        """Adds any number of keys in bounded memory, and only counts the answers."""
+        with self._bulk(keys, timeout, is_add=True) as call:
+            return await call.summary()
+
+    def add_stream(
+        self, keys: Keys[K], *, timeout: float | None = None
+    ) -> AsyncGenerator[tuple[K, Added], None]:
+        """Adds keys in bounded memory, and yields each with its answer, in order.
+
+        A key from an asynchronous iterable never waits for later ones. It reads ahead, so stopping
+        early can leave keys added whose answers were not seen.
+        """
+        return self._stream(keys, timeout, ADD_ANSWERS, is_add=True)
+
+    def contains_stream(
+        self, keys: Keys[K], *, timeout: float | None = None
+    ) -> AsyncGenerator[tuple[K, bool], None]:
+        """Queries keys in the manner of `add_stream`."""
+        return self._stream(keys, timeout, QUERY_ANSWERS, is_add=False)
+
+    create = _filter_calls.create
+    info = _filter_calls.info
+    clear = _filter_calls.clear
+    delete = _filter_calls.delete
+    rename = _filter_calls.rename
+    merge = _filter_calls.merge
+    export = _filter_calls.export
+
+    def _bulk(
+        self, keys: Keys[Key], timeout: float | None, *, is_add: bool, is_stream: bool = False
+    ) -> BulkCall:
+        deadline = Deadline(self._waiter, timeout)
+        return BulkCall(self._native, source_of(keys), deadline, is_add=is_add, is_stream=is_stream)
+
+    async def _stream(
+        self, keys: Keys[K], timeout: float | None, meanings: tuple[A, ...], *, is_add: bool
+    ) -> AsyncGenerator[tuple[K, A], None]:
+        refuse_single_key(keys)
+        unanswered: deque[K] = deque()
+        with self._bulk(_noting(keys, unanswered), timeout, is_add=is_add, is_stream=True) as call:
+            while (codes := await call.next_answers()) is not None:
+                for answer in decode(codes, meanings):
+                    yield unanswered.popleft(), answer
+
+
+def _noting(keys: Keys[K], noted: deque[K]) -> Keys[K]:
+    """The same keys, each of which is appended to `noted` as it is read."""
+
+    def plain(keys: Iterable[K]) -> Iterator[K]:
+        for key in keys:
+            noted.append(key)
+            yield key
+
+    async def awaited(keys: AsyncIterable[K]) -> AsyncIterator[K]:
+        async for key in keys:
+            noted.append(key)
+            yield key
+
+    return awaited(keys) if isinstance(keys, AsyncIterable) else plain(keys)
+
+
+class Client(BaseClient[Filter]):
+    """`bloomsmith.Client` under asyncio. It is tied to no one event loop."""
+
+    _waiter = LoopWaiter()
+    _filter_class = Filter
+
+    create = _client_calls.create
+    list = _client_calls.list_filters
+    import_file = _client_calls.import_file
+    status = _client_calls.status
+    note_backup = _client_calls.note_backup
+    remove_replicas = _client_calls.remove_replicas
+    recover = _client_calls.recover
+    close = _client_calls.close
+
+    async def __aenter__(self) -> Client:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+async def connect(
+    server: str | Iterable[str] | None = None, **settings: Unpack[Settings]
+) -> Client:
+    """Connects to HOST:PORT, or to one of several replicas. The default is BLOOMSMITH_SERVER."""
+    return await _client_calls.connect(Client, server, settings)

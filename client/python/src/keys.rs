@@ -1,0 +1,127 @@
+//! Python's values as keys, and answers as Python's values.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use bloomsmith_binding::push_parts;
+use bloomsmith_client::{KeyBatch, KeyRef};
+use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyByteArray, PyBytes, PyList, PyMemoryView, PyString, PyTuple};
+
+/// Keys that wait to be sent, cut into batches.
+#[pyclass(module = "bloomsmith._native")]
+#[derive(Default)]
+pub struct KeyBuffer {
+    full: VecDeque<KeyBatch>,
+    filling: KeyBatch,
+}
+
+impl KeyBuffer {
+    /// The oldest keys, which may be none.
+    pub fn take_batch(&mut self) -> KeyBatch {
+        self.full.pop_front().unwrap_or_else(|| mem::take(&mut self.filling))
+    }
+}
+
+#[pymethods]
+impl KeyBuffer {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn extend(&mut self, keys: &Bound<'_, PyList>) -> PyResult<()> {
+        for key in keys {
+            push(&mut self.filling, &key)?;
+            if self.filling.is_full() {
+                let next = KeyBatch::with_capacity(self.filling.size_bytes());
+                self.full.push_back(mem::replace(&mut self.filling, next));
+            }
+        }
+        Ok(())
+    }
+
+    fn has_full_batch(&self) -> bool {
+        !self.full.is_empty()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.full.is_empty() && self.filling.is_empty()
+    }
+}
+
+/// Replaces each byte of `codes` by the item of `meanings` at that index.
+#[pyfunction]
+pub fn decode<'py>(codes: &[u8], meanings: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyList>> {
+    let py = meanings.py();
+    let meanings: Vec<_> = meanings.iter().collect();
+    PyList::new(py, codes.iter().map(|&code| meanings.get(usize::from(code))))
+}
+
+#[inline]
+pub fn push(batch: &mut KeyBatch, key: &Bound<'_, PyAny>) -> PyResult<()> {
+    // Under the stable ABI only the exact check is free of a call.
+    if let Ok(text) = key.cast_exact::<PyString>() {
+        batch.push(utf8(text)?);
+    } else if let Ok(parts) = key.cast::<PyTuple>() {
+        push_tuple(batch, parts)?;
+    } else {
+        batch.push(plain_key(&freeze(key.clone())?)?);
+    }
+    Ok(())
+}
+
+fn push_tuple(batch: &mut KeyBatch, parts: &Bound<'_, PyTuple>) -> PyResult<()> {
+    if parts.is_empty() {
+        return Err(PyValueError::new_err("an empty tuple is not a key"));
+    }
+    let parts = parts.iter().map(freeze).collect::<PyResult<Vec<_>>>()?;
+    let parts = parts.iter().map(plain_key).collect::<PyResult<Vec<_>>>()?;
+    push_parts(batch, &parts);
+    Ok(())
+}
+
+/// Copies bytes that could change, since they cannot be borrowed safely.
+fn freeze(key: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
+    if key.is_exact_instance_of::<PyByteArray>() || key.is_exact_instance_of::<PyMemoryView>() {
+        return key.py().get_type::<PyBytes>().call1((key,));
+    }
+    Ok(key)
+}
+
+fn plain_key<'a>(key: &'a Bound<'_, PyAny>) -> PyResult<KeyRef<'a>> {
+    if let Ok(bytes) = key.cast::<PyBytes>() {
+        return Ok(KeyRef::Bytes(bytes.as_bytes()));
+    }
+    if let Ok(text) = key.cast::<PyString>() {
+        return Ok(KeyRef::Bytes(utf8(text)?.as_bytes()));
+    }
+    if key.is_instance_of::<PyBool>() {
+        return Err(wrong_type(key));
+    }
+    // This takes all that has `__index__`, such as NumPy's integers, and no float.
+    match key.extract::<i64>().or_else(|_| key.extract::<u64>().map(u64::cast_signed)) {
+        Ok(int) => Ok(KeyRef::Int(int)),
+        Err(error) if error.is_instance_of::<PyOverflowError>(key.py()) => {
+            Err(PyOverflowError::new_err("an integer key must be from -2**63 to 2**64 - 1"))
+        }
+        Err(error) if error.is_instance_of::<PyTypeError>(key.py()) => Err(wrong_type(key)),
+        Err(error) => Err(error),
+    }
+}
+
+/// Python's own error would carry the key.
+#[inline]
+fn utf8<'a>(text: &'a Bound<'_, PyString>) -> PyResult<&'a str> {
+    text.to_str().map_err(|_| PyValueError::new_err("a key has a lone surrogate, so is not UTF-8"))
+}
+
+fn wrong_type(key: &Bound<'_, PyAny>) -> PyErr {
+    match key.get_type().name() {
+        Ok(name) => PyTypeError::new_err(format!(
+            "a key is a str, bytes, an int or a flat tuple of those, not {name}"
+        )),
+        Err(error) => error,
+    }
+}

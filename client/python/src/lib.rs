@@ -1,0 +1,34 @@
+//! `bloomsmith._native`, on which the Python package is built. `_native.pyi` has its types.
+//!
+//! Nothing here runs a program's own iterators or callbacks. At exit Python kills a daemon thread
+//! wherever it next asks for the interpreter, and doing so beneath a Rust frame aborts the process.
+
+mod call;
+mod client;
+mod engine;
+mod error;
+mod filter;
+mod keys;
+mod port;
+mod process_local;
+mod transfers;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        call::Call,
+        client::Client,
+        filter::Filter,
+        keys::{KeyBuffer, decode},
+        port::{Port, Ticket},
+        transfers::{Download, Pipeline, Upload},
+    };
+}
+
+/// No value here is ever left half changed, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
