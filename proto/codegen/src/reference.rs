@@ -16,7 +16,7 @@ const PREFACE: &str = "\
 # API reference
 
 The gRPC package `bloomsmith.v1`, from [the contract](../proto/bloomsmith/v1). See also
-[stubs and examples](languages.md), [errors](#errorreason) and [limits](limits.md).
+[stubs](languages.md), [errors](#errorreason) and [limits](limits.md).
 ";
 
 pub fn render(pool: &DescriptorPool) -> Result<String> {
