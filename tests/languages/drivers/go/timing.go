@@ -1,112 +1,124 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"example.com/tour/connect"
-	pb "example.com/tour/gen/bloomsmith/v1"
+	"example.com/bloomsmith"
 )
 
 const (
-	keyBytes          = 16
 	redisPipelines    = 4
 	redisPipelineKeys = 8000
+	redisCommandKeys  = 1000
 )
 
-// A counter adds or queries batches, and returns how many answers were yes.
-type counter func(add bool, all batches) int
-
-func countYes(answers []bool) (count int) {
-	for _, yes := range answers {
-		if yes {
-			count++
-		}
-	}
-	return count
+// A side adds or queries keys, and says which answers were yes.
+type side struct {
+	one  func(key string) bool
+	bulk func(keys []string) (yes int)
 }
 
-func grpcCounter(mode, name string) counter {
-	c := pb.NewFilterServiceClient(must(connect.FromEnv()))
-	must(c.GetFilter(ctx, &pb.GetFilterRequest{Name: name}))
-	return func(add bool, all batches) (yes int) {
-		if mode == "stream" {
-			streamed(c, name, add, all, func(answers []bool) { yes += countYes(answers) })
-			return yes
-		}
-		for _, keys := range all {
-			if batch := (&pb.Batch{Keys: keys}); add {
-				yes += countYes(must(c.Add(ctx, &pb.AddRequest{Name: name, Batch: batch})).IsNew)
-			} else {
-				yes += countYes(must(c.Contains(ctx, &pb.ContainsRequest{Name: name, Batch: batch})).Maybe)
-			}
-		}
-		return yes
-	}
-}
-
-// redisCounter runs several pipelines at once, so that the server works while the client encodes.
-func redisCounter(address, name string, size int) counter {
-	client := redis.NewClient(&redis.Options{
-		Addr: address, Protocol: 2, PoolSize: redisPipelines, ReadTimeout: time.Minute,
-	})
-	check(client.Ping(ctx).Err())
-	send := func(command string, group batches) (yes int) {
-		pipeline := client.Pipeline()
-		for _, keys := range group {
-			args := append(make([]any, 0, len(keys)+2), command, name)
-			for _, key := range keys {
-				args = append(args, key)
-			}
-			check(pipeline.Process(ctx, redis.NewBoolSliceCmd(ctx, args...)))
-		}
-		for _, reply := range must(pipeline.Exec(ctx)) {
-			yes += countYes(reply.(*redis.BoolSliceCmd).Val())
-		}
-		return yes
-	}
-	return func(add bool, all batches) int {
-		command := "BF.MEXISTS"
-		if add {
-			command = "BF.MADD"
-		}
-		var yes atomic.Int64
-		var workers sync.WaitGroup
-		groups := make(chan batches)
-		for range redisPipelines {
-			workers.Go(func() {
-				for group := range groups {
-					yes.Add(int64(send(command, group)))
-				}
-			})
-		}
-		for group := range slices.Chunk(all, max(1, redisPipelineKeys/size)) {
-			groups <- group
-		}
-		close(groups)
-		workers.Wait()
-		return int(yes.Load())
-	}
-}
-
-func measure(mode, address, name string, size int, path string) {
-	keys := slices.Collect(slices.Chunk(must(os.ReadFile(path)), keyBytes))
-	first, second := keys[:len(keys)/2], keys[len(keys)/2:]
-	var count counter
-	if mode == "redis" {
-		count = redisCounter(address, name, size)
+func measure(sideName string, isAdd bool, callers, address, name, path string) {
+	keys := strings.Fields(string(must(os.ReadFile(path))))
+	// It is 0 for "bulk".
+	callerCount, _ := strconv.Atoi(callers)
+	var chosen side
+	if sideName == "redis" {
+		chosen = redisSide(isAdd, callerCount, address, name)
 	} else {
-		count = grpcCounter(mode, name)
+		chosen = bloomsmithSide(isAdd, address, name)
 	}
-	for step, half := range [][][]byte{first, first, second} {
-		start := time.Now()
-		yes := count(step == 0, slices.Collect(slices.Chunk(half, size)))
-		fmt.Printf("%d %.6f\n", yes, time.Since(start).Seconds())
+	work := chosen.bulk
+	if callerCount > 0 {
+		work = func(keys []string) int { return share(keys, callerCount, countOf(chosen.one)) }
+	}
+	warmUp, timed := keys[:len(keys)/4], keys[len(keys)/4:]
+	work(warmUp)
+	start := time.Now()
+	yes := work(timed)
+	fmt.Printf("%d %d %.6f\n", len(timed), yes, time.Since(start).Seconds())
+}
+
+// share gives each of so many goroutines an equal part of the keys, and sums what they count.
+func share(keys []string, count int, work func([]string) int) int {
+	var yes atomic.Int64
+	var callers sync.WaitGroup
+	for i := range count {
+		part := keys[i*len(keys)/count : (i+1)*len(keys)/count]
+		callers.Go(func() { yes.Add(int64(work(part))) })
+	}
+	callers.Wait()
+	return int(yes.Load())
+}
+
+func countOf[T any](isYes func(T) bool) func([]T) int {
+	return func(all []T) (yes int) {
+		for _, item := range all {
+			if isYes(item) {
+				yes++
+			}
+		}
+		return yes
+	}
+}
+
+var countTrue = countOf(func(answer bool) bool { return answer })
+
+func bloomsmithSide(isAdd bool, address, name string) side {
+	ctx := context.Background()
+	filter := must(bloomsmith.Connect(ctx, bloomsmith.WithServer(address))).Filter(name)
+	if isAdd {
+		isNew := func(answer bloomsmith.Added) bool { return answer == bloomsmith.New }
+		return side{
+			one:  func(key string) bool { return isNew(must(filter.Add(ctx, key))) },
+			bulk: func(keys []string) int { return countOf(isNew)(must(filter.AddAll(ctx, keys))) },
+		}
+	}
+	return side{
+		one:  func(key string) bool { return must(filter.Contains(ctx, key)) },
+		bulk: func(keys []string) int { return countTrue(must(filter.ContainsAll(ctx, keys))) },
+	}
+}
+
+func redisSide(isAdd bool, callers int, address, name string) side {
+	ctx := context.Background()
+	client := redis.NewClient(&redis.Options{
+		Addr: address, Protocol: 2, PoolSize: max(callers, redisPipelines), ReadTimeout: -1,
+	})
+	call, command := client.BFExists, "BF.MEXISTS"
+	if isAdd {
+		call, command = client.BFAdd, "BF.MADD"
+	}
+	sendPipelines := func(keys []string) (yes int) {
+		for group := range slices.Chunk(keys, redisPipelineKeys) {
+			pipeline := client.Pipeline()
+			for batch := range slices.Chunk(group, redisCommandKeys) {
+				args := append(make([]any, 0, len(batch)+2), command, name)
+				for i := range batch {
+					// A pointer goes into an interface with no allocation.
+					args = append(args, &batch[i])
+				}
+				check(pipeline.Process(ctx, redis.NewBoolSliceCmd(ctx, args...)))
+			}
+			for _, reply := range must(pipeline.Exec(ctx)) {
+				yes += countTrue(reply.(*redis.BoolSliceCmd).Val())
+			}
+		}
+		return yes
+	}
+	return side{
+		one: func(key string) bool { return must(call(ctx, name, key).Result()) },
+		// Several at once, so that the server works while the client encodes.
+		bulk: func(keys []string) int { return share(keys, redisPipelines, sendPipelines) },
 	}
 }
