@@ -25,8 +25,10 @@ class AsyncSource(Source):
                     self._has_room.clear()
                     await self._has_room.wait()
         except (Exception, asyncio.CancelledError) as failure:
-            # A source that was cancelled must not pass for one that is complete.
-            self.failure = failure
+            # A source that was cancelled must not pass for one that is complete. After `close`
+            # nobody asks, and the traceback would only keep the source alive.
+            if not self.has_ended:
+                self.failure = failure
         finally:
             self.has_ended = True
             self._has_news.set()
@@ -40,6 +42,7 @@ class AsyncSource(Source):
             await self._has_news.wait()
 
     def close(self) -> None:
+        self.has_ended = True
         self._reader.cancel()
 
 

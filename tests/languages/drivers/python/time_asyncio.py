@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from functools import partial
 
 import redis.asyncio as redis
@@ -54,12 +55,17 @@ async def bloomsmith_counter() -> Counter:
 
 async def redis_counter() -> Counter:
     if timing.CALLERS == "bulk":
-        return partial(redis_bulk, redis.Connection(host=REDIS_HOST, port=REDIS_PORT))
+        link = redis.Connection(host=REDIS_HOST, port=REDIS_PORT)
+        cleanup.push_async_callback(link.disconnect)
+        return partial(redis_bulk, link)
     # A connection for each task is faster than a pool.
     connect = partial(redis.Redis, host=REDIS_HOST, port=REDIS_PORT, single_connection_client=True)
-    return partial(in_tasks, [partial(redis_each, connect()) for _ in range(int(timing.CALLERS))])
+    clients = [await cleanup.enter_async_context(connect()) for _ in range(int(timing.CALLERS))]
+    return partial(in_tasks, [partial(redis_each, client) for client in clients])
 
 
+cleanup = AsyncExitStack()
 loop = asyncio.new_event_loop()
 count = loop.run_until_complete(redis_counter() if timing.SIDE == "redis" else bloomsmith_counter())
 timing.measure(lambda keys: loop.run_until_complete(count(keys)))
+loop.run_until_complete(cleanup.aclose())

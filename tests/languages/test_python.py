@@ -1,0 +1,362 @@
+"""The Python library's page, its examples, and what is particular to Python."""
+
+import http.client
+import re
+import subprocess
+import textwrap
+import unittest
+
+from programs import HERE, ROOT, Client, attempt, run, start
+from servers import Server, scratch
+
+PYTHON = [HERE / "drivers/python/run", "python", "-X", "dev"]
+EXAMPLES = ROOT / "client/examples/python"
+PAGE = (ROOT / "docs/python.md").read_text()
+PROGRAMS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+
+PRELUDE = """
+import asyncio, io, itertools, os, pickle, signal, sys, threading, time, unittest
+from pathlib import Path
+import bloomsmith
+from bloomsmith import Added, aio
+
+raises = unittest.TestCase().assertRaises
+raises_matching = unittest.TestCase().assertRaisesRegex
+client = bloomsmith.connect()
+seen = client.create("seen", capacity=100_000, fp_rate=1e-12)
+"""
+
+
+class WithServer(unittest.TestCase):
+    def setUp(self):
+        self.server = Server(self)
+        self.client = Client(self.server.address)
+
+    def python(self, *args):
+        return run(*PYTHON, *args, variables=self.client.variables, cwd=scratch(self))
+
+    def check(self, code):
+        """Runs code that asserts for itself. It must end cleanly, without even a warning."""
+        command = [*PYTHON, "-c", PRELUDE + textwrap.dedent(code)]
+        variables = self.client.variables | {"SERVER_PID": self.server.process.pid}
+        done = attempt(*command, variables=variables, cwd=scratch(self))
+        self.assertEqual((done.returncode, done.stderr), (0, ""), done.stderr)
+
+    def check_async(self, code):
+        head = "async def main():\n    seen = (await aio.connect()).filter('seen')\n"
+        self.check(head + textwrap.indent(textwrap.dedent(code), "    ") + "\nasyncio.run(main())")
+
+    def launch(self, *args):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = start([*PYTHON, *args], self.client.variables, text=True, **pipes)
+        self.enterContext(process)
+        self.addCleanup(process.kill)
+        return process
+
+
+class Page(WithServer):
+    def test_first_calls(self):
+        readme = (ROOT / "client/python/README.md").read_text()
+        self.assertIn(PROGRAMS[0], readme)
+        for program in PROGRAMS[:2]:
+            self.assertEqual(self.python("-c", program), re.findall(r"  # (.*)", program))
+
+    def test_the_recipes_are_the_programs_that_tests_run(self):
+        names = ["request_path.py", "dedup_queue.py", "spark_ingest.py"]
+        self.assertEqual(PROGRAMS[2:], [(EXAMPLES / name).read_text() for name in names])
+
+    def test_example(self):
+        expected = [
+            "alice: new",
+            "alice again: seen",
+            "has bob: False",
+            "bulk: 100000 of 100000 were new",
+            "has user-7, user-x: [True, False]",
+            "after the delete: filter_not_found",
+        ]
+        self.assertEqual(self.python(EXAMPLES / "main.py"), expected)
+
+    def test_request_path(self):
+        port = int(self.launch(EXAMPLES / "request_path.py", 0).stdout.readline().split()[-1])
+
+        def status(token):
+            connection = http.client.HTTPConnection("127.0.0.1", port)
+            self.addCleanup(connection.close)
+            connection.request("GET", f"/{token}")
+            return connection.getresponse().status
+
+        self.client.cli("add", "revoked", "stolen")
+        self.assertEqual([status("good"), status("stolen")], [200, 403])
+        self.server.kill()
+        self.assertEqual(status("good"), 503)
+
+    def test_a_consumer_that_crashes_loses_no_event(self):
+        queue = scratch(self)
+        (queue / "1").write_text("a\nb\na\n")
+        (queue / "2").write_text("b\nc\nd\n")
+        recipe = EXAMPLES / "dedup_queue.py"
+        crashing = recipe.read_text().replace("    print(", "    assert event != 'd'\n    print(")
+        crashed = attempt(*PYTHON, "-c", crashing, queue, variables=self.client.variables)
+        self.assertEqual((crashed.returncode, crashed.stdout), (1, "a\nb\nc\n"))
+        (queue / "3").write_text("a\nd\ne\n")
+        self.assertEqual(self.python(recipe, queue), ["c", "d", "e"])
+        self.assertEqual(list(queue.iterdir()), [])
+
+
+class Values(WithServer):
+    def test_mistakes_are_errors(self):
+        self.check("""
+            for wrong in True, 1.0, None, ["a"], ("a", True), ("a", ("b", "c")):
+                raises(TypeError, seen.add, wrong)
+            for wrong in 2**64, -(2**63) - 1:
+                raises(OverflowError, seen.add, wrong)
+            for wrong in "\\ud800", ():
+                raises(ValueError, seen.add, wrong)
+            for wrong in "abc", b"abc", ["a", None], 7:
+                raises(TypeError, seen.add_all, wrong)
+                raises(TypeError, seen.bulk_add, wrong)
+            raises(TypeError, list, seen.add_stream("abc"))
+            assert seen.info().estimated_count == 0
+
+            raises(TypeError, bool, seen.add("a"))
+            raises(ValueError, seen.add, "a", timeout=float("nan"))
+            raises(TypeError, client.create, "typo", capacty=10)
+            raises(TypeError, bloomsmith.connect, tokn="secret")
+            raises(TypeError, client.remove_replicas, "a:1")
+            raises(ValueError, client.with_consistency, "some")
+            raises(TypeError, lambda: "a" in asyncio.run(aio.connect()).filter("seen"))
+        """)
+
+    def test_other_spellings_of_a_key(self):
+        self.check("""
+            class Seven:
+                def __index__(self):
+                    return 7
+
+            seen.add_all(["é", ("a", 7)])
+            same = ["é".encode(), bytearray("é".encode()), memoryview("é".encode())]
+            assert seen.contains_all([*same, (bytearray(b"a"), Seven())]) == [True] * 4
+        """)
+
+    def test_errors(self):
+        self.check("""
+            with raises(bloomsmith.FilterNotFoundError) as caught:
+                client.filter("none").contains_all([])
+            copy = pickle.loads(pickle.dumps(caught.exception))
+            assert (type(copy), copy.kind) == (bloomsmith.FilterNotFoundError, "filter_not_found")
+
+            raises(bloomsmith.TimedOutError, seen.add, "late", timeout=0)
+            raises(bloomsmith.TimedOutError, seen.bulk_add, itertools.repeat("a"), timeout=0.1)
+            assert not seen.contains("late", timeout=float("inf"))
+            client.close()
+            raises_matching(bloomsmith.Error, "closed", seen.add, "a")
+        """)
+
+    def test_the_kinds_are_the_sdks(self):
+        kinds = re.findall(r'=> "(\w+)",', (ROOT / "client/rust/src/error.rs").read_text())
+        code = "import bloomsmith; print(*bloomsmith.ErrorKind.__args__, sep='\\n')"
+        self.assertEqual(self.python("-c", code), kinds)
+
+    def test_descriptions_and_cluster_calls(self):
+        self.check("""
+            from datetime import timedelta
+
+            spec = dict(capacity=100, window=timedelta(hours=1), seed=2**64 - 1)
+            created = client.filter("other").create(**spec)
+            assert created.is_new and not client.filter("other").create(**spec).is_new
+            assert spec.items() <= vars(created.info.spec).items()
+            assert client.list("o")[0].uid == created.info.uid
+
+            small = client.create("small", capacity=10, when_full="degrade")
+            assert small.over_capacity is None
+            assert small.bulk_add(map(str, range(1000))).over_capacity == small.over_capacity > 0.01
+
+            assert client.with_consistency("local").filter("seen").consistency == "local"
+            status = client.status()
+            assert (status.filter_count, status.replicas[0].state) == (3, "ready")
+            client.note_backup()
+            raises(bloomsmith.Error, client.recover, accept_loss=False)
+            with raises(bloomsmith.Error) as caught:
+                client.remove_replicas(["127.0.0.1:1"])
+            assert caught.exception.kind == "cluster_state", caught.exception.kind
+        """)
+
+    def test_files(self):
+        self.check("""
+            large = client.create("large", capacity=3_000_000)
+            large.add("a")
+            digest = large.info(with_digest=True).digest
+            buffer = io.BytesIO()
+            assert large.export("file") == large.export(buffer) == os.path.getsize("file")
+            client.import_file("from-path", Path("file"))
+            client.import_file("from-object", io.BytesIO(buffer.getvalue()))
+            for name in "from-path", "from-object":
+                assert client.filter(name).info(with_digest=True).digest == digest
+
+            class Failing(io.BytesIO):
+                def read(self, size):
+                    return super().read(size) or 1 / 0
+
+            raises(ZeroDivisionError, client.import_file, "bad", Failing(buffer.getvalue()))
+            raises(bloomsmith.Error, client.import_file, "bad", io.BytesIO(b"junk"))
+            raises(FileNotFoundError, client.import_file, "bad", "missing")
+            assert client.list("bad") == []
+            raises(bloomsmith.Error, large.export, "file", expected_uid=seen.info().uid)
+            assert Path("file").read_bytes() == buffer.getvalue()
+
+            async def main():
+                async with await aio.connect() as client:
+                    await client.filter("large").export("file")
+                    await client.import_file("from-asyncio", "file")
+                    assert await client.filter("from-asyncio").contains("a")
+
+            asyncio.run(main())
+            assert os.listdir() == ["file"]
+        """)
+
+
+class Streams(WithServer):
+    def test_the_keys_before_a_failure_are_answered(self):
+        self.check("""
+            stream = seen.add_stream(str(1 // number) for number in (1, 2, 0, -1))
+            assert [next(stream), next(stream)] == [("1", Added.NEW), ("0", Added.NEW)]
+            raises(ZeroDivisionError, next, stream)
+
+            stream = seen.add_stream(["a", None, "b"])
+            assert next(stream) == ("a", Added.NEW)
+            raises(TypeError, next, stream)
+            assert "b" not in seen
+        """)
+
+    def test_an_asynchronous_key_does_not_wait_for_the_next(self):
+        self.check_async("""
+            queue = asyncio.Queue()
+
+            async def keys():
+                while True:
+                    yield await queue.get()
+
+            stream = seen.add_stream(keys())
+            for key, answer in ("a", Added.NEW), ("b", Added.NEW), ("a", Added.SEEN):
+                queue.put_nowait(key)
+                assert await anext(stream) == (key, answer)
+            queue.put_nowait(None)
+            with raises(TypeError):
+                await anext(stream)
+        """)
+
+    def test_cancelling_a_bulk_call_stops_its_source(self):
+        self.check_async("""
+            has_stopped = asyncio.Event()
+
+            async def endless():
+                try:
+                    while True:
+                        yield "a"
+                finally:
+                    has_stopped.set()
+
+            for keys in endless(), itertools.repeat("a"):
+                with raises(asyncio.TimeoutError):
+                    await asyncio.wait_for(seen.bulk_add(keys), 0.1)
+            await asyncio.wait_for(has_stopped.wait(), 60)
+            assert await seen.add("b") is Added.NEW
+        """)
+
+
+class Processes(WithServer):
+    def test_parent_and_children_work_after_forks(self):
+        self.check("""
+            import warnings
+
+            warnings.simplefilter("ignore", DeprecationWarning)
+            awaited = asyncio.run(aio.connect()).filter("seen")
+            begun = seen.contains_stream(map(str, range(500_000)))
+            next(begun)
+            is_done, answers = False, []
+
+            def keep_adding():
+                while not is_done:
+                    answers.append(seen.add(f"parent-{len(answers)}"))
+
+            thread = threading.Thread(target=keep_adding)
+            thread.start()
+            for number in range(8):
+                if (child := os.fork()) == 0:
+                    assert seen.add(f"child-{number}") is Added.NEW
+                    assert asyncio.run(awaited.contains(f"child-{number}"))
+                    raises_matching(bloomsmith.Error, "fork", list, begun)
+                    client.close()
+                    sys.exit()
+                assert os.waitpid(child, 0)[1] == 0
+                assert asyncio.run(awaited.contains(f"child-{number}"))
+            is_done = True
+            thread.join()
+            assert set(answers) == {Added.NEW}
+            assert len(list(begun)) == 499_999
+        """)
+
+    def test_ctrl_c_ends_a_call_and_the_client_goes_on(self):
+        self.check("""
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+            def interrupt(call, argument):
+                # The timer's thread runs only if the call releases the interpreter.
+                with raises(KeyboardInterrupt):
+                    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+                    call(argument)
+
+            patient = bloomsmith.connect(timeout=3600).filter("seen")
+            interrupt(patient.bulk_add, itertools.repeat("a"))
+            os.kill(int(os.environ["SERVER_PID"]), signal.SIGSTOP)
+            interrupt(patient.add, "a")
+            interrupt(patient.contains_all, itertools.repeat("a"))
+            interrupt(patient.export, "file")
+            os.kill(int(os.environ["SERVER_PID"]), signal.SIGCONT)
+            assert patient.add("b") is Added.NEW
+        """)
+
+    def test_an_exit_among_busy_daemon_threads_is_clean(self):
+        self.check("""
+            def call_forever():
+                while True:
+                    seen.contains("a")
+
+            def fail_forever():
+                while True:
+                    raises(bloomsmith.Error, client.filter("none").add, "a")
+
+            endless = (str(number % 10) for number in itertools.count())
+            for work in [call_forever] * 8 + [fail_forever, lambda: seen.bulk_add(endless)]:
+                threading.Thread(target=work, daemon=True).start()
+            time.sleep(0.3)
+        """)
+
+    def test_closed_and_forgotten_clients_leave_no_socket_or_thread(self):
+        self.check("""
+            def resources():
+                sockets = sum(path.is_socket() for path in Path("/proc/self/fd").iterdir())
+                return sockets, len(os.listdir("/proc/self/task"))
+
+            async def use():
+                await (await aio.connect()).filter("seen").add("a")
+
+            before = resources()
+            with bloomsmith.connect() as closed:
+                kept = closed.filter("seen")
+                kept.add("a")
+            bloomsmith.connect().filter("seen").bulk_add(["a"])
+            asyncio.run(use())
+            deadline = time.monotonic() + 60
+            while any(now > then for now, then in zip(resources(), before)):
+                assert time.monotonic() < deadline, (before, resources())
+                time.sleep(0.01)
+        """)
+
+    def test_a_restart_while_idle_leaves_no_add_in_doubt(self):
+        code = "print(seen.add('a'), flush=True); input(); print(seen.add('a'))"
+        process = self.launch("-c", PRELUDE + code)
+        self.assertEqual(process.stdout.readline(), "Added.NEW\n")
+        self.server.kill()
+        self.server.start()
+        self.assertEqual(process.communicate("\n"), ("Added.SEEN\n", ""))
