@@ -1,0 +1,69 @@
+"""The Go library's page, its examples, and its own tests, which need a server."""
+
+import http.client
+import re
+import shutil
+import subprocess
+import unittest
+
+from programs import HERE, ROOT, Client, run, start
+from servers import Server, scratch
+
+BIN = HERE / "drivers/go/bin"
+EXAMPLES = ROOT / "client/examples/go"
+BLOCKS = re.findall(r"```go\n(.*?)```", (ROOT / "docs/go.md").read_text(), re.DOTALL)
+PROGRAMS = [block for block in BLOCKS if "package main" in block]
+QUICKSTART_OUTPUT = ["new", "seen", "[true false]"]
+
+
+class Go(unittest.TestCase):
+    def setUp(self):
+        self.server = Server(self)
+        self.client = Client(self.server.address)
+
+    def test_the_pages_programs_are_the_examples(self):
+        sources = [EXAMPLES / name / "main.go" for name in ("quickstart", "requestpath")]
+        self.assertEqual(PROGRAMS, [source.read_text() for source in sources])
+
+    def test_quickstart(self):
+        printed = run(BIN / "quickstart", variables=self.client.variables)
+        self.assertEqual(printed, QUICKSTART_OUTPUT)
+
+    def test_the_pages_fragments_run_after_the_quickstart(self):
+        fragments = "".join(block for block in BLOCKS if block not in PROGRAMS)
+        imports = '"errors"\n"slices"\n"example.com/bloomsmith/bloomsmithv1"\n'
+        program = PROGRAMS[0].replace("import (\n", "import (\n" + imports)
+        module = scratch(self)
+        (module / "main.go").write_text(program.replace("}\n\nfunc", fragments + "}\n\nfunc"))
+        for name in "go.mod", "go.sum":
+            shutil.copy(EXAMPLES / name, module)
+        run("go", "mod", "edit", f"-replace=example.com/bloomsmith={ROOT}/client/go", cwd=module)
+        printed = run("go", "run", ".", variables=self.client.variables, cwd=module)
+        expected = ["a", "b", "new", "true", "filter_not_found false false", "true"]
+        self.assertEqual(printed, QUICKSTART_OUTPUT + expected)
+
+    def test_a_request_path_refuses_when_it_has_no_answer(self):
+        self.client.create("revoked")
+        self.client.cli("add", "revoked", "stolen")
+        command = [BIN / "requestpath", "-listen=127.0.0.1:0", "-deadline=2s"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+        service = self.enterContext(start(command, self.client.variables, **pipes))
+        self.addCleanup(service.kill)
+        connection = http.client.HTTPConnection(service.stdout.readline().split()[-1])
+        self.addCleanup(connection.close)
+
+        def status(token):
+            connection.request("GET", f"/check/{token}")
+            response = connection.getresponse()
+            response.read()
+            return response.status
+
+        self.assertEqual([status("good"), status("stolen")], [200, 403])
+        self.server.freeze()
+        self.assertEqual(status("good"), 503)
+        self.server.thaw()
+        self.assertEqual(status("good"), 200)
+
+    def test_the_librarys_own_tests(self):
+        printed = run(BIN / "library-tests", "-test.timeout=5m", variables=self.client.variables)
+        self.assertEqual(printed, ["PASS"])
