@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Fetches Jedis and runs Checkstyle. ../../drive compiles the driver against the example. -->
+<!-- Fetches the drivers' own dependencies and runs Checkstyle. ./run compiles with javac. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>example</groupId>
@@ -8,13 +8,24 @@
 
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <client>${project.basedir}/../../../../client</client>
   </properties>
 
   <dependencies>
     <dependency>
+      <groupId>com.google.code.gson</groupId>
+      <artifactId>gson</artifactId>
+      <version>2.15.0</version>
+    </dependency>
+    <dependency>
       <groupId>redis.clients</groupId>
       <artifactId>jedis</artifactId>
       <version>8.0.2</version>
+    </dependency>
+    <dependency>
+      <groupId>io.lettuce</groupId>
+      <artifactId>lettuce-core</artifactId>
+      <version>6.8.1.RELEASE</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
@@ -44,8 +55,9 @@
           <violationSeverity>warning</violationSeverity>
           <consoleOutput>true</consoleOutput>
           <sourceDirectories>
-            <directory>${project.basedir}/example</directory>
-            <directory>${project.basedir}/../../../../client/examples/java/src/main/java</directory>
+            <directory>${project.basedir}/driver</directory>
+            <directory>${client}/java/src/main/java</directory>
+            <directory>${client}/examples/java/src/main/java</directory>
           </sourceDirectories>
         </configuration>
       </plugin>

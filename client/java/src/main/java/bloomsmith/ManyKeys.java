@@ -1,0 +1,111 @@
+package bloomsmith;
+
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.Iterator;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+
+/** One call with any number of keys. It cuts them into batches, on the caller's thread. */
+final class ManyKeys implements AutoCloseable {
+  /** How many batches a call in bounded memory may be ahead of its replies. */
+  static final int MAX_READ_AHEAD = 32;
+
+  private final Session session;
+  private final Target target;
+  private final Op<?, ?, ?> op;
+  private final CallLimit limit;
+  private final Deque<Call> calls = new ArrayDeque<>();
+  private Lane privateLane;
+  private int batchCount;
+  private int lastSize;
+
+  ManyKeys(Session session, Target target, Op<?, ?, ?> op, CallLimit limit) {
+    this.session = session;
+    this.target = target;
+    this.op = op;
+    this.limit = limit;
+  }
+
+  /** Sends every key, and returns the future replies. */
+  CompletableFuture<List<Reply>> sendAll(Iterator<?> keys) {
+    try {
+      do {
+        sendBatch(keys);
+      } while (keys.hasNext());
+    } catch (BloomsmithException error) {
+      throw marked(error, batchCount > 0);
+    }
+    var all = CompletableFuture.<List<Reply>>completedFuture(new ArrayList<>());
+    for (Call call : calls) {
+      all = all.thenCompose(earlier -> call.handle((reply, error) -> next(earlier, reply, error)));
+    }
+    return all;
+  }
+
+  /** Sends every key in bounded memory, and keeps only counts. */
+  BulkSummary summarize(Iterator<?> keys) {
+    var summary = new BulkSummary(0, 0, false);
+    try {
+      do {
+        sendBatch(keys);
+        while (calls.size() >= MAX_READ_AHEAD || (!calls.isEmpty() && calls.peek().isDone())) {
+          summary = countOldest(summary);
+        }
+      } while (keys.hasNext());
+      while (!calls.isEmpty()) {
+        summary = countOldest(summary);
+      }
+      return summary;
+    } catch (BloomsmithException error) {
+      // A bad key is found while earlier batches are on their way.
+      boolean isRefusal = !calls.isEmpty() && calls.peek().isCompletedExceptionally();
+      throw marked(error, summary.keyCount() > 0 || (batchCount > 0 && !isRefusal));
+    }
+  }
+
+  /** Withdraws what has not been sent. */
+  @Override
+  public void close() {
+    if (privateLane != null) {
+      privateLane.close();
+    } else {
+      calls.forEach(call -> call.cancel(false));
+    }
+  }
+
+  private void sendBatch(Iterator<?> keys) {
+    limit.check();
+    KeyBatch batch = KeyBatch.take(keys, lastSize);
+    lastSize = batch.size();
+    if (privateLane == null && batch.isFull()) {
+      privateLane = session.privateLane(op);
+    }
+    Lane lane = privateLane == null ? session.sharedLane(op) : privateLane;
+    calls.add(lane.submit(target, batch));
+    batchCount++;
+  }
+
+  private List<Reply> next(List<Reply> earlier, Reply reply, Throwable error) {
+    if (error != null) {
+      throw marked(BloomsmithException.from(error), !earlier.isEmpty());
+    }
+    earlier.add(reply);
+    return earlier;
+  }
+
+  private BulkSummary countOldest(BulkSummary summary) {
+    Reply reply = limit.await(calls.peek());
+    calls.remove();
+    return new BulkSummary(
+        summary.keyCount() + reply.count(),
+        summary.newCount() + reply.setCount(),
+        summary.isUncertain() || reply.isUncertain());
+  }
+
+  /** The caller gets no answer for the keys that were added before the failure. */
+  private BloomsmithException marked(BloomsmithException error, boolean hasEarlierKeys) {
+    return op == Op.ADD && hasEarlierKeys ? error.withUncertainty(true) : error;
+  }
+}
