@@ -87,16 +87,18 @@ impl Call {
 impl Call {
     /// Makes the call with the interpreter released. A signal handler that raises cancels it.
     fn wait(&mut self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Py<PyAny>> {
-        let mut job = ProcessLocal::new(self.take(py, timeout)?);
-        // A signal handler may fork.
-        while let Some(Job { future, engine }) = job.get_mut() {
+        let mut job = self.take(py, timeout)?;
+        loop {
+            let Job { future, engine } = &mut job;
             let slice = async { tokio::time::timeout(SIGNAL_INTERVAL, future).await };
-            match py.detach(|| engine.block_on(slice)) {
-                Ok(outcome) => return to_python(py, outcome),
-                Err(_) => py.check_signals()?,
+            if let Ok(outcome) = py.detach(|| engine.block_on(slice)) {
+                return to_python(py, outcome);
             }
+            // A signal handler may fork.
+            let held = ProcessLocal::new(job);
+            py.check_signals()?;
+            job = held.into_inner().ok_or_else(|| to_exception(py, begun_before_fork()))?;
         }
-        Err(to_exception(py, begun_before_fork()))
     }
 }
 

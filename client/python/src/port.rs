@@ -37,18 +37,9 @@ struct Queued {
     cancellation: AbortRegistration,
 }
 
-/// Cancels one call.
+/// Names one call, to cancel it.
 #[pyclass(frozen, module = "bloomsmith._native")]
-pub struct Ticket(ProcessLocal<AbortHandle>);
-
-#[pymethods]
-impl Ticket {
-    fn cancel(&self) {
-        if let Some(handle) = self.0.get() {
-            handle.abort();
-        }
-    }
-}
+pub struct Ticket(AbortHandle);
 
 #[pymethods]
 impl Port {
@@ -79,7 +70,13 @@ impl Port {
         let job = call.take(py, timeout)?;
         let (handle, cancellation) = AbortHandle::new_pair();
         lock(&queues.unstarted).push(Queued { id, job, cancellation });
-        Ok(Ticket(ProcessLocal::new(handle)))
+        Ok(Ticket(handle))
+    }
+
+    fn cancel(&self, ticket: &Ticket) {
+        if !self.is_inherited() {
+            ticket.0.abort();
+        }
     }
 
     /// Starts the queued calls. Each engine is woken once, so that its calls share a message.

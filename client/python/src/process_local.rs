@@ -23,8 +23,8 @@ impl<T> ProcessLocal<T> {
     }
 
     /// `None` in any other process.
-    pub fn get_mut(&mut self) -> Option<&mut T> {
-        self.value.as_mut().filter(|_| self.owner == process::id())
+    pub fn into_inner(mut self) -> Option<T> {
+        self.value.take_if(|_| self.owner == process::id())
     }
 }
 

@@ -66,7 +66,7 @@ class LoopWaiter:
         try:
             return await future
         except BaseException:
-            ticket.cancel()
+            port.native.cancel(ticket)
             raise
         finally:
             del port.futures[call_id]
