@@ -28,9 +28,8 @@ func push[K any](b *batch, write func(*KeyWriter, K), key K) {
 	}
 }
 
-func (b *batch) reserve(keys, bytes int) {
-	b.data = make([]byte, 0, bytes)
-	b.lengths = make([]uint32, 0, keys)
+func (b *batch) clear() {
+	b.data, b.lengths, b.intCount = b.data[:0], b.lengths[:0], 0
 }
 
 func (b *batch) append(other *batch) {

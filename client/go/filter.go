@@ -66,20 +66,12 @@ func (f *Filter[K]) OverCapacity() (rate float64, isOver bool) {
 
 // Add adds one key.
 func (f *Filter[K]) Add(ctx context.Context, key K) (Added, error) {
-	c := f.callOf(key)
-	if err := f.callShared(ctx, opAdd, c); err != nil {
-		return Unknown, err
-	}
-	return c.added(0), nil
+	return answerOne(ctx, f, opAdd, key, (*outcome).added)
 }
 
 // Contains reports whether a key may have been added. False without an error is certain.
 func (f *Filter[K]) Contains(ctx context.Context, key K) (bool, error) {
-	c := f.callOf(key)
-	if err := f.callShared(ctx, opContains, c); err != nil {
-		return false, err
-	}
-	return c.isYes(0), nil
+	return answerOne(ctx, f, opContains, key, (*outcome).isYes)
 }
 
 // AddAll adds any number of keys, and answers in their order. With an error come the answers to
@@ -128,16 +120,17 @@ func answerAll[K, A any](
 	return answers, asError(err)
 }
 
-// callOf makes the call for one key, in one allocation unless the key is long.
-func (f *Filter[K]) callOf(key K) *call {
-	room := &struct {
-		call
-		data    [44]byte
-		lengths [1]uint32
-	}{}
-	room.keys.data, room.keys.lengths = room.data[:0], room.lengths[:0]
-	push(&room.keys, f.write, key)
-	return &room.call
+func answerOne[K, A any](
+	ctx context.Context, f *Filter[K], op operation, key K, answer func(*outcome, int) A,
+) (result A, _ error) {
+	c := newCall()
+	push(&c.keys, f.write, key)
+	if err := f.callShared(ctx, op, c); err != nil {
+		return result, err
+	}
+	result = answer(&c.outcome, 0)
+	c.recycle()
+	return result, nil
 }
 
 // callShared makes a call of one batch, on the lane that all such calls share.

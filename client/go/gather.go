@@ -1,53 +1,5 @@
 package bloomsmith
 
-// A call is one caller's batch. From submit until done is closed, it belongs to the lane.
-type call struct {
-	name string
-	keys batch
-	done chan struct{}
-	outcome
-	err *Error
-
-	// since is when the lane took it.
-	since waitCounts
-	// isRetry says that an earlier try may have been applied, and isSent that this one may be.
-	isRetry, isSent bool
-	isWithdrawn     bool
-	mustGoAlone     bool
-}
-
-func (c *call) fail(err *Error) {
-	// Whatever ended it, what counts is whether any try may have reached a filter.
-	c.err = err.withUncertainty(c.isRetry)
-	close(c.done)
-}
-
-// An outcome is a call's share of a reply.
-type outcome struct {
-	bitmap []byte
-	// offset is the bit of the call's first key.
-	offset      int
-	newCount    uint64
-	isUncertain bool
-	// excessRate is the filter's rate if it is over capacity, and otherwise 0.
-	excessRate float64
-}
-
-func (o *outcome) isYes(key int) bool {
-	bit := uint(o.offset + key)
-	return o.bitmap[bit/8]>>(bit%8)&1 == 1
-}
-
-func (o *outcome) added(key int) Added {
-	switch {
-	case o.isYes(key):
-		return New
-	case o.isUncertain:
-		return Unknown
-	}
-	return Seen
-}
-
 // A message is calls that agree on the filter, the type of key and being a retry.
 type message struct {
 	calls           []*call
@@ -99,12 +51,12 @@ func (m *message) takes(c *call) bool {
 	return isSameForm && first.isRetry == c.isRetry && first.name == c.name
 }
 
-func (m *message) keys() *batch {
+// keys gives the keys of all calls, in joined if there are several.
+func (m *message) keys(joined *batch) *batch {
 	if len(m.calls) == 1 {
 		return &m.calls[0].keys
 	}
-	joined := &batch{}
-	joined.reserve(m.keyCount, m.bytes)
+	joined.clear()
 	for _, c := range m.calls {
 		joined.append(&c.keys)
 	}
@@ -117,6 +69,6 @@ func (m *message) answer(reply outcome) {
 		reply.offset += c.keys.count()
 		// The count is of the whole message, and must be summed only once.
 		reply.newCount = 0
-		close(c.done)
+		c.done.raise()
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"time"
 )
 
 // How many messages may await their replies: enough to keep a server busy while it syncs its log.
@@ -36,11 +35,6 @@ type lane struct {
 	stopped *Error
 }
 
-// waitCounts make a lane give up on a call: ticks lead to its timeout, and breaks of the stream
-// use up its retries. Both count from the call's arrival or the server's latest reply, whichever
-// is later, so a long queue that moves is never cut.
-type waitCounts struct{ ticks, breaks int }
-
 func newLane(r *router, op operation, isPrivate bool) *lane {
 	l := &lane{router: r, op: op, isPrivate: isPrivate, wake: newSignal()}
 	l.inFlightLimit = maxInFlight
@@ -49,7 +43,6 @@ func newLane(r *router, op operation, isPrivate bool) *lane {
 }
 
 func (l *lane) submit(c *call) {
-	c.done = make(chan struct{})
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.stopped != nil {
@@ -238,152 +231,3 @@ func (l *lane) onReply(k *link, reply outcome) *Error {
 	}
 	return nil
 }
-
-// endLink decides the fate of the calls that a link left unanswered.
-func (l *lane) endLink(k *link, err *Error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.link = nil
-	if err == nil {
-		return
-	}
-	k.stop(err)
-	for range k.inFlight {
-		k.route.endWait()
-	}
-	switch err.Kind {
-	case ErrFilterNotFound, ErrInvalidName, ErrWrongKeyType, ErrDataLoss:
-		// The calls of a message agree on all that these depend on.
-		l.onRefusal(k.inFlight, err, true)
-	case ErrInvalidBatch, ErrInvalidRequest, ErrMessageTooLarge, ErrMemoryExhausted:
-		l.onRefusal(k.inFlight, err, false)
-	default:
-		l.onBreak(k.inFlight, err)
-	}
-	k.inFlight = nil
-}
-
-// onRefusal follows the server's refusal of the oldest message. It applied none of them.
-func (l *lane) onRefusal(unanswered []*message, err *Error, blamesEveryCall bool) {
-	l.lastReply, l.lastBreak = l.now, nil
-	l.inFlightLimit = 1
-	if len(unanswered) == 0 {
-		// The stream itself was refused.
-		l.failWaiting(err, always)
-		return
-	}
-	refused := unanswered[0].calls
-	if blamesEveryCall || len(refused) == 1 {
-		for _, c := range refused {
-			l.fail(c, err)
-		}
-		unanswered = unanswered[1:]
-	} else {
-		// Sent again one by one, so that only the call at fault fails.
-		for _, c := range refused {
-			c.mustGoAlone = true
-		}
-	}
-	l.requeue(unanswered, false)
-}
-
-// onBreak follows a stream's failure as a whole, which is no fault of any one call.
-func (l *lane) onBreak(unanswered []*message, err *Error) {
-	l.requeue(unanswered, err.Uncertain)
-	if l.router.alive.Err() != nil {
-		return
-	}
-	if l.waited().isLate() {
-		l.failWaiting(l.router.timeOut(l.lastBreak), waitCounts.isLate)
-		l.lastBreak = nil
-		return
-	}
-	l.now.breaks++
-	l.lastBreak = err
-	mayRetry := err.isTransient || err.Kind == ErrTimeout
-	l.failWaiting(err, func(waited waitCounts) bool {
-		return !mayRetry || waited.breaks > l.router.retries
-	})
-}
-
-// requeue puts the calls of messages first in line.
-func (l *lane) requeue(messages []*message, mayBeApplied bool) {
-	var calls []*call
-	for _, m := range messages {
-		calls = append(calls, m.calls...)
-	}
-	for _, c := range calls {
-		c.isRetry = c.isRetry || mayBeApplied
-		c.isSent = false
-	}
-	l.waiting = append(calls, l.waiting...)
-}
-
-func (l *lane) failWaiting(err *Error, isOver func(waitCounts) bool) {
-	var kept []*call
-	for _, c := range l.waiting {
-		if isOver(l.waitedBy(c)) {
-			l.fail(c, err)
-		} else {
-			kept = append(kept, c)
-		}
-	}
-	l.waiting = kept
-}
-
-func (l *lane) fail(c *call, err *Error) {
-	c.fail(err)
-	if l.isPrivate {
-		l.stopped = err
-	}
-}
-
-func (l *lane) scheduleTick() {
-	l.isTicking = true
-	time.AfterFunc(l.router.timeout/ticksPerTimeout, l.onTick)
-}
-
-// onTick cuts the link if the oldest call is late. Ticks go on only while there is a call.
-func (l *lane) onTick() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.isTicking = false
-	if l.oldest() == nil {
-		return
-	}
-	l.now.ticks++
-	if l.link != nil && l.waited().isLate() {
-		l.link.stop(l.router.timeoutOf("the server"))
-	}
-	l.scheduleTick()
-}
-
-func (l *lane) oldest() *call {
-	if l.link != nil && len(l.link.inFlight) > 0 {
-		return l.link.inFlight[0].calls[0]
-	}
-	if len(l.waiting) > 0 {
-		return l.waiting[0]
-	}
-	return nil
-}
-
-// waited is how long the oldest call has waited.
-func (l *lane) waited() waitCounts {
-	if c := l.oldest(); c != nil {
-		return l.waitedBy(c)
-	}
-	return waitCounts{}
-}
-
-func (l *lane) waitedBy(c *call) waitCounts {
-	return waitCounts{
-		ticks:  l.now.ticks - max(c.since.ticks, l.lastReply.ticks),
-		breaks: l.now.breaks - max(c.since.breaks, l.lastReply.breaks),
-	}
-}
-
-// The first tick may come at once, so it does not count.
-func (w waitCounts) isLate() bool { return w.ticks > ticksPerTimeout }
-
-func always(waitCounts) bool { return true }

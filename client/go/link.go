@@ -42,6 +42,8 @@ type link struct {
 	level  Consistency
 	route  *route
 	stream grpc.ClientStream
+	// joined is reused for each message, since SendMsg copies it.
+	joined batch
 	// ended takes the reason once no more replies will be read.
 	ended     chan *Error
 	isClosing atomic.Bool
@@ -94,7 +96,7 @@ func (k *link) isRetired() bool { return k.isUsedUp || k.route.isRetired() }
 
 // send ignores errors: if the stream has ended, receive says why.
 func (k *link) send(m *message) {
-	name, keys := m.calls[0].name, m.keys().toWire()
+	name, keys := m.calls[0].name, m.keys(&k.joined).toWire()
 	if k.op == opContains {
 		k.stream.SendMsg(&pb.ContainsStreamRequest{
 			Name: name, Batch: keys, Bitmap: true, Consistency: k.level,

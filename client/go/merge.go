@@ -46,7 +46,8 @@ func (f *Filter[K]) Merge(ctx context.Context, from MergeFrom) (*MergeReport, er
 		Name: f.name, Source: from.Source, DryRun: from.DryRun, Force: from.Force,
 	}
 	if from.Peer != "" {
-		request.Peer = &pb.Peer{Address: from.Peer, Tls: from.PeerTLS, Token: string(from.PeerToken)}
+		token := string(from.PeerToken)
+		request.Peer = &pb.Peer{Address: from.Peer, Tls: from.PeerTLS, Token: token}
 	}
 	var reply *pb.MergeResponse
 	err := f.writer().call(ctx, long, func(ctx context.Context, to *route) (cause error) {

@@ -3,6 +3,7 @@ package bloomsmith
 import (
 	"context"
 	"iter"
+	"runtime"
 )
 
 // A pipeline is the batches of one large call. It has a lane of its own, so that it cannot hold up
@@ -31,17 +32,12 @@ func (p *pipeline) send(ctx context.Context, c *call) {
 	}
 }
 
-// isReady reports whether next has its answer.
+// isReady reports whether there is an answer or an error to take.
 func (p *pipeline) isReady() bool {
-	select {
-	case <-p.oldestDone():
-		return true
-	default:
-		return p.refusal != nil
-	}
+	return p.refusal != nil || len(p.oldestDone()) > 0
 }
 
-func (p *pipeline) oldestDone() <-chan struct{} {
+func (p *pipeline) oldestDone() signal {
 	if len(p.pending) == 0 {
 		return nil
 	}
@@ -74,17 +70,20 @@ func (f *Filter[K]) callInBatches(
 			p = newPipeline(&f.handle, op)
 		}
 		p.send(ctx, c)
+		// With no idle core, the batch would otherwise wait until the pipeline is full.
+		runtime.Gosched()
 		for mustTake() {
 			oldest, err := p.next(ctx)
 			if err != nil {
 				return err
 			}
 			answered(oldest)
+			oldest.recycle()
 		}
 		return nil
 	}
 
-	c := &call{}
+	c := newCall()
 	for key := range keys {
 		push(&c.keys, f.write, key)
 		if !c.keys.isFull() {
@@ -93,7 +92,7 @@ func (f *Filter[K]) callInBatches(
 		if err := sendThenTake(c, func() bool { return !p.hasRoom() || p.isReady() }); err != nil {
 			return err
 		}
-		c = c.successor()
+		c = newCall()
 	}
 	if p != nil || op == opAddWithoutAnswers {
 		return sendThenTake(c, func() bool { return !p.isEmpty() })
@@ -102,12 +101,6 @@ func (f *Filter[K]) callInBatches(
 		return err
 	}
 	answered(c)
+	c.recycle()
 	return nil
-}
-
-// successor gives an empty call with room for as many keys as this one has.
-func (c *call) successor() *call {
-	next := &call{}
-	next.keys.reserve(c.keys.count(), min(len(c.keys.data), fullBatchBytes))
-	return next
 }

@@ -211,7 +211,8 @@ func (s *settings) checkFitForTokens(to candidate) *Error {
 	if s.tls != nil || s.allowsPlaintext || to.socket.Addr().IsLoopback() {
 		return nil
 	}
-	return newError(ErrTLS, "a token would go to %s unencrypted: turn TLS on, or allow plaintext", to)
+	const fault = "a token would go to %s unencrypted: turn TLS on, or allow plaintext"
+	return newError(ErrTLS, fault, to)
 }
 
 func (s *settings) timeoutOf(server string) *Error {

@@ -79,6 +79,8 @@ func (f *Filter[K]) stream(
 			case <-inputReady:
 				continue
 			case <-p.oldestDone():
+				// Put back for next.
+				p.oldestDone().raise()
 			case <-f.client.session().router.alive.Done():
 				p.refusal = errClosed
 			case <-ctx.Done():
@@ -89,6 +91,7 @@ func (f *Filter[K]) stream(
 		if err != nil || !answered(c, sent[0]) {
 			return err
 		}
+		c.recycle()
 		sent[0], sent = nil, sent[1:]
 	}
 }
@@ -109,7 +112,7 @@ type feed[K any] struct {
 }
 
 func startFeed[K any](keys iter.Seq[K], write func(*KeyWriter, K)) *feed[K] {
-	f := &feed[K]{ready: newSignal(), call: &call{}}
+	f := &feed[K]{ready: newSignal(), call: newCall()}
 	f.wasTaken.L = &f.mu
 	go func() {
 		defer func() { f.end(recover()) }()
@@ -155,7 +158,7 @@ func (f *feed[K]) take() (c *call, keys []K, hasEnded bool) {
 	}
 	if len(f.keys) > 0 {
 		c, keys = f.call, f.keys
-		f.call, f.keys = c.successor(), make([]K, 0, len(keys))
+		f.call, f.keys = newCall(), make([]K, 0, len(keys))
 		f.wasTaken.Signal()
 	}
 	return c, keys, f.hasEnded

@@ -26,10 +26,10 @@ const (
 type attempt func(context.Context, *route) error
 
 // unary calls a method of FilterService that is safe to repeat.
-func unary[Request, Reply any](
-	ctx context.Context, r *router, limit patience, request Request,
-	method func(pb.FilterServiceClient, context.Context, Request, ...grpc.CallOption) (Reply, error),
-) (reply Reply, err *Error) {
+func unary[In, Out any](
+	ctx context.Context, r *router, limit patience, request In,
+	method func(pb.FilterServiceClient, context.Context, In, ...grpc.CallOption) (Out, error),
+) (reply Out, err *Error) {
 	err = r.call(ctx, limit, func(ctx context.Context, to *route) (cause error) {
 		reply, cause = method(pb.NewFilterServiceClient(to.conn), ctx, request)
 		return cause

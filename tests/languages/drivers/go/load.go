@@ -46,7 +46,8 @@ func (l *load) round(filter *bloomsmith.Filter[string], key string) {
 	l.rounds++
 	l.longest = max(l.longest, longest)
 	if addErr != nil || queryErr != nil || added == bloomsmith.Seen || !isFound {
-		failure := fmt.Sprintf("%s: add %v, %v; query %v, %v", key, added, addErr, isFound, queryErr)
+		failure := fmt.Sprintf("%s: add %v, %v; query %v, %v",
+			key, added, addErr, isFound, queryErr)
 		l.failures = append(l.failures, failure)
 	}
 }
@@ -54,5 +55,6 @@ func (l *load) round(filter *bloomsmith.Filter[string], key string) {
 func (l *load) stop() object {
 	l.isStopped.Store(true)
 	l.callers.Wait()
-	return object{"rounds": l.rounds, "failures": l.failures, "longest_ms": l.longest.Milliseconds()}
+	longest := l.longest.Milliseconds()
+	return object{"rounds": l.rounds, "failures": l.failures, "longest_ms": longest}
 }

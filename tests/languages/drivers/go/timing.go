@@ -95,9 +95,20 @@ func redisSide(isAdd bool, callers int, address, name string) side {
 	client := redis.NewClient(&redis.Options{
 		Addr: address, Protocol: 2, PoolSize: max(callers, redisPipelines), ReadTimeout: -1,
 	})
-	call, command := client.BFExists, "BF.MEXISTS"
+	var commands redis.Cmdable = client
+	if callers > 1 {
+		// Queries are fastest in two overlapping pipelines, and adds in one that shares a sync.
+		options := &redis.AutoPipelineOptions{
+			Unordered: true, MaxConcurrentBatches: 2, MaxBatchSize: callers / 2,
+		}
+		if isAdd {
+			options = redis.DefaultBlockingAutoPipelineOptions()
+		}
+		commands = must(client.AutoPipelineWithOptions(options))
+	}
+	call, command := commands.BFExists, "BF.MEXISTS"
 	if isAdd {
-		call, command = client.BFAdd, "BF.MADD"
+		call, command = commands.BFAdd, "BF.MADD"
 	}
 	sendPipelines := func(keys []string) (yes int) {
 		for group := range slices.Chunk(keys, redisPipelineKeys) {

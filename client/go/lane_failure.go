@@ -1,0 +1,100 @@
+package bloomsmith
+
+// endLink decides the fate of the calls that a link left unanswered.
+func (l *lane) endLink(k *link, err *Error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.link = nil
+	if err == nil {
+		return
+	}
+	k.stop(err)
+	for range k.inFlight {
+		k.route.endWait()
+	}
+	switch err.Kind {
+	case ErrFilterNotFound, ErrInvalidName, ErrWrongKeyType, ErrDataLoss:
+		// The calls of a message agree on all that these depend on.
+		l.onRefusal(k.inFlight, err, true)
+	case ErrInvalidBatch, ErrInvalidRequest, ErrMessageTooLarge, ErrMemoryExhausted:
+		l.onRefusal(k.inFlight, err, false)
+	default:
+		l.onBreak(k.inFlight, err)
+	}
+	k.inFlight = nil
+}
+
+// onRefusal follows the server's refusal of the oldest message. It applied none of them.
+func (l *lane) onRefusal(unanswered []*message, err *Error, blamesEveryCall bool) {
+	l.lastReply, l.lastBreak = l.now, nil
+	l.inFlightLimit = 1
+	if len(unanswered) == 0 {
+		// The stream itself was refused.
+		l.failWaiting(err, always)
+		return
+	}
+	refused := unanswered[0].calls
+	if blamesEveryCall || len(refused) == 1 {
+		for _, c := range refused {
+			l.fail(c, err)
+		}
+		unanswered = unanswered[1:]
+	} else {
+		// Sent again one by one, so that only the call at fault fails.
+		for _, c := range refused {
+			c.mustGoAlone = true
+		}
+	}
+	l.requeue(unanswered, false)
+}
+
+// onBreak follows a stream's failure as a whole, which is no fault of any one call.
+func (l *lane) onBreak(unanswered []*message, err *Error) {
+	l.requeue(unanswered, err.Uncertain)
+	if l.router.alive.Err() != nil {
+		return
+	}
+	if l.waited().isLate() {
+		l.failWaiting(l.router.timeOut(l.lastBreak), waitCounts.isLate)
+		l.lastBreak = nil
+		return
+	}
+	l.now.breaks++
+	l.lastBreak = err
+	mayRetry := err.isTransient || err.Kind == ErrTimeout
+	l.failWaiting(err, func(waited waitCounts) bool {
+		return !mayRetry || waited.breaks > l.router.retries
+	})
+}
+
+// requeue puts the calls of messages first in line.
+func (l *lane) requeue(messages []*message, mayBeApplied bool) {
+	var calls []*call
+	for _, m := range messages {
+		calls = append(calls, m.calls...)
+	}
+	for _, c := range calls {
+		c.isRetry = c.isRetry || mayBeApplied
+		c.isSent = false
+	}
+	l.waiting = append(calls, l.waiting...)
+}
+
+func (l *lane) failWaiting(err *Error, isOver func(waitCounts) bool) {
+	var kept []*call
+	for _, c := range l.waiting {
+		if isOver(l.waitedBy(c)) {
+			l.fail(c, err)
+		} else {
+			kept = append(kept, c)
+		}
+	}
+	l.waiting = kept
+}
+
+func (l *lane) fail(c *call, err *Error) {
+	c.fail(err)
+	if l.isPrivate {
+		l.stopped = err
+	}
+}
