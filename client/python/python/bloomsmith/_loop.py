@@ -59,8 +59,10 @@ class LoopWaiter:
         ticket = port.native.queue(call_id, call, timeout)
         future: asyncio.Future[T] = loop.create_future()
         port.futures[call_id] = future
-        if not port.will_flush:
-            # Every task that is ready makes its call first, so that they share a message.
+        if len(port.futures) == 1:
+            port.native.flush()
+        elif not port.will_flush:
+            # When busy, every task that is ready makes its call first, and they share a message.
             port.will_flush = True
             loop.call_soon(port.flush)
         try:
