@@ -6,7 +6,7 @@ import subprocess
 import unittest
 
 from programs import HERE, ROOT, Client, run, start
-from servers import Server
+from servers import Server, cluster
 
 RUN_CLASS = [HERE / "drivers/java/run", "class"]
 EXAMPLES = ROOT / "client/examples/java/src/main/java/example"
@@ -57,3 +57,21 @@ class Java(unittest.TestCase):
     def test_what_only_java_has(self):
         command = [*RUN_CLASS, "driver.Particulars", self.server.process.pid]
         self.assertEqual(run(*command, variables=self.client.variables), ["passed"])
+
+
+class Stubs(unittest.TestCase):
+    def test_a_stub_leaves_a_frozen_replica(self):
+        replicas, client = cluster(self)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        command = [*RUN_CLASS, "driver.StubCalls"]
+        program = self.enterContext(start(command, client.variables, **pipes))
+        self.addCleanup(program.kill)
+
+        def call():
+            print(file=program.stdin, flush=True)
+            return program.stdout.readline().strip()
+
+        by_address = {replica.address: replica for replica in replicas}
+        by_address.pop(call()).freeze()
+        self.assertEqual(call(), "UNAVAILABLE")
+        self.assertIn(call(), by_address)

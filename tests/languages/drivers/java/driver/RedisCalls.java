@@ -1,10 +1,5 @@
 package driver;
 
-import io.lettuce.core.codec.StringCodec;
-import io.lettuce.core.output.BooleanOutput;
-import io.lettuce.core.protocol.CommandArgs;
-import io.lettuce.core.protocol.ProtocolKeyword;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Predicate;
@@ -15,17 +10,14 @@ import redis.clients.jedis.HostAndPort;
 import redis.clients.jedis.RedisClient;
 import redis.clients.jedis.Response;
 
-/** The same work on RedisBloom. */
+/** The same work on RedisBloom, through Jedis with a connection for each caller. */
 final class RedisCalls {
-  private static final int BATCH_KEYS = Integer.getInteger("batch", 1000);
-  private static final int BATCHES_IN_PIPELINE = Integer.getInteger("depth", 64);
+  private static final int BATCH_KEYS = 10_000;
+  private static final int BATCHES_IN_PIPELINE = 16;
 
   private RedisCalls() {}
 
   static Predicate<String> oneKey(String address, String name, boolean isAdd, int callers) {
-    if (Boolean.getBoolean("lettuce")) {
-      return lettuce(address, name, isAdd);
-    }
     RedisClient redis = pooled(address, callers);
     return isAdd ? key -> redis.bfAdd(name, key) : key -> redis.bfExists(name, key);
   }
@@ -54,15 +46,5 @@ final class RedisCalls {
     pool.setMaxTotal(connections);
     pool.setMaxIdle(connections);
     return RedisClient.builder().hostAndPort(HostAndPort.from(address)).poolConfig(pool).build();
-  }
-
-  private static Predicate<String> lettuce(String address, String name, boolean isAdd) {
-    var redis = io.lettuce.core.RedisClient.create("redis://" + address).connect().sync();
-    byte[] command = (isAdd ? "BF.ADD" : "BF.EXISTS").getBytes(StandardCharsets.UTF_8);
-    ProtocolKeyword keyword = () -> command;
-    return key -> {
-      var arguments = new CommandArgs<>(StringCodec.UTF8).addKey(name).addValue(key);
-      return redis.dispatch(keyword, new BooleanOutput<>(StringCodec.UTF8), arguments);
-    };
   }
 }

@@ -4,12 +4,14 @@ import bloomsmith.Added;
 import bloomsmith.Client;
 import bloomsmith.Filter;
 import java.io.IOException;
+import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
@@ -18,8 +20,10 @@ import java.util.stream.Stream;
 
 /** Times SIDE WORK CALLERS ADDR NAME KEYS_FILE, and prints KEYS YES SECONDS. */
 public final class Timing {
+  private static final long WARM_UP_NANOS = TimeUnit.SECONDS.toNanos(5);
+
   /** Times all but the first quarter of the keys, which warms the JVM up. */
-  public static void main(String[] args) throws IOException {
+  public static void main(String[] args) throws IOException, InterruptedException {
     boolean isAdd = args[1].equals("add");
     ToIntFunction<List<String>> work;
     if (args[2].equals("bulk")) {
@@ -40,7 +44,7 @@ public final class Timing {
     List<String> timed = keys.subList(keys.size() / 4, keys.size());
     // Otherwise the first collection would copy the keys on the clock.
     System.gc();
-    work.applyAsInt(keys.subList(0, keys.size() / 4));
+    warmUp(() -> work.applyAsInt(keys.subList(0, keys.size() / 4)));
     long start = System.nanoTime();
     int yes = work.applyAsInt(timed);
     System.out.println(timed.size() + " " + yes + " " + (System.nanoTime() - start) / 1e9);
@@ -48,6 +52,18 @@ public final class Timing {
 
   static int countOf(Object yes, List<?> answers) {
     return Collections.frequency(answers, yes);
+  }
+
+  /** On one core the compiler takes seconds from the work, so this repeats and then waits. */
+  private static void warmUp(Runnable work) throws InterruptedException {
+    long start = System.nanoTime();
+    do {
+      work.run();
+    } while (System.nanoTime() - start < WARM_UP_NANOS);
+    var compiler = ManagementFactory.getCompilationMXBean();
+    for (long millis = -1; millis != compiler.getTotalCompilationTime(); Thread.sleep(300)) {
+      millis = compiler.getTotalCompilationTime();
+    }
   }
 
   private static ToIntFunction<List<String>> bulk(Filter filter, boolean isAdd) {

@@ -109,18 +109,18 @@ final class KeyBatch {
   }
 
   /** Encodes the usual key in place. Returns false, having added nothing, for any other text. */
+  @SuppressWarnings("deprecation") // That getBytes is right for ASCII, and allocates nothing.
   private boolean addAscii(String text) {
     int length = text.length();
-    reserve(length);
     int allBits = 0;
     for (int i = 0; i < length; i++) {
-      char letter = text.charAt(i);
-      allBits |= letter;
-      data[size + i] = (byte) letter;
+      allBits |= text.charAt(i);
     }
     if (allBits >= 0x80) {
       return false;
     }
+    reserve(length);
+    text.getBytes(0, length, data, size);
     size += length;
     countKey(length);
     return true;
