@@ -138,6 +138,22 @@ class Values(WithServer):
             assert seen.contains_all([*same, (bytearray(b"a"), Seven())]) == [True] * 4
         """)
 
+    def test_an_iterator_may_reuse_its_buffer(self):
+        self.check("""
+            def reusing(keys):
+                buffer = bytearray()
+                for key in keys:
+                    buffer[:] = key.encode()
+                    yield buffer
+
+            keys = [str(number) for number in range(5000)]
+            assert seen.bulk_add(reusing(keys)).new_count == 5000
+            assert all(seen.contains_all(keys))
+            assert seen.contains_all(reusing(["1", "other"])) == [True, False]
+            assert seen.add_all((part, 1) for part in reusing("ab")) == [Added.NEW] * 2
+            assert [answer for _, answer in seen.add_stream(reusing("ab"))] == [Added.NEW] * 2
+        """)
+
     def test_errors(self):
         self.check("""
             with raises(bloomsmith.FilterNotFoundError) as caught:
@@ -150,6 +166,23 @@ class Values(WithServer):
             assert not seen.contains("late", timeout=float("inf"))
             client.close()
             raises_matching(bloomsmith.Error, "closed", seen.add, "a")
+        """)
+
+    def test_a_bulk_add_that_is_refused_midway_is_uncertain(self):
+        self.check("""
+            def is_uncertain(call, keys):
+                with raises(bloomsmith.Error) as caught:
+                    call(keys)
+                assert caught.exception.kind == "invalid_batch", caught.exception.kind
+                return caught.exception.is_uncertain
+
+            keys = [*map(str, range(10_000)), "x" * (2**20 + 1)]
+            for call in seen.add_all, seen.bulk_add:
+                assert is_uncertain(call, keys)
+                assert not is_uncertain(call, keys[::-1])
+            assert "0" in seen
+            assert not is_uncertain(seen.contains_all, keys)
+            assert not is_uncertain(list, seen.add_stream(keys))
         """)
 
     def test_the_kinds_are_the_sdks(self):
@@ -245,6 +278,20 @@ class Streams(WithServer):
                 await anext(stream)
         """)
 
+    def test_an_asynchronous_source_that_fails_never_passes_for_complete(self):
+        self.check_async("""
+            class Abort(BaseException):
+                pass
+
+            async def failing(failure):
+                yield "a"
+                raise failure
+
+            for failure in ValueError, asyncio.CancelledError, Abort:
+                with raises(failure):
+                    await seen.bulk_add(failing(failure))
+        """)
+
     def test_cancelling_a_bulk_call_stops_its_source(self):
         self.check_async("""
             has_stopped = asyncio.Event()
@@ -294,6 +341,31 @@ class Processes(WithServer):
             thread.join()
             assert set(answers) == {Added.NEW}
             assert len(list(begun)) == 499_999
+        """)
+
+    def test_a_fork_while_the_token_file_is_read(self):
+        self.check("""
+            import warnings
+
+            warnings.simplefilter("ignore", DeprecationWarning)
+            Path("token").write_text("secret")
+            with_token = bloomsmith.connect(token_file="token").filter("seen")
+            os.mkfifo("pipe")
+            os.replace("pipe", "token")
+
+            def ask_forever():
+                while True:
+                    with_token.info()
+                    time.sleep(0.05)
+
+            threading.Thread(target=ask_forever, daemon=True).start()
+            # This opens once the client does, and keeps it reading.
+            with open("token", "w"):
+                os.remove("token")
+                if (child := os.fork()) == 0:
+                    signal.alarm(30)
+                    os._exit(with_token.add("a") is not Added.NEW)
+                assert os.waitpid(child, 0)[1] == 0
         """)
 
     def test_ctrl_c_ends_a_call_and_the_client_goes_on(self):

@@ -31,15 +31,19 @@ impl KeyBuffer {
         Self::default()
     }
 
-    fn extend(&mut self, keys: &Bound<'_, PyList>) -> PyResult<()> {
-        for key in keys {
-            push(&mut self.filling, &key)?;
-            if self.filling.is_full() {
-                let next = KeyBatch::with_capacity(self.filling.size_bytes());
-                self.full.push_back(mem::replace(&mut self.filling, next));
-            }
+    #[inline]
+    #[pyo3(signature = (key, /))]
+    fn append(&mut self, key: &Bound<'_, PyAny>) -> PyResult<()> {
+        push(&mut self.filling, key)?;
+        if self.filling.is_full() {
+            let next = KeyBatch::with_capacity(self.filling.size_bytes());
+            self.full.push_back(mem::replace(&mut self.filling, next));
         }
         Ok(())
+    }
+
+    fn extend(&mut self, keys: &Bound<'_, PyList>) -> PyResult<()> {
+        keys.iter().try_for_each(|key| self.append(&key))
     }
 
     fn has_full_batch(&self) -> bool {

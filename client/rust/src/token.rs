@@ -1,9 +1,9 @@
 //! The bearer token. Nothing here quotes one.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+use std::{fmt, process};
 
 use tonic::codegen::http::HeaderValue;
 
@@ -16,10 +16,12 @@ const MAX_TOKEN_BYTES: usize = 512;
 const TOKEN_REREAD_PERIOD: Duration = Duration::from_secs(1);
 
 /// The secret that gives a client its role. `Debug` and errors never show it.
-#[derive(Clone)]
 pub struct Token {
     file: Option<Arc<PathBuf>>,
+    first: HeaderValue,
     latest: Arc<Mutex<Reading>>,
+    /// The process whose threads lock `latest`.
+    owner: u32,
 }
 
 struct Reading {
@@ -47,7 +49,8 @@ impl Token {
     }
 
     fn with(header: HeaderValue, file: Option<Arc<PathBuf>>) -> Self {
-        Self { file, latest: Arc::new(Reading { header, at: Instant::now() }.into()) }
+        let latest = Arc::new(Reading { header: header.clone(), at: Instant::now() }.into());
+        Self { file, first: header, latest, owner: process::id() }
     }
 
     /// The value of `authorization`.
@@ -72,6 +75,18 @@ impl Token {
             *latest = Reading { header, at: Instant::now() };
         }
         latest
+    }
+}
+
+impl Clone for Token {
+    fn clone(&self) -> Self {
+        let (file, first) = (self.file.clone(), self.first.clone());
+        if self.owner == process::id() {
+            return Self { file, first, latest: Arc::clone(&self.latest), owner: self.owner };
+        }
+        // After a fork, the lock may be held by a thread that this process does not have.
+        let current = file.as_ref().and_then(|file| read(file).ok());
+        Self::with(current.unwrap_or(first), file)
     }
 }
 

@@ -19,12 +19,12 @@ class AsyncSource(Source):
     async def _read(self, keys: AsyncIterable[Key]) -> None:
         try:
             async for key in keys:
-                self.buffer.extend([key])
+                self.buffer.append(key)
                 self._has_news.set()
                 while self.buffer.has_full_batch():
                     self._has_room.clear()
                     await self._has_room.wait()
-        except (Exception, asyncio.CancelledError) as failure:
+        except BaseException as failure:
             # A source that was cancelled must not pass for one that is complete. After `close`
             # nobody asks, and the traceback would only keep the source alive.
             if not self.has_ended:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from . import _native
+from ._errors import Error
 from ._types import BulkSummary, Key
 from ._waiting import Deadline
 
@@ -41,6 +42,7 @@ class IterableSource(Source):
         super().__init__()
         refuse_single_key(keys)
         self._keys = iter(keys)
+        self._may_reuse_buffers = type(keys) not in (list, tuple)
 
     async def fill(self, may_wait: bool) -> None:
         try:
@@ -51,13 +53,15 @@ class IterableSource(Source):
             self.has_ended = True
 
     def _pull(self) -> None:
-        keys: list[Key] = []
-        try:
-            keys.extend(islice(self._keys, KEYS_PER_PULL))
-        finally:
-            # If the iterator failed, these are the keys that it gave before.
-            self.buffer.extend(keys)
-        self.has_ended = len(keys) < KEYS_PER_PULL
+        keys = islice(self._keys, KEYS_PER_PULL)
+        if self._may_reuse_buffers:
+            # Each key is copied before the next is made, which could overwrite it.
+            count = len(list(map(self.buffer.append, keys)))
+        else:
+            listed = list(keys)
+            self.buffer.extend(listed)
+            count = len(listed)
+        self.has_ended = count < KEYS_PER_PULL
 
     def close(self) -> None:
         self.has_ended = True
@@ -82,11 +86,15 @@ class BulkCall:
         self._is_stream = is_stream
         self._pipeline: _native.Pipeline | None = None
         self._has_sent = False
+        self._has_answers = False
 
     def __enter__(self) -> BulkCall:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        # Only a stream has told the program of the keys that were added before the error.
+        if isinstance(error, Error) and self._is_add and self._has_answers and not self._is_stream:
+            error.is_uncertain = True
         self._source.close()
         if self._pipeline:
             self._pipeline.close()
@@ -121,6 +129,7 @@ class BulkCall:
                 raise self._source.failure
             else:
                 break
+        self._has_answers = self._has_answers or bool(answers)
         return answers
 
     async def _open(self) -> _native.Pipeline:
