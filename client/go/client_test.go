@@ -3,6 +3,7 @@ package bloomsmith_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -205,4 +206,5 @@ func TestStubsStreamAndFailWithAStatus(t *testing.T) {
 func TestAPeersTokenIsNotPrinted(t *testing.T) {
 	from := bloomsmith.MergeFrom{PeerToken: "hush"}
 	expect(t, strings.Contains(fmt.Sprintf("%v %+v %#v", from, from, from), "hush"), false)
+	expect(t, strings.Contains(string(must(json.Marshal(from))), "hush"), false)
 }

@@ -31,11 +31,16 @@ type PeerTLS = pb.PeerTls
 // MergeReport is the result of a merge, or in a dry run what it would be.
 type MergeReport = pb.MergeReport
 
-// Secret is text that package fmt does not show.
+// Secret is text that neither package fmt nor an encoder, such as that of JSON, shows.
 type Secret string
 
 // Format hides the text.
-func (Secret) Format(out fmt.State, _ rune) { io.WriteString(out, "[hidden]") }
+func (Secret) Format(out fmt.State, _ rune) { io.WriteString(out, hidden) }
+
+// MarshalText hides the text.
+func (Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
+
+const hidden = "[hidden]"
 
 // Merge adds every key of another filter to this one. It runs for as long as the server answers.
 func (f *Filter[K]) Merge(ctx context.Context, from MergeFrom) (*MergeReport, error) {

@@ -149,6 +149,11 @@ impl Error {
         Self { is_uncertain, ..self }
     }
 
+    /// For a call that gives no answers when it fails, though its earlier batches may have landed.
+    pub(crate) fn after_adding(self, has_added: bool) -> Self {
+        Self { is_uncertain: self.is_uncertain || has_added, ..self }
+    }
+
     pub(crate) fn with_hint(self, hint: &str) -> Self {
         Self { message: format!("{}. {hint}", self.message), ..self }
     }

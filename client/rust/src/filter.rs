@@ -113,8 +113,8 @@ impl Filter {
         let mut replies = Replies::new(&self.named, Op::AddWithoutAnswers, batches);
         replies.send(first);
         let mut summary = BulkSummary::default();
-        while let Some(reply) = replies.try_next().await? {
-            summary.record(&reply);
+        while let Some(reply) = replies.next().await {
+            summary.record(&reply.map_err(|error| error.after_adding(summary.key_count > 0))?);
         }
         Ok(summary)
     }
@@ -385,8 +385,9 @@ impl Filter {
         let mut replies = Replies::<_, A>::new(&self.named, op, batches);
         replies.send(first);
         let mut answers = Vec::new();
-        while let Some(reply) = replies.try_next().await? {
-            answers.extend(reply.answers());
+        while let Some(reply) = replies.next().await {
+            let has_added = op == Op::Add && !answers.is_empty();
+            answers.extend(reply.map_err(|error| error.after_adding(has_added))?.answers());
         }
         Ok(answers)
     }

@@ -6,7 +6,7 @@ use bloomsmith_client::{Client, ErrorKind, FileFormat, MergeFrom, Spec};
 use bloomsmith_tests::Server;
 use tokio::net::TcpSocket;
 
-use crate::sdk::{exact, kind, start};
+use crate::sdk::{exact, kind, start, words};
 
 /// An address that refuses connections for as long as the socket is kept.
 pub fn closed_port() -> (TcpSocket, String) {
@@ -62,4 +62,18 @@ async fn a_failed_peer_is_reported_and_not_retried() {
     let filter = client.create("f", exact(10)).await.unwrap();
     let (_socket, peer) = closed_port();
     assert_eq!(kind(filter.merge(MergeFrom::new("f").peer(peer)).await), ErrorKind::PeerFailed);
+}
+
+#[tokio::test]
+async fn a_refusal_after_earlier_batches_were_added_is_uncertain() {
+    let (_server, client) = start().await;
+    let filter = client.create("f", exact(100_000)).await.unwrap();
+    let too_long = "k".repeat((1 << 20) + 1);
+    let keys = || words(0..10_000).into_iter().chain([too_long.clone()]);
+    let errors = [filter.add_all(keys()).await.err(), filter.bulk_add(keys()).await.err()];
+    for error in errors.map(Option::unwrap) {
+        assert_eq!((error.kind(), error.is_uncertain()), (ErrorKind::InvalidBatch, true));
+    }
+    assert!(!filter.add_all([&too_long]).await.unwrap_err().is_uncertain());
+    assert!(!filter.contains_all(keys()).await.unwrap_err().is_uncertain());
 }
