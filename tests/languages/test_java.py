@@ -3,8 +3,12 @@
 import http.client
 import re
 import subprocess
+import tempfile
+import time
 import unittest
+from pathlib import Path
 
+from conformance import Driver, key
 from programs import HERE, ROOT, Client, run, start
 from servers import Server, cluster
 
@@ -12,6 +16,57 @@ RUN_CLASS = [HERE / "drivers/java/run", "class"]
 EXAMPLES = ROOT / "client/examples/java/src/main/java/example"
 PAGE = (ROOT / "docs/java.md").read_text()
 TOUR_OUTPUT = ["NEW", "[true, false]", "NEW", "10000", "carol"]
+
+# A source that reuses its buffer, and one whose bad key follows a batch that failed in doubt.
+SOURCES = """
+import bloomsmith.*;
+import bloomsmith.v1.*;
+import io.grpc.*;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import java.net.InetSocketAddress;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.*;
+
+class Sources {
+  public static void main(String[] args) throws Exception {
+    byte[] buffer = new byte[1];
+    var reusing = IntStream.range(0, 3).mapToObj(n -> {
+      buffer[0] = (byte) n;
+      return buffer;
+    });
+    var answers = Client.connect().filter("f").addStream(reusing).toList();
+    System.out.println(answers.stream().map(it -> it.key()[0]).toList());
+
+    var breaking = ServerServiceDefinition.builder(FilterServiceGrpc.SERVICE_NAME);
+    breaking.addMethod(FilterServiceGrpc.getAddStreamMethod(), (call, headers) -> {
+      call.sendHeaders(new Metadata());
+      call.request(1);
+      return new ServerCall.Listener<AddStreamRequest>() {
+        public void onMessage(AddStreamRequest request) {
+          call.close(Status.INTERNAL, new Metadata());
+        }
+      };
+    });
+    var address = new InetSocketAddress("127.0.0.1", 0);
+    var mock = NettyServerBuilder.forAddress(address).addService(breaking.build()).build().start();
+    var client = Client.builder().server("127.0.0.1:" + mock.getPort()).retries(0).connect();
+    try {
+      client.filter("f").bulkAdd(IntStream.rangeClosed(0, 4096).mapToObj(Sources::keyOrLateNull));
+    } catch (BloomsmithException error) {
+      System.out.println(error.kind() + " " + error.isUncertain());
+    }
+    mock.shutdownNow();
+  }
+
+  static String keyOrLateNull(int n) {
+    if (n < 4096) {
+      return "key";
+    }
+    LockSupport.parkNanos(1_000_000_000);
+    return null;
+  }
+}
+"""
 
 
 class Java(unittest.TestCase):
@@ -54,6 +109,14 @@ class Java(unittest.TestCase):
         self.server.thaw()
         self.assertEqual(status("good"), 204)
 
+    def test_a_stream_and_a_bulk_add_with_awkward_sources(self):
+        self.client.create("f")
+        with tempfile.TemporaryDirectory() as directory:
+            program = Path(directory) / "Sources.java"
+            program.write_text(SOURCES)
+            printed = run(*RUN_CLASS, program, variables=self.client.variables)
+        self.assertEqual(printed, ["[0, 1, 2]", "INVALID_REQUEST true"])
+
     def test_what_only_java_has(self):
         command = [*RUN_CLASS, "driver.Particulars", self.server.process.pid]
         self.assertEqual(run(*command, variables=self.client.variables), ["passed"])
@@ -75,3 +138,29 @@ class Stubs(unittest.TestCase):
         by_address.pop(call()).freeze()
         self.assertEqual(call(), "UNAVAILABLE")
         self.assertIn(call(), by_address)
+
+
+class OtherClusters(unittest.TestCase):
+    language = "java"
+
+    def test_a_slow_stranger_is_not_counted_twice(self):
+        replicas, _ = cluster(self)
+        stranger = Server(self)
+        Client(stranger.address).create("f")
+        stranger.freeze()
+        addresses = ",".join(server.address for server in [*replicas[:2], stranger])
+        driver = Driver(self, self.language, Client(addresses).variables)
+        driver.ok("connect")
+        driver.create("f")
+        driver.add("f", "a")
+
+        for replica in replicas:
+            replica.freeze()
+        driver.send("contains", name="f", key=key("a"))
+        # The search dials each silent address a second time, and the stranger answers both.
+        time.sleep(2.2)
+        stranger.thaw()
+        time.sleep(1.5)
+        for replica in replicas:
+            replica.thaw()
+        self.assertEqual(driver.value(), "y")

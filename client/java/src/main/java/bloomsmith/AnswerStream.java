@@ -106,12 +106,18 @@ final class AnswerStream<K, A> implements Iterator<Answered<K, A>> {
 
   private synchronized boolean put(K key) throws InterruptedException {
     openBatch.add(key);
-    openKeys.add(key);
+    openKeys.add(kept(key));
     flush();
     while (openBatch.isFull() && !isClosed) {
       wait();
     }
     return !isClosed;
+  }
+
+  /** The source may fill its buffer again before the answer is read. */
+  @SuppressWarnings("unchecked") // The copy has the class of the key.
+  private static <K> K kept(K key) {
+    return key instanceof byte[] bytes ? (K) bytes.clone() : key;
   }
 
   private synchronized void endSource(Throwable failure) {

@@ -23,6 +23,12 @@ final class Call extends CompletableFuture<Reply> {
     this.batch = batch;
   }
 
+  /** Returns whether it has failed, and certainly changed nothing. */
+  boolean isRefused() {
+    return handle((reply, error) -> error instanceof BloomsmithException it && !it.isUncertain())
+        .getNow(false);
+  }
+
   /** Whatever ended it, what counts is whether any try may have reached a filter. */
   void fail(BloomsmithException error) {
     completeExceptionally(error.withUncertainty(isRetry));

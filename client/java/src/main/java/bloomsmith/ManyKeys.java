@@ -59,8 +59,8 @@ final class ManyKeys implements AutoCloseable {
       }
       return summary;
     } catch (BloomsmithException error) {
-      // A bad key is found while earlier batches are on their way.
-      boolean isRefusal = !calls.isEmpty() && calls.peek().isCompletedExceptionally();
+      // A bad key is found while earlier batches are on their way, or have failed in doubt.
+      boolean isRefusal = !calls.isEmpty() && calls.peek().isRefused();
       throw marked(error, summary.keyCount() > 0 || (batchCount > 0 && !isRefusal));
     }
   }

@@ -182,8 +182,9 @@ final class Route {
       }
       // The client must know of every try, to say whether a call is in doubt.
       headers.put(ENVOY_RETRIES, "0");
-      calls.add(this);
+      // Under the lock, because a call that is cut before it starts throws.
       synchronized (this) {
+        calls.add(this);
         super.start(untracking(listener), headers);
       }
       cutIfAbandoned();

@@ -112,8 +112,10 @@ final class Search {
 
   private Route choose() {
     for (List<Route> servers : otherClusters.values()) {
-      // Every candidate that was tried has a cause, so this is more than half of them.
-      if (2 * servers.size() > causes.size()) {
+      // A slow server answers the probe of each round, and counts once.
+      long count = servers.stream().map(route -> route.replica).distinct().count();
+      // Every candidate has a cause, tried or not, so this is more than half of them.
+      if (2 * count > causes.size()) {
         return Collections.max(servers, Comparator.comparing(it -> it.health.isHealthy()));
       }
     }
@@ -148,6 +150,10 @@ final class Search {
 
   private void onResolved(Address address, List<Candidate> candidates) {
     causes.remove(address.toString());
+    for (Candidate candidate : candidates) {
+      String name = candidate.toString();
+      causes.putIfAbsent(name, BloomsmithException.noAnswer(name, settings.timeout));
+    }
     untried.addAll(candidates);
     Collections.shuffle(untried);
     untried.sort(Comparator.comparing(candidate -> !candidate.equals(avoid)));
@@ -164,8 +170,6 @@ final class Search {
       return;
     }
     Candidate candidate = untried.remove(untried.size() - 1);
-    String name = candidate.toString();
-    causes.putIfAbsent(name, BloomsmithException.noAnswer(name, settings.timeout));
     millisSinceProbe = 0;
     try {
       var route = new Route(engine, candidate, consistency);
@@ -173,7 +177,7 @@ final class Search {
       probes++;
       route.health.probed.whenComplete((done, error) -> events.add(() -> onProbed(route, error)));
     } catch (BloomsmithException error) {
-      causes.put(name, error);
+      causes.put(candidate.toString(), error);
       probeNext();
     }
   }
