@@ -121,6 +121,11 @@ func (s *search) onRecords(address string, candidates []candidate, err *Error) {
 	if err != nil {
 		s.causes[address] = err
 	}
+	for _, to := range candidates {
+		if s.causes[to.String()] == nil {
+			s.causes[to.String()] = s.timeoutOf(to.String())
+		}
+	}
 	s.untried = append(s.untried, candidates...)
 	if s.lookups == 0 {
 		s.probeNext()
@@ -137,9 +142,6 @@ func (s *search) probeNext() {
 	}
 	to := s.untried[index]
 	s.untried = slices.Delete(s.untried, index, index+1)
-	if s.causes[to.String()] == nil {
-		s.causes[to.String()] = s.timeoutOf(to.String())
-	}
 	s.probes++
 	s.lastStart = time.Now()
 	go func() {
@@ -184,7 +186,7 @@ func (s *search) isOfOtherCluster(found *route) bool {
 
 func (s *search) choose() *route {
 	for _, servers := range s.otherClusters {
-		// Every candidate that was tried has a cause, so this is more than half of them.
+		// Every candidate has a cause, so this is more than half of them.
 		if 2*len(servers) <= len(s.causes) {
 			continue
 		}

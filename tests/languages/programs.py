@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -38,6 +39,14 @@ def run(*command, **options):
     if done.returncode != 0:
         raise AssertionError(f"{command} failed:\n{done.stdout[-1000:]}\n{done.stderr[-4000:]}")
     return done.stdout.splitlines()
+
+
+def copy_checkout(target):
+    """Copies the files that a clone would have, as they are now."""
+    for name in run("git", "ls-files", cwd=ROOT):
+        if os.path.lexists(ROOT / name):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(ROOT / name, target / name, follow_symlinks=False)
 
 
 class Client:

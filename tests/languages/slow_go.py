@@ -1,12 +1,11 @@
 """Installs the Go library outside the checkout as its page says, and runs the first program."""
 
 import re
-import shutil
 import tempfile
 import unittest
 from pathlib import Path
 
-from programs import ROOT, Client, run
+from programs import ROOT, Client, copy_checkout, run
 from servers import Server, scratch
 
 PAGE = (ROOT / "docs/go.md").read_text()
@@ -18,9 +17,7 @@ class Installed(unittest.TestCase):
     def setUp(self):
         # GOPROXY cannot have a path with a space.
         self.clone = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        for name in run("git", "ls-files", "client/go", cwd=ROOT):
-            (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(ROOT / name, self.clone / name)
+        copy_checkout(self.clone)
         git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
         for words in ["init"], ["add", "."], ["commit", "--message=Copy"]:
             run(*git, *words, cwd=self.clone)

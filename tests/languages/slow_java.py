@@ -7,7 +7,7 @@ import unittest
 import zipfile
 from pathlib import Path
 
-from programs import ROOT, Client, run
+from programs import Client, copy_checkout, run
 from servers import Server
 from test_java import PAGE, TOUR_OUTPUT
 
@@ -20,9 +20,7 @@ class Installed(unittest.TestCase):
         # MAVEN_OPTS cannot have a path with a space.
         top = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.clone, self.program, repository = top / "clone", top / "program", top / "repository"
-        for name in run("git", "ls-files", "client/java", "client/examples/java", cwd=ROOT):
-            (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(ROOT / name, self.clone / name)
+        copy_checkout(self.clone)
         shutil.move(self.clone / "client/examples/java", self.program)
 
         # It shares the usual repository's downloads, but never the library itself.

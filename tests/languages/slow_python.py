@@ -2,13 +2,12 @@
 
 import os
 import re
-import shutil
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
-from programs import ROOT, Client, run
+from programs import ROOT, Client, copy_checkout, run
 from servers import Server, scratch
 
 PAGE = (ROOT / "docs/python.md").read_text()
@@ -21,10 +20,7 @@ class Installed(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.clone = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        for name in run("git", "ls-files", cwd=ROOT):
-            if os.path.lexists(ROOT / name):
-                (cls.clone / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(ROOT / name, cls.clone / name, follow_symlinks=False)
+        copy_checkout(cls.clone)
 
     def setUp(self):
         self.client = Client(Server(self).address)

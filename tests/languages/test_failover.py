@@ -96,3 +96,28 @@ class Failover(unittest.TestCase):
         for driver in drivers:
             with self.subTest(driver.language):
                 self.assertEqual(eventually(lambda it=driver: answers(it), "an answer"), "y")
+
+    def test_a_slow_stranger_is_not_counted_twice(self):
+        replicas, cli = cluster(self)
+        cli.create("f")
+        cli.cli("add", "f", "old")
+        stranger = Server(self)
+        Client(stranger.address).create("f")
+        stranger.freeze()
+        addresses = ",".join(server.address for server in [*replicas[:2], stranger])
+        drivers = self.connect_all(Client(addresses))
+        for driver in drivers:
+            self.assertEqual(driver.contains("f", "old"), "y")
+
+        for replica in replicas:
+            replica.freeze()
+        for driver in drivers:
+            driver.send("contains", name="f", key=key("old"))
+        # A search dials each silent address a second time, and the stranger answers both.
+        time.sleep(2.2)
+        stranger.thaw()
+        time.sleep(1.5)
+        for replica in replicas:
+            replica.thaw()
+        answers = {driver.language: driver.receive() for driver in drivers}
+        self.assertEqual(answers, dict.fromkeys(LANGUAGES, {"ok": "y"}))

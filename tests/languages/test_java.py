@@ -4,11 +4,9 @@ import http.client
 import re
 import subprocess
 import tempfile
-import time
 import unittest
 from pathlib import Path
 
-from conformance import Driver, key
 from programs import HERE, ROOT, Client, run, start
 from servers import Server, cluster
 
@@ -138,29 +136,3 @@ class Stubs(unittest.TestCase):
         by_address.pop(call()).freeze()
         self.assertEqual(call(), "UNAVAILABLE")
         self.assertIn(call(), by_address)
-
-
-class OtherClusters(unittest.TestCase):
-    language = "java"
-
-    def test_a_slow_stranger_is_not_counted_twice(self):
-        replicas, _ = cluster(self)
-        stranger = Server(self)
-        Client(stranger.address).create("f")
-        stranger.freeze()
-        addresses = ",".join(server.address for server in [*replicas[:2], stranger])
-        driver = Driver(self, self.language, Client(addresses).variables)
-        driver.ok("connect")
-        driver.create("f")
-        driver.add("f", "a")
-
-        for replica in replicas:
-            replica.freeze()
-        driver.send("contains", name="f", key=key("a"))
-        # The search dials each silent address a second time, and the stranger answers both.
-        time.sleep(2.2)
-        stranger.thaw()
-        time.sleep(1.5)
-        for replica in replicas:
-            replica.thaw()
-        self.assertEqual(driver.value(), "y")

@@ -76,8 +76,9 @@ struct Search {
     probes: Pending<String, Result<Probed>>,
     /// The healthy replica, or until there is one the first unhealthy one.
     best: Option<Probed>,
-    /// Servers that are not of the client's cluster, by theirs.
-    other_clusters: BTreeMap<Option<String>, Vec<Probed>>,
+    /// Servers that are not of the client's cluster, by theirs and then by candidate. So one that
+    /// answers the probes of several rounds counts once.
+    other_clusters: BTreeMap<Option<String>, BTreeMap<String, Probed>>,
     /// What is wrong so far with each address or candidate.
     causes: BTreeMap<String, Error>,
 }
@@ -125,10 +126,10 @@ impl Search {
 
     /// The server to use, once the search is over.
     fn choose(self) -> Result<Probed> {
-        // Every candidate that was tried has a cause, so this is more than half of them.
-        let is_majority = |servers: &Vec<Probed>| 2 * servers.len() > self.causes.len();
+        // Every candidate has a cause, so this is more than half of them.
+        let is_majority = |servers: &BTreeMap<_, _>| 2 * servers.len() > self.causes.len();
         let moved_cluster = self.other_clusters.into_values().find(is_majority).unwrap_or_default();
-        let healthiest = moved_cluster.into_iter().max_by_key(|server| server.is_healthy);
+        let healthiest = moved_cluster.into_values().max_by_key(|server| server.is_healthy);
         healthiest.or(self.best).ok_or_else(|| Error::all_of(self.causes.into_values()))
     }
 
@@ -176,7 +177,12 @@ impl Search {
         match records {
             Ok(records) => {
                 self.causes.remove(address.as_str());
-                self.untried.extend(Candidate::all(&dialer.addresses, address, &records));
+                for candidate in Candidate::all(&dialer.addresses, address, &records) {
+                    let name = candidate.to_string();
+                    let untried = dialer.timeout_error(&name);
+                    self.causes.entry(name).or_insert(untried);
+                    self.untried.push(candidate);
+                }
                 fastrand::shuffle(&mut self.untried);
                 self.untried.sort_by_key(|candidate| Some(candidate.socket) != self.avoid);
             }
@@ -190,13 +196,12 @@ impl Search {
 
     fn on_other_cluster(&mut self, name: String, probed: Probed) {
         let message = format!("{name} is not of the cluster that this client has been using");
-        self.causes.insert(name, Error::new(ErrorKind::Unavailable, message));
-        self.other_clusters.entry(probed.cluster.clone()).or_default().push(probed);
+        self.causes.insert(name.clone(), Error::new(ErrorKind::Unavailable, message));
+        self.other_clusters.entry(probed.cluster.clone()).or_default().insert(name, probed);
     }
 
     fn probe(&mut self, dialer: &Dialer, candidate: Candidate) {
         let name = candidate.to_string();
-        self.causes.entry(name.clone()).or_insert_with(|| dialer.timeout_error(&name));
         let Dialer { access, policy, consistency, .. } = dialer.clone();
         self.probes.push(Box::pin(async move {
             let probed = Probed::open(candidate, &access, policy, consistency).await;

@@ -1,0 +1,184 @@
+// What calls take and give, apart from keys and answers.
+
+/** Which replicas take part in a call. */
+export type Consistency = "majority" | "local";
+export type FileFormat = "native" | "guava";
+/** One of Guava's standard funnels. */
+export type Funnel = "bytes" | "utf8" | "utf16" | "int" | "long";
+
+/** What every call takes. Either ends only that call. */
+export interface CallOptions {
+  /** The call's own deadline, for all of it. The client's timeout applies too. */
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+/** A setting that is left out comes from its `BLOOMSMITH_*` variable, if it has one. */
+export interface Settings {
+  /** `HOST:PORT`, or several with commas between them. */
+  server?: string;
+  consistency?: Consistency;
+  /** How long a call or a batch waits for the server. */
+  timeoutMs?: number;
+  /** How many times in a row to try again while the server is unavailable. */
+  retries?: number;
+  /** Turns TLS on, with the system's authorities. */
+  tls?: boolean;
+  /** The path of a PEM file of the authorities to trust. */
+  tlsCa?: string;
+  /** The same as text. */
+  tlsCaPem?: string;
+  /** The name that the certificate must have, if not the address's host. */
+  tlsServerName?: string;
+  token?: string;
+  /** It is read again, so a rotation needs no restart. */
+  tokenFile?: string;
+  /** Lets a token go without TLS to an address other than loopback. */
+  allowPlaintext?: boolean;
+  /** Cancels connecting, and has no effect afterwards. */
+  signal?: AbortSignal;
+}
+
+/** What a filter is. Give `capacity`, or else `bits` and `hashes`. */
+export interface Spec {
+  /** How many distinct keys it is sized for. With a window, the keys of one window. */
+  capacity?: number;
+  /** The highest acceptable false-positive rate. The default is 0.01. */
+  fpRate?: number;
+  bits?: number;
+  hashes?: number;
+  /** What happens past the capacity. */
+  whenFull?: "grow" | "degrade";
+  /** How long a key is kept after its latest add. */
+  windowMs?: number;
+  keyType?: "bytes" | "int64";
+  /** Only filters with equal seeds merge. */
+  seed?: bigint;
+  scheme?: "native" | "guava" | "guava-mitz32";
+  funnel?: Funnel;
+}
+
+export interface FilterInfo {
+  name: string;
+  /** Identifies the filter's bits. A rename keeps it, and a clear replaces it. */
+  uid: string;
+  /** With its defaults filled in. */
+  spec: Spec;
+  sizeBytes: number;
+  estimatedCount: number;
+  estimatedFpRate: number;
+  /** The current rate is clearly above the spec's. */
+  overCapacity: boolean;
+  /** Given by `info({ withDigest: true })`. */
+  digest?: string;
+  /** The bit arrays, oldest first. */
+  layers: LayerInfo[];
+  /** Why the filter may have lost keys. Only `list` describes such a filter. */
+  damage?: string;
+}
+
+export interface LayerInfo {
+  bits: number;
+  hashes: number;
+  setBits: number;
+}
+
+export interface Created {
+  info: FilterInfo;
+  /** False if it was already there, which after a retry may be the work of the first try. */
+  isNew: boolean;
+}
+
+export interface BulkSummary {
+  keyCount: number;
+  newCount: number;
+  /** Some batch had to be sent again, so `newCount` may be too low. */
+  uncertain: boolean;
+  /** The filter's latest false-positive rate that was clearly above the spec's. */
+  overCapacity?: number;
+}
+
+export interface InfoOptions extends CallOptions {
+  /** The server reads every bit for a digest. */
+  withDigest?: boolean;
+}
+
+export interface RenameOptions extends CallOptions {
+  /** In the same atomic step, deletes any filter that had the new name. */
+  replace?: boolean;
+}
+
+export interface MergeOptions extends CallOptions {
+  /** Changes nothing, and gives the report or the error that the merge would. */
+  dryRun?: boolean;
+  /** Merges even if the target ends above twice its rate. */
+  force?: boolean;
+  /** The `HOST:PORT` of another server to pull the source from, with the settings below. */
+  peer?: string;
+  peerTls?: boolean;
+  peerTlsCa?: string;
+  peerTlsCaPem?: string;
+  peerTlsServerName?: string;
+  peerToken?: string;
+  peerTokenFile?: string;
+}
+
+export interface MergeReport {
+  addedBits: number;
+  estimatedCount: number;
+  estimatedFpRate: number;
+  overCapacity: boolean;
+}
+
+export interface ExportOptions extends CallOptions {
+  format?: FileFormat;
+  /** Fails with `uid_mismatch` unless the name still means the filter with this uid. */
+  expectedUid?: string;
+}
+
+export interface ImportOptions extends CallOptions {
+  format?: FileFormat;
+  /** A Guava file does not record its funnel, and with a wrong one none of its keys is found. */
+  funnel?: Funnel;
+  /** Merges the file into the filter, if one has that name. */
+  merge?: boolean;
+  /** Merges even if the target ends above twice its rate. */
+  force?: boolean;
+}
+
+export interface RecoverOptions extends CallOptions {
+  /** Without it, the call only says what would be lost. */
+  acceptLoss?: boolean;
+}
+
+/** What the called server knows of its cluster. */
+export interface ClusterStatus {
+  /** Absent for a single server, and before a cluster has formed. */
+  clusterId?: string;
+  /** The called server can take calls at majority consistency. */
+  ready: boolean;
+  /** Replicas are joining or leaving. */
+  changing: boolean;
+  replicas: ReplicaStatus[];
+  filterCount: number;
+  memoryBytes: number;
+  memoryLimitBytes: number;
+}
+
+export interface ReplicaStatus {
+  address?: string;
+  id?: string;
+  state?: "ready" | "degraded" | "joining" | "leaving" | "outside" | "unreachable";
+  /** It is the called server. */
+  called: boolean;
+  leader: boolean;
+  /** For how long it has lacked keys that another replica has, or been unreachable. */
+  lagMs: number;
+  clockSkewMs?: number;
+  problem?: string;
+  version?: string;
+  memoryBytes?: number;
+  memoryLimitBytes?: number;
+  diskFreeBytes?: number;
+  warnings: string[];
+}

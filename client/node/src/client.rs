@@ -1,0 +1,114 @@
+//! A client, and the calls that start from it.
+
+use std::sync::Arc;
+
+use bloomsmith_binding::{self as binding, Error, Op, Result, answer_batch, answer_one};
+use bloomsmith_client::{self as sdk, Consistency, Filter, KeyBatch};
+use futures_util::future::join_all;
+use napi_derive::napi;
+
+use crate::files::{Download, Upload};
+use crate::jobs::Jobs;
+use crate::outcome::{Outcome, Value, closed};
+use crate::packed_keys;
+use crate::pipeline::Pipeline;
+
+/// Filters are named anew in each call, so that no JavaScript object holds a closed client open.
+#[napi]
+pub struct Client {
+    client: Result<sdk::Client>,
+    jobs: Arc<Jobs>,
+}
+
+/// Which filter a call is for: its name, and whether its consistency is local.
+type Target = (String, bool);
+
+impl Client {
+    pub fn new(client: sdk::Client, jobs: Arc<Jobs>) -> Self {
+        Self { client: Ok(client), jobs }
+    }
+
+    fn at_level(&self, is_local: bool) -> Result<sdk::Client> {
+        let level = if is_local { Consistency::Local } else { Consistency::Majority };
+        Ok(self.client.as_ref().map_err(Error::clone)?.with_consistency(level))
+    }
+
+    fn filter(&self, (name, is_local): Target) -> Result<Filter> {
+        Ok(self.at_level(is_local)?.filter(name))
+    }
+}
+
+#[napi]
+impl Client {
+    #[napi]
+    pub fn is_local(&self) -> bool {
+        self.client.as_ref().is_ok_and(|client| client.consistency() == Consistency::Local)
+    }
+
+    /// Jobs that have started hold the connection until they end.
+    #[napi]
+    pub fn close(&mut self) {
+        self.client = Err(closed("client"));
+    }
+
+    #[napi]
+    pub fn call(&self, is_local: bool, request: String) -> u32 {
+        let client = self.at_level(is_local);
+        self.jobs.start(async move { binding::call(&client?, &request).await.map(Outcome::text) })
+    }
+
+    #[napi]
+    pub fn call_filter(&self, target: Target, request: String) -> u32 {
+        let filter = self.filter(target);
+        self.jobs
+            .start(async move { binding::call_filter(&filter?, &request).await.map(Outcome::text) })
+    }
+
+    /// Makes one call of the SDK for each key, so that each succeeds or fails alone.
+    #[napi]
+    pub fn answer_each(&self, target: Target, is_add: bool, data: &[u8], lengths: &[i32]) -> u32 {
+        let filter = self.filter(target);
+        let keys = (data.to_vec(), lengths.to_vec());
+        self.jobs.start(async move {
+            let filter = filter?;
+            let batches = packed_keys::keys(&keys.0, &keys.1).map(|key| KeyBatch::from_iter([key]));
+            let calls: Vec<_> = batches.map(|key| answer_one(&filter, op(is_add), key)).collect();
+            Ok(Outcome::separate_answers(join_all(calls).await, &filter))
+        })
+    }
+
+    #[napi]
+    pub fn answer_batch(&self, target: Target, is_add: bool, data: &[u8], lengths: &[i32]) -> u32 {
+        let filter = self.filter(target);
+        let batch = packed_keys::batch(data, lengths);
+        self.jobs.start(async move {
+            let filter = filter?;
+            let codes = answer_batch(&filter, op(is_add), batch).await?;
+            Ok(Outcome::answers(codes, &filter))
+        })
+    }
+
+    #[napi]
+    pub fn pipeline(&self, target: Target, is_add: bool) -> Pipeline {
+        Pipeline::start(self.filter(target), op(is_add), &self.jobs)
+    }
+
+    #[napi]
+    pub fn upload(&self, request: String) -> Upload {
+        Upload::start(self.client.clone(), &request, &self.jobs)
+    }
+
+    #[napi]
+    pub fn download(&self, target: Target, request: String) -> u32 {
+        let filter = self.filter(target);
+        let jobs = Arc::clone(&self.jobs);
+        self.jobs.start(async move {
+            let download = Download::start(&filter?, &request, jobs).await?;
+            Ok(Outcome::of(Value::D(download)))
+        })
+    }
+}
+
+fn op(is_add: bool) -> Op {
+    if is_add { Op::Add } else { Op::Contains }
+}

@@ -1,0 +1,112 @@
+// What is particular to Node. tests/languages/test_node.py runs it, with a server.
+
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { once } from "node:events";
+import { mkdtemp, readdir, readFile, rm } from "node:fs/promises";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { PassThrough, Readable } from "node:stream";
+import { test } from "node:test";
+import { Worker } from "node:worker_threads";
+
+import { connect } from "bloomsmith";
+
+const client = await connect();
+const create = (name, spec) => client.create(name, { capacity: 100_000, fpRate: 1e-12, ...spec });
+const INVALID = { kind: "invalid_request", uncertain: false };
+
+test("what would lose precision or meaning is no key", async () => {
+  const ints = await create("ints", { keyType: "int64" });
+  for (const wrong of [2 ** 53, 1.5, NaN, 2n ** 64n, -(2n ** 63n) - 1n, true, null, "\ud800"]) {
+    await assert.rejects(ints.add(wrong), INVALID);
+  }
+  await assert.rejects(ints.addAll("abc"), INVALID);
+  await assert.rejects(ints.bulkAdd(Readable.from([Buffer.of(1)], { objectMode: false })), INVALID);
+  const numbers = [-1, 2 ** 53 - 1, -(2 ** 32) - 1];
+  await ints.addAll(numbers);
+  assert.deepEqual(await ints.containsAll(numbers.map(BigInt)), [true, true, true]);
+});
+
+test("an error after keys were added is uncertain", async () => {
+  const filter = await create("partly");
+  await assert.rejects(filter.addAll(new Set(["a", 1.5])), { uncertain: true });
+  await assert.rejects(filter.bulkAdd(["b", null]), { uncertain: true });
+  await assert.rejects(filter.addAll(["c", null]), INVALID);
+  assert.deepEqual(await filter.containsAll(["a", "b", "c"]), [true, true, false]);
+});
+
+test("a source may fill one buffer again and again", async () => {
+  const filter = await create("reused");
+  function* reusing() {
+    const buffer = Buffer.alloc(1);
+    for (let byte = 0; byte < 3; byte++) yield buffer.fill(byte);
+  }
+  const answered = [];
+  for await (const [key, added] of filter.addStream(reusing())) answered.push(`${key[0]} ${added}`);
+  assert.deepEqual(answered, ["0 new", "1 new", "2 new"]);
+});
+
+test("a key of a stream does not wait for later ones", async () => {
+  const source = new PassThrough({ objectMode: true });
+  const answers = (await create("slow")).addStream(source);
+  for (const added of ["new", "seen"]) {
+    source.write("a");
+    assert.deepEqual((await answers.next()).value, ["a", added]);
+  }
+  await answers.return();
+  assert.ok(source.destroyed);
+});
+
+test("files come and go, and a failed one changes nothing", async (context) => {
+  const directory = await mkdtemp(join(tmpdir(), "bloomsmith-"));
+  context.after(() => rm(directory, { recursive: true }));
+  const path = join(directory, "file");
+  const original = await create("original", { capacity: 300_000, seed: 2n ** 64n - 1n });
+  await original.add("a");
+  const length = await original.export(path);
+  await assert.rejects(client.filter("none").export(path), { kind: "filter_not_found" });
+  const file = await readFile(path);
+  assert.deepEqual([file.length, await readdir(directory)], [length, ["file"]]);
+
+  assert.equal((await client.import("from-path", path)).spec.seed, 2n ** 64n - 1n);
+  await client.import("from-stream", await original.exportStream());
+  for (const name of ["from-path", "from-stream"]) {
+    assert.equal(await client.filter(name).digest(), await original.digest());
+  }
+  await assert.rejects(client.import("broken", file.subarray(0, -1)), { kind: "invalid_file" });
+  async function* failing() {
+    yield file;
+    throw new Error("the disk is gone");
+  }
+  await assert.rejects(client.import("broken", failing()), { kind: "io" });
+  assert.deepEqual(await client.list("broken"), []);
+});
+
+test("status, misspelt options, and a closed client", async () => {
+  const own = await connect();
+  assert.equal((await own.status()).replicas[0].state, "ready");
+  await assert.rejects(own.create("f", { capacity: 1, fprate: 0.1 }), /fpRate/);
+  const last = own.filter("original").contains("a");
+  own.close();
+  assert.equal(await last, true);
+  await assert.rejects(own.list(), /closed/);
+});
+
+test("a worker can require it, and can end with calls pending", async () => {
+  await create("worker");
+  const program = `
+    const { parentPort, workerData } = require("node:worker_threads");
+    require(workerData).connect().then(async (client) => {
+      parentPort.postMessage(await client.filter("worker").contains("a"));
+      for (let key = 0; ; key++) await client.filter("worker").add(String(key));
+    });`;
+  const workerData = createRequire(import.meta.url).resolve("bloomsmith");
+  for (let round = 0; round < 3; round++) {
+    const worker = new Worker(program, { eval: true, workerData });
+    assert.deepEqual(await once(worker, "message"), [false]);
+    await worker.terminate();
+  }
+  assert.equal(await client.filter("worker").add("a"), "new");
+});
