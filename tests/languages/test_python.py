@@ -56,8 +56,8 @@ class WithServer(unittest.TestCase):
 
 class Page(WithServer):
     def test_first_calls(self):
-        readme = (ROOT / "client/python/README.md").read_text()
-        self.assertIn(PROGRAMS[0], readme)
+        for readme in "README.md", "client/python/README.md":
+            self.assertIn(PROGRAMS[0], (ROOT / readme).read_text())
         for program in PROGRAMS[:2]:
             self.assertEqual(self.python("-c", program), re.findall(r"  # (.*)", program))
 
