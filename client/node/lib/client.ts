@@ -25,7 +25,8 @@ export async function connect(first?: string | Settings, second?: Settings): Pro
   const isSettings = typeof first === "object" && !Array.isArray(first);
   const { signal, ...settings } = isSettings ? { ...first } : { server: first, ...second };
   const json = toRequest(settings);
-  const { value: client } = await runJob(() => bridge().connect(json), { signal });
+  const client = bridge().client();
+  await runJob(() => client.connect(json), { signal });
   return new Client(client, client.isLocal());
 }
 

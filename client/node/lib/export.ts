@@ -27,12 +27,14 @@ export async function exportStream(handle: Handle, options?: ExportOptions): Pro
   const request = toRequest(fields);
   let stream: ExportStream | undefined;
   const call = new Call(limits, (error) => stream?.destroy(error));
+  const download = handle.client.download(handle.target);
   try {
-    const started = await call.run(() => handle.client.download(handle.target, request));
-    stream = streamOf(started.value, call);
+    const started = await call.run(() => download.start(request));
+    stream = streamOf(download, Number(started.value), call);
     return stream;
   } catch (error) {
     call.end();
+    download.close();
     throw error;
   }
 }
@@ -63,7 +65,7 @@ export async function exportTo(
   }
 }
 
-function streamOf(download: Download, call: Call): ExportStream {
+function streamOf(download: Download, totalBytes: number, call: Call): ExportStream {
   const stream = new Readable({
     read(): void {
       call
@@ -79,7 +81,7 @@ function streamOf(download: Download, call: Call): ExportStream {
       done(error);
     },
   });
-  return Object.assign(stream, { totalBytes: download.totalBytes() });
+  return Object.assign(stream, { totalBytes });
 }
 
 /** An export that fails leaves the old file as it was. */

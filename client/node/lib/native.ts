@@ -19,11 +19,12 @@ export type OnOutcome = (
 ) => void;
 
 export interface Bridge {
-  connect(settings: string): Job<Client>;
+  client(): Client;
   cancel(job: number): void;
 }
 
 export interface Client {
+  connect(settings: string): Job<null>;
   isLocal(): boolean;
   close(): void;
   call(isLocal: boolean, request: string): Job<string>;
@@ -32,7 +33,7 @@ export interface Client {
   answerBatch(target: Target, isAdd: boolean, ...keys: PackedKeys): Job<Codes>;
   pipeline(target: Target, isAdd: boolean): Pipeline;
   upload(request: string): Upload;
-  download(target: Target, request: string): Job<Download>;
+  download(target: Target): Download;
 }
 
 export interface Pipeline {
@@ -49,7 +50,8 @@ export interface Upload {
 }
 
 export interface Download {
-  totalBytes(): number;
+  /** Gives the file's length. */
+  start(request: string): Job<string>;
   nextPiece(): Job<Buffer | null>;
   close(): void;
 }

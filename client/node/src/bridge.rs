@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use bloomsmith_binding::builder;
 use napi::Env;
 use napi::bindgen_prelude::Function;
 use napi_derive::napi;
 
 use crate::client::Client;
 use crate::jobs::Jobs;
-use crate::outcome::{Outcome, Report, Value};
+use crate::outcome::Report;
 
 #[napi]
 pub struct Bridge {
@@ -29,13 +28,8 @@ impl Bridge {
     }
 
     #[napi]
-    pub fn connect(&self, settings: String) -> u32 {
-        let builder = builder(&settings);
-        let jobs = Arc::clone(&self.jobs);
-        self.jobs.start(async move {
-            let client = Client::new(builder?.connect().await?, jobs);
-            Ok(Outcome::of(Value::C(client)))
-        })
+    pub fn client(&self) -> Client {
+        Client::new(Arc::clone(&self.jobs))
     }
 
     #[napi]

@@ -1,6 +1,6 @@
 //! A client, and the calls that start from it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bloomsmith_binding::{self as binding, Error, Op, Result, answer_batch, answer_one};
 use bloomsmith_client::{self as sdk, Consistency, Filter, KeyBatch};
@@ -9,14 +9,15 @@ use napi_derive::napi;
 
 use crate::files::{Download, Upload};
 use crate::jobs::Jobs;
-use crate::outcome::{Outcome, Value, closed};
+use crate::outcome::{Outcome, closed};
 use crate::packed_keys;
 use crate::pipeline::Pipeline;
 
 /// Filters are named anew in each call, so that no JavaScript object holds a closed client open.
 #[napi]
 pub struct Client {
-    client: Result<sdk::Client>,
+    /// Empty until it has connected, and an error once it is closed.
+    client: Result<Arc<OnceLock<sdk::Client>>>,
     jobs: Arc<Jobs>,
 }
 
@@ -24,13 +25,17 @@ pub struct Client {
 type Target = (String, bool);
 
 impl Client {
-    pub fn new(client: sdk::Client, jobs: Arc<Jobs>) -> Self {
-        Self { client: Ok(client), jobs }
+    pub fn new(jobs: Arc<Jobs>) -> Self {
+        Self { client: Ok(Arc::default()), jobs }
+    }
+
+    fn connected(&self) -> Result<&sdk::Client> {
+        self.client.as_ref().map_err(Error::clone)?.get().ok_or_else(|| closed("client"))
     }
 
     fn at_level(&self, is_local: bool) -> Result<sdk::Client> {
         let level = if is_local { Consistency::Local } else { Consistency::Majority };
-        Ok(self.client.as_ref().map_err(Error::clone)?.with_consistency(level))
+        Ok(self.connected()?.with_consistency(level))
     }
 
     fn filter(&self, (name, is_local): Target) -> Result<Filter> {
@@ -41,8 +46,19 @@ impl Client {
 #[napi]
 impl Client {
     #[napi]
+    pub fn connect(&self, settings: String) -> u32 {
+        let builder = binding::builder(&settings);
+        let cell = self.client.clone();
+        self.jobs.start(async move {
+            let client = builder?.connect().await?;
+            cell?.get_or_init(|| client);
+            Ok(Outcome::default())
+        })
+    }
+
+    #[napi]
     pub fn is_local(&self) -> bool {
-        self.client.as_ref().is_ok_and(|client| client.consistency() == Consistency::Local)
+        self.connected().is_ok_and(|client| client.consistency() == Consistency::Local)
     }
 
     /// Jobs that have started hold the connection until they end.
@@ -95,17 +111,12 @@ impl Client {
 
     #[napi]
     pub fn upload(&self, request: String) -> Upload {
-        Upload::start(self.client.clone(), &request, &self.jobs)
+        Upload::start(self.connected().cloned(), &request, &self.jobs)
     }
 
     #[napi]
-    pub fn download(&self, target: Target, request: String) -> u32 {
-        let filter = self.filter(target);
-        let jobs = Arc::clone(&self.jobs);
-        self.jobs.start(async move {
-            let download = Download::start(&filter?, &request, jobs).await?;
-            Ok(Outcome::of(Value::D(download)))
-        })
+    pub fn download(&self, target: Target) -> Download {
+        Download::new(self.filter(target), &self.jobs)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Imports and exports, in pieces.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bloomsmith_binding::{self as binding, Result};
 use bloomsmith_client::{Client, Filter};
@@ -46,30 +46,38 @@ impl Upload {
 
 #[napi]
 pub struct Download {
-    download: Result<Arc<binding::Download>>,
+    /// The download is there once it has started.
+    open: Result<Arc<(Filter, OnceLock<binding::Download>)>>,
     jobs: Arc<Jobs>,
 }
 
 impl Download {
-    pub async fn start(filter: &Filter, request: &str, jobs: Arc<Jobs>) -> Result<Self> {
-        let download = binding::Download::start(filter, request).await?;
-        Ok(Self { download: Ok(Arc::new(download)), jobs })
+    pub fn new(filter: Result<Filter>, jobs: &Arc<Jobs>) -> Self {
+        let open = filter.map(|filter| Arc::new((filter, OnceLock::new())));
+        Self { open, jobs: Arc::clone(jobs) }
     }
 }
 
 #[napi]
 impl Download {
+    /// Gives the file's length, as text.
     #[napi]
-    pub fn total_bytes(&self) -> f64 {
-        self.download.as_ref().map_or(0, |download| download.total_bytes()) as f64
+    pub fn start(&self, request: String) -> u32 {
+        let open = self.open.clone();
+        self.jobs.start(async move {
+            let (filter, cell) = &*open?;
+            let download = binding::Download::start(filter, &request).await?;
+            Ok(Outcome::text(cell.get_or_init(|| download).total_bytes().to_string()))
+        })
     }
 
     /// Gives no value after the last piece.
     #[napi]
     pub fn next_piece(&self) -> u32 {
-        let download = self.download.clone();
+        let open = self.open.clone();
         self.jobs.start(async move {
-            let piece = download?.next().await?;
+            let (_, download) = &*open?;
+            let piece = download.get().ok_or_else(|| closed("export"))?.next().await?;
             let outcome = piece.map(|piece| Outcome::of(Value::B(Vec::from(piece).into())));
             Ok(outcome.unwrap_or_default())
         })
@@ -77,6 +85,6 @@ impl Download {
 
     #[napi]
     pub fn close(&mut self) {
-        self.download = Err(closed("export"));
+        self.open = Err(closed("export"));
     }
 }

@@ -2,16 +2,13 @@
 
 use bloomsmith_binding::{Error, Result};
 use bloomsmith_client::{ErrorKind, Filter};
-use napi::bindgen_prelude::{Buffer, Either4, FnArgs};
+use napi::bindgen_prelude::{Buffer, Either, FnArgs};
 use serde_json::json;
-
-use crate::client::Client;
-use crate::files::Download;
 
 /// In place of the answer of a call that failed alone.
 const FAILED: u8 = 3;
 
-pub type Value = Either4<String, Buffer, Client, Download>;
+pub type Value = Either<String, Buffer>;
 
 /// The job's number, its value, its errors as JSON, and the filter's rate if it is over capacity.
 pub type Report = FnArgs<(u32, Option<Value>, Option<String>, Option<f64>)>;

@@ -16,7 +16,6 @@ use pyo3::types::PyBytes;
 use crate::engine::Engine;
 use crate::error::{begun_before_fork, misuse, to_exception};
 use crate::process_local::ProcessLocal;
-use crate::transfers::{Download, Pipeline, Upload};
 
 /// How long a blocking call goes without looking for signals.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -27,9 +26,16 @@ pub enum Value {
     Answer(u8),
     Bytes(Bytes),
     Text(String),
-    Pipeline(Pipeline),
-    Upload(Upload),
-    Download(Download),
+    Object(MakeObject),
+}
+
+/// Runs once the interpreter is held.
+type MakeObject = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
+
+impl Value {
+    pub fn object(object: impl for<'py> IntoPyObject<'py> + Send + 'static) -> Self {
+        Self::Object(Box::new(|py| object.into_py_any(py)))
+    }
 }
 
 impl From<Option<Bytes>> for Value {
@@ -44,9 +50,7 @@ pub fn to_python(py: Python<'_>, outcome: Result<Value>) -> PyResult<Py<PyAny>> 
         Ok(Value::Answer(answer)) => answer.into_py_any(py),
         Ok(Value::Bytes(bytes)) => PyBytes::new(py, &bytes).into_py_any(py),
         Ok(Value::Text(text)) => text.into_py_any(py),
-        Ok(Value::Pipeline(pipeline)) => pipeline.into_py_any(py),
-        Ok(Value::Upload(upload)) => upload.into_py_any(py),
-        Ok(Value::Download(download)) => download.into_py_any(py),
+        Ok(Value::Object(make)) => make(py),
         Err(error) => Err(to_exception(py, error)),
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use crate::call::{Call, Value};
 use crate::engine::Engine;
 use crate::error::{misuse, to_exception};
-use crate::lock;
+use crate::locks::lock;
 use crate::process_local::ProcessLocal;
 use crate::transfers::{Transfer, Upload};
 
@@ -95,7 +95,7 @@ impl Client {
         Ok(Call::new(Arc::clone(&session.engine), async move {
             let client = session.client().await?.clone();
             let upload = binding::Upload::start(client, &request, &Handle::current())?;
-            Ok(Value::Upload(Upload(Transfer::new(upload, &session.engine))))
+            Ok(Value::object(Upload(Transfer::new(upload, &session.engine))))
         }))
     }
 

@@ -15,7 +15,7 @@ use crate::call::{Call, Value};
 use crate::client::{Client, Session};
 use crate::error::to_exception;
 use crate::keys::{self, KeyBuffer};
-use crate::lock;
+use crate::locks::lock;
 use crate::process_local::ProcessLocal;
 use crate::transfers::{Download, Pipeline, Transfer};
 
@@ -109,14 +109,14 @@ impl Filter {
         self.prepare(py, async move |target| {
             let filter = target.filter_for(op).await?.clone();
             let pipeline = binding::Pipeline::start(filter, op, &Handle::current());
-            Ok(Value::Pipeline(Pipeline(Transfer::new(pipeline, &target.session.engine))))
+            Ok(Value::object(Pipeline(Transfer::new(pipeline, &target.session.engine))))
         })
     }
 
     fn start_download(&self, py: Python<'_>, request: String) -> PyResult<Call> {
         self.prepare(py, async move |target| {
             let download = binding::Download::start(target.filter().await?, &request).await?;
-            Ok(Value::Download(Download(Transfer::new(download, &target.session.engine))))
+            Ok(Value::object(Download(Transfer::new(download, &target.session.engine))))
         })
     }
 

@@ -9,11 +9,10 @@ mod engine;
 mod error;
 mod filter;
 mod keys;
+mod locks;
 mod port;
 mod process_local;
 mod transfers;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[pyo3::pymodule]
 mod _native {
@@ -26,9 +25,4 @@ mod _native {
         port::{Port, Ticket},
         transfers::{Download, Pipeline, Upload},
     };
-}
-
-/// No value here is ever left half changed, so poison means nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 
 use crate::call::{Call, Job, Value, to_python};
 use crate::error::{begun_before_fork, to_exception};
-use crate::lock;
+use crate::locks::lock;
 use crate::process_local::ProcessLocal;
 
 /// The calls of one event loop, whatever their clients.
