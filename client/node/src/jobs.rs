@@ -1,6 +1,7 @@
 //! The thread that runs the SDK, and the jobs on it.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
@@ -87,8 +88,8 @@ impl Jobs {
         loop {
             let job = self.started.fetch_add(1, Relaxed) % JOB_NUMBERS;
             // A long job can outlast a whole round of numbers.
-            if !running.contains_key(&job) {
-                running.insert(job, abort);
+            if let Entry::Vacant(free) = running.entry(job) {
+                free.insert(abort);
                 return job;
             }
         }
