@@ -179,7 +179,8 @@ def expect_pruned(release):
     spec = json.loads(json.dumps(template["spec"]).replace(f"{release.name}-read", f"{release.name}-admin"))
     (container,) = spec["containers"]
     place = container["args"][1]
-    for job, outcome in zip(finished_backups(release)[-3:], ["Failed", "Succeeded", "Succeeded"]):
+    outcomes = ["Failed", "Succeeded", "Succeeded"]
+    for job, outcome in zip(finished_backups(release)[-3:], outcomes, strict=True):
         time = re.search(r"/([\d-]+T[\d.-]+Z)", namespace.kubectl("logs", f"job/{job}"))[1]
         container["args"] = ["restore", f"{place}/{time}", "--skip-existing"]
         manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": job}, "spec": spec}
