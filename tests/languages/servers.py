@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import secrets
 import signal
@@ -46,6 +47,8 @@ class Server:
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
+        # Its threads can answer a call before the signal reaches them.
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOWAIT)
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
