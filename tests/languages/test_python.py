@@ -381,6 +381,9 @@ class Processes(WithServer):
             patient = bloomsmith.connect(timeout=3600).filter("seen")
             interrupt(patient.bulk_add, itertools.repeat("a"))
             os.kill(int(os.environ["SERVER_PID"]), signal.SIGSTOP)
+            threads = Path("/proc", os.environ["SERVER_PID"], "task")
+            while not all("(stopped)" in it.read_text() for it in threads.glob("*/status")):
+                time.sleep(0.01)
             interrupt(patient.add, "a")
             interrupt(patient.contains_all, itertools.repeat("a"))
             interrupt(patient.export, "file")

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import secrets
-import signal
 import socket
 import subprocess
 import sys
@@ -162,7 +161,7 @@ class Calling(unittest.TestCase):
         client.create("f")
         callers = self.callers(client.address, ca=security.ca, token=security.token)
         self.rounds(callers)
-        replicas[0].process.send_signal(signal.SIGSTOP)
+        replicas[0].freeze()
         for language, replies in self.rounds(callers).items():
             pause = sum(reply["seconds"] for reply in replies)
             self.assertLess(pause, LONGEST_PAUSE_SECONDS, language)

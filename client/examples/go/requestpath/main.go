@@ -15,7 +15,7 @@ import (
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8080", "the address to serve on")
-	deadline := flag.Duration("deadline", 200*time.Millisecond, "how long a check may take")
+	deadline := flag.Duration("deadline", 2*time.Second, "how long a check may take, with a failover")
 	flag.Parse()
 
 	client, err := bloomsmith.Connect(context.Background())
