@@ -19,8 +19,7 @@ const MAX_UNANSWERED_BATCHES: usize = 64;
 ///
 /// To bound memory, take an answer before each further batch while it [is full](Self::is_full).
 pub struct Pipeline {
-    /// None ends the input.
-    batches: mpsc::UnboundedSender<Option<KeyBatch>>,
+    batches: mpsc::UnboundedSender<KeyBatch>,
     answers: Mutex<mpsc::UnboundedReceiver<Result<Vec<u8>>>>,
     unanswered: AtomicUsize,
     summary: watch::Receiver<BulkSummary>,
@@ -33,8 +32,7 @@ impl Pipeline {
         let (batches, inbox) = mpsc::unbounded_channel();
         let (outbox, answers) = mpsc::unbounded_channel();
         let (totals, summary) = watch::channel(BulkSummary::default());
-        let inbox =
-            tokio_stream::StreamExt::map_while(UnboundedReceiverStream::new(inbox), |it| it);
+        let inbox = UnboundedReceiverStream::new(inbox);
         let task = runtime.spawn(async move {
             match op {
                 Op::Add => {
@@ -65,12 +63,7 @@ impl Pipeline {
     pub fn send(&self, batch: KeyBatch) {
         self.unanswered.fetch_add(1, Relaxed);
         // If it has failed, its answers say why.
-        let _ = self.batches.send(Some(batch));
-    }
-
-    /// No more batches follow.
-    pub fn finish(&self) {
-        let _ = self.batches.send(None);
+        let _ = self.batches.send(batch);
     }
 
     /// The batches whose answers have not been taken.
@@ -83,7 +76,7 @@ impl Pipeline {
         self.unanswered() >= MAX_UNANSWERED_BATCHES
     }
 
-    /// The answers to the oldest batch, or None after the last. An error is the last. Safe to cancel.
+    /// The answers to the oldest batch, or None once it has ended. An error ends it. Safe to cancel.
     pub async fn next(&self) -> Result<Option<Vec<u8>>> {
         let Some(answers) = self.answers.lock().await.recv().await else {
             return if self.unanswered() == 0 { Ok(None) } else { Err(crate::Error::closed()) };
