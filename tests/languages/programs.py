@@ -1,5 +1,7 @@
 """Runs the CLI and other programs."""
 
+import contextlib
+import http.client
 import json
 import os
 import shutil
@@ -39,6 +41,13 @@ def run(*command, **options):
     if done.returncode != 0:
         raise AssertionError(f"{command} failed:\n{done.stdout[-1000:]}\n{done.stderr[-4000:]}")
     return done.stdout.splitlines()
+
+
+def http_status(address, path):
+    """The status with which a service answers a GET."""
+    with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status
 
 
 def copy_checkout(target):

@@ -1,12 +1,11 @@
 """The Go library's page, its examples, and its own tests, which need a server."""
 
-import http.client
 import re
 import shutil
 import subprocess
 import unittest
 
-from programs import HERE, ROOT, Client, run, start
+from programs import HERE, ROOT, Client, http_status, run, start
 from servers import Server, scratch
 
 BIN = HERE / "drivers/go/bin"
@@ -49,14 +48,10 @@ class Go(unittest.TestCase):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
         service = self.enterContext(start(command, self.client.variables, **pipes))
         self.addCleanup(service.kill)
-        connection = http.client.HTTPConnection(service.stdout.readline().split()[-1])
-        self.addCleanup(connection.close)
+        address = service.stdout.readline().split()[-1]
 
         def status(token):
-            connection.request("GET", f"/check/{token}")
-            response = connection.getresponse()
-            response.read()
-            return response.status
+            return http_status(address, f"/check/{token}")
 
         self.assertEqual([status("good"), status("stolen")], [200, 403])
         self.server.freeze()

@@ -1,13 +1,12 @@
 """The Java library's page, its examples, and what only Java has."""
 
-import http.client
 import re
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-from programs import HERE, ROOT, Client, run, start
+from programs import HERE, ROOT, Client, http_status, run, start
 from servers import Server, cluster
 
 RUN_CLASS = [HERE / "drivers/java/run", "class"]
@@ -92,14 +91,9 @@ class Java(unittest.TestCase):
         service = self.enterContext(start(command, self.client.variables, **pipes))
         self.addCleanup(service.kill)
         port = int(service.stdout.readline().split()[-1])
-        connection = http.client.HTTPConnection("127.0.0.1", port)
-        self.addCleanup(connection.close)
 
         def status(token):
-            connection.request("GET", f"/{token}")
-            response = connection.getresponse()
-            response.read()
-            return response.status
+            return http_status(f"127.0.0.1:{port}", f"/{token}")
 
         self.assertEqual([status("good"), status("stolen")], [204, 403])
         self.server.freeze()

@@ -1,12 +1,11 @@
 """The Node library's page, its examples, and what is particular to Node."""
 
-import http.client
 import json
 import re
 import subprocess
 import unittest
 
-from programs import HERE, ROOT, Client, run, start
+from programs import HERE, ROOT, Client, http_status, run, start
 from servers import Server
 
 EXAMPLES = ROOT / "client/examples/node"
@@ -34,10 +33,7 @@ class Node(unittest.TestCase):
         port = json.loads(service.stdout.readline())["port"]
 
         def status(token):
-            connection = http.client.HTTPConnection("127.0.0.1", port)
-            self.addCleanup(connection.close)
-            connection.request("GET", f"/{token}")
-            return connection.getresponse().status
+            return http_status(f"127.0.0.1:{port}", f"/{token}")
 
         self.client.cli("add", "revoked", "stolen")
         self.assertEqual([status("good"), status("stolen")], [200, 403])

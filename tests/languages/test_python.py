@@ -1,12 +1,11 @@
 """The Python library's page, its examples, and what is particular to Python."""
 
-import http.client
 import re
 import subprocess
 import textwrap
 import unittest
 
-from programs import HERE, ROOT, Client, attempt, run, start
+from programs import HERE, ROOT, Client, attempt, http_status, run, start
 from servers import Server, scratch
 
 PYTHON = [HERE / "drivers/python/run", "python", "-X", "dev"]
@@ -80,10 +79,7 @@ class Page(WithServer):
         port = int(self.launch(EXAMPLES / "request_path.py", 0).stdout.readline().split()[-1])
 
         def status(token):
-            connection = http.client.HTTPConnection("127.0.0.1", port)
-            self.addCleanup(connection.close)
-            connection.request("GET", f"/{token}")
-            return connection.getresponse().status
+            return http_status(f"127.0.0.1:{port}", f"/{token}")
 
         self.client.cli("add", "revoked", "stolen")
         self.assertEqual([status("good"), status("stolen")], [200, 403])
