@@ -180,6 +180,7 @@ impl Replica {
             clocks: clocks.clone(),
             quorum: quorum.clone(),
             damage: damage.clone(),
+            quickest: Default::default(),
         };
         let writes = Writes {
             me: me.clone(),

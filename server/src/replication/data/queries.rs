@@ -8,7 +8,9 @@ use std::time::Duration;
 use bloomsmith_filter::KeyHash;
 use bloomsmith_proto::replica::{CheckRequest, CheckResponse};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::damage::Damage;
 use super::quorum::{Miss, Quorum, Round, RoundEnd, check_verdict};
@@ -19,11 +21,15 @@ use crate::error::{Error, Result};
 use crate::replication::control::clocks::Clocks;
 use crate::replication::control::membership::Membership;
 use crate::replication::control::this_replica::ThisReplica;
-use crate::replication::protocol::{Term, hash_bytes, uid_bytes};
+use crate::replication::protocol::{ReplicaId, Term, hash_bytes, uid_bytes};
+use crate::replication::transport::Contact;
 use crate::store::files::log_record::HASH_BYTES;
 use crate::store::{FilterEntry, Keys};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How long a check goes only to the quickest replicas. It is what a frozen one costs, once.
+const HEAD_START: Duration = Duration::from_millis(1);
 
 /// For this replica to apply what a majority has.
 const CATALOG_TIMEOUT: Duration = Duration::from_secs(4);
@@ -34,6 +40,8 @@ pub(crate) struct Queries {
     pub(crate) clocks: Arc<Clocks>,
     pub(crate) quorum: Arc<Quorum>,
     pub(crate) damage: Arc<Damage>,
+    /// The others in the latest majority.
+    pub(crate) quickest: Mutex<Vec<ReplicaId>>,
 }
 
 /// A filter, and for each key whether it may be in it.
@@ -90,7 +98,7 @@ impl Queries {
                 round = round.for_window(lookup.entry.window());
             }
             request.stamp = Some(round.stamp());
-            match ask_to_check(&round, request, reliability).await {
+            match self.ask_to_check(&round, request, reliability).await {
                 Ok(RoundEnd::Retry) => {}
                 Ok(RoundEnd::Majority(replies)) => {
                     let mut lookup = found?;
@@ -109,7 +117,7 @@ impl Queries {
         let replies = loop {
             let round = self.quorum.round(Some(began), term)?;
             let request = CheckRequest { stamp: Some(round.stamp()), ..Default::default() };
-            if let RoundEnd::Majority(replies) = ask_to_check(&round, request, Ok(())).await? {
+            if let RoundEnd::Majority(replies) = self.ask_to_check(&round, request, Ok(())).await? {
                 break replies;
             }
         };
@@ -141,6 +149,39 @@ impl Queries {
             was_undamaged.and_then(|()| check_reliable_from(&entry, request.oldest_slot));
         Ok(OwnLookup { lookup: Lookup { entry, present }, reliability })
     }
+
+    /// Asks just enough replicas for a majority, and the rest if one of those is slow or fails.
+    /// `own` says whether this replica counts.
+    async fn ask_to_check(
+        &self,
+        round: &Round<'_>,
+        request: CheckRequest,
+        own: Result<()>,
+    ) -> Result<RoundEnd<CheckResponse>> {
+        let mut first = self.quickest.lock().clone();
+        first.retain(|&id| round.contact_to_ask(id).is_some());
+        let counts = |id| if id == self.me.id { own.is_ok() } else { first.contains(&id) };
+        let are_enough = round.view().is_quorum(counts);
+        let (request, missed) = (&request, &CancellationToken::new());
+        let asked = round.ask(|contact| {
+            let is_spare = are_enough && !first.contains(&contact.id);
+            async move {
+                if is_spare {
+                    let _ = timeout(HEAD_START, missed.cancelled()).await;
+                }
+                let reply = check(&contact, request).await.inspect_err(|_| missed.cancel())?;
+                Ok((contact.id, reply))
+            }
+        });
+        let RoundEnd::Majority(replies) =
+            round.gather(ready(own), asked, Some(CHECK_TIMEOUT)).await?
+        else {
+            return Ok(RoundEnd::Retry);
+        };
+        let (quickest, replies) = replies.into_iter().unzip();
+        *self.quickest.lock() = quickest;
+        Ok(RoundEnd::Majority(replies))
+    }
 }
 
 /// Which of `keys` the filter has, and the hashes of those that it lacks.
@@ -152,25 +193,13 @@ fn find_absent(entry: &FilterEntry, keys: &dyn Keys) -> Result<(Vec<bool>, Bytes
     Ok((present, hash_bytes(&absent)))
 }
 
-/// `own` says whether this replica counts.
-async fn ask_to_check(
-    round: &Round<'_>,
-    request: CheckRequest,
-    own: Result<()>,
-) -> Result<RoundEnd<CheckResponse>> {
-    let bitmap_bytes = (request.hashes.len() / HASH_BYTES).div_ceil(8);
-    let asked = round.ask(|contact| {
-        let reply = contact.checks.send(request.clone(), |_| {});
-        async move {
-            let reply = reply.await?;
-            check_verdict(reply.verdict.as_ref())?;
-            if reply.found.len() != bitmap_bytes {
-                return Err(Miss::Failed("its reply has the wrong length".into()));
-            }
-            Ok(reply)
-        }
-    });
-    round.gather(ready(own), asked, Some(CHECK_TIMEOUT)).await
+async fn check(contact: &Contact, request: &CheckRequest) -> Result<CheckResponse, Miss> {
+    let reply = contact.checks.send(request.clone(), |_| {}).await?;
+    check_verdict(reply.verdict.as_ref())?;
+    if reply.found.len() != (request.hashes.len() / HASH_BYTES).div_ceil(8) {
+        return Err(Miss::Failed("its reply has the wrong length".into()));
+    }
+    Ok(reply)
 }
 
 /// Each reply has one bit for each key that was absent here, in their order.

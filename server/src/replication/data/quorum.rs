@@ -1,4 +1,4 @@
-//! Asking every replica, and waiting for a majority that agrees with this one.
+//! Asking the other replicas, and waiting for a majority that agrees with this one.
 //!
 //! A request carries a *stamp*: the sender's epoch, its catalog's version, and its term if it acts
 //! as the writer. The reply carries a *verdict*. Only a replica with the same epoch and term counts.
@@ -159,11 +159,15 @@ impl Round<'_> {
         &self,
         mut ask: impl FnMut(Arc<Contact>) -> F,
     ) -> Vec<(ReplicaId, F)> {
-        let me = &self.quorum.me;
-        let others = self.view.everyone().filter(|(id, _)| *id != me.id);
-        let contacts = others.filter_map(|(id, _)| me.links.trusted_contact(id));
-        let on_time = contacts.filter(|contact| self.skew_problem(contact).is_none());
-        on_time.map(|contact| (contact.id, ask(contact))).collect()
+        let others = self.view.everyone().filter(|(id, _)| *id != self.quorum.me.id);
+        let contacts = others.filter_map(|(id, _)| self.contact_to_ask(id));
+        contacts.map(|contact| (contact.id, ask(contact))).collect()
+    }
+
+    /// None unless the replica is in touch and can count.
+    pub(super) fn contact_to_ask(&self, id: ReplicaId) -> Option<Arc<Contact>> {
+        let contact = self.quorum.me.links.trusted_contact(id)?;
+        self.skew_problem(&contact).is_none().then_some(contact)
     }
 
     /// Leaves `uid` to repair for those that [`ask`](Self::ask) passes over for their clocks.
