@@ -11,3 +11,7 @@ pub const MAX_KEY_BYTES: usize = 1 << 20;
 
 /// The longest filter name.
 pub const MAX_NAME_BYTES: usize = 200;
+
+/// A cluster imports files of up to this size together. It is about 13,000 keys at 1%, and adding
+/// more than those takes longer than an import by itself does.
+pub const MAX_PACKED_FILE_BYTES: usize = 16 << 10;

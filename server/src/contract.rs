@@ -2,6 +2,6 @@
 //! calls between replicas know those.
 
 pub(crate) use bloomsmith_proto::limits::{
-    MAX_BATCH_KEYS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES,
+    MAX_BATCH_KEYS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_PACKED_FILE_BYTES,
 };
 pub(crate) use bloomsmith_proto::{ErrorReason, bitmap};

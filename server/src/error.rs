@@ -87,6 +87,10 @@ impl Error {
         Self::NoWriter("the writer is changing".into())
     }
 
+    pub(crate) fn unanswered_import() -> Self {
+        Self::Interrupted("the writer did not answer it".into())
+    }
+
     pub(crate) fn is_invalid_file(&self) -> bool {
         self.reason() == Reason::InvalidFile
     }

@@ -9,7 +9,7 @@ mod sequence;
 pub(crate) mod wire_forms;
 mod writer_rpc;
 
-pub(crate) use packer::{MAX_PACKED_FILE_BYTES, Packer, SmallImport};
+pub(crate) use packer::{Packer, SmallImport};
 pub(crate) use router::Router;
 pub(crate) use sequence::Sequence;
 pub(crate) use writer_rpc::writer_rpc;

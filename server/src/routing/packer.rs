@@ -15,9 +15,6 @@ use crate::error::{Error, Result};
 use crate::store::Store;
 use crate::writer::Import;
 
-/// About 13,000 keys at 1%. Adding more than those takes longer than an import by itself does.
-pub(crate) const MAX_PACKED_FILE_BYTES: usize = 16 << 10;
-
 /// As many again can wait, so small imports take at most 8 MiB.
 const MAX_FILES_PER_PACK: usize = 256;
 
@@ -44,7 +41,7 @@ impl Packer {
         let (replier, reply) = oneshot::channel();
         self.0.send((import, replier)).await.map_err(|_| Error::ShuttingDown)?;
         drop(memory);
-        reply.await.map_err(|_| Error::Interrupted("the writer did not answer it".into()))?
+        reply.await.map_err(|_| Error::unanswered_import())?
     }
 }
 

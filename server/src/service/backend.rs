@@ -9,10 +9,11 @@ use tokio_util::task::AbortOnDropHandle;
 use super::access::{Admin, Permit, PrefixPermit, Read, Right, Write};
 use super::deployment::Deployment;
 use crate::catalog::{Command, Name, Record, Uid};
+use crate::contract::MAX_PACKED_FILE_BYTES;
 use crate::error::{Error, Result};
 use crate::limits::{KeyQuota, Lease, StorageLimits};
 use crate::replication::{Displacement, Replica};
-use crate::routing::{MAX_PACKED_FILE_BYTES, Packer, Router, Sequence, SmallImport};
+use crate::routing::{Packer, Router, Sequence, SmallImport};
 use crate::store::{FilterEntry, Keys, MergeOptions, Spool, Store, Ticket};
 use crate::writer::{AddOutcome, Adder, FilterChanges, Import, MergeOutcome, MergeSource};
 
@@ -312,8 +313,7 @@ impl Backend {
             Mode::Alone(changes) => changes.import(imports, file).await?,
             Mode::Replicated { router, .. } => router.import(imports, file).await?,
         };
-        let unanswered = || Error::Interrupted("the writer did not answer it".into());
-        self.entry_of(outcomes.pop().ok_or_else(unanswered)??)
+        self.entry_of(outcomes.pop().ok_or_else(Error::unanswered_import)??)
     }
 
     /// Like [`import`](Self::import), for a whole native file of up to [`MAX_PACKED_FILE_BYTES`].

@@ -6,9 +6,9 @@ use futures_util::stream::{BoxStream, Fuse};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 
 use super::backend::Backend;
+use crate::contract::MAX_PACKED_FILE_BYTES;
 use crate::error::Result;
 use crate::limits::Lease;
-use crate::routing::MAX_PACKED_FILE_BYTES;
 use crate::store::Spool;
 
 /// It is written to disk in pieces of at least this size, however it arrives.

@@ -2,13 +2,11 @@
 
 use std::io::{self, Read};
 
+use bloomsmith_proto::limits::MAX_KEY_BYTES;
 use memchr::{memchr, memchr_iter, memchr2};
 
 /// One read makes one batch, so a file gives large batches and a slow pipe never waits.
 pub const READ_BYTES: usize = 256 << 10;
-
-/// The contract's limit. Enforced here too, to name the line and to bound the buffer.
-const MAX_KEY_BYTES: usize = 1 << 20;
 
 /// Why a line is not a key. The message follows "line N".
 #[derive(Debug, thiserror::Error)]

@@ -4,12 +4,13 @@
 //! are small are held whole in memory, where no slow store can stall them, and the large ones go
 //! afterwards, too few to wait for each other.
 
+use bloomsmith_proto::limits::MAX_PACKED_FILE_BYTES;
 use futures_util::{Stream, StreamExt, stream};
 
 pub const SMALL_BYTES: u64 = 1 << 20;
 
-/// A cluster imports files of up to this size together, and is the faster the more it has at once.
-const TINY_BYTES: u64 = 16 << 10;
+/// A cluster is the faster the more of these it has at once.
+const TINY_BYTES: u64 = MAX_PACKED_FILE_BYTES as u64;
 
 /// Half of the streams that the smallest server takes, so that its other clients have room.
 const TINY_AT_ONCE: usize = 128;
