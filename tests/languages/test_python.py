@@ -161,7 +161,9 @@ class Values(WithServer):
             raises(bloomsmith.TimedOutError, seen.bulk_add, itertools.repeat("a"), timeout=0.1)
             assert not seen.contains("late", timeout=float("inf"))
             client.close()
-            raises_matching(bloomsmith.Error, "closed", seen.add, "a")
+            with raises(bloomsmith.Error) as caught:
+                seen.add("a")
+            assert caught.exception.kind == "closed"
         """)
 
     def test_a_bulk_add_that_is_refused_midway_is_uncertain(self):
@@ -184,7 +186,7 @@ class Values(WithServer):
     def test_the_kinds_are_the_sdks(self):
         kinds = re.findall(r'=> "(\w+)",', (ROOT / "client/rust/src/error.rs").read_text())
         code = "import bloomsmith; print(*bloomsmith.ErrorKind.__args__, sep='\\n')"
-        self.assertEqual(self.python("-c", code), kinds)
+        self.assertEqual(self.python("-c", code), [*kinds, "closed"])
 
     def test_descriptions_and_cluster_calls(self):
         self.check("""

@@ -87,7 +87,7 @@ class Caller:
         return self.receive()
 
 
-class Relay:
+class ReplyCutter:
     """Passes connections on to a server, and can cut one in place of the next reply."""
 
     HEADERS_FRAME = 1
@@ -169,7 +169,7 @@ class Calling(unittest.TestCase):
     def test_the_largest_add_is_retried_and_marked_when_its_reply_is_lost(self):
         server = Server(self)
         Client(server.address).create("f")
-        relay = Relay(self, server.address)
+        relay = ReplyCutter(self, server.address)
         for language, caller in self.callers(relay.address).items():
             with self.subTest(language):
                 relay.lose_reply = True

@@ -11,7 +11,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// The SDK's error, or one of the same kinds from here.
 #[derive(Clone, Debug)]
 pub struct Error {
-    /// As [`ErrorKind::as_str`] gives it.
+    /// As [`ErrorKind::as_str`] gives it, or `closed`.
     pub kind: &'static str,
     /// For people.
     pub message: String,
@@ -32,9 +32,15 @@ impl Error {
         Self::refusal(ErrorKind::InvalidRequest, message)
     }
 
-    /// The task of a call has gone, since its runtime has.
-    pub(crate) fn closed() -> Self {
-        Self { is_uncertain: true, ..Self::refusal(ErrorKind::Unavailable, "the client is closed") }
+    /// The program has closed `what`, and still uses it.
+    pub fn closed(what: &str) -> Self {
+        let message = format!("the {what} is closed");
+        Self { kind: "closed", message, is_retryable: false, is_uncertain: false }
+    }
+
+    /// The task of a call has gone, since its client's runtime has.
+    pub(crate) fn abandoned() -> Self {
+        Self { is_uncertain: true, ..Self::closed("client") }
     }
 
     /// Says which argument or variable gave the value at fault.

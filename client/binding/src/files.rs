@@ -56,7 +56,7 @@ impl Upload {
         let task = AbortOnDropHandle::new(runtime.spawn(async move {
             Ok(describe(&client.import(name, file, options).await?).to_string())
         }));
-        let outcome = task.map(|joined| joined.map_err(|_| Error::closed())?).boxed().shared();
+        let outcome = task.map(|joined| joined.map_err(|_| Error::abandoned())?).boxed().shared();
         Ok(Self { pieces, outcome })
     }
 

@@ -1,6 +1,7 @@
 //! Small adds and queries, which share the client's held streams.
 
 use bloomsmith_client::{Added, Filter, Key, KeyBatch, KeyRef, KeyWriter};
+use futures_util::future::join_all;
 
 use crate::{Error, Result};
 
@@ -47,6 +48,25 @@ pub async fn answer_batch(filter: &Filter, op: Op, batch: KeyBatch) -> Result<Ve
         Op::Add => filter.add_batch(batch).await?.answers().map(code_of).collect(),
         Op::Contains => filter.contains_batch(batch).await?.answers().map(u8::from).collect(),
     })
+}
+
+/// The outcomes of one-key calls, each of which succeeds or fails alone.
+pub async fn answer_each<'a>(
+    filter: &Filter,
+    op: Op,
+    keys: impl Iterator<Item = KeyRef<'a>> + Clone,
+) -> Vec<Result<u8>> {
+    // One batch costs far less than a call for each key.
+    match answer_batch(filter, op, keys.clone().collect()).await {
+        Ok(codes) => codes.into_iter().map(Ok).collect(),
+        Err(error) if error.is_retryable || error.is_uncertain => {
+            keys.map(|_| Err(error.clone())).collect()
+        }
+        // A refusal changes nothing, and may be the fault of one key.
+        Err(_) => {
+            join_all(keys.map(|key| answer_one(filter, op, KeyBatch::from_iter([key])))).await
+        }
+    }
 }
 
 /// Appends one composite key, which is the SDK's tuple of these parts.

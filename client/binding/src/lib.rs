@@ -18,7 +18,7 @@ mod settings;
 pub use calls::{call, call_filter};
 pub use error::{Error, Result, within};
 pub use files::{Download, Upload};
-pub use keys::{Op, answer_batch, answer_one, code, push_parts};
+pub use keys::{Op, answer_batch, answer_each, answer_one, code, push_parts};
 pub use options::parse_consistency;
 pub use pipeline::Pipeline;
 pub use settings::builder;

@@ -79,7 +79,7 @@ impl Pipeline {
     /// The answers to the oldest batch, or None once it has ended. An error ends it. Safe to cancel.
     pub async fn next(&self) -> Result<Option<Vec<u8>>> {
         let Some(answers) = self.answers.lock().await.recv().await else {
-            return if self.unanswered() == 0 { Ok(None) } else { Err(crate::Error::closed()) };
+            return if self.unanswered() == 0 { Ok(None) } else { Err(crate::Error::abandoned()) };
         };
         self.unanswered.fetch_sub(1, Relaxed);
         answers.map(Some)

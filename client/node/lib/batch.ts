@@ -15,7 +15,7 @@ const sharedData = Buffer.allocUnsafeSlow(4 * FULL_BATCH_BYTES);
 const sharedLengths = new Int32Array(FULL_BATCH_KEYS);
 
 export class Batch {
-  readonly #keys: Key[] = [];
+  #keys: Key[] = [];
   #roughBytes = 0;
   #isAllText = true;
 
@@ -40,6 +40,23 @@ export class Batch {
     this.#roughBytes += roughSize(key);
     if (typeof key !== "string") this.#isAllText = false;
     return key;
+  }
+
+  /** Takes `keys` from `start` until it is full, and gives the index of the next. It must be empty. */
+  fillFrom(keys: readonly unknown[], start: number): number {
+    // Text is taken as a slice, which is several times faster than a push for each key.
+    const end = Math.min(keys.length, start + FULL_BATCH_KEYS);
+    let next = start;
+    let characters = 0;
+    for (; next < end && characters < FULL_BATCH_BYTES; next++) {
+      const key = keys[next];
+      if (typeof key !== "string" || !key.isWellFormed()) break;
+      characters += key.length;
+    }
+    this.#keys = keys.slice(start, next) as string[];
+    this.#roughBytes = characters;
+    while (next < keys.length && !this.isFull) this.push(keys[next++]);
+    return next;
   }
 
   /** The keys' bytes end to end, and their lengths. They last until the next batch is packed. */

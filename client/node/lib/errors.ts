@@ -1,4 +1,4 @@
-/** Why a call failed: one of the SDK's kinds, or `cancelled` for a call whose signal aborted. */
+/** Why a call failed: one of the SDK's kinds, `cancelled` if its signal aborted, or `closed`. */
 export type ErrorKind =
   | "filter_not_found"
   | "filter_exists"
@@ -28,7 +28,8 @@ export type ErrorKind =
   | "timeout"
   | "io"
   | "unexpected"
-  | "cancelled";
+  | "cancelled"
+  | "closed";
 
 export interface ErrorFields {
   kind: ErrorKind;

@@ -11,9 +11,6 @@ import { checkCollection, type Keys } from "./keys";
 import type { Codes, Pipeline } from "./native";
 import type { BulkSummary, CallOptions } from "./types";
 
-/** Bounds memory, and is enough to keep a server busy while it syncs its log. */
-const MAX_UNANSWERED_BATCHES = 64;
-
 /** What the source yields, and whether its keys come back with their answers. */
 export type Mode = "keys" | "kept keys" | "batches";
 
@@ -83,7 +80,7 @@ export class Exchange<K> {
   }
 
   get #hasRoom(): boolean {
-    return this.#unanswered.length < MAX_UNANSWERED_BATCHES;
+    return !this.#pipeline.isFull();
   }
 
   async #feed(): Promise<void> {
@@ -91,6 +88,7 @@ export class Exchange<K> {
     try {
       if (this.#mode === "batches") await this.#feedBatches(source);
       else if (Symbol.asyncIterator in source) await this.#feedAsync(source);
+      else if (Array.isArray(source) && this.#mode === "keys") await this.#feedArray(source);
       else await this.#feedSync(source[Symbol.iterator]());
       this.#end = { hasFailed: false };
     } catch (error) {
@@ -100,6 +98,15 @@ export class Exchange<K> {
     const needsProbe = !this.#hasSent && !this.#end.hasFailed && this.#mode === "keys";
     if (this.#batch.length > 0 || needsProbe) this.#send();
     this.#wakeReader?.();
+  }
+
+  async #feedArray(keys: readonly unknown[]): Promise<void> {
+    let next = 0;
+    while (!this.#isClosed) {
+      next = this.#batch.fillFrom(keys, next);
+      if (!this.#batch.isFull) return;
+      await this.#sendAndAwaitRoom();
+    }
   }
 
   async #feedSync(keys: Iterator<K>): Promise<void> {

@@ -38,6 +38,7 @@ export interface Client {
 
 export interface Pipeline {
   send(...keys: PackedKeys): void;
+  isFull(): boolean;
   nextAnswers(): Job<Codes>;
   summary(): BulkSummary;
   close(): void;

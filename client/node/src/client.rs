@@ -2,14 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use bloomsmith_binding::{self as binding, Error, Op, Result, answer_batch, answer_one};
-use bloomsmith_client::{self as sdk, Consistency, Filter, KeyBatch};
-use futures_util::future::join_all;
+use bloomsmith_binding::{self as binding, Error, Op, Result, answer_batch, answer_each};
+use bloomsmith_client::{self as sdk, Consistency, Filter};
 use napi_derive::napi;
 
 use crate::files::{Download, Upload};
 use crate::jobs::Jobs;
-use crate::outcome::{Outcome, closed};
+use crate::outcome::Outcome;
 use crate::packed_keys;
 use crate::pipeline::Pipeline;
 
@@ -30,7 +29,7 @@ impl Client {
     }
 
     fn connected(&self) -> Result<&sdk::Client> {
-        self.client.as_ref().map_err(Error::clone)?.get().ok_or_else(|| closed("client"))
+        self.client.as_ref().map_err(Error::clone)?.get().ok_or_else(|| Error::closed("client"))
     }
 
     fn at_level(&self, is_local: bool) -> Result<sdk::Client> {
@@ -64,7 +63,7 @@ impl Client {
     /// Jobs that have started hold the connection until they end.
     #[napi]
     pub fn close(&mut self) {
-        self.client = Err(closed("client"));
+        self.client = Err(Error::closed("client"));
     }
 
     #[napi]
@@ -80,16 +79,16 @@ impl Client {
             .start(async move { binding::call_filter(&filter?, &request).await.map(Outcome::text) })
     }
 
-    /// Makes one call of the SDK for each key, so that each succeeds or fails alone.
+    /// Each key succeeds or fails alone.
     #[napi]
     pub fn answer_each(&self, target: Target, is_add: bool, data: &[u8], lengths: &[i32]) -> u32 {
         let filter = self.filter(target);
-        let keys = (data.to_vec(), lengths.to_vec());
+        let (data, lengths) = (data.to_vec(), lengths.to_vec());
         self.jobs.start(async move {
             let filter = filter?;
-            let batches = packed_keys::keys(&keys.0, &keys.1).map(|key| KeyBatch::from_iter([key]));
-            let calls: Vec<_> = batches.map(|key| answer_one(&filter, op(is_add), key)).collect();
-            Ok(Outcome::separate_answers(join_all(calls).await, &filter))
+            let results =
+                answer_each(&filter, op(is_add), packed_keys::keys(&data, &lengths)).await;
+            Ok(Outcome::separate_answers(results, &filter))
         })
     }
 

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use bloomsmith_binding::{self as binding, Result};
+use bloomsmith_binding::{self as binding, Error, Result};
 use bloomsmith_client::{Client, Filter};
 use bytes::Bytes;
 use napi_derive::napi;
 
 use crate::jobs::Jobs;
-use crate::outcome::{Outcome, Value, closed};
+use crate::outcome::{Outcome, Value};
 
 #[napi]
 pub struct Upload {
@@ -40,7 +40,7 @@ impl Upload {
 
     #[napi]
     pub fn close(&mut self) {
-        self.upload = Err(closed("import"));
+        self.upload = Err(Error::closed("import"));
     }
 }
 
@@ -77,7 +77,7 @@ impl Download {
         let open = self.open.clone();
         self.jobs.start(async move {
             let (_, download) = &*open?;
-            let piece = download.get().ok_or_else(|| closed("export"))?.next().await?;
+            let piece = download.get().ok_or_else(|| Error::closed("export"))?.next().await?;
             let outcome = piece.map(|piece| Outcome::of(Value::B(Vec::from(piece).into())));
             Ok(outcome.unwrap_or_default())
         })
@@ -85,6 +85,6 @@ impl Download {
 
     #[napi]
     pub fn close(&mut self) {
-        self.open = Err(closed("export"));
+        self.open = Err(Error::closed("export"));
     }
 }

@@ -1,7 +1,7 @@
 //! What a job gives to JavaScript.
 
 use bloomsmith_binding::{Error, Result};
-use bloomsmith_client::{ErrorKind, Filter};
+use bloomsmith_client::Filter;
 use napi::bindgen_prelude::{Buffer, Either, FnArgs};
 use serde_json::json;
 
@@ -52,11 +52,6 @@ impl Outcome {
         let errors = (!self.errors.is_empty()).then(|| describe(&self.errors));
         (job, self.value, errors, self.over_capacity).into()
     }
-}
-
-/// What an object holds after `close`, which frees it without waiting for the garbage collector.
-pub fn closed(what: &str) -> Error {
-    Error::refusal(ErrorKind::InvalidRequest, format!("the {what} is closed"))
 }
 
 fn describe(errors: &[Error]) -> String {

@@ -3,7 +3,10 @@
 use bloomsmith_client::{KeyBatch, KeyRef};
 
 /// A negative length stands for an integer, which takes 8 little-endian bytes.
-pub fn keys<'a>(mut data: &'a [u8], lengths: &'a [i32]) -> impl Iterator<Item = KeyRef<'a>> {
+pub fn keys<'a>(
+    mut data: &'a [u8],
+    lengths: &'a [i32],
+) -> impl Iterator<Item = KeyRef<'a>> + Clone {
     lengths.iter().map_while(move |&length| match usize::try_from(length) {
         Ok(length) => data.split_off(..length).map(KeyRef::Bytes),
         Err(_) => {

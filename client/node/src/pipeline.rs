@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use bloomsmith_binding::{self as binding, Op, Result};
+use bloomsmith_binding::{self as binding, Error, Op, Result};
 use bloomsmith_client::Filter;
 use napi_derive::napi;
 
 use crate::jobs::Jobs;
-use crate::outcome::{Outcome, closed};
+use crate::outcome::Outcome;
 use crate::packed_keys;
 
 #[napi]
@@ -47,13 +47,18 @@ impl Pipeline {
         }
     }
 
+    #[napi]
+    pub fn is_full(&self) -> bool {
+        self.pipeline().is_some_and(binding::Pipeline::is_full)
+    }
+
     /// Gives the answers to the oldest batch.
     #[napi]
     pub fn next_answers(&self) -> u32 {
         let open = self.open.clone();
         self.jobs.start(async move {
             let (pipeline, filter) = &*open?;
-            let codes = pipeline.next().await?.ok_or_else(|| closed("stream"))?;
+            let codes = pipeline.next().await?.ok_or_else(|| Error::closed("stream"))?;
             Ok(Outcome::answers(codes, filter))
         })
     }
@@ -71,6 +76,6 @@ impl Pipeline {
 
     #[napi]
     pub fn close(&mut self) {
-        self.open = Err(closed("stream"));
+        self.open = Err(Error::closed("stream"));
     }
 }

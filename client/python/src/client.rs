@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use crate::call::{Call, Value};
 use crate::engine::Engine;
-use crate::error::{misuse, to_exception};
+use crate::error::to_exception;
 use crate::locks::lock;
 use crate::process_local::ProcessLocal;
 use crate::transfers::{Transfer, Upload};
@@ -61,7 +61,7 @@ impl Client {
             *session = Session::start(self.builder.clone())?;
         }
         drop(guard);
-        Err(to_exception(py, misuse("the client is closed")))
+        Err(to_exception(py, binding::Error::closed("client")))
     }
 }
 

@@ -42,8 +42,17 @@ impl KeyBuffer {
         Ok(())
     }
 
-    fn extend(&mut self, keys: &Bound<'_, PyList>) -> PyResult<()> {
-        keys.iter().try_for_each(|key| self.append(&key))
+    /// Appends `keys` from `start` until a batch is full, and gives the index of the next.
+    fn fill_from(&mut self, keys: &Bound<'_, PyList>, start: usize) -> PyResult<usize> {
+        let mut next = start;
+        let mut rest = keys.iter().skip(start);
+        while !self.has_full_batch()
+            && let Some(key) = rest.next()
+        {
+            self.append(&key)?;
+            next += 1;
+        }
+        Ok(next)
     }
 
     fn has_full_batch(&self) -> bool {

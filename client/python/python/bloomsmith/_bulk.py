@@ -42,7 +42,9 @@ class IterableSource(Source):
         super().__init__()
         refuse_single_key(keys)
         self._keys = iter(keys)
-        self._may_reuse_buffers = type(keys) not in (list, tuple)
+        # The native part reads a list by itself, which is faster.
+        self._list = keys if type(keys) is list else None
+        self._next_index = 0
 
     async def fill(self, may_wait: bool) -> None:
         try:
@@ -53,14 +55,12 @@ class IterableSource(Source):
             self.has_ended = True
 
     def _pull(self) -> None:
-        keys = islice(self._keys, KEYS_PER_PULL)
-        if self._may_reuse_buffers:
-            # Each key is copied before the next is made, which could overwrite it.
-            count = len(list(map(self.buffer.append, keys)))
-        else:
-            listed = list(keys)
-            self.buffer.extend(listed)
-            count = len(listed)
+        if self._list is not None:
+            self._next_index = self.buffer.fill_from(self._list, self._next_index)
+            self.has_ended = self._next_index >= len(self._list)
+            return
+        # Each key is copied before the next is made, which could overwrite it.
+        count = len(list(map(self.buffer.append, islice(self._keys, KEYS_PER_PULL))))
         self.has_ended = count < KEYS_PER_PULL
 
     def close(self) -> None:

@@ -31,6 +31,7 @@ ErrorKind = Literal[
     "timeout",
     "io",
     "unexpected",
+    "closed",
 ]
 
 

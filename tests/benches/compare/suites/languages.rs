@@ -106,12 +106,13 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
             let cluster = Cluster::plan(3).start().await;
             let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
             cluster.client(0).await.create(NAME, spec).await?;
+            // Every client has one core. The replicas, which have started, have both.
+            let _pinned = Pinned::this_thread(bench.cores.client)?;
             for work in [Work::Add, Work::Misses] {
                 concurrent.time(THREE_REPLICAS, work, &cluster.addrs(0..3), NAME)?;
             }
             drop(cluster);
 
-            let _pinned = Pinned::this_thread(bench.cores.client)?;
             let (server, _) = sdk::start(bench.cores.server, capacity).await?;
             for work in [Work::Add, Work::Misses] {
                 bulk.time(US, work, server.addr(), NAME)?;

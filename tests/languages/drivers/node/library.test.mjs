@@ -37,6 +37,16 @@ test("an error after keys were added is uncertain", async () => {
   assert.deepEqual(await filter.containsAll(["a", "b", "c"]), [true, true, false]);
 });
 
+test("a long array has the keys that it has one by one", async () => {
+  const filter = await create("long", { capacity: 100_000, fpRate: 1e-9 });
+  const keys = Array.from({ length: 3 * 4096 }, (_, index) => `key ${index}`);
+  Object.assign(keys, { 4095: "é", 4096: Buffer.of(255), 9000: "x".repeat(300_000) });
+  assert.equal((await filter.bulkAdd(keys)).newCount, keys.length);
+  assert.ok((await Promise.all(keys.map((key) => filter.contains(key)))).every(Boolean));
+  // Joined, the two halves would make a pair.
+  await assert.rejects(filter.containsAll([...keys, "\ud83c", "\udf38"]), INVALID);
+});
+
 test("a source may fill one buffer again and again", async () => {
   const filter = await create("reused");
   function* reusing() {
@@ -91,7 +101,7 @@ test("status, misspelt options, and a closed client", async () => {
   const last = own.filter("original").contains("a");
   own.close();
   assert.equal(await last, true);
-  await assert.rejects(own.list(), /closed/);
+  await assert.rejects(own.list(), { kind: "closed" });
 });
 
 test("a worker can require it, and can end with calls pending", async () => {

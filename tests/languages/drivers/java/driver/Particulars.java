@@ -145,12 +145,12 @@ public final class Particulars {
     signalServer("STOP");
     CompletableFuture<Added> waiting = filter.addAsync("late");
     CompletableFuture.delayedExecutor(100, TimeUnit.MILLISECONDS).execute(client::close);
-    fails(ErrorKind.CANCELLED, filter::info);
-    fails(ErrorKind.CANCELLED, waiting::join);
+    fails(ErrorKind.CLOSED, filter::info);
+    fails(ErrorKind.CLOSED, waiting::join);
     client.close();
-    fails(ErrorKind.CANCELLED, () -> filter.add("a"));
-    fails(ErrorKind.CANCELLED, () -> filter.addStream(List.of("a")));
-    fails(ErrorKind.CANCELLED, client::list);
+    fails(ErrorKind.CLOSED, () -> filter.add("a"));
+    fails(ErrorKind.CLOSED, () -> filter.addStream(List.of("a")));
+    fails(ErrorKind.CLOSED, client::list);
   }
 
   private void signalServer(String signal) throws Exception {

@@ -168,7 +168,7 @@ final class AnswerStream<K, A> implements Iterator<Answered<K, A>> {
       return next;
     }
     if (!hasSourceEnded || !openKeys.isEmpty()) {
-      throw new BloomsmithException(ErrorKind.CANCELLED, "the stream is closed", true);
+      throw new BloomsmithException(ErrorKind.CLOSED, "the stream is closed", true);
     }
     if (sourceFailure instanceof RuntimeException failure) {
       throw failure;

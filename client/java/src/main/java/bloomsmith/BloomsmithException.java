@@ -22,7 +22,7 @@ public final class BloomsmithException extends RuntimeException {
   }
 
   static BloomsmithException closed() {
-    return new BloomsmithException(ErrorKind.CANCELLED, "the client is closed", true);
+    return new BloomsmithException(ErrorKind.CLOSED, "the client is closed", true);
   }
 
   /** Sets the thread's interrupt flag again, which catching the interruption has cleared. */

@@ -56,8 +56,10 @@ public enum ErrorKind {
   TIMEOUT,
   /** A CA or token file could not be read. */
   IO,
-  /** The calling thread was interrupted, or the client or the stream was closed. */
+  /** The calling thread was interrupted. */
   CANCELLED,
+  /** The client or the stream was closed. */
+  CLOSED,
   /** The server gave an answer that this version does not understand. */
   UNEXPECTED
 }

@@ -73,7 +73,7 @@ final class Lane {
 
   /** Fails the calls that have no reply yet, and ends the stream. */
   void close() {
-    engine.onLoop(() -> stop(new BloomsmithException(ErrorKind.CANCELLED, "the call was closed")));
+    engine.onLoop(() -> stop(new BloomsmithException(ErrorKind.CLOSED, "the call was closed")));
   }
 
   /** Returns whether a call waits, and has a retry left with which to go to another replica. */

@@ -64,7 +64,7 @@ final class RawChannel extends Channel {
   private static Status statusOf(ErrorKind kind) {
     return switch (kind) {
       case TIMEOUT -> Status.DEADLINE_EXCEEDED;
-      case CANCELLED -> Status.CANCELLED;
+      case CANCELLED, CLOSED -> Status.CANCELLED;
       default -> Status.UNAVAILABLE;
     };
   }
