@@ -34,18 +34,24 @@ func (l *lane) onRefusal(unanswered []*message, err *Error, blamesEveryCall bool
 		return
 	}
 	refused := unanswered[0].calls
-	if blamesEveryCall || len(refused) == 1 {
-		for _, c := range refused {
-			l.fail(c, err)
-		}
-		unanswered = unanswered[1:]
-	} else {
+	if !blamesEveryCall && len(refused) > 1 {
 		// Sent again one by one, so that only the call at fault fails.
 		for _, c := range refused {
 			c.mustGoAlone = true
 		}
+		l.requeue(unanswered, false)
+		return
 	}
-	l.requeue(unanswered, false)
+	l.requeue(unanswered[1:], false)
+	for _, c := range refused {
+		if c.mustGoAlone && err.Kind == ErrMemoryExhausted {
+			// Each refusal costs a new stream, so trying them all would hold up every other filter.
+			l.failCalls(err, func(other *call) bool {
+				return other.mustGoAlone && other.name == c.name && other.keys.count() >= c.keys.count()
+			})
+		}
+		l.fail(c, err)
+	}
 }
 
 // onBreak follows a stream's failure as a whole, which is no fault of any one call.
@@ -81,9 +87,14 @@ func (l *lane) requeue(messages []*message, mayBeApplied bool) {
 }
 
 func (l *lane) failWaiting(err *Error, isOver func(waitCounts) bool) {
+	l.failCalls(err, func(c *call) bool { return isOver(l.waitedBy(c)) })
+}
+
+// failCalls fails the waiting calls for which isOver holds.
+func (l *lane) failCalls(err *Error, isOver func(*call) bool) {
 	var kept []*call
 	for _, c := range l.waiting {
-		if isOver(l.waitedBy(c)) {
+		if isOver(c) {
 			l.fail(c, err)
 		} else {
 			kept = append(kept, c)

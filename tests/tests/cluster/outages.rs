@@ -5,10 +5,13 @@ use std::time::Duration;
 use bloomsmith_client::{KeyBatch, ReplicaState};
 use bloomsmith_tests::cluster::faults::{Length, Outage, each_replica_in_turn};
 use futures_util::{TryStreamExt, stream};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::cli::run::Cli;
-use crate::cluster::support::{assert_each_has, assert_has, is, three_with_keys, until_seen};
+use crate::cluster::support::{
+    assert_each_has, assert_has, hits, is, three_with_keys, until_seen, without_retries,
+};
 
 /// The assertions are in [`each_replica_in_turn`], which the benchmarks share.
 async fn survives(outage: Outage) {
@@ -29,6 +32,20 @@ async fn each_replica_is_frozen_in_turn() {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_replica_is_wiped_in_turn() {
     survives(Outage::Wiped).await;
+}
+
+#[tokio::test]
+async fn a_query_does_not_depend_on_the_replica_that_was_quickest() {
+    let cluster = three_with_keys().await;
+    let [writer, called, third] = cluster.by_role().await;
+    let filter = without_retries(&cluster[called]).await.filter("f");
+    // With the third frozen, the writer is the quickest. So the second freeze is of the quickest.
+    for frozen in [third, writer] {
+        cluster[frozen].signal(Signal::STOP);
+        assert_eq!(hits(&filter, 500..1500).await, 500);
+        cluster[frozen].signal(Signal::CONT);
+        cluster.settle(0..3).await;
+    }
 }
 
 #[tokio::test]

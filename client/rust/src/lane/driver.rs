@@ -1,6 +1,7 @@
 //! The task of a lane: sends batches, matches replies to them, and sends again what got none.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -177,7 +178,7 @@ impl Driver {
                 self.last_break = Some(error.clone());
                 let is_transient = is_transient || kind == Timeout;
                 let retries = if is_transient { self.connection.policy.retries } else { 0 };
-                self.fail_waiting(error, |waited| waited.breaks > retries.into());
+                self.fail_waiting(error, |waited, _| waited.breaks > retries.into());
             }
         }
     }
@@ -187,6 +188,7 @@ impl Driver {
         self.last_reply = self.now;
         self.last_break = None;
         self.in_flight_limit = 1;
+        let mut unfitting = None;
         match self.in_flight.front_mut() {
             Some(group) if group.calls.len() > 1 && blame == Blame::SomeCall => {
                 // Sent again one by one, so that only the call at fault fails.
@@ -196,14 +198,23 @@ impl Driver {
             }
             Some(group) => {
                 for call in group.calls.drain(..) {
+                    if call.must_go_alone && error.kind() == ErrorKind::MemoryExhausted {
+                        unfitting = Some((Arc::clone(&call.name), call.batch.len()));
+                    }
                     call.finish(Err(error.clone()));
                 }
                 self.stopped = self.mode == Mode::Private;
             }
             // The stream itself was refused.
-            None => self.fail_waiting(error, |_| true),
+            None => self.fail_waiting(error, |_, _| true),
         }
         self.requeue_in_flight(false);
+        if let Some((name, key_count)) = unfitting {
+            // Each refusal costs a new stream, so trying them all would hold up every other filter.
+            self.fail_waiting(error, |_, call| {
+                call.must_go_alone && call.name == name && call.batch.len() >= key_count
+            });
+        }
     }
 
     fn on_tick(&mut self) {
@@ -212,7 +223,7 @@ impl Driver {
         if is_late(self.waited()) {
             self.requeue_in_flight(true);
             let error = self.connection.time_out(self.last_break.take());
-            self.fail_waiting(&error, is_late);
+            self.fail_waiting(&error, |waited, _| is_late(waited));
         }
     }
 
@@ -225,9 +236,9 @@ impl Driver {
     }
 
     /// Fails the waiting calls for which `is_over` holds.
-    fn fail_waiting(&mut self, error: &Error, is_over: impl Fn(WaitCounts) -> bool) {
+    fn fail_waiting(&mut self, error: &Error, is_over: impl Fn(WaitCounts, &Call) -> bool) {
         for call in std::mem::take(&mut self.waiting) {
-            if is_over(self.waited_by(&call)) {
+            if is_over(self.waited_by(&call), &call) {
                 call.finish(Err(error.clone()));
                 self.stopped = self.mode == Mode::Private;
             } else {

@@ -63,8 +63,8 @@ final class Lane {
     var call = new Call(target, batch);
     inbox.add(call);
     if (engine.isClosed()) {
-      inbox.remove(call);
-      call.completeExceptionally(BloomsmithException.closed());
+      boolean isUnsent = inbox.remove(call);
+      call.completeExceptionally(BloomsmithException.closed().withUncertainty(!isUnsent));
     } else if (!isInboxDue.get() && !isInboxDue.getAndSet(true)) {
       engine.onLoop(this::onInbox);
     }
@@ -193,6 +193,16 @@ final class Lane {
     } else if (isEveryCallAtFault || refused.calls.size() == 1) {
       refused.calls.forEach(call -> fail(call, error));
       waiting.removeIf(Call::isDone);
+      Call first = refused.first();
+      if (first.mustGoAlone && error.kind() == ErrorKind.MEMORY_EXHAUSTED) {
+        // Each refusal costs a new stream, so trying them all would hold up every other filter.
+        failWaiting(
+            error,
+            call ->
+                call.mustGoAlone
+                    && call.target.name.equals(first.target.name)
+                    && call.batch.count() >= first.batch.count());
+      }
     } else {
       // They are sent again one by one, so that only the call at fault fails.
       refused.calls.forEach(call -> call.mustGoAlone = true);
