@@ -38,6 +38,10 @@ func (s *socket) Read(buffer []byte) (int, error) {
 	count, err := s.Conn.Read(buffer)
 	if count > 0 && s.reads.Add(1) == 1 {
 		s.noteWrongProtocol(buffer[:count])
+		// gRPC would wait for the rest of what it takes for a frame.
+		if mistake := s.mistake.Load(); mistake != nil {
+			return 0, mistake
+		}
 	}
 	return count, err
 }

@@ -70,6 +70,9 @@ class Refuser(grpc.GenericRpcHandler):
     def __init__(self, test, upstream):
         # Each is a status code, and the name of an ErrorReason or None.
         self.refusals = []
+        # Refusals wait while it is clear.
+        self.gate = threading.Event()
+        self.gate.set()
         self.channel = grpc.insecure_channel(upstream, [("grpc.enable_retries", 0)])
         test.addCleanup(self.channel.close)
         server = grpc.server(ThreadPoolExecutor(64), [self])
@@ -83,6 +86,7 @@ class Refuser(grpc.GenericRpcHandler):
             context.send_initial_metadata([])
             if details.method.startswith(FILTER_SERVICE) and self.refusals:
                 next(requests, None)
+                self.gate.wait()
                 refuse(context, *self.refusals.pop(0))
             replies = self.channel.stream_stream(details.method)(requests)
             context.add_callback(replies.cancel)

@@ -149,6 +149,33 @@ class Calls:
         answers = [reply["ok"] for reply in driver.ok("together", calls=racing)]
         self.assertEqual([sorted(answers[n::10]) for n in range(10)], [["n"] + ["s"] * 5] * 10)
 
+    def test_a_bad_key_fails_alone_after_a_lost_reply(self):
+        self.cli.create("f")
+        refuser = Refuser(self, self.server.address)
+        driver = self.connect(Client(refuser.address))
+        self.cli.cli("add", "f", "old")
+        refuser.refusals = [(StatusCode.UNAVAILABLE, "ERROR_REASON_INTERRUPTED")]
+        values = "old", "fresh", "k" * (MIB + 1)
+        calls = [{"do": "add", "name": "f", "key": key(value)} for value in values]
+        old, fresh, bad = driver.ok("together", calls=calls)
+        self.assertIn(old.get("ok"), ("u", "s"))
+        self.assertEqual((fresh, bad.get("error")), ({"ok": "n"}, "invalid_batch"))
+
+    def test_adds_to_a_filter_without_memory_are_not_tried_one_by_one(self):
+        refuser = Refuser(self, self.server.address)
+        driver = self.connect(Client(refuser.address))
+        count = 200
+        refusal = StatusCode.RESOURCE_EXHAUSTED, "ERROR_REASON_MEMORY_EXHAUSTED"
+        refuser.refusals = [refusal] * 3 * count
+        # All calls are made before the first is refused.
+        refuser.gate.clear()
+        calls = [{"do": "add", "name": "f", "key": key(str(number))} for number in range(count)]
+        driver.send("together", calls=calls)
+        time.sleep(1)
+        refuser.gate.set()
+        self.assertEqual([it.get("error") for it in driver.value()], ["memory_exhausted"] * count)
+        self.assertLess(3 * count - len(refuser.refusals), count // 2)
+
     def test_every_reason_of_the_contract_has_its_kind(self):
         refuser = Refuser(self, self.server.address)
         driver = self.connect(Client(refuser.address), retries=0)
@@ -344,6 +371,9 @@ class Connecting:
         self.driver(Client(address, BLOOMSMITH_TLS_CA=Security(self).ca).variables).fails(
             "tls", "connect"
         )
+        # With this timeout, a client that waits it out never answers.
+        plain = self.driver(Client(address, BLOOMSMITH_TIMEOUT="1h30m").variables)
+        self.assertIn("speaks TLS", plain.fails("tls", "connect")["message"])
 
     def test_a_token_goes_without_tls_only_to_loopback(self):
         token = scratch(self) / "token"

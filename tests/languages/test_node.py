@@ -35,8 +35,10 @@ class Node(unittest.TestCase):
         def status(token):
             return http_status(f"127.0.0.1:{port}", f"/{token}")
 
+        self.client.create("revoked")
         self.client.cli("add", "revoked", "stolen")
-        self.assertEqual([status("good"), status("stolen")], [200, 403])
+        tokens = "good", "stolen", "stolen?x=1", "%73tolen"
+        self.assertEqual([status(token) for token in tokens], [200, 403, 403, 403])
         self.server.kill()
         self.assertEqual(status("good"), 503)
 

@@ -81,8 +81,10 @@ class Page(WithServer):
         def status(token):
             return http_status(f"127.0.0.1:{port}", f"/{token}")
 
+        self.client.create("revoked")
         self.client.cli("add", "revoked", "stolen")
-        self.assertEqual([status("good"), status("stolen")], [200, 403])
+        tokens = "good", "stolen", "stolen?x=1", "%73tolen"
+        self.assertEqual([status(token) for token in tokens], [200, 403, 403, 403])
         self.server.kill()
         self.assertEqual(status("good"), 503)
 
@@ -181,6 +183,12 @@ class Values(WithServer):
             assert "0" in seen
             assert not is_uncertain(seen.contains_all, keys)
             assert not is_uncertain(list, seen.add_stream(keys))
+
+            def failing_source():
+                yield from map(str, range(5000))
+                seen.contains(keys[-1])
+
+            assert is_uncertain(seen.add_all, failing_source())
         """)
 
     def test_the_kinds_are_the_sdks(self):
@@ -288,6 +296,17 @@ class Streams(WithServer):
             for failure in ValueError, asyncio.CancelledError, Abort:
                 with raises(failure):
                     await seen.bulk_add(failing(failure))
+        """)
+
+    def test_a_timeout_covers_an_idle_source(self):
+        self.check_async("""
+            async def idle():
+                yield "a"
+                await asyncio.Event().wait()
+
+            with raises(bloomsmith.TimedOutError) as caught:
+                await seen.bulk_add(idle(), timeout=0.3)
+            assert caught.exception.is_uncertain
         """)
 
     def test_cancelling_a_bulk_call_stops_its_source(self):

@@ -76,7 +76,7 @@ pub async fn within<T>(
     let Some(deadline) = deadline else { return call.await };
     let late = |_| Error {
         kind: ErrorKind::Timeout.as_str(),
-        message: format!("no answer within the call's deadline of {deadline:?}"),
+        message: "no answer before the call's deadline".into(),
         is_retryable: true,
         is_uncertain: true,
     };

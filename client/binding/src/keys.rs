@@ -57,15 +57,28 @@ pub async fn answer_each<'a>(
     keys: impl Iterator<Item = KeyRef<'a>> + Clone,
 ) -> Vec<Result<u8>> {
     // One batch costs far less than a call for each key.
-    match answer_batch(filter, op, keys.clone().collect()).await {
-        Ok(codes) => codes.into_iter().map(Ok).collect(),
-        Err(error) if error.is_retryable || error.is_uncertain => {
-            keys.map(|_| Err(error.clone())).collect()
-        }
-        // A refusal changes nothing, and may be the fault of one key.
-        Err(_) => {
-            join_all(keys.map(|key| answer_one(filter, op, KeyBatch::from_iter([key])))).await
-        }
+    let error = match answer_batch(filter, op, keys.clone().collect()).await {
+        Ok(codes) => return codes.into_iter().map(Ok).collect(),
+        Err(error) => error,
+    };
+    if error.is_retryable {
+        return keys.map(|_| Err(error.clone())).collect();
+    }
+    // It may be the fault of one key.
+    let calls = keys.map(|key| answer_one(filter, op, KeyBatch::from_iter([key])));
+    let outcomes = join_all(calls).await;
+    if op == Op::Add && error.is_uncertain {
+        return outcomes.into_iter().map(after_uncertain_try).collect();
+    }
+    outcomes
+}
+
+/// The outcome of an add whose key an earlier try may have put there.
+fn after_uncertain_try(outcome: Result<u8>) -> Result<u8> {
+    match outcome {
+        Ok(code::SEEN) => Ok(code::UNKNOWN),
+        Ok(code) => Ok(code),
+        Err(error) => Err(Error { is_uncertain: true, ..error }),
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bloomsmith_client::{Consistency, Tls, Token};
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use crate::{Error, Result};
 
@@ -16,7 +17,22 @@ pub fn parse_consistency(text: &str) -> Result<Consistency> {
 
 pub(crate) fn parse_json<T: DeserializeOwned>(json: &str) -> Result<T> {
     // By way of a value, so that no message points into JSON that the user never saw.
-    serde_json::from_str(json).and_then(serde_json::from_value).map_err(Error::invalid)
+    let fields: Map<String, Value> = serde_json::from_str(json).map_err(Error::invalid)?;
+    let parse = |fields| serde_json::from_value::<T>(Value::Object(fields));
+    let message = match parse(fields.clone()) {
+        Ok(parsed) => return Ok(parsed),
+        Err(error) => error.to_string(),
+    };
+    // Serde does not name the field of a wrong value. It is the one without which the error goes.
+    let is_cause = |name: &&String| {
+        let mut rest = fields.clone();
+        rest.remove(*name);
+        *name != "call" && !parse(rest).is_err_and(|error| error.to_string() == message)
+    };
+    Err(match fields.keys().find(is_cause).filter(|_| message.starts_with("invalid")) {
+        Some(name) => Error::invalid(format!("the option `{name}` has an {message}")),
+        None => Error::invalid(message),
+    })
 }
 
 /// The one of `all` that is written as `text`.

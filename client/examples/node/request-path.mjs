@@ -2,11 +2,12 @@
 
 import { createServer } from "node:http";
 import { argv } from "node:process";
+import { unescape } from "node:querystring";
 
 import { connect } from "bloomsmith";
 
 const client = await connect();
-const revoked = await client.create("revoked", { capacity: 1_000_000, fpRate: 1e-9 });
+const revoked = client.filter("revoked");
 
 /** @param {string} token */
 async function check(token) {
@@ -20,6 +21,8 @@ async function check(token) {
 }
 
 const server = createServer(async (request, response) => {
-  response.writeHead(await check(request.url?.slice(1) ?? "")).end();
+  const [path] = (request.url ?? "").split("?");
+  // Decoded, or another spelling of a revoked token would pass.
+  response.writeHead(await check(unescape(path).slice(1))).end();
 });
 server.listen(Number(argv[2]), "127.0.0.1", () => console.log(JSON.stringify(server.address())));

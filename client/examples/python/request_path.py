@@ -3,10 +3,11 @@
 import sys
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import bloomsmith
 
-revoked = bloomsmith.connect().create("revoked", capacity=1_000_000, fp_rate=1e-9)
+revoked = bloomsmith.connect().filter("revoked")
 
 
 def check(token: str) -> HTTPStatus:
@@ -21,7 +22,9 @@ def check(token: str) -> HTTPStatus:
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        self.send_response(check(self.path.removeprefix("/")))
+        # Decoded, or another spelling of a revoked token would pass.
+        token = unquote(self.path.partition("?")[0]).removeprefix("/")
+        self.send_response(check(token))
         self.end_headers()
 
 

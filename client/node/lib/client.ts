@@ -22,7 +22,7 @@ import type {
 export function connect(settings?: Settings): Promise<Client>;
 export function connect(server: string | undefined, settings?: Settings): Promise<Client>;
 export async function connect(first?: string | Settings, second?: Settings): Promise<Client> {
-  const isSettings = typeof first === "object" && !Array.isArray(first);
+  const isSettings = typeof first === "object" && first !== null && !Array.isArray(first);
   const { signal, ...settings } = isSettings ? { ...first } : { server: first, ...second };
   const json = toRequest(settings);
   const client = bridge().client();

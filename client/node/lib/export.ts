@@ -10,7 +10,7 @@ import { Call } from "./call";
 import { asIoError, BloomsmithError } from "./errors";
 import type { Handle } from "./handle";
 import { toRequest } from "./json";
-import { splitOptions } from "./limits";
+import { splitOptions, watchLimits } from "./limits";
 import type { Download } from "./native";
 import type { ExportOptions } from "./types";
 
@@ -44,24 +44,30 @@ export async function exportTo(
   destination: FileDestination,
   options?: ExportOptions,
 ): Promise<number> {
-  let totalBytes = 0;
+  const [limits, fields] = splitOptions(options);
   const broken = new AbortController();
+  const { signal } = broken;
+  // Here, since the destination may stall after the download has ended.
+  const unwatch = watchLimits(limits, (error) => broken.abort(error));
+  let totalBytes = 0;
   // It starts when it is read, so that a destination that fails early always has a listener.
   async function* pieces(): AsyncGenerator<Buffer, void> {
-    const file = await exportStream(handle, options);
+    const file = await exportStream(handle, { ...fields, signal });
     totalBytes = file.totalBytes;
-    // A deadline must end the call even while the destination takes nothing.
+    // An error must end the call even while the destination takes nothing.
     file.once("error", (error) => broken.abort(error));
     yield* file;
   }
   try {
     if (destination instanceof URL) await replaceFile(fileURLToPath(destination), pieces());
     else if (typeof destination === "string") await replaceFile(destination, pieces());
-    else await pipeline(pieces(), destination, { signal: broken.signal });
+    else await pipeline(pieces(), destination, { signal });
     return totalBytes;
   } catch (error) {
-    if (broken.signal.reason instanceof BloomsmithError) throw broken.signal.reason;
+    if (signal.reason instanceof BloomsmithError) throw signal.reason;
     throw asIoError("write the exported file", error);
+  } finally {
+    unwatch();
   }
 }
 

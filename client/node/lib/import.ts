@@ -22,6 +22,20 @@ export async function importFile(
   source: FileSource,
   options?: ImportOptions,
 ): Promise<FilterInfo> {
+  try {
+    return await uploadFile(client, name, source, options);
+  } finally {
+    // A stream that was never read may still fail to open, and nobody else would listen.
+    if (source instanceof Readable) source.on("error", () => undefined).destroy();
+  }
+}
+
+async function uploadFile(
+  client: Client,
+  name: string,
+  source: FileSource,
+  options?: ImportOptions,
+): Promise<FilterInfo> {
   const [limits, fields] = splitOptions(options);
   const request = toRequest({ ...fields, name });
   const call = new Call(limits);
@@ -37,7 +51,6 @@ export async function importFile(
   } finally {
     call.end();
     upload.close();
-    if (source instanceof Readable) source.destroy();
     // Not awaited, since the source may be stuck in a read.
     pieces.return().catch(() => undefined);
   }

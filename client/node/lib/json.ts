@@ -16,9 +16,10 @@ export function fromReply<T>(json: string): T {
   }) as T;
 }
 
-/** Spells the names in a message about a misspelt option as the caller would write them. */
+/** Spells the names in a message about an option as the caller would write them. */
 export function withJsNames(message: string): string {
-  return message.startsWith("unknown field") ? message.replace(/(?<=`)\w+/g, jsName) : message;
+  const isAboutOption = /^(unknown field|the option) `/.test(message);
+  return isAboutOption ? message.replace(/(?<=`)\w+/g, jsName) : message;
 }
 
 function toWireField([name, value]: [string, unknown]): [string, unknown] {

@@ -1,6 +1,8 @@
 // Which values are keys.
 
+import { Interface } from "node:readline";
 import { Readable } from "node:stream";
+import { ReadableStream } from "node:stream/web";
 import { isUint8Array } from "node:util/types";
 
 import { invalid } from "./errors";
@@ -56,6 +58,14 @@ export function checkCollection(keys: unknown): void {
   }
   if (keys instanceof Readable && !keys.readableObjectMode) {
     throw invalid("a stream of bytes has no keys: split it, as with readline.createInterface");
+  }
+  if (keys instanceof ReadableStream) {
+    throw invalid("a web stream is not cut into keys: split it, or if it is, give its values()");
+  }
+  if (keys instanceof Interface && (keys as { input?: Readable }).input?.readableDidRead) {
+    throw invalid(
+      "this readline has already dropped lines: create it with no await before its use",
+    );
   }
   const isObject = typeof keys === "object" && keys !== null;
   if (!isObject || !(Symbol.iterator in keys || Symbol.asyncIterator in keys)) {

@@ -24,6 +24,8 @@ export function watchLimits(
 
   const onLate = (): void => interrupt(late(timeoutMs, true));
   const timer = timeoutMs <= LONGEST_TIMER_MS ? setTimeout(onLate, timeoutMs) : undefined;
+  // As with AbortSignal.timeout, so that an abandoned stream does not hold the process open.
+  timer?.unref();
   const onAbort = (): void => interrupt(cancelled(signal, true));
   const calls = signal ? callsOf(signal).add(onAbort) : undefined;
   return () => {

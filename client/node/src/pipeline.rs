@@ -47,9 +47,10 @@ impl Pipeline {
         }
     }
 
+    /// One that could not start takes nothing, or an endless source would never be left.
     #[napi]
     pub fn is_full(&self) -> bool {
-        self.pipeline().is_some_and(binding::Pipeline::is_full)
+        self.pipeline().is_none_or(binding::Pipeline::is_full)
     }
 
     /// Gives the answers to the oldest batch.

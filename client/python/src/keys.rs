@@ -86,8 +86,8 @@ pub fn push(batch: &mut KeyBatch, key: &Bound<'_, PyAny>) -> PyResult<()> {
 }
 
 fn push_tuple(batch: &mut KeyBatch, parts: &Bound<'_, PyTuple>) -> PyResult<()> {
-    if parts.is_empty() {
-        return Err(PyValueError::new_err("an empty tuple is not a key"));
+    if parts.len() < 2 {
+        return Err(PyValueError::new_err("a tuple is a key only if it has two parts or more"));
     }
     let parts = parts.iter().map(freeze).collect::<PyResult<Vec<_>>>()?;
     let parts = parts.iter().map(plain_key).collect::<PyResult<Vec<_>>>()?;

@@ -4,14 +4,17 @@ import asyncio
 from collections.abc import AsyncIterable, Iterable
 
 from ._bulk import IterableSource, Source
+from ._errors import TimedOutError
 from ._types import Key
+from ._waiting import Deadline
 
 
 class AsyncSource(Source):
     """A task reads the keys, so that those which have come never wait for the next."""
 
-    def __init__(self, keys: AsyncIterable[Key]) -> None:
+    def __init__(self, keys: AsyncIterable[Key], deadline: Deadline) -> None:
         super().__init__()
+        self._deadline = deadline
         self._has_news = asyncio.Event()
         self._has_room = asyncio.Event()
         self._reader = asyncio.create_task(self._read(keys))
@@ -39,12 +42,17 @@ class AsyncSource(Source):
         await asyncio.sleep(0)
         while may_wait and self.buffer.is_empty() and not self.has_ended:
             self._has_news.clear()
-            await self._has_news.wait()
+            try:
+                await asyncio.wait_for(self._has_news.wait(), self._deadline.seconds_left())
+            except asyncio.TimeoutError:  # noqa: UP041 (another class in Python 3.10)
+                error = TimedOutError("the source gave no key before the call's deadline")
+                error.is_retryable = True
+                raise error from None
 
     def close(self) -> None:
         self.has_ended = True
         self._reader.cancel()
 
 
-def source_of(keys: Iterable[Key] | AsyncIterable[Key]) -> Source:
-    return AsyncSource(keys) if isinstance(keys, AsyncIterable) else IterableSource(keys)
+def source_of(keys: Iterable[Key] | AsyncIterable[Key], deadline: Deadline) -> Source:
+    return AsyncSource(keys, deadline) if isinstance(keys, AsyncIterable) else IterableSource(keys)

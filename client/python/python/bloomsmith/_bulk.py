@@ -93,8 +93,10 @@ class BulkCall:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         # Only a stream has told the program of the keys that were added before the error.
-        if isinstance(error, Error) and self._is_add and self._has_answers and not self._is_stream:
-            error.is_uncertain = True
+        if isinstance(error, Error) and self._is_add and not self._is_stream:
+            # The server's refusal of the first batch stops the rest. A source's error does not.
+            is_of_source = error is self._source.failure
+            error.is_uncertain |= self._has_sent if is_of_source else self._has_answers
         self._source.close()
         if self._pipeline:
             self._pipeline.close()

@@ -30,7 +30,7 @@ def _plain_value(value: Any) -> object:
         return os.fsdecode(value)
     if isinstance(value, timedelta):
         return value.total_seconds()
-    if hasattr(value, "__index__"):
+    if hasattr(type(value), "__index__"):
         return operator.index(value)
     raise TypeError(f"an argument is of the wrong type, {type(value).__name__}")
 
@@ -54,6 +54,9 @@ def encode_settings(server: str | Iterable[str] | None, settings: Settings) -> s
 def spec_fields(spec: SpecOptions) -> dict[str, object]:
     fields = keywords(spec, SpecOptions)
     fields["window_seconds"] = fields.pop("window", None)
+    capacity = fields.get("capacity")
+    if isinstance(capacity, float) and capacity.is_integer():
+        fields["capacity"] = int(capacity)
     if fields.get("seed") is not None:
         fields["seed"] = str(fields["seed"])
     return fields

@@ -40,9 +40,11 @@ class Deadline:
         self._waiter = waiter
         self._end = None if timeout is None else time.monotonic() + timeout
 
+    def seconds_left(self) -> float | None:
+        return None if self._end is None else self._end - time.monotonic()
+
     async def wait(self, call: _native.Call[T]) -> T:
-        left = None if self._end is None else self._end - time.monotonic()
-        return await self._waiter.wait(call, left)
+        return await self._waiter.wait(call, self.seconds_left())
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -84,7 +84,8 @@ class Filter(BaseFilter):
         self, keys: Keys[Key], timeout: float | None, *, is_add: bool, is_stream: bool = False
     ) -> BulkCall:
         deadline = Deadline(self._waiter, timeout)
-        return BulkCall(self._native, source_of(keys), deadline, is_add=is_add, is_stream=is_stream)
+        source = source_of(keys, deadline)
+        return BulkCall(self._native, source, deadline, is_add=is_add, is_stream=is_stream)
 
     async def _stream(
         self, keys: Keys[K], timeout: float | None, meanings: tuple[A, ...], *, is_add: bool

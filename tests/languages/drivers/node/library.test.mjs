@@ -3,12 +3,15 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { once } from "node:events";
+import { createReadStream } from "node:fs";
 import { mkdtemp, readdir, readFile, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { PassThrough, Readable } from "node:stream";
+import { createInterface } from "node:readline";
+import { PassThrough, Readable, Writable } from "node:stream";
 import { test } from "node:test";
+import { clearTimeout, setTimeout } from "node:timers";
 import { Worker } from "node:worker_threads";
 
 import { connect } from "bloomsmith";
@@ -27,6 +30,16 @@ test("what would lose precision or meaning is no key", async () => {
   const numbers = [-1, 2 ** 53 - 1, -(2 ** 32) - 1];
   await ints.addAll(numbers);
   assert.deepEqual(await ints.containsAll(numbers.map(BigInt)), [true, true, true]);
+});
+
+test("a source that would give the wrong keys is refused", async () => {
+  const filter = await create("sources");
+  const lines = () => createInterface({ input: Readable.from(["a\nb\n"]) });
+  await assert.rejects(filter.bulkAdd(Readable.toWeb(Readable.from(["a\nb\n"]))), INVALID);
+  const begun = lines();
+  await once(begun, "line");
+  await assert.rejects(filter.bulkAdd(begun), INVALID);
+  assert.deepEqual(await filter.addAll(lines()), ["new", "new"]);
 });
 
 test("an error after keys were added is uncertain", async () => {
@@ -94,14 +107,44 @@ test("files come and go, and a failed one changes nothing", async (context) => {
   assert.deepEqual(await client.list("broken"), []);
 });
 
+test("a deadline and a signal cover a file's other end", async () => {
+  const filter = await create("stalled", { capacity: 10 });
+  // It holds the event loop open, as a real destination would.
+  let stall;
+  const destination = new Writable({
+    write: (_piece, _encoding, done) => done(),
+    final: (done) => (stall = setTimeout(done, 60_000)),
+  });
+  await assert.rejects(filter.export(destination, { timeoutMs: 300 }), { kind: "timeout" });
+  clearTimeout(stall);
+
+  const source = createReadStream(join(tmpdir(), "bloomsmith-no-such-file"));
+  const closing = new Promise((resolve) => source.on("close", resolve));
+  const signal = globalThis.AbortSignal.abort();
+  await assert.rejects(client.import("none", source, { signal }), { kind: "cancelled" });
+  await closing;
+});
+
+test("an abandoned stream's deadline does not keep the process running", async () => {
+  const filter = await create("abandoned");
+  const first = await filter.containsStream(["a", "b"], { timeoutMs: 3_600_000 }).next();
+  assert.deepEqual(first.value, ["a", false]);
+});
+
 test("status, misspelt options, and a closed client", async () => {
   const own = await connect();
   assert.equal((await own.status()).replicas[0].state, "ready");
   await assert.rejects(own.create("f", { capacity: 1, fprate: 0.1 }), /fpRate/);
+  await assert.rejects(own.create("f", { capacity: 1, fpRate: "1%" }), /the option `fpRate`/);
+  assert.equal((await connect(null, { consistency: "local" })).consistency, "local");
   const last = own.filter("original").contains("a");
   own.close();
   assert.equal(await last, true);
   await assert.rejects(own.list(), { kind: "closed" });
+  function* endless() {
+    for (;;) yield "a";
+  }
+  await assert.rejects(own.filter("original").bulkAdd(endless()), { kind: "closed" });
 });
 
 test("a worker can require it, and can end with calls pending", async () => {

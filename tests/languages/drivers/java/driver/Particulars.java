@@ -91,6 +91,11 @@ public final class Particulars {
       var expected = List.of(new Answered<>("a", Added.NEW), new Answered<>("b", Added.NEW));
       equal(expected, answers.limit(2).toList());
     }
+    // Its iterator would read the whole inner stream first.
+    Stream<String> endless = Stream.of("a").flatMap(key -> Stream.generate(() -> key));
+    try (var answers = filter.containsStream(endless)) {
+      equal(new Answered<>("a", true), answers.findFirst().orElseThrow());
+    }
     var limited = filter.withDeadline(Duration.ofMillis(50));
     fails(ErrorKind.TIMEOUT, limited.addStream(Stream.generate(() -> hang()))::toList);
   }

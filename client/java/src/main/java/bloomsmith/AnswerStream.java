@@ -42,7 +42,7 @@ final class AnswerStream<K, A> implements Iterator<Answered<K, A>> {
   private int index;
 
   private AnswerStream(
-      Session session, Target target, Op<?, ?, A> op, CallLimit limit, Iterator<K> source) {
+      Session session, Target target, Op<?, ?, A> op, CallLimit limit, KeySource<K> source) {
     this.target = target;
     this.op = op;
     this.limit = limit;
@@ -52,7 +52,7 @@ final class AnswerStream<K, A> implements Iterator<Answered<K, A>> {
   }
 
   static <K, A> Stream<Answered<K, A>> open(
-      Session session, Target target, Op<?, ?, A> op, CallLimit limit, Iterator<K> source) {
+      Session session, Target target, Op<?, ?, A> op, CallLimit limit, KeySource<K> source) {
     var answers = new AnswerStream<>(session, target, op, limit, source);
     var items = Spliterators.spliteratorUnknownSize(answers, Spliterator.ORDERED);
     return StreamSupport.stream(items, false).onClose(answers::close);
@@ -90,28 +90,34 @@ final class AnswerStream<K, A> implements Iterator<Answered<K, A>> {
     return answered;
   }
 
-  private void read(Iterator<K> source) {
+  private void read(KeySource<K> source) {
     try {
-      boolean isWanted = true;
-      while (isWanted && source.hasNext()) {
-        isWanted = put(source.next());
-      }
+      source.forEach(this::put);
       endSource(null);
-    } catch (InterruptedException closed) {
-      endSource(BloomsmithException.closed());
     } catch (Throwable failure) {
       endSource(failure);
     }
   }
 
-  private synchronized boolean put(K key) throws InterruptedException {
+  /** Throws once no more keys are wanted. */
+  private synchronized void put(K key) {
     openBatch.add(key);
     openKeys.add(kept(key));
     flush();
-    while (openBatch.isFull() && !isClosed) {
-      wait();
+    try {
+      while (openBatch.isFull() && !isClosed) {
+        wait();
+      }
+    } catch (InterruptedException closed) {
+      throw BloomsmithException.closed();
     }
-    return !isClosed;
+    if (isClosed) {
+      throw streamClosed();
+    }
+  }
+
+  private static BloomsmithException streamClosed() {
+    return new BloomsmithException(ErrorKind.CLOSED, "the stream is closed", true);
   }
 
   /** The source may fill its buffer again before the answer is read. */
@@ -168,7 +174,7 @@ final class AnswerStream<K, A> implements Iterator<Answered<K, A>> {
       return next;
     }
     if (!hasSourceEnded || !openKeys.isEmpty()) {
-      throw new BloomsmithException(ErrorKind.CLOSED, "the stream is closed", true);
+      throw streamClosed();
     }
     if (sourceFailure instanceof RuntimeException failure) {
       throw failure;

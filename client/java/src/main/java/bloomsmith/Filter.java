@@ -148,9 +148,7 @@ public final class Filter {
 
   /** Adds any number of keys in bounded memory, and only counts the new ones. */
   public BulkSummary bulkAdd(Iterator<?> keys) {
-    try (var call = new ManyKeys(client.session(), target, Op.ADD, client.limit())) {
-      return call.summarize(keys);
-    }
+    return bulkAdd(KeySource.of(keys));
   }
 
   /** Like {@link #bulkAdd(Iterator)}. */
@@ -160,12 +158,18 @@ public final class Filter {
 
   /** Like {@link #bulkAdd(Iterator)}. */
   public BulkSummary bulkAdd(Stream<?> keys) {
-    return bulkAdd(keys.iterator());
+    return bulkAdd(KeySource.of(keys));
+  }
+
+  private BulkSummary bulkAdd(KeySource<?> keys) {
+    try (var call = new ManyKeys(client.session(), target, Op.ADD, client.limit())) {
+      return call.summarize(keys);
+    }
   }
 
   /** Adds keys as another thread reads them, and yields each with its answer. Close it. */
   public <K> Stream<Answered<K, Added>> addStream(Iterator<K> keys) {
-    return AnswerStream.open(client.session(), target, Op.ADD, client.limit(), keys);
+    return answerStream(Op.ADD, KeySource.of(keys));
   }
 
   /** Like {@link #addStream(Iterator)}. */
@@ -175,12 +179,12 @@ public final class Filter {
 
   /** Like {@link #addStream(Iterator)}. Closing the result closes {@code keys} too. */
   public <K> Stream<Answered<K, Added>> addStream(Stream<K> keys) {
-    return addStream(keys.iterator()).onClose(keys::close);
+    return answerStream(Op.ADD, KeySource.of(keys)).onClose(keys::close);
   }
 
   /** Queries keys as another thread reads them, and yields each with its answer. Close it. */
   public <K> Stream<Answered<K, Boolean>> containsStream(Iterator<K> keys) {
-    return AnswerStream.open(client.session(), target, Op.CONTAINS, client.limit(), keys);
+    return answerStream(Op.CONTAINS, KeySource.of(keys));
   }
 
   /** Like {@link #containsStream(Iterator)}. */
@@ -190,7 +194,7 @@ public final class Filter {
 
   /** Like {@link #containsStream(Iterator)}. Closing the result closes {@code keys} too. */
   public <K> Stream<Answered<K, Boolean>> containsStream(Stream<K> keys) {
-    return containsStream(keys.iterator()).onClose(keys::close);
+    return answerStream(Op.CONTAINS, KeySource.of(keys)).onClose(keys::close);
   }
 
   /** Returns the false-positive rate, if the latest add found it clearly above the spec's. */
@@ -268,7 +272,7 @@ public final class Filter {
   private <A> List<A> answerAll(Op<?, ?, A> op, Iterable<?> keys) {
     CallLimit limit = client.limit();
     try (var call = new ManyKeys(client.session(), target, op, limit)) {
-      return new AnswerList<>(op, limit.await(call.sendAll(keys.iterator())));
+      return new AnswerList<>(op, limit.await(call.sendAll(KeySource.of(keys.iterator()))));
     }
   }
 
@@ -276,7 +280,7 @@ public final class Filter {
     CallLimit limit = client.limit();
     var call = new ManyKeys(client.session(), target, op, limit);
     try {
-      var replies = call.sendAll(keys.iterator());
+      var replies = call.sendAll(KeySource.of(keys.iterator()));
       return Futures.forUser(replies, all -> new AnswerList<>(op, all), limit, call::close);
     } catch (RuntimeException error) {
       call.close();
@@ -302,5 +306,9 @@ public final class Filter {
     Client majority = client.withConsistency(Consistency.MAJORITY);
     var method = FilterServiceGrpc.getMergeMethod();
     return majority.call(method, request.build(), Unary.Patience.LONG, client.limit()).getReport();
+  }
+
+  private <K, A> Stream<Answered<K, A>> answerStream(Op<?, ?, A> op, KeySource<K> keys) {
+    return AnswerStream.open(client.session(), target, op, client.limit(), keys);
   }
 }

@@ -6,7 +6,6 @@ import com.google.protobuf.UnsafeByteOperations;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
-import java.util.Iterator;
 
 /** Keys of one type, end to end. It must not change once it has been given to a lane. */
 final class KeyBatch {
@@ -29,15 +28,6 @@ final class KeyBatch {
   static KeyBatch of(Object key) {
     var batch = new KeyBatch(key instanceof String text ? text.length() : 0);
     batch.add(key);
-    return batch;
-  }
-
-  /** Takes keys until the batch is full or there are no more. */
-  static KeyBatch take(Iterator<?> keys, int expectedBytes) {
-    var batch = new KeyBatch(expectedBytes);
-    while (!batch.isFull() && keys.hasNext()) {
-      batch.add(keys.next());
-    }
     return batch;
   }
 

@@ -3,7 +3,6 @@ package bloomsmith;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
-import java.util.Iterator;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 
@@ -19,7 +18,8 @@ final class ManyKeys implements AutoCloseable {
   private final Deque<Call> calls = new ArrayDeque<>();
   private Lane privateLane;
   private int batchCount;
-  private int lastSize;
+  private KeyBatch openBatch = new KeyBatch(0);
+  private BulkSummary summary = new BulkSummary(0, 0, false);
 
   ManyKeys(Session session, Target target, Op<?, ?, ?> op, CallLimit limit) {
     this.session = session;
@@ -29,11 +29,9 @@ final class ManyKeys implements AutoCloseable {
   }
 
   /** Sends every key, and returns the future replies. */
-  CompletableFuture<List<Reply>> sendAll(Iterator<?> keys) {
+  CompletableFuture<List<Reply>> sendAll(KeySource<?> keys) {
     try {
-      do {
-        sendBatch(keys);
-      } while (keys.hasNext());
+      sendInBatches(keys, () -> {});
     } catch (BloomsmithException error) {
       throw marked(error, batchCount > 0);
     }
@@ -45,17 +43,11 @@ final class ManyKeys implements AutoCloseable {
   }
 
   /** Sends every key in bounded memory, and keeps only counts. */
-  BulkSummary summarize(Iterator<?> keys) {
-    var summary = new BulkSummary(0, 0, false);
+  BulkSummary summarize(KeySource<?> keys) {
     try {
-      do {
-        sendBatch(keys);
-        while (calls.size() >= MAX_READ_AHEAD || (!calls.isEmpty() && calls.peek().isDone())) {
-          summary = countOldest(summary);
-        }
-      } while (keys.hasNext());
+      sendInBatches(keys, this::countEarlyReplies);
       while (!calls.isEmpty()) {
-        summary = countOldest(summary);
+        countOldest();
       }
       return summary;
     } catch (BloomsmithException error) {
@@ -75,10 +67,26 @@ final class ManyKeys implements AutoCloseable {
     }
   }
 
-  private void sendBatch(Iterator<?> keys) {
+  private void sendInBatches(KeySource<?> keys, Runnable afterFullBatch) {
     limit.check();
-    KeyBatch batch = KeyBatch.take(keys, lastSize);
-    lastSize = batch.size();
+    keys.forEach(
+        key -> {
+          openBatch.add(key);
+          if (openBatch.isFull()) {
+            sendOpenBatch();
+            afterFullBatch.run();
+          }
+        });
+    // With no keys, an empty batch still finds out whether the filter exists.
+    if (openBatch.count() > 0 || batchCount == 0) {
+      sendOpenBatch();
+    }
+  }
+
+  private void sendOpenBatch() {
+    limit.check();
+    KeyBatch batch = openBatch;
+    openBatch = new KeyBatch(batch.isFull() ? batch.size() : 0);
     if (privateLane == null && batch.isFull()) {
       privateLane = session.privateLane(op);
     }
@@ -95,13 +103,21 @@ final class ManyKeys implements AutoCloseable {
     return earlier;
   }
 
-  private BulkSummary countOldest(BulkSummary summary) {
+  /** Takes the replies that have come, and waits for one if too many are due. */
+  private void countEarlyReplies() {
+    while (calls.size() >= MAX_READ_AHEAD || (!calls.isEmpty() && calls.peek().isDone())) {
+      countOldest();
+    }
+  }
+
+  private void countOldest() {
     Reply reply = limit.await(calls.peek());
     calls.remove();
-    return new BulkSummary(
-        summary.keyCount() + reply.count(),
-        summary.newCount() + reply.setCount(),
-        summary.isUncertain() || reply.isUncertain());
+    summary =
+        new BulkSummary(
+            summary.keyCount() + reply.count(),
+            summary.newCount() + reply.setCount(),
+            summary.isUncertain() || reply.isUncertain());
   }
 
   /** The caller gets no answer for the keys that were added before the failure. */

@@ -23,7 +23,8 @@ final class Settings {
   /** A timeout is counted in ticks, so that a pause of this process uses up only one. */
   static final int TICKS_PER_TIMEOUT = 8;
 
-  private static final Pattern DURATION = Pattern.compile("(\\d{1,12}(?:\\.\\d+)?)(ms|s|m|h)");
+  private static final Pattern DURATION_PART =
+      Pattern.compile("(\\d{1,12}(?:\\.\\d+)?)(ms|s|m|h)");
   private static final Map<String, Double> NANOS_PER_UNIT =
       Map.of("ms", 1e6, "s", 1e9, "m", 60e9, "h", 3600e9);
   private static final Duration LONGEST_WAIT = Duration.ofDays(3650);
@@ -144,11 +145,14 @@ final class Settings {
   }
 
   private static Duration parseTimeout(String text) {
-    Matcher parts = DURATION.matcher(text);
-    if (!parts.matches()) {
+    Matcher parts = DURATION_PART.matcher(text);
+    if (!parts.replaceAll("").isEmpty()) {
       throw invalid("\"" + text + "\" is not a time such as 500ms, 30s or 2m");
     }
-    double nanos = Double.parseDouble(parts.group(1)) * NANOS_PER_UNIT.get(parts.group(2));
+    double nanos = 0;
+    for (parts.reset(); parts.find(); ) {
+      nanos += Double.parseDouble(parts.group(1)) * NANOS_PER_UNIT.get(parts.group(2));
+    }
     return checkTimeout(Duration.ofNanos(Math.round(nanos)));
   }
 

@@ -14,6 +14,9 @@ public final class Spec {
 
   /** Returns the spec of a filter that is sized for this many distinct keys. */
   public static Spec capacity(long keys) {
+    if (keys < 0) {
+      throw new BloomsmithException(ErrorKind.INVALID_SPEC, "the capacity is negative: " + keys);
+    }
     return new Spec(FilterSpec.newBuilder().setCapacity(keys));
   }
 
