@@ -67,6 +67,7 @@ install_debian_packages() {
   [[ -e /usr/share/dict/american-english-insane ]] || missing+=(wamerican-insane)
   [[ -e /usr/share/dict/ngerman ]] || missing+=(wngerman)
   [[ -e /usr/share/java/guava.jar ]] || missing+=(libguava-java)
+  has jq || missing+=(jq)
   has openssl || missing+=(openssl)
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }

@@ -1,5 +1,7 @@
 //! What can go wrong.
 
+use bytesize::ByteSize;
+
 use crate::KeyType;
 
 /// The most layers that an import or a merge may leave. A file can hold four times as many, so
@@ -9,6 +11,10 @@ pub(crate) const MAX_MERGED_LAYERS: usize = 1024;
 /// Checks the number of layers that an import or a merge would leave.
 pub(crate) fn check_layer_count(layers: usize) -> Result<(), Error> {
     if layers <= MAX_MERGED_LAYERS { Ok(()) } else { Err(Error::TooManyLayers(layers)) }
+}
+
+fn readable(bytes: u128) -> String {
+    u64::try_from(bytes).map_or("over 16 EiB".into(), |bytes| ByteSize(bytes).to_string())
 }
 
 /// Why an operation was refused.
@@ -41,7 +47,8 @@ pub enum Error {
         problem: &'static str,
     },
     /// The memory budget has too little left.
-    #[error("{needed} bytes of memory are needed, but the budget of {limit} bytes has {free} free")]
+    #[error("{} of memory are needed, but the budget of {} has {} free",
+        readable(*needed), ByteSize(*limit), ByteSize(*free))]
     OverBudget {
         /// The bytes asked for.
         needed: u128,
@@ -51,7 +58,7 @@ pub enum Error {
         limit: u64,
     },
     /// An add would take the filter past the size that its caller allowed.
-    #[error("the filter would grow to {needed} bytes, past the {cap} allowed")]
+    #[error("the filter would grow to {}, past the {} allowed", ByteSize(*needed), ByteSize(*cap))]
     OverCap {
         /// The size that it would have.
         needed: u64,
@@ -59,7 +66,7 @@ pub enum Error {
         cap: u64,
     },
     /// The operating system has no memory.
-    #[error("the system refused {needed} bytes of memory: {cause}")]
+    #[error("the system refused {} of memory: {cause}", ByteSize(*needed))]
     OutOfMemory {
         /// The bytes asked for.
         needed: u64,
@@ -67,7 +74,10 @@ pub enum Error {
         cause: std::io::Error,
     },
     /// The two filters of a merge turn keys into different bits.
-    #[error("the filters differ in {what}: the target has {ours}, the source {theirs}")]
+    #[error(
+        "the filters differ in {what}: the target has {ours}, the source {theirs}; create the \
+         target with the source's spec, or add the source's keys to it"
+    )]
     Incompatible {
         /// The first thing that differs.
         what: &'static str,

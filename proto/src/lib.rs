@@ -4,6 +4,8 @@
 
 mod batch;
 pub mod bitmap;
+#[cfg(feature = "convert")]
+pub mod convert;
 pub mod limits;
 
 #[allow(missing_docs, clippy::all, clippy::unwrap_used)]

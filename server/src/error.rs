@@ -3,7 +3,7 @@
 use bloomsmith_filter::Error as FilterError;
 use tokio::task::JoinError;
 
-use crate::catalog::{InvalidName, Refusal};
+use crate::catalog::{InvalidName, Name, Refusal};
 use crate::contract::{ErrorReason as Reason, MAX_MESSAGE_BYTES};
 use crate::quoted::Quoted;
 use crate::security::Role;
@@ -61,7 +61,7 @@ pub enum Error {
     Interrupted(String),
     #[error("the call's deadline passed")]
     DeadlineExceeded,
-    /// Another replica's error, or the copy of one that ends several calls.
+    /// Another replica's error, the copy of one that ends several calls, or one with more words.
     #[error("{message}")]
     Relayed { reason: Reason, message: String },
     /// The text goes on from the message, as in " yet: it is copying the filters".
@@ -102,6 +102,18 @@ impl Error {
             Self::Interrupted(why) => Self::Interrupted(why.clone()),
             _ => Self::Relayed { reason: self.reason(), message: self.to_string() },
         }
+    }
+
+    /// Adds what the filter crate cannot know: the filter's name, and what an operator can do.
+    pub(crate) fn about(self, name: &Name) -> Self {
+        let reason = self.reason();
+        let remedy = match reason {
+            _ if matches!(self, Self::Incomplete { .. }) => return self,
+            Reason::MemoryExhausted => "; raise the server's --max-memory, or delete filters",
+            Reason::WrongKeyType | Reason::Incompatible | Reason::MergeTooFull => "",
+            _ => return self,
+        };
+        Self::Relayed { reason, message: format!("filter {}: {self}{remedy}", name.quoted()) }
     }
 
     /// This error, as that of a call that has changed nothing.

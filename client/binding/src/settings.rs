@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bloomsmith_client::{Client, ClientBuilder, Tls, Token};
+use bloomsmith_client::{Client, ClientBuilder, Tls, Token, parse_duration};
 use serde::Deserialize;
 
 use crate::options::{self, parse_consistency, parse_json, positive_seconds};
@@ -82,8 +82,9 @@ fn or_variable<T>(
 }
 
 fn parse_timeout(text: &str) -> Result<Duration> {
-    let timeout = humantime::parse_duration(text).ok().filter(|timeout| !timeout.is_zero());
-    timeout.ok_or_else(|| Error::invalid(format!("{text:?} is not a time such as 500ms or 30s")))
+    let refuse = |cause: &str| Error::invalid(format!("{text:?} is not a timeout: {cause}"));
+    let timeout = parse_duration(text).map_err(|cause| refuse(&cause))?;
+    if timeout.is_zero() { Err(refuse("it must be more than zero")) } else { Ok(timeout) }
 }
 
 fn parse_switch(text: &str) -> Result<bool> {

@@ -39,7 +39,7 @@ pub fn details(info: &FilterInfo) -> String {
     let spec = &info.spec;
     let facts = [
         ("name", Some(info.name.clone())),
-        ("uid", Some(info.uid.clone())),
+        ("uid", Some(info.uid.clone()).filter(|uid| !uid.is_empty())),
         ("capacity", shown(spec.capacity.map(HumanCount))),
         ("fp rate", spec.fp_rate.map(rate)),
         ("bits", shown(spec.bits.map(HumanCount))),

@@ -1,4 +1,5 @@
-//! The client commands of the `bloomsmith` binary, built on the SDK alone.
+//! The client commands of the `bloomsmith` binary, built on the SDK. Those that need no server
+//! use the filter crate.
 
 #![forbid(unsafe_code)]
 
@@ -7,9 +8,11 @@ mod commands;
 mod describe;
 pub mod environment;
 mod failure;
+mod field_path;
 mod input;
 mod output;
 mod progress;
+pub mod values;
 
 use std::process::ExitCode;
 
@@ -18,10 +21,7 @@ use bloomsmith_client::ErrorKind;
 pub use args::{Command, Options};
 pub use commands::signals::interruption;
 use environment::Origins;
-use failure::kind_of;
-
-/// The status that clap exits with, too.
-const WRONG_USAGE: u8 = 2;
+use failure::{exit_status, kind_of};
 
 /// Runs a command to its end, prints any error, and returns the exit status.
 pub fn run(options: Options, command: Command, origins: &Origins) -> ExitCode {
@@ -37,7 +37,7 @@ pub fn run(options: Options, command: Command, origins: &Origins) -> ExitCode {
                 message += &format!(". {hint}");
             }
             output::error(&message);
-            if is_wrong_usage(&error) { WRONG_USAGE.into() } else { ExitCode::FAILURE }
+            exit_status(&error).into()
         }
     }
 }
@@ -60,10 +60,4 @@ fn block_on(
     // A read of an idle standard input cannot be cancelled, and must not be waited for.
     runtime.shutdown_background();
     result
-}
-
-/// Whether the arguments are wrong on any server, whatever it holds.
-fn is_wrong_usage(error: &anyhow::Error) -> bool {
-    use ErrorKind::{InvalidAddress, InvalidName, InvalidRequest, InvalidSpec};
-    matches!(kind_of(error), Some(InvalidAddress | InvalidName | InvalidRequest | InvalidSpec))
 }

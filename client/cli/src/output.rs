@@ -85,7 +85,8 @@ impl KeyPrinter {
 
     #[cold]
     fn push_escaped(&mut self, key: &[u8]) {
-        for chunk in key.utf8_chunks() {
+        // A record keeps the CR of its line ending.
+        for chunk in key.strip_suffix(b"\r").unwrap_or(key).utf8_chunks() {
             self.buffer.extend(printable(chunk.valid()).bytes());
             self.buffer.extend(chunk.invalid().escape_ascii());
         }

@@ -193,8 +193,7 @@ impl Filter {
 
     /// Like [`Client::create`](crate::Client::create), but describes the result.
     pub async fn create(&self, spec: Spec) -> Result<Created> {
-        let request =
-            CreateFilterRequest { name: self.name().to_owned(), spec: Some(spec.to_wire()) };
+        let request = CreateFilterRequest { name: self.name().to_owned(), spec: Some(spec.into()) };
         let create = |mut stub: Stub, request| async move { stub.create_filter(request).await };
         let reply = self.session().majority().patient_call(&request, create).await?;
         Ok(Created { info: FilterInfo::from_wire(reply.filter)?, is_new: reply.created })

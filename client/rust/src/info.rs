@@ -63,13 +63,20 @@ impl fmt::Debug for Digest {
 
 impl FilterInfo {
     pub(crate) fn from_wire(info: Option<wire::FilterInfo>) -> Result<Self> {
-        let info = info.ok_or_else(|| Error::bad_reply("has no filter"))?;
+        info.ok_or_else(|| Error::bad_reply("has no filter"))?.try_into()
+    }
+}
+
+impl TryFrom<wire::FilterInfo> for FilterInfo {
+    type Error = Error;
+
+    fn try_from(info: wire::FilterInfo) -> Result<Self> {
         let layer =
             |wire::LayerInfo { bits, hashes, set_bits }| LayerInfo { bits, hashes, set_bits };
         Ok(Self {
             name: info.name,
             uid: info.uid,
-            spec: Spec::from_wire(info.spec.ok_or_else(|| Error::bad_reply("has no spec"))?),
+            spec: info.spec.ok_or_else(|| Error::bad_reply("has no spec"))?.into(),
             size_bytes: info.size_bytes,
             estimated_count: info.estimated_count,
             estimated_fp_rate: info.estimated_fp_rate,

@@ -53,6 +53,8 @@ mod client;
 mod cluster;
 mod connection;
 mod consistency;
+#[cfg(feature = "parse-duration")]
+mod duration;
 mod error;
 mod export;
 mod filter;
@@ -81,6 +83,8 @@ pub use batch::KeyBatch;
 pub use client::{Client, ClientBuilder};
 pub use cluster::{ClusterStatus, Recovery, ReplicaState, ReplicaStatus};
 pub use consistency::Consistency;
+#[cfg(feature = "parse-duration")]
+pub use duration::parse_duration;
 pub use error::{Error, ErrorKind, Result};
 pub use export::Export;
 pub use filter::Filter;

@@ -103,12 +103,12 @@ pub struct Spec {
 impl Spec {
     /// A filter sized for so many distinct keys.
     pub fn capacity(keys: u64) -> Self {
-        Self::from_wire(wire::FilterSpec { capacity: keys, ..Default::default() })
+        Self::from(wire::FilterSpec { capacity: keys, ..Default::default() })
     }
 
     /// A filter of so many bits, of which each key sets `hashes`. It cannot grow.
     pub fn raw(bits: u64, hashes: u32) -> Self {
-        Self::from_wire(wire::FilterSpec { bits, hashes, ..Default::default() })
+        Self::from(wire::FilterSpec { bits, hashes, ..Default::default() })
     }
 
     /// Sets the highest acceptable false-positive rate. The default is 0.01.
@@ -150,25 +150,29 @@ impl Spec {
     pub fn guava(self, funnel: Funnel) -> Self {
         self.scheme(Scheme::Guava).funnel(funnel)
     }
+}
 
-    pub(crate) fn to_wire(self) -> wire::FilterSpec {
+impl From<Spec> for wire::FilterSpec {
+    fn from(spec: Spec) -> Self {
         // The server refuses this and names its limit.
         let too_long = prost_types::Duration { seconds: i64::MAX, nanos: 0 };
-        wire::FilterSpec {
-            capacity: self.capacity.unwrap_or(0),
-            fp_rate: self.fp_rate,
-            bits: self.bits.unwrap_or(0),
-            hashes: self.hashes.unwrap_or(0),
-            when_full: to_wire(self.when_full),
-            window: self.window.map(|window| window.try_into().unwrap_or(too_long)),
-            key_type: to_wire(self.key_type),
-            seed: self.seed,
-            scheme: to_wire(self.scheme),
-            funnel: to_wire(self.funnel),
+        Self {
+            capacity: spec.capacity.unwrap_or(0),
+            fp_rate: spec.fp_rate,
+            bits: spec.bits.unwrap_or(0),
+            hashes: spec.hashes.unwrap_or(0),
+            when_full: to_wire(spec.when_full),
+            window: spec.window.map(|window| window.try_into().unwrap_or(too_long)),
+            key_type: to_wire(spec.key_type),
+            seed: spec.seed,
+            scheme: to_wire(spec.scheme),
+            funnel: to_wire(spec.funnel),
         }
     }
+}
 
-    pub(crate) fn from_wire(spec: wire::FilterSpec) -> Self {
+impl From<wire::FilterSpec> for Spec {
+    fn from(spec: wire::FilterSpec) -> Self {
         Self {
             capacity: (spec.capacity != 0).then_some(spec.capacity),
             fp_rate: spec.fp_rate,

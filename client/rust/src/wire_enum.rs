@@ -29,6 +29,13 @@ macro_rules! contract_enum {
             }
         }
 
+        /// Its number in the contract.
+        impl From<$name> for i32 {
+            fn from(value: $name) -> Self {
+                $crate::wire_enum::WireEnum::to_wire(value)
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.as_str())

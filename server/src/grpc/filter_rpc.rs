@@ -30,8 +30,7 @@ impl FilterService for FilterRpc {
     ) -> Reply<pb::CreateFilterResponse> {
         let caller = caller_of(&request)?;
         let pb::CreateFilterRequest { name, spec } = request.into_inner();
-        let spec = spec::spec_request(spec.unwrap_or_default())?;
-        let created = self.0.lifecycle.create(&caller, name, spec).await?;
+        let created = self.0.lifecycle.create(&caller, name, spec::spec(spec)).await?;
         let filter = Some(spec::filter_info(created.filter));
         Ok(Response::new(pb::CreateFilterResponse { filter, created: created.is_new }))
     }

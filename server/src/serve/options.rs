@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use bloomsmith_cli::values;
 use bytesize::ByteSize;
 
 use super::credentials::Credentials;
@@ -27,16 +28,16 @@ pub(crate) struct Options {
     pub(super) data_dir: PathBuf,
     /// The most memory that filters may take, such as 4GiB [default: half of the container's limit,
     /// or of the machine's memory]
-    #[arg(long, env = "BLOOMSMITH_MAX_MEMORY", value_name = "SIZE")]
+    #[arg(long, env = "BLOOMSMITH_MAX_MEMORY", value_name = "SIZE", value_parser = values::memory)]
     pub(super) max_memory: Option<ByteSize>,
     /// The most filters [default: one for each 16 KiB of memory, up to 1,000,000]
-    #[arg(long, env = "BLOOMSMITH_MAX_FILTERS", value_name = "N")]
+    #[arg(long, env = "BLOOMSMITH_MAX_FILTERS", value_name = "N", value_parser = values::limit)]
     pub(super) max_filters: Option<NonZeroUsize>,
     /// The most connections [default: one for each 512 KiB of memory, up to 65,536]
-    #[arg(long, env = "BLOOMSMITH_MAX_CONNECTIONS", value_name = "N")]
+    #[arg(long, env = "BLOOMSMITH_MAX_CONNECTIONS", value_name = "N", value_parser = values::limit)]
     pub(super) max_connections: Option<NonZeroUsize>,
     /// The most calls in progress [default: one for each 1.5 MiB of memory, up to 65,536]
-    #[arg(long, env = "BLOOMSMITH_MAX_STREAMS", value_name = "N")]
+    #[arg(long, env = "BLOOMSMITH_MAX_STREAMS", value_name = "N", value_parser = values::limit)]
     pub(super) max_streams: Option<NonZeroUsize>,
     /// Every replica of the cluster, this one included: the same list on each
     #[arg(long, env = "BLOOMSMITH_REPLICAS", value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = replica_address)]

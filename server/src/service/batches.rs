@@ -14,6 +14,7 @@ use super::access::{Caller, Permit, Read, Right, Write};
 use super::backend::{Backend, Consistency, Pending};
 use super::keys::{KeyBatch, KeyForm};
 use super::stopping::until_stopping;
+use crate::catalog::Name;
 use crate::contract::bitmap;
 use crate::error::Result;
 use crate::limits::Lease;
@@ -221,9 +222,10 @@ impl BatchCall<Write> {
             uncertain,
             rate_over_capacity: outcome.rate_over_capacity,
         };
-        let pending =
-            self.backend.add(filter, keys, consistency, &mut self.sequence, make_reply).await?;
-        Ok(StartedBatch { pending, reply_bytes: answer_form.reply_bytes(count), timer })
+        let name = filter.name().clone();
+        let adding = self.backend.add(filter, keys, consistency, &mut self.sequence, make_reply);
+        let pending = adding.await.map_err(|error| error.about(&name))?;
+        Ok(StartedBatch { name, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
 }
 
@@ -236,8 +238,10 @@ impl BatchCall<Read> {
         self.yield_if_due(count).await;
         let timer = self.metrics.time_query(count);
         let make_reply = move |present| answer_form.encode(present);
-        let pending = self.backend.contains(filter, keys, consistency, make_reply).await?;
-        Ok(StartedBatch { pending, reply_bytes: answer_form.reply_bytes(count), timer })
+        let name = filter.name().clone();
+        let looking = self.backend.contains(filter, keys, consistency, make_reply);
+        let pending = looking.await.map_err(|error| error.about(&name))?;
+        Ok(StartedBatch { name, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
 }
 
@@ -260,6 +264,7 @@ impl<R: Right + Clone> BatchCall<R> {
 
 /// A batch whose reply is on its way.
 struct StartedBatch<T> {
+    name: Name,
     pending: Pending<T>,
     /// About the memory that the reply will hold.
     reply_bytes: usize,
@@ -268,7 +273,7 @@ struct StartedBatch<T> {
 
 impl<T: Send + 'static> StartedBatch<T> {
     async fn reply(self) -> Result<T> {
-        let reply = self.pending.reply().await?;
+        let reply = self.pending.reply().await.map_err(|error| error.about(&self.name))?;
         self.timer.note_answered();
         Ok(reply)
     }

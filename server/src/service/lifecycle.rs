@@ -4,10 +4,11 @@
 
 use std::sync::Arc;
 
+use bloomsmith_filter::Spec;
+
 use super::access::{Admin, Caller, Read};
 use super::backend::{Backend, Consistency};
 use super::info::FilterInfo;
-use super::spec::SpecRequest;
 use crate::catalog::Uid;
 use crate::error::{Error, Result};
 use crate::quoted::Quoted;
@@ -50,14 +51,16 @@ impl Lifecycle {
         Self { backend }
     }
 
+    /// A fault in `spec` is told only to a caller who may create the filter.
     pub(crate) async fn create(
         &self,
         caller: &Caller,
         name: String,
-        spec: SpecRequest,
+        spec: Result<Spec>,
     ) -> Result<Created> {
         let filter = caller.authorize::<Admin>("name", name)?;
-        let (entry, is_new) = self.backend.create(&filter, spec.into_spec()?).await?;
+        let created = self.backend.create(&filter, spec?).await;
+        let (entry, is_new) = created.map_err(|error| error.about(filter.name()))?;
         let filter = FilterInfo::of(&self.backend, filter.into_name(), entry).await?;
         Ok(Created { filter, is_new })
     }
@@ -107,7 +110,8 @@ impl Lifecycle {
         expected_uid: &str,
     ) -> Result<FilterInfo> {
         let filter = caller.authorize::<Admin>("name", name)?;
-        let entry = self.backend.clear(&filter, parse_expected_uid(expected_uid)?).await?;
+        let cleared = self.backend.clear(&filter, parse_expected_uid(expected_uid)?).await;
+        let entry = cleared.map_err(|error| error.about(filter.name()))?;
         FilterInfo::of(&self.backend, filter.into_name(), entry).await
     }
 

@@ -18,7 +18,6 @@ mod keys;
 mod lifecycle;
 mod lookout;
 mod monitor;
-mod spec;
 mod stopping;
 mod transfers;
 
@@ -37,7 +36,6 @@ pub(crate) use keys::KeyForm;
 pub(crate) use lifecycle::{ListRequest, RenameRequest};
 pub(crate) use lookout::Lookout;
 pub(crate) use monitor::{Monitor, MonitorReading};
-pub(crate) use spec::SpecRequest;
 pub(crate) use transfers::{ImportRequest, MergeRequest};
 
 use crate::limits::Pools;

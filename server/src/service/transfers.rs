@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Format, Funnel, MergeReport, Origin};
+use bloomsmith_filter::{Format, MergeReport, Origin};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
@@ -14,13 +14,12 @@ use super::backend::{Backend, Consistency, PermittedSource};
 use super::incoming_file::IncomingFile;
 use super::info::FilterInfo;
 use super::lifecycle::parse_expected_uid;
-use super::spec::file_origin;
 use super::stopping::until_stopping;
 use crate::catalog::{Name, Refusal};
 use crate::error::{Error, Result};
-use crate::limits::Pools;
+use crate::limits::{Lease, Pools};
 use crate::peers::{PeerRequest, Peers, peer_failure};
-use crate::store::MergeOptions;
+use crate::store::{FilterEntry, MergeOptions};
 
 pub(crate) struct Transfers {
     backend: Arc<Backend>,
@@ -37,8 +36,7 @@ pub(crate) struct Export {
 /// One message of an import. Of any but the first, only `data` counts.
 pub(crate) struct ImportRequest {
     pub(crate) name: String,
-    pub(crate) format: Format,
-    pub(crate) funnel: Option<Funnel>,
+    pub(crate) origin: Origin,
     /// Into the filter that has the name, in place of creating one.
     pub(crate) merge: bool,
     pub(crate) force: bool,
@@ -112,33 +110,39 @@ impl Transfers {
         lease.client_is_done();
         let name = first.as_ref().map(|first| first.name.clone()).unwrap_or_default();
         let filter = caller.authorize::<Admin>("name", name)?;
-        let Some(ImportRequest { format, funnel, merge, force, data, .. }) = first else {
-            return Err(Error::InvalidRequest("the import has no message".into()));
-        };
-        let origin = file_origin(format, funnel)?;
+        let first = first.ok_or(Error::InvalidRequest("the import has no message".into()))?;
+        let imported = self.receive(&filter, first, requests, lease).await;
+        let entry = imported.map_err(|error| error.about(filter.name()))?;
+        // For its line in the log.
+        entry.rate_if_over_capacity(filter.name());
+        FilterInfo::of(&self.backend, filter.into_name(), entry).await
+    }
+
+    async fn receive(
+        &self,
+        filter: &Permit<Admin>,
+        ImportRequest { origin, merge, force, data, .. }: ImportRequest,
+        requests: impl Stream<Item = Result<ImportRequest>> + Send + 'static,
+        lease: Lease,
+    ) -> Result<Arc<FilterEntry>> {
         let pieces = stream::iter([Ok(data)]).chain(requests.map_ok(|request| request.data));
 
         // The check of the header goes by this server's own catalog.
         self.backend.sync_catalog(Consistency::Majority).await.map_err(Error::before_any_change)?;
         let incoming = IncomingFile::begin(pieces, origin, Some(&lease)).await?;
         let header = incoming.header.clone();
-        let entry = if merge {
-            self.backend.check_merge(&filter, &header)?;
+        if merge {
+            self.backend.check_merge(filter, &header)?;
             let file = incoming.into_spool(&self.backend).await?;
             let options = MergeOptions { force, dry_run: false };
-            self.backend.merge_file(&filter, file, *header.spec(), options).await?
-        } else {
-            self.backend.check_import(&filter, &header)?;
-            if incoming.is_small_and_native() {
-                let file = incoming.into_start();
-                self.backend.import_small(&filter, file, &header, lease).await?
-            } else {
-                self.backend.import(&filter, incoming.into_spool(&self.backend).await?).await?
-            }
-        };
-        // For its line in the log.
-        entry.rate_if_over_capacity(filter.name());
-        FilterInfo::of(&self.backend, filter.into_name(), entry).await
+            return self.backend.merge_file(filter, file, *header.spec(), options).await;
+        }
+        self.backend.check_import(filter, &header)?;
+        if incoming.is_small_and_native() {
+            let file = incoming.into_start();
+            return self.backend.import_small(filter, file, &header, lease).await;
+        }
+        self.backend.import(filter, incoming.into_spool(&self.backend).await?).await
     }
 
     pub(crate) async fn merge(
@@ -154,7 +158,8 @@ impl Transfers {
         let Some(peer) = peer else {
             let source = PermittedSource::Filter(caller.authorize::<Read>("source", source)?);
             self.check_exists(&target).await?;
-            return Ok(self.backend.merge(&target, source, options).await?.report);
+            let merged = self.backend.merge(&target, source, options).await;
+            return Ok(merged.map_err(|error| error.about(target.name()))?.report);
         };
         // The peer authorizes this name, by the token that the caller gave for it.
         let source = Name::new("source", source)?;
@@ -162,7 +167,11 @@ impl Transfers {
         let merged = self.merge_from_peer(&target, &peer, &source, options).await;
         // A bad file is the peer's fault, and not the caller's.
         merged.map_err(|error| {
-            if error.is_invalid_file() { peer_failure(&peer.address, error) } else { error }
+            if error.is_invalid_file() {
+                peer_failure(&peer.address, error)
+            } else {
+                error.about(target.name())
+            }
         })
     }
 

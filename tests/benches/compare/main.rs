@@ -69,6 +69,8 @@ enum Suite {
     Matrix,
     /// The command line against `redis-cli --pipe`, which must be on PATH
     Cli,
+    /// The command line on CSV and JSON Lines, against `awk` and `jq`
+    Records,
     /// The libraries against each language's usual Redis client. Needs the four toolchains
     Languages,
     /// Ten times the keys, the filters and the clients
@@ -141,6 +143,7 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Kernel, _) => suites::kernel::run(bench),
         (Suite::Guava, _) => suites::guava::run(bench),
         (Suite::Rate, _) => suites::rate::run(bench),
+        (Suite::Records, _) => suites::records::run(bench).await,
         (Suite::Large, _) => suites::large::run(bench).await,
         (Suite::Scale, _) => suites::scale::run(bench).await,
         (Suite::Replicas, _) => suites::replicas::run(bench, redis.map(connect).transpose()?).await,

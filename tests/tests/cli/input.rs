@@ -48,13 +48,31 @@ fn lone_cr_endings_are_refused_and_add_nothing() {
 }
 
 #[test]
-fn a_cr_or_nul_inside_a_key_is_kept_with_one_warning() {
+fn a_cr_or_a_mark_inside_a_key_is_kept_with_one_warning() {
     let server = server_with_filter("");
     let input = "a\nb\rc\nd\re\n";
     assert_eq!(
         server.feed("dedup f", input).warns("line 2 of standard input holds a lone CR"),
         input
     );
-    let unmarked: Vec<u8> = "a\nb\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    server.feed("contains f", unmarked).warns("UTF-16 without a byte order mark");
+    let input = "f\ng\u{feff}h\n";
+    assert_eq!(server.feed("dedup f", input).warns("line 2 of standard input holds a byte"), input);
+}
+
+#[test]
+fn a_nul_is_an_error_at_its_line() {
+    let server = server_with_filter("");
+    let ended = server.feed("dedup f", "a\nb\0c\nd\n");
+    assert_eq!(ended.exits(1, "line 2 of standard input holds a NUL"), "a\n");
+    server.run("contains f --hex 62 620063 64 --expect no").ok();
+}
+
+#[test]
+fn marked_files_that_were_joined_give_the_keys_of_each() {
+    let server = server_with_filter("");
+    let joined = ["a\r\nb\r\n", "", "c\r\nd", "e"].map(|file| format!("\u{feff}{file}")).concat();
+    let utf16: Vec<u8> = joined.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for input in [joined.as_bytes(), &utf16] {
+        assert_eq!(server.feed("contains f --only no", input).ok(), "a\nb\nc\nd\ne\n");
+    }
 }

@@ -57,6 +57,11 @@ fn a_slow_pipe_gets_each_answer_at_once() {
         .exchange(b"lf\n", "half\n");
     start("contains f").exchange(b"half\n", "maybe\thalf\n").exchange(b"c\n", "no\tc\n");
     start("contains f").exchange(b"\xFF\xFEa\0\r\0\n\0", "maybe\ta\n");
+    start("dedup f --csv id")
+        .exchange(b"n,id\r\n", "n,id\r\n")
+        .exchange(b"1,a\r\n2,d\r\n3,\"e", "2,d\r\n")
+        .exchange(b"\"\r\n", "3,\"e\"\r\n");
+    start("contains f --json-field id").exchange(b"{\"id\":\"e\"}\n{", "maybe\t{\"id\":\"e\"}\n");
 }
 
 #[test]

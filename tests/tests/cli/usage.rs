@@ -39,6 +39,13 @@ fn wrong_usage_exits_with_2_and_names_the_cause() {
         ("create grüße --capacity 10", "name"),
         ("add f a --file keys.txt", "cannot be used with"),
         ("contains f --only yes", "maybe, no"),
+        ("add f a --csv id", "not from arguments"),
+        ("add f --csv 0", "from 1"),
+        ("add f --delimiter ;", "--csv"),
+        ("add f --csv id --delimiter ab", "one ASCII character"),
+        ("add f --csv id --json-field id", "cannot be used with"),
+        ("add f --json-field a..b", "a field's path"),
+        ("info f --format guava", "--offline"),
         ("merge f", "--from"),
         ("import f - --format guava", "--funnel"),
         ("import f - --force", "--merge"),
@@ -59,10 +66,16 @@ fn the_server_is_named_by_flag_before_environment() {
 }
 
 #[test]
-fn every_command_has_help() {
+fn every_command_has_help_with_its_own_flags_first() {
     for command in COMMANDS {
         let help = feed(bloomsmith().args([command, "--help"]), "").ok();
         assert!(help.contains(&format!(" {command} [OPTIONS]")), "{help}");
+        let (own, shared) = help.split_once("\nConnection:\n").unwrap();
+        assert!(own.contains("\nOptions:\n") && !own.contains("--server <"), "{help}");
+        assert!(
+            shared.trim_start().starts_with("--server <") && !shared.contains("--json  "),
+            "{help}"
+        );
     }
 }
 

@@ -110,7 +110,7 @@ async fn the_smallest_budget_counts_even_while_its_replica_is_down() {
     (0..2).for_each(|replica| cluster.restart(replica));
     let client = cluster.client(0).await;
     let error = assert_fails(client.create("g", kibibytes(2048)).await, ErrorKind::MemoryExhausted);
-    assert!(error.message().contains("1048576"), "{error}");
+    assert!(error.message().contains("1.0 MiB"), "{error}");
     assert_fails(filter.bulk_add(0..200_000).await, ErrorKind::MemoryExhausted);
 
     cluster.restart(2);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::contract::support::*;
 
-const LIMIT: &str = "1048576";
+const LIMIT: &str = "1.0 MiB";
 
 fn server_with_one_mebibyte() -> Server {
     Server::start_with(&["--max-memory", "1MiB"])
@@ -27,7 +27,7 @@ async fn an_absurd_size_is_refused_before_any_allocation() {
     ] {
         refused(filter.create(spec).await, Reason::MemoryExhausted, &["needed", LIMIT]);
     }
-    refused(filter.create(kibibytes(2048)).await, Reason::MemoryExhausted, &["2097152", LIMIT]);
+    refused(filter.create(kibibytes(2048)).await, Reason::MemoryExhausted, &["2.0 MiB", LIMIT]);
     refused(filter.get().await, Reason::FilterNotFound, &[]);
 }
 
@@ -37,7 +37,7 @@ async fn filters_share_the_budget_and_give_it_back() {
     let a = Remote::new(&server, "a", kibibytes(400)).await;
     let b = Remote::new(&server, "b", kibibytes(400)).await;
     let c = a.sibling("c");
-    refused(c.create(kibibytes(400)).await, Reason::MemoryExhausted, &["409600", LIMIT]);
+    refused(c.create(kibibytes(400)).await, Reason::MemoryExhausted, &["400.0 KiB", LIMIT]);
 
     // Neither of these needs room for a second copy.
     assert!(!a.create(kibibytes(400)).await.unwrap().created);

@@ -76,14 +76,15 @@ fn expect_turns_the_answers_into_an_exit_status() {
     server.run("add f a b").ok();
     server.run("contains f a b --expect maybe").ok();
     server.run("contains f c --expect no").ok();
-    let printed = server.run("contains f a c --expect maybe").exits(1, "1 key did not have");
+    let printed = server.run("contains f a c --expect maybe").exits(3, "1 key did not have");
     assert_eq!(printed, "maybe\ta\nno\tc\n");
-    server.run("contains f a b c --expect no").exits(1, "2 keys did not have");
+    server.run("contains f a b c --expect no").exits(3, "2 keys did not have");
+    server.run("contains typo a --expect no").exits(1, "typo");
 
     let (reader, closed) = std::io::pipe().unwrap();
     drop(reader);
     let ended = server.cmd("contains f c --expect maybe").stdout(closed).output().unwrap();
-    assert_eq!(ended.status.code(), Some(1));
+    assert_eq!(ended.status.code(), Some(3));
 }
 
 #[test]

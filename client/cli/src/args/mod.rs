@@ -2,7 +2,7 @@
 
 mod bench;
 mod cluster;
-mod count;
+mod keys;
 mod security;
 mod spec;
 
@@ -17,12 +17,15 @@ use clap::{Args, Subcommand, ValueEnum};
 
 pub use bench::Bench;
 pub use cluster::{Recover, RemoveReplicas, Status};
+use keys::{FileArgs, KeyArgs, only_dash};
 use security::{PeerSecurity, Security};
 use spec::{SpecArgs, choice};
 
+use crate::values;
+
 /// What every client command takes.
 #[derive(Args, Debug)]
-#[command(about = None, long_about = None)]
+#[command(about = None, long_about = None, next_help_heading = "Connection")]
 pub struct Options {
     /// The server to talk to, as HOST:PORT, or its replicas with commas between them
     #[arg(long, global = true, value_name = "ADDR", display_order = 100)]
@@ -42,7 +45,7 @@ pub struct Options {
 }
 
 fn timeout(text: &str) -> anyhow::Result<Duration> {
-    let timeout = humantime::parse_duration(text)?;
+    let timeout = values::duration(text).map_err(anyhow::Error::msg)?;
     anyhow::ensure!(!timeout.is_zero(), "it must be more than zero, such as 30s");
     Ok(timeout)
 }
@@ -61,13 +64,15 @@ pub enum Command {
     #[command(after_help = "Examples:
   bloomsmith create seen --capacity 100M --fp-rate 0.001
   bloomsmith create events --capacity 1e6 --window 24h
+  bloomsmith create urls --capacity 1B --fp-rate 1% --dry-run
   bloomsmith create ids --capacity 1M --scheme guava --funnel long")]
     Create(Create),
 
-    /// Add keys from arguments, a file or standard input
+    /// Add keys from arguments, files or standard input
     #[command(after_help = "Examples:
   bloomsmith add seen alice bob
   bloomsmith add seen --file users.txt
+  bloomsmith add emails --file jan.csv.gz --file feb.csv.gz --csv email
   cut -f1 access.log | bloomsmith add seen")]
     Add(Add),
 
@@ -77,16 +82,18 @@ pub enum Command {
     /// exit status is 0 whatever the answers are.
     #[command(after_help = "Examples:
   bloomsmith contains seen alice mallory
-  bloomsmith contains words --file essay.txt --only no")]
+  bloomsmith contains words --file essay.txt --only no
+  bloomsmith contains --offline malware.bloom --hex --file digests.txt")]
     Contains(Contains),
 
-    /// Add each line, and print those not seen before
+    /// Add each line or record, and print those not seen before
     ///
     /// A false positive drops a new line, at the filter's rate. A line whose answer was lost with a
     /// connection is printed.
     #[command(after_help = "Examples:
   tail -f events.log | bloomsmith dedup seen
-  bloomsmith dedup crawled --file urls.txt > fresh.txt")]
+  bloomsmith dedup crawled --file urls.txt > fresh.txt
+  bloomsmith dedup events --file events.jsonl.zst --json-field id")]
     Dedup(Dedup),
 
     /// Add every key of another filter, on this server or a peer
@@ -99,7 +106,7 @@ pub enum Command {
     Merge(Merge),
 
     /// Show a filter's spec, size, count, current rate and digest
-    Info(Named),
+    Info(Info),
 
     /// List the filters
     List(List),
@@ -199,16 +206,30 @@ pub struct Create {
     pub target: Named,
     #[command(flatten)]
     pub spec: SpecArgs,
+    /// Only print the memory that it would take. This needs no server
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args, Debug)]
-pub struct KeySource {
-    /// The keys. Without any, they are read from standard input, one a line
-    #[arg(value_name = "KEY", allow_negative_numbers = true)]
-    pub keys: Vec<OsString>,
-    /// Read the keys from this file, one a line
-    #[arg(long, conflicts_with = "keys")]
-    pub file: Option<PathBuf>,
+pub struct Offline {
+    /// NAME is an exported file, which is read with no server
+    #[arg(long = "offline", id = "offline")]
+    pub is_on: bool,
+    /// That file's layout [default: native]
+    #[arg(long, requires = "offline", value_parser = choice(FileFormat::ALL, FileFormat::as_str))]
+    pub format: Option<FileFormat>,
+    /// The funnel that a Guava file was built with. A wrong one finds none of its keys
+    #[arg(long, requires = "offline", value_parser = choice(Funnel::ALL, Funnel::as_str))]
+    pub funnel: Option<Funnel>,
+}
+
+#[derive(Args, Debug)]
+pub struct Info {
+    #[command(flatten)]
+    pub target: Named,
+    #[command(flatten)]
+    pub offline: Offline,
 }
 
 #[derive(Args, Debug)]
@@ -216,7 +237,7 @@ pub struct Add {
     #[command(flatten)]
     pub target: Named,
     #[command(flatten)]
-    pub source: KeySource,
+    pub keys: KeyArgs,
 }
 
 #[derive(Args, Debug)]
@@ -224,13 +245,15 @@ pub struct Contains {
     /// The filter's name
     pub name: String,
     #[command(flatten)]
-    pub source: KeySource,
+    pub keys: KeyArgs,
     /// Print only the keys with this answer, and not the answer
     #[arg(long, value_name = "ANSWER")]
     pub only: Option<Answer>,
-    /// Exit with 1 if any key has another answer
+    /// Exit with 3 if any key has another answer
     #[arg(long, value_name = "ANSWER")]
     pub expect: Option<Answer>,
+    #[command(flatten)]
+    pub offline: Offline,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq)]
@@ -243,9 +266,11 @@ pub enum Answer {
 pub struct Dedup {
     /// The filter's name
     pub name: String,
-    /// Read the lines from this file instead of standard input
-    #[arg(long)]
-    pub file: Option<PathBuf>,
+    /// Standard input, which is also the default
+    #[arg(value_name = "-", hide = true, value_parser = only_dash, conflicts_with = "files")]
+    pub dash: Option<()>,
+    #[command(flatten)]
+    pub files: FileArgs,
 }
 
 #[derive(Args, Debug)]

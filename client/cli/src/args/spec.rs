@@ -6,19 +6,20 @@ use bloomsmith_client::{Funnel, KeyType, Scheme, Spec, WhenFull};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::count;
+use crate::values;
 
 #[derive(Args, Debug)]
 pub struct SpecArgs {
-    /// How many distinct keys to size it for, such as 1000000, 1e6 or 1M
-    #[arg(long, value_name = "N", value_parser = count::parse)]
+    /// How many distinct keys to size it for, such as 1,000,000, 1e6, 1M or 1B
+    #[arg(long, value_name = "N", value_parser = values::count)]
     #[arg(required_unless_present = "bits", conflicts_with_all = ["bits", "hashes"])]
     capacity: Option<u64>,
-    /// The highest acceptable false-positive rate [default: 0.01]
+    /// The highest acceptable false-positive rate, such as 0.001 or 0.1% [default: 0.01]
     #[arg(long, value_name = "RATE", conflicts_with = "bits", allow_negative_numbers = true)]
+    #[arg(value_parser = values::rate)]
     fp_rate: Option<f64>,
     /// The raw size in bits, instead of a capacity
-    #[arg(long, value_name = "M", value_parser = count::parse, requires = "hashes")]
+    #[arg(long, value_name = "M", value_parser = values::bits, requires = "hashes")]
     bits: Option<u64>,
     /// How many bits a key sets, with --bits
     #[arg(long, value_name = "K", requires = "bits")]
@@ -27,7 +28,7 @@ pub struct SpecArgs {
     #[arg(long, value_parser = choice(WhenFull::ALL, WhenFull::as_str))]
     when_full: Option<WhenFull>,
     /// Keep a key this long after its latest add, such as 90s, 24h or 7d
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     window: Option<Duration>,
     /// The one type of key that it takes [default: bytes, or what the funnel implies]
     #[arg(long, value_parser = choice(KeyType::ALL, KeyType::as_str))]

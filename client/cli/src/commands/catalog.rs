@@ -10,7 +10,7 @@ use crate::describe;
 use crate::output::{report, warn};
 use crate::progress::with_spinner;
 
-pub async fn create(client: &Client, Create { target, spec }: Create) -> Result<()> {
+pub async fn create(client: &Client, Create { target, spec, .. }: Create) -> Result<()> {
     let filter = client.filter(&target.name);
     let Created { info, is_new, .. } = with_spinner(filter.create(spec.to_spec())).await?;
     let mut json = json::filter(&info);

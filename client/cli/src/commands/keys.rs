@@ -2,27 +2,24 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::task::Poll;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use bloomsmith_client::{Added, BulkSummary, Client, Filter, KeyBatch, Reply};
 use futures_util::StreamExt;
 use futures_util::stream::{self, LocalBoxStream};
 use indicatif::{HumanCount, ProgressBar};
 use serde_json::json;
 
-use crate::args::{Add, Answer, Contains, Dedup, KeySource};
+use super::answers::AnswerPrinter;
+use crate::args::{Add, Contains, Dedup};
 use crate::describe;
-use crate::input::{Batch, Input, KeySyntax, Spellings};
+use crate::input::{Batch, Input, Keys, Texts};
 use crate::output::{self, KeyPrinter};
 
-/// The SDK bounds the keys that it reads ahead, but knows nothing of their spellings.
-const MAX_UNANSWERED_BATCHES: usize = 64;
-
-pub async fn add(client: &Client, Add { target, source }: Add) -> Result<()> {
+pub async fn add(client: &Client, Add { target, keys }: Add) -> Result<()> {
     let filter = client.filter(&target.name);
     let mut tally = AddTally::default();
-    KeyStreamJob { filter: &filter, source, prints_keys: false, adds: true }
+    KeyStreamJob { filter: &filter, keys: keys.into_keys()?, prints_keys: false, adds: true }
         .run(add_batches, |reply, _, bar| {
             tally.record(&filter, reply, bar);
             Ok(())
@@ -48,40 +45,23 @@ pub async fn add(client: &Client, Add { target, source }: Add) -> Result<()> {
 }
 
 pub async fn contains(client: &Client, args: Contains) -> Result<()> {
-    let Contains { name, source, only, expect } = args;
+    let Contains { name, keys, only, expect, .. } = args;
     let filter = client.filter(name);
-    let mut printer = KeyPrinter::new();
-    let mut unexpected = 0;
-    KeyStreamJob { filter: &filter, source, prints_keys: true, adds: false }
-        .run(contains_batches, |reply, spellings, _| {
-            for (key, maybe) in spellings.lines(reply.batch()).zip(reply.answers()) {
-                let answer = if maybe { Answer::Maybe } else { Answer::No };
-                unexpected += u64::from(expect.is_some_and(|expected| expected != answer));
-                match only {
-                    None if maybe => printer.line("maybe\t", key),
-                    None => printer.line("no\t", key),
-                    Some(wanted) if wanted == answer => printer.line("", key),
-                    Some(_) => {}
-                }
-            }
-            match printer.flush() {
-                // The exit status must still speak for every key.
-                Err(error) if expect.is_some() && error.is::<output::ClosedPipe>() => Ok(()),
-                flushed => flushed,
-            }
+    let mut printer = AnswerPrinter::new(only, expect);
+    KeyStreamJob { filter: &filter, keys: keys.into_keys()?, prints_keys: true, adds: false }
+        .run(contains_batches, |reply, texts, _| {
+            printer.print(reply.batch(), texts, reply.answers())
         })
         .await?;
-    ensure!(unexpected == 0, "{} did not have the expected answer", describe::keys(unexpected));
-    Ok(())
+    printer.finish()
 }
 
-pub async fn dedup(client: &Client, Dedup { name, file }: Dedup) -> Result<()> {
+pub async fn dedup(client: &Client, Dedup { name, files, .. }: Dedup) -> Result<()> {
     let filter = client.filter(name);
-    let source = KeySource { keys: Vec::new(), file };
     let mut printer = KeyPrinter::new();
     let mut tally = AddTally::default();
-    KeyStreamJob { filter: &filter, source, prints_keys: true, adds: true }
-        .run(add_batches, |reply, spellings, bar| {
+    KeyStreamJob { filter: &filter, keys: files.into_keys(), prints_keys: true, adds: true }
+        .run(add_batches, |reply, texts, bar| {
             if reply.is_uncertain() && !tally.summary.uncertain {
                 bar.suspend(|| {
                     output::warn(
@@ -90,9 +70,12 @@ pub async fn dedup(client: &Client, Dedup { name, file }: Dedup) -> Result<()> {
                 });
             }
             tally.record(&filter, reply, bar);
-            for (key, added) in spellings.lines(reply.batch()).zip(reply.answers()) {
+            if let Some(header) = &texts.header {
+                printer.line("", header);
+            }
+            for (text, added) in texts.of(reply.batch()).zip(reply.answers()) {
                 if !added.is_seen() {
-                    printer.line("", key);
+                    printer.line("", text);
                 }
             }
             printer.flush()
@@ -131,7 +114,7 @@ fn contains_batches<'a>(filter: &Filter, batches: Batches<'a>) -> Replies<'a, bo
 /// Streams keys through a filter.
 struct KeyStreamJob<'a> {
     filter: &'a Filter,
-    source: KeySource,
+    keys: Keys,
     prints_keys: bool,
     adds: bool,
 }
@@ -141,25 +124,16 @@ impl KeyStreamJob<'_> {
     async fn run<A: bloomsmith_client::Answer>(
         self,
         call: impl for<'a> FnOnce(&Filter, Batches<'a>) -> Replies<'a, A>,
-        mut on_reply: impl FnMut(&Reply<A>, &Spellings, &ProgressBar) -> Result<()>,
+        mut on_reply: impl FnMut(&Reply<A>, &Texts, &ProgressBar) -> Result<()>,
     ) -> Result<()> {
-        let syntax = KeySyntax::of(&self.filter.info().await?.spec);
-        // A bar would garble keys on the same terminal, where a pipe may end too.
-        let show_bar =
-            !self.prints_keys || output::stdout_metadata().is_ok_and(|out| out.is_file());
-        let mut input = Input::start(self.source, syntax, show_bar)?;
+        let spec = self.filter.info().await?.spec;
+        let mut input = Input::start(self.keys, &spec, self.prints_keys)?;
 
-        // The spellings of the batches that were sent. Replies come in the same order.
+        // The texts of the batches that were sent. Replies come in the same order.
         let unanswered = RefCell::new(VecDeque::new());
-        let batches = stream::poll_fn(|cx| {
-            if unanswered.borrow().len() >= MAX_UNANSWERED_BATCHES {
-                // No waker is needed: the next reply brings another poll.
-                return Poll::Pending;
-            }
-            input.batches.poll_recv(cx)
-        });
-        let batches = batches.map(|Batch { keys, spellings }| {
-            unanswered.borrow_mut().push_back(spellings);
+        let batches = stream::poll_fn(|cx| input.batches.poll_recv(cx));
+        let batches = batches.map(|Batch { keys, texts }| {
+            unanswered.borrow_mut().push_back(texts);
             keys
         });
         let mut replies = call(self.filter, batches.boxed_local());
@@ -174,14 +148,11 @@ impl KeyStreamJob<'_> {
                 };
                 anyhow!("{error} ({} {done} before that{in_doubt})", describe::keys(answered))
             })?;
-            let spellings = unanswered.borrow_mut().pop_front().unwrap_or_default();
-            on_reply(&reply, &spellings, &input.progress.bar)?;
+            let texts = unanswered.borrow_mut().pop_front().unwrap_or_default();
+            on_reply(&reply, &texts, &input.progress.bar)?;
             answered += reply.batch().len() as u64;
         }
         drop(replies);
-        input.finish().map_err(|fault| match answered {
-            0 => fault,
-            _ => anyhow!("{fault:#} ({} before it {done}, none after)", describe::keys(answered)),
-        })
+        input.finish(answered, done)
     }
 }

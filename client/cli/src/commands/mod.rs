@@ -1,11 +1,13 @@
 //! What each command does.
 
+mod answers;
 mod backup;
 mod bench;
 mod catalog;
 mod cluster;
 mod destination;
 mod keys;
+mod offline;
 pub mod signals;
 mod transfer;
 
@@ -15,6 +17,15 @@ use bloomsmith_client::Client;
 use crate::{Command, Options};
 
 pub async fn run(options: Options, command: Command) -> Result<()> {
+    match command {
+        Command::Create(args) if args.dry_run => offline::size(args),
+        Command::Info(args) if args.offline.is_on => offline::info(args),
+        Command::Contains(args) if args.offline.is_on => offline::contains(args).await,
+        command => run_on_server(options, command).await,
+    }
+}
+
+async fn run_on_server(options: Options, command: Command) -> Result<()> {
     let timeout = options.timeout;
     let builder =
         Client::builder(&options.server).consistency(options.consistency).timeout(timeout);
@@ -26,7 +37,7 @@ pub async fn run(options: Options, command: Command) -> Result<()> {
         Command::Contains(args) => keys::contains(client, args).await,
         Command::Dedup(args) => keys::dedup(client, args).await,
         Command::Merge(args) => transfer::merge(client, args).await,
-        Command::Info(args) => catalog::info(client, args).await,
+        Command::Info(args) => catalog::info(client, args.target).await,
         Command::List(args) => catalog::list(client, args).await,
         Command::Clear(args) => catalog::clear(client, args).await,
         Command::Delete(args) => catalog::delete(client, args).await,

@@ -1,30 +1,64 @@
-//! Keys from arguments, a file or standard input, read on a thread of their own.
+//! Keys from arguments, files or standard input, read on a thread of their own.
 
-mod batch;
+mod batcher;
+mod buffer;
+mod csv_column;
+mod csv_records;
 mod decode;
+mod fault;
+mod json_lines;
 mod lines;
+mod plain;
+mod reader;
 mod source;
+mod syntax;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
-use std::io::BufReader;
-use std::mem;
-use std::path::Path;
+use std::io::Read;
+use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use bloomsmith_client::Spec;
 use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
-pub use batch::{Batch, KeySyntax, Spellings};
-use lines::{LineFault, Lines, StrayByte};
+pub use batcher::{Batch, Texts};
+use batcher::{BatchOptions, Batcher};
+pub use csv_column::Column;
+use csv_column::CsvColumn;
+use fault::Fault;
+use json_lines::JsonLines;
+use plain::PlainKeys;
+use reader::KeyReader;
 pub use source::Source;
+use syntax::KeySyntax;
 
-use crate::args::KeySource;
+use crate::describe;
+use crate::failure::WrongUsage;
+use crate::field_path::FieldPath;
 use crate::output;
 use crate::progress::Progress;
 
-/// Enough to keep the reader busy while a reply is printed.
-const QUEUED_BATCHES: usize = 16;
+/// Where a command's keys are.
+pub struct Keys {
+    pub origin: Origin,
+    pub is_hex: bool,
+}
+
+pub enum Origin {
+    Arguments(Vec<OsString>),
+    Files(Vec<PathBuf>, Format),
+}
+
+#[derive(Clone)]
+pub enum Format {
+    Lines,
+    Csv(Column),
+    JsonLines(FieldPath),
+}
 
 /// The reading of keys, under way.
 pub struct Input {
@@ -35,26 +69,30 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn start(
-        KeySource { keys, file }: KeySource,
-        syntax: KeySyntax,
-        show_bar: bool,
-    ) -> Result<Self> {
-        // Keys among the arguments take the place of a file.
-        let path = file.as_deref().unwrap_or(Path::new("-"));
-        let source = if keys.is_empty() { Some(Source::open(path)?) } else { None };
-        let progress = match &source {
-            Some(source) if show_bar => source.progress(),
-            _ => Progress::hidden(),
+    /// `spec` is the filter's. With `prints`, each batch has its [`Texts`].
+    pub fn start(Keys { origin, is_hex }: Keys, spec: &Spec, prints: bool) -> Result<Self> {
+        let syntax = KeySyntax::of(spec);
+        ensure!(
+            !(is_hex && syntax.is_integer()),
+            WrongUsage("--hex gives bytes, but this filter takes integers".into())
+        );
+        let has_records = matches!(origin, Origin::Files(_, Format::Csv(_) | Format::JsonLines(_)));
+        let keeps_texts = prints && (has_records || is_hex || syntax.is_integer());
+        let (mut batcher, batches) = Batcher::new(BatchOptions { syntax, is_hex, keeps_texts });
+
+        let progress = match &origin {
+            Origin::Arguments(_) => None,
+            Origin::Files(paths, _) => Some(source::check_all(paths)?),
         };
+        // A bar would garble keys on the same terminal, where a pipe may end too.
+        let has_room = !prints || output::stdout_metadata().is_ok_and(|out| out.is_file());
+        let progress = progress.filter(|_| has_room).unwrap_or_else(Progress::hidden);
         let bar = progress.bar.clone();
 
-        let (sender, batches) = mpsc::channel(QUEUED_BATCHES);
         let reader = thread::Builder::new().spawn(move || {
-            let mut batcher = Batcher { batch: Batch::default(), syntax, sender };
-            let result = match source {
-                Some(source) => read_lines(source, &mut batcher, &bar),
-                None => read_arguments(&keys, &mut batcher),
+            let result = match origin {
+                Origin::Arguments(keys) => read_arguments(&keys, &mut batcher),
+                Origin::Files(paths, format) => read_files(&paths, &format, &mut batcher, &bar),
             };
             batcher.flush();
             result
@@ -62,76 +100,70 @@ impl Input {
         Ok(Self { batches, progress, reader })
     }
 
-    /// Once the batches have ended, whether that was the end of the input.
-    pub fn finish(self) -> Result<()> {
-        self.reader.join().map_err(|_| anyhow!("the thread that reads the keys crashed"))?
-    }
-}
-
-struct Batcher {
-    batch: Batch,
-    syntax: KeySyntax,
-    sender: mpsc::Sender<Batch>,
-}
-
-impl Batcher {
-    #[inline(always)]
-    fn push(&mut self, key: &[u8]) -> Result<(), LineFault> {
-        self.batch.push(key, self.syntax)?;
-        if self.batch.is_full() {
-            self.flush();
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn flush(&mut self) {
-        if !self.batch.keys.is_empty() {
-            // The next batch is probably as large.
-            let next = Batch::with_capacity(self.batch.keys.size_bytes());
-            // This fails only once the command has ended.
-            let _ = self.sender.blocking_send(mem::replace(&mut self.batch, next));
-        }
+    /// Once the batches have ended, whether that was the end of the input. `done` is what became
+    /// of the `key_count` keys that were read.
+    pub fn finish(self, key_count: u64, done: &str) -> Result<()> {
+        let result = self.reader.join();
+        let result = result.map_err(|_| anyhow!("the thread that reads the keys crashed"))?;
+        result.map_err(|fault| match key_count {
+            0 => fault,
+            _ => anyhow!("{fault:#} ({} before it {done}, none after)", describe::keys(key_count)),
+        })
     }
 }
 
 fn read_arguments(keys: &[OsString], batcher: &mut Batcher) -> Result<()> {
     (1_u64..).zip(keys).try_for_each(|(number, key)| {
-        batcher.push(key.as_encoded_bytes()).map_err(|fault| anyhow!("key {number} {fault}"))
+        let key = key.as_encoded_bytes();
+        batcher.push(key, key).map_err(|fault| anyhow!("key {number} {fault}"))
     })
 }
 
-fn read_lines(
-    Source { file, label }: Source,
+fn read_files(
+    paths: &[PathBuf],
+    format: &Format,
     batcher: &mut Batcher,
     bar: &ProgressBar,
 ) -> Result<()> {
-    let text = decode::decode(BufReader::new(bar.wrap_read(file)));
-    let mut lines = Lines::new(text.with_context(|| format!("cannot read {label}"))?);
-    let syntax = batcher.syntax;
-    let mut warned = false;
-    loop {
-        let read =
-            lines.read(|line| if syntax.sees_as_blank(line) { Ok(()) } else { batcher.push(line) });
-        if !warned && let Some(stray) = lines.first_stray() {
-            bar.suspend(|| warn_of(stray, &label));
-            warned = true;
+    for path in paths {
+        let Source { file, label } = Source::open(path)?;
+        read_file(bar.wrap_read(file), &label, format.clone(), batcher, bar)?;
+        if batcher.is_abandoned() {
+            break;
         }
-        let more = read.map_err(|fault| anyhow!("line {} of {label} {fault}", lines.number()))?;
+    }
+    Ok(())
+}
+
+fn read_file(
+    file: impl Read + 'static,
+    label: &str,
+    format: Format,
+    batcher: &mut Batcher,
+    bar: &ProgressBar,
+) -> Result<()> {
+    let text = decode::unpack(file, label).and_then(decode::decode);
+    let text = text.with_context(|| format!("cannot read {label}"))?;
+    let mut reader: Box<dyn KeyReader> = match format {
+        Format::Lines => Box::new(PlainKeys::new(text)),
+        Format::Csv(column) => Box::new(CsvColumn::new(text, column)),
+        Format::JsonLines(path) => Box::new(JsonLines::new(text, path)),
+    };
+    let mut has_warned = false;
+    loop {
+        let read = reader.read(batcher);
+        if !has_warned && let Some((line, doubt)) = reader.doubt() {
+            bar.suspend(|| output::warn(format!("line {line} of {label} {doubt}")));
+            has_warned = true;
+        }
+        let has_more = read.map_err(|fault| {
+            let ahead = if let Fault::Nul { lines_ahead } = fault { lines_ahead } else { 0 };
+            anyhow!("line {} of {label} {fault}", reader.line() + ahead)
+        })?;
         // The next read may wait, and these keys must not wait with it.
         batcher.flush();
-        if !more || batcher.sender.is_closed() {
+        if !has_more || batcher.is_abandoned() {
             return Ok(());
         }
     }
-}
-
-fn warn_of(StrayByte { line, byte }: StrayByte, label: &str) {
-    let (name, advice) = match byte {
-        0 => ("a NUL", "if this is UTF-16 without a byte order mark, convert it with iconv"),
-        _ => ("a lone CR", "if it is a line ending, convert it with tr '\\r' '\\n'"),
-    };
-    output::warn(format!(
-        "line {line} of {label} holds {name}, taken as part of the key; {advice}"
-    ));
 }

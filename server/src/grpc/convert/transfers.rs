@@ -1,9 +1,8 @@
 //! Imports and merges.
 
 use bloomsmith_filter::MergeReport;
-use bloomsmith_proto as pb;
+use bloomsmith_proto::{self as pb, convert};
 
-use super::enums::{file_format, funnel};
 use crate::error::{Error, Result};
 use crate::peers::{PeerRequest, PeerTls};
 use crate::service::{ImportRequest, MergeRequest};
@@ -20,8 +19,7 @@ pub(in crate::grpc) fn import_request(
     };
     Ok(ImportRequest {
         name: request.name,
-        funnel: funnel(request.funnel, Error::InvalidRequest)?,
-        format: file_format(request.format)?,
+        origin: convert::origin(request.format, request.funnel).map_err(Error::InvalidRequest)?,
         merge: request.merge,
         force: request.force,
         data: request.data,

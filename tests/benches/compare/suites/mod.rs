@@ -10,6 +10,7 @@ pub mod languages;
 pub mod large;
 pub mod matrix;
 pub mod rate;
+pub mod records;
 pub mod replicas;
 pub mod scale;
 pub mod stream;
