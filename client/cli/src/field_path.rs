@@ -3,9 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use jiter::{Jiter, JiterError, Peek};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 /// `user.id`, `.user.id`, `tags[0]` or `tags.0`; or a JSON Pointer, such as `/user/id`.
 #[derive(Clone, Debug)]
@@ -40,12 +39,28 @@ impl fmt::Display for FieldPath {
     }
 }
 
+/// Why a record has no one value at a path.
+pub enum Unreadable<'a> {
+    Invalid(JiterError),
+    /// Parsers differ on which of two fields of one name counts.
+    Repeated(&'a str),
+}
+
+impl From<JiterError> for Unreadable<'_> {
+    fn from(error: JiterError) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+type Found<'record, 'path> = Result<Option<&'record [u8]>, Unreadable<'path>>;
+
 impl FieldPath {
     /// The value as it is written. The whole record must be valid.
-    pub fn find<'a>(&self, record: &'a [u8]) -> serde_json::Result<Option<&'a RawValue>> {
-        let mut parser = serde_json::Deserializer::from_slice(record);
-        let found = Steps(&self.steps).deserialize(&mut parser)?;
-        parser.end()?;
+    pub fn find<'record>(&self, record: &'record [u8]) -> Found<'record, '_> {
+        let mut parser = Jiter::new(record);
+        let next = parser.peek()?;
+        let found = follow(&mut parser, next, &self.steps)?;
+        parser.finish()?;
         Ok(found)
     }
 
@@ -60,80 +75,58 @@ impl FieldPath {
     }
 }
 
-/// The steps that are left.
-struct Steps<'a>(&'a [String]);
-
-impl<'de> DeserializeSeed<'de> for Steps<'_> {
-    type Value = Option<&'de RawValue>;
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
-        match self.0.split_first() {
-            Some((step, rest)) => parser.deserialize_any(Container { step, rest }),
-            None => de::Deserialize::deserialize(parser).map(Some),
+/// Reads the value that starts with `next`, and gives the part of it that `steps` lead to.
+fn follow<'record, 'path>(
+    parser: &mut Jiter<'record>,
+    next: Peek,
+    steps: &'path [String],
+) -> Found<'record, 'path> {
+    match (steps.split_first(), next) {
+        (Some((name, rest)), Peek::Object) => follow_field(parser, name, rest),
+        (Some((index, rest)), Peek::Array) => follow_item(parser, index.parse().ok(), rest),
+        _ => {
+            let start = parser.current_index();
+            parser.known_skip(next)?;
+            Ok(steps.is_empty().then(|| parser.slice_to_current(start)))
         }
     }
 }
 
-/// An object or an array, in which `step` is taken.
-struct Container<'a> {
-    step: &'a str,
-    rest: &'a [String],
-}
-
-impl<'de> Visitor<'de> for Container<'_> {
-    type Value = Option<&'de RawValue>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "an object with the field {:?}", self.step)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
-        let mut found = None;
-        while let Some(is_wanted) = fields.next_key_seed(IsNamed(self.step))? {
-            if !is_wanted {
-                fields.next_value::<IgnoredAny>()?;
-            } else if found.replace(fields.next_value_seed(Steps(self.rest))?).is_some() {
-                // Parsers differ on which one counts.
-                return Err(de::Error::custom(format!("{:?} is there twice", self.step)));
-            }
+fn follow_field<'record, 'path>(
+    parser: &mut Jiter<'record>,
+    wanted: &'path str,
+    rest: &'path [String],
+) -> Found<'record, 'path> {
+    let mut found = None;
+    let mut field = parser.known_object()?.map(|name| name == wanted);
+    while let Some(is_wanted) = field {
+        let next = parser.peek()?;
+        if !is_wanted {
+            parser.known_skip(next)?;
+        } else if found.replace(follow(parser, next, rest)?).is_some() {
+            return Err(Unreadable::Repeated(wanted));
         }
-        Ok(found.flatten())
+        field = parser.next_key()?.map(|name| name == wanted);
     }
+    Ok(found.flatten())
+}
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let wanted = self.step.parse::<usize>().ok();
-        let mut found = None;
-        for index in 0.. {
-            if wanted == Some(index) {
-                let Some(value) = items.next_element_seed(Steps(self.rest))? else { break };
-                found = value;
-            } else if items.next_element::<IgnoredAny>()?.is_none() {
-                break;
-            }
+fn follow_item<'record, 'path>(
+    parser: &mut Jiter<'record>,
+    wanted: Option<usize>,
+    rest: &'path [String],
+) -> Found<'record, 'path> {
+    let mut found = None;
+    let mut item = parser.known_array()?;
+    let mut index = 0;
+    while let Some(next) = item {
+        if wanted == Some(index) {
+            found = follow(parser, next, rest)?;
+        } else {
+            parser.known_skip(next)?;
         }
-        Ok(found)
+        item = parser.array_step()?;
+        index += 1;
     }
-}
-
-/// Compares a field's name without copying it.
-struct IsNamed<'a>(&'a str);
-
-impl<'de> DeserializeSeed<'de> for IsNamed<'_> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<bool, D::Error> {
-        parser.deserialize_bytes(self)
-    }
-}
-
-impl Visitor<'_> for IsNamed<'_> {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a field's name")
-    }
-
-    fn visit_bytes<E: de::Error>(self, name: &[u8]) -> Result<bool, E> {
-        Ok(name == self.0.as_bytes())
-    }
+    Ok(found)
 }

@@ -69,6 +69,9 @@ pub struct KeyPrinter {
 
 impl KeyPrinter {
     pub fn new() -> Self {
+        // A pipe that takes a whole batch spares a wait for its reader. Any other output refuses.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::pipe::fcntl_setpipe_size(io::stdout(), 1 << 20);
         Self { buffer: Vec::new(), at_terminal: io::stdout().is_terminal() }
     }
 

@@ -26,9 +26,21 @@ fn every_way_of_saving_a_file_gives_the_same_keys() {
 fn a_key_is_its_exact_bytes() {
     let server = server_with_filter("");
     let distinct = b"a\nA\n a\na \n \n\ta\ncaf\xe9\ncaf\xe8\n\xff\xfe\n";
-    assert_eq!(server.feed("dedup f", distinct).bytes(), distinct);
+    assert_eq!(server.feed("dedup f", distinct).stdout, distinct);
     let marked = [b"\xEF\xBB\xBF", &distinct[..]].concat();
-    assert_eq!(server.feed("contains f --only maybe", marked).bytes(), distinct);
+    assert_eq!(server.feed("contains f --only maybe", marked).stdout, distinct);
+}
+
+#[test]
+fn a_key_that_only_looks_like_another_is_kept_with_one_warning() {
+    let server = server_with_filter("");
+    for (input, cause) in [
+        ("a\na \n \n", r#"has the key "a ", and its outer spaces count"#),
+        ("zo\u{eb}\nzoe\u{308}\n", "its accent is a separate character"),
+    ] {
+        assert_eq!(server.feed("dedup f", input).warns(cause), input);
+    }
+    server.feed("add f --csv 2", "1, b\n").warns(r#"has the key " b""#);
 }
 
 #[test]

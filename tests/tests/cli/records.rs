@@ -89,12 +89,12 @@ fn a_json_record_without_one_key_is_refused_at_its_line() {
         (r#"{"id": null}"#, r#"has "null" in the field "id", not a string or a number"#),
         (r#"{"id": {"a": 1}}"#, "not a string or a number"),
         (r#"{"id": ""}"#, r#"the field "id" is empty"#),
-        (r#"{"id": "\ud800"}"#, "half of a surrogate pair"),
+        (r#"{"id": "\ud800"}"#, "hex escape"),
         (r#"{"id": 1, "id": 2}"#, r#""id" is there twice"#),
         (r#"{"id": 1}{"id": 2}"#, "is not valid JSON (trailing characters at column 10)"),
         (r#"{"id": 1, "rest"#, "is not valid JSON"),
         (r#"[{"id": 1}]"#, "jq -c '.[]'"),
-        ("7", "expected an object"),
+        ("7", r#"has no field "id""#),
     ] {
         let ended = server.feed("contains f --json-field id", format!("{{\"id\":0}}\n{record}\n"));
         assert!(ended.stderr.starts_with("error: line 2 of standard input "), "{}", ended.stderr);

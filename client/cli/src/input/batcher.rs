@@ -2,12 +2,14 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use bloomsmith_client::{KeyBatch, KeyRef};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::fault::Fault;
+use super::look_alikes::LookAlikes;
 use super::syntax::{KeySyntax, decode_hex};
 
 /// Enough to keep the reader busy while a reply is printed.
@@ -15,6 +17,11 @@ const QUEUED_BATCHES: usize = 16;
 
 /// Of texts that wait for their answers. The SDK bounds the keys, but knows nothing of these.
 const MAX_WAITING_TEXT_BYTES: usize = 16 << 20;
+
+/// Printed texts give their memory back for later ones, since to map it anew takes a fifth of the
+/// command's time. One with a huge record does not.
+const MAX_SPARE_TEXTS: usize = 32;
+const MAX_SPARE_TEXT_BYTES: usize = 512 << 10;
 
 pub struct Batch {
     pub keys: KeyBatch,
@@ -29,6 +36,19 @@ pub struct Texts {
     /// Empty if each key is its own text.
     texts: KeyBatch,
     _memory: Option<OwnedSemaphorePermit>,
+    spares: Option<SyncSender<KeyBatch>>,
+}
+
+impl Drop for Texts {
+    fn drop(&mut self) {
+        if let Some(spares) = &self.spares
+            && self.texts.size_bytes() <= MAX_SPARE_TEXT_BYTES
+        {
+            self.texts.clear();
+            // There may be enough already.
+            let _ = spares.try_send(mem::take(&mut self.texts));
+        }
+    }
 }
 
 impl Texts {
@@ -55,10 +75,12 @@ pub struct Batcher {
     keys: KeyBatch,
     texts: Texts,
     decoded: Vec<u8>,
+    pub look_alikes: LookAlikes,
     /// Of the header that is printed.
     column_names: Option<Vec<Vec<u8>>>,
     sender: mpsc::Sender<Batch>,
     text_memory: Arc<Semaphore>,
+    spare_texts: (SyncSender<KeyBatch>, Receiver<KeyBatch>),
     runtime: Handle,
 }
 
@@ -71,9 +93,11 @@ impl Batcher {
             keys: KeyBatch::new(),
             texts: Texts::default(),
             decoded: Vec::new(),
+            look_alikes: LookAlikes::default(),
             column_names: None,
             sender,
             text_memory: Arc::new(Semaphore::new(MAX_WAITING_TEXT_BYTES)),
+            spare_texts: sync_channel(MAX_SPARE_TEXTS),
             runtime: Handle::current(),
         };
         (batcher, batches)
@@ -92,6 +116,8 @@ impl Batcher {
         let BatchOptions { syntax, is_hex, keeps_texts } = self.options;
         if is_hex {
             decode_hex(key, &mut self.decoded)?;
+        } else if !syntax.is_integer() {
+            self.look_alikes.check(key);
         }
         syntax.push(if is_hex { &self.decoded } else { key }, &mut self.keys)?;
         if keeps_texts {
@@ -126,9 +152,12 @@ impl Batcher {
         // The next batch is probably as large.
         let next_keys = KeyBatch::with_capacity(self.keys.size_bytes());
         let text_bytes = self.texts.texts.size_bytes();
-        let next_texts = Texts { texts: KeyBatch::with_capacity(text_bytes), ..Texts::default() };
         let keys = mem::replace(&mut self.keys, next_keys);
-        let mut texts = mem::replace(&mut self.texts, next_texts);
+        let mut texts = mem::take(&mut self.texts);
+        let (giver, spares) = &self.spare_texts;
+        texts.spares = Some(giver.clone());
+        self.texts.texts =
+            spares.try_recv().unwrap_or_else(|_| KeyBatch::with_capacity(text_bytes));
         let share = text_bytes.min(MAX_WAITING_TEXT_BYTES) as u32;
         let memory = Arc::clone(&self.text_memory).acquire_many_owned(share);
         texts._memory = self.runtime.block_on(memory).ok();

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use memchr::memchr;
 use serde_json::Value;
 
 use super::batcher::Batcher;
@@ -9,7 +10,7 @@ use super::decode::{Text, without_marks};
 use super::fault::{Fault, quote, quote_all};
 use super::lines::Lines;
 use super::reader::KeyReader;
-use crate::field_path::FieldPath;
+use crate::field_path::{FieldPath, Unreadable};
 
 const ONE_A_LINE: &str = "each line must be one record, as jq -c '.' writes them, or for an array \
                           jq -c '.[]'";
@@ -34,7 +35,7 @@ impl KeyReader for JsonLines {
                 return Ok(());
             }
             let key = key_of(record, &self.path).map_err(Fault::BadRecord)?;
-            batcher.push(key.as_bytes(), record)
+            batcher.push(&key, record)
         })
     }
 
@@ -44,35 +45,30 @@ impl KeyReader for JsonLines {
 }
 
 /// A string's contents, or a number as it is written.
-fn key_of<'a>(record: &'a [u8], path: &FieldPath) -> Result<Cow<'a, str>, String> {
-    let value = path.find(record).map_err(|error| unreadable(&error))?;
-    let value = value.ok_or_else(|| missing(record, path))?.get();
-    let key = match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(text) if !text.contains('\\') => Cow::Borrowed(text),
-        Some(_) => Cow::Owned(serde_json::from_str(value).map_err(|_| {
-            format!("has half of a surrogate pair in the field {path}, which is not UTF-8")
-        })?),
-        None if value.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
-            Cow::Borrowed(value)
+fn key_of<'a>(record: &'a [u8], path: &FieldPath) -> Result<Cow<'a, [u8]>, String> {
+    let value = path.find(record).map_err(unreadable)?;
+    match value.ok_or_else(|| missing(record, path))? {
+        br#""""# => Err(format!("has no key: the field {path} is empty")),
+        [b'"', text @ .., b'"'] if text.is_ascii() && memchr(b'\\', text).is_none() => {
+            Ok(Cow::Borrowed(text))
         }
-        None => {
-            let value = quote(value.as_bytes());
-            return Err(format!("has {value} in the field {path}, not a string or a number"));
-        }
-    };
-    if key.is_empty() {
-        return Err(format!("has no key: the field {path} is empty"));
+        string @ [b'"', ..] => match serde_json::from_slice::<String>(string) {
+            Ok(text) => Ok(Cow::Owned(text.into_bytes())),
+            Err(_) => Err(format!("has bytes that are not UTF-8 in the field {path}")),
+        },
+        number @ [b'-' | b'0'..=b'9', ..] => Ok(Cow::Borrowed(number)),
+        other => Err(format!("has {} in the field {path}, not a string or a number", quote(other))),
     }
-    Ok(key)
 }
 
-fn unreadable(error: &serde_json::Error) -> String {
-    // The parser sees each line alone.
-    let cause = error.to_string().replace(" at line 1 column ", " at column ");
-    if error.is_data() {
-        return format!("has no key: {cause}");
+fn unreadable(fault: Unreadable<'_>) -> String {
+    match fault {
+        Unreadable::Repeated(name) => format!("has no key: {name:?} is there twice"),
+        Unreadable::Invalid(error) => {
+            let column = error.index + 1;
+            format!("is not valid JSON ({} at column {column}): {ONE_A_LINE}", error.error_type)
+        }
     }
-    format!("is not valid JSON ({cause}): {ONE_A_LINE}")
 }
 
 /// Names the fields that are there, as far down the path as the record goes.

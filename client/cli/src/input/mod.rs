@@ -8,6 +8,7 @@ mod decode;
 mod fault;
 mod json_lines;
 mod lines;
+mod look_alikes;
 mod plain;
 mod reader;
 mod source;
@@ -160,6 +161,9 @@ fn read_file(
             let ahead = if let Fault::Nul { lines_ahead } = fault { lines_ahead } else { 0 };
             anyhow!("line {} of {label} {fault}", reader.line() + ahead)
         })?;
+        if let Some(warning) = batcher.look_alikes.take_warning() {
+            bar.suspend(|| output::warn(format!("{label} {warning}")));
+        }
         // The next read may wait, and these keys must not wait with it.
         batcher.flush();
         if !has_more || batcher.is_abandoned() {
