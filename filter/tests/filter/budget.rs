@@ -18,7 +18,7 @@ fn a_huge_spec_is_refused_with_the_bytes_needed_and_allowed() {
         let Error::OverBudget { needed, .. } = error else { panic!("{error}") };
         assert!(needed >= least_bytes, "{error}");
         let message = error.to_string();
-        assert!(message.contains(&needed.to_string()) && message.contains("1073741824"));
+        assert!(message.contains("EiB of memory are needed, but the budget of 1.0 GiB"), "{error}");
         assert_eq!(resources.budget.used(), 0);
     }
 }

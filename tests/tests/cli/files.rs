@@ -120,3 +120,11 @@ fn hex_in_either_case_is_one_key_and_is_printed_as_written() {
     server.run("create ints --capacity 10 --key-type int64").ok();
     server.run("add ints --hex ff").exits(2, "this filter takes integers");
 }
+
+#[test]
+fn a_slip_with_a_files_name_is_not_silent() {
+    let server = server_with_filter("");
+    server.run("contains f Cargo.toml --expect no").warns("to read that file, give --file");
+    server.feed("contains f --csv a.csv --expect no", "").warns("--expect checked nothing");
+    server.run("add f --file a.csv b.csv").exits(2, "repeat --file");
+}

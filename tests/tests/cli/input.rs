@@ -37,6 +37,7 @@ fn a_key_that_only_looks_like_another_is_kept_with_one_warning() {
     for (input, cause) in [
         ("a\na \n \n", r#"has the key "a ", and its outer spaces count"#),
         ("zo\u{eb}\nzoe\u{308}\n", "its accent is a separate character"),
+        ("bo\u{fffd}\n", "the text is damaged"),
     ] {
         assert_eq!(server.feed("dedup f", input).warns(cause), input);
     }

@@ -43,6 +43,7 @@ fn each_file_has_its_own_header() {
     assert_eq!(run("dedup f --csv id --file 1 --file 2").ok(), "id,n\na,1\nb,2\n");
     run("dedup f --csv id --file 1 --file swapped").exits(1, "line 1 of swapped has other columns");
     assert_eq!(run("add f --csv id --file 1 --file swapped").ok(), "added 2 keys to f: 1 new\n");
+    run("add f --csv 1 --header --file 1 --file swapped").exits(1, "swapped has other columns");
 }
 
 #[test]
@@ -59,6 +60,10 @@ fn a_table_that_would_be_misread_is_refused_at_its_line() {
         ("id", "id,n\n,1\n", r#"line 2 of standard input has no key: the column "id" is empty"#),
         ("id", "id,n\na,\"5 inch\nb,2\n", "line 2 of standard input opens a quote"),
         ("id", "id,n\na,\"5 inch\nb,\"x\"\n", "line 2 of standard input opens a quote"),
+        ("id", "id,n\ra,\"5 inch\rb,\"x\r", "line 2 of standard input opens a quote"),
+        ("id", "id,n\n\"a\"b,1\n", "line 2 of standard input opens a quote"),
+        ("id", "\u{feff}id\na\u{feff}id\nb", "line 2 of standard input holds a byte order mark"),
+        ("id --hex", "id\n0x\n", "but --hex takes"),
     ] {
         server.feed(&format!("add f --csv {column}"), text).exits(1, cause);
     }

@@ -37,7 +37,7 @@ fn wrong_usage_exits_with_2_and_names_the_cause() {
         ("create f --capacity 10 --window 24", "--window"),
         ("create f --capacity 10 --scheme guava", "--funnel"),
         ("create grüße --capacity 10", "name"),
-        ("add f a --file keys.txt", "cannot be used with"),
+        ("add f a --file keys.txt", "cannot be given beside --file"),
         ("contains f --only yes", "maybe, no"),
         ("add f a --csv id", "not from arguments"),
         ("add f --csv 0", "from 1"),

@@ -1,18 +1,19 @@
 //! The flags that say where keys are.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use crate::failure::WrongUsage;
 use crate::field_path::FieldPath;
 use crate::input::{Column, Format, Keys, Origin};
+use crate::output::warn;
 
 #[derive(Args, Debug)]
 pub struct KeyArgs {
     /// The keys. Without any, or with -, they are read from standard input, one a line
-    #[arg(value_name = "KEY", allow_negative_numbers = true, conflicts_with = "files")]
+    #[arg(value_name = "KEY", allow_negative_numbers = true)]
     keys: Vec<OsString>,
     #[command(flatten)]
     files: FileArgs,
@@ -47,6 +48,9 @@ impl KeyArgs {
         let has_dash = std::env::args_os().take_while(|word| word != "--").any(|word| word == "-");
         let names_stdin = has_dash && keys.iter().any(|key| key == "-");
         let refuse = |cause: &str| Err(WrongUsage(cause.into()));
+        if !keys.is_empty() && !files.files.is_empty() {
+            return refuse("keys cannot be given beside --file: for several files, repeat --file");
+        }
         if names_stdin && keys.len() > 1 {
             return refuse(
                 "- is standard input, and cannot be among keys: for the key, put -- first",
@@ -57,6 +61,11 @@ impl KeyArgs {
         }
         if files.csv.is_some() || files.json_field.is_some() {
             return refuse("records come from standard input or --file, and not from arguments");
+        }
+        if let [only] = &keys[..]
+            && Path::new(only).is_file()
+        {
+            warn(format!("{only:?} is taken as a key: to read that file, give --file"));
         }
         Ok(Keys { origin: Origin::Arguments(keys), is_hex: files.hex })
     }

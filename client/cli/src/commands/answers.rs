@@ -7,18 +7,19 @@ use crate::args::Answer;
 use crate::describe;
 use crate::failure::UnexpectedAnswers;
 use crate::input::Texts;
-use crate::output::{ClosedPipe, KeyPrinter};
+use crate::output::{ClosedPipe, KeyPrinter, warn};
 
 pub struct AnswerPrinter {
     printer: KeyPrinter,
     only: Option<Answer>,
     expected: Option<Answer>,
     unexpected_count: u64,
+    has_keys: bool,
 }
 
 impl AnswerPrinter {
     pub fn new(only: Option<Answer>, expected: Option<Answer>) -> Self {
-        Self { printer: KeyPrinter::new(), only, expected, unexpected_count: 0 }
+        Self { printer: KeyPrinter::new(), only, expected, unexpected_count: 0, has_keys: false }
     }
 
     /// `answers` has each key's "maybe".
@@ -28,6 +29,7 @@ impl AnswerPrinter {
         texts: &Texts,
         answers: impl Iterator<Item = bool>,
     ) -> Result<()> {
+        self.has_keys |= !keys.is_empty();
         if let Some(header) = &texts.header {
             self.printer.line(if self.only.is_none() { "answer\t" } else { "" }, header);
         }
@@ -49,6 +51,9 @@ impl AnswerPrinter {
     }
 
     pub fn finish(self) -> Result<()> {
+        if self.expected.is_some() && !self.has_keys {
+            warn("the input has no keys, so --expect checked nothing");
+        }
         let count = self.unexpected_count;
         ensure!(count == 0, UnexpectedAnswers(describe::keys(count)));
         Ok(())

@@ -83,8 +83,11 @@ fn read(path: &str, offline: &Offline) -> Result<Filter> {
     let format = offline.format.map(Into::into).unwrap_or_default();
     let origin = convert::origin(format, funnel).map_err(WrongUsage)?;
     let Source { file, label } = Source::open(Path::new(path))?;
-    ensure!(file.metadata()?.is_file(), "cannot read {label}: --offline needs a file, not a pipe");
+    let is_file = path != "-" && file.metadata()?.is_file();
+    ensure!(is_file, "cannot read {label}: --offline needs a file, not a pipe");
     let resources = Resources::with_clock(SystemTime::now);
     let filter = FileReader::open(file, origin).and_then(|mut file| file.to_filter(&resources));
-    filter.with_context(|| format!("cannot read {label}"))
+    let is_packed = path.ends_with(".gz") || path.ends_with(".zst");
+    let hint = if is_packed { " (if it is compressed, unpack it first)" } else { "" };
+    filter.with_context(|| format!("cannot read {label}{hint}"))
 }

@@ -76,7 +76,7 @@ pub struct Batcher {
     texts: Texts,
     decoded: Vec<u8>,
     pub look_alikes: LookAlikes,
-    /// Of the header that is printed.
+    /// Of the first header.
     column_names: Option<Vec<Vec<u8>>>,
     sender: mpsc::Sender<Batch>,
     text_memory: Arc<Semaphore>,
@@ -129,18 +129,26 @@ impl Batcher {
         Ok(())
     }
 
-    /// Only the first header is printed, so the records of later files must fit it.
-    pub fn push_header(&mut self, names: &[Vec<u8>], text: &[u8]) -> Result<(), Fault> {
+    /// Later files must have the key under the same name. Only the first header is printed, so
+    /// printed records must fit all of it.
+    pub fn push_header(
+        &mut self,
+        names: &[Vec<u8>],
+        key_index: usize,
+        text: &[u8],
+    ) -> Result<(), Fault> {
+        let is_printed = self.options.keeps_texts;
+        let names = if is_printed { names } else { &names[key_index..=key_index] };
         match &self.column_names {
-            None if self.options.keeps_texts => {
+            None => {
                 self.column_names = Some(names.to_vec());
-                self.texts.header = Some(text.to_vec());
+                self.texts.header = is_printed.then(|| text.to_vec());
                 Ok(())
             }
-            Some(printed) if printed != names => Err(Fault::BadRecord(
-                "has other columns than the header that was printed: run each file alone".into(),
+            Some(first) if first != names => Err(Fault::BadRecord(
+                "has other columns than the first file: run each file alone".into(),
             )),
-            _ => Ok(()),
+            Some(_) => Ok(()),
         }
     }
 

@@ -2,14 +2,19 @@
 
 use std::num::NonZeroUsize;
 
+use memchr::memmem::Finder;
+
 use super::batcher::Batcher;
 use super::csv_records::{CsvRecords, Record};
-use super::decode::Text;
+use super::decode::{MARK, Text};
 use super::fault::{Fault, quote, quote_all};
 use super::reader::KeyReader;
 
 /// A first line that has one of these was probably not meant to be split at commas.
 const OTHER_DELIMITERS: [(u8, &str); 3] = [(b';', "';'"), (b'\t', "tab"), (b'|', "'|'")];
+
+const INNER_MARK: &str =
+    "holds a byte order mark, so files were joined there: give each its own --file";
 
 #[derive(Clone)]
 pub struct Column {
@@ -25,6 +30,8 @@ pub struct CsvColumn {
     column: Column,
     /// Known from the first record.
     table: Option<Table>,
+    /// For a file that began with a mark, since `cat` adds no line ending before the next.
+    marks: Option<Finder<'static>>,
 }
 
 struct Table {
@@ -37,13 +44,16 @@ struct Table {
 impl CsvColumn {
     pub fn new(text: Text, column: Column) -> Self {
         let records = CsvRecords::new(text.reader, column.delimiter.unwrap_or(b','));
-        Self { records, column, table: None }
+        Self { records, column, table: None, marks: text.is_marked.then(|| Finder::new(MARK)) }
     }
 }
 
 impl KeyReader for CsvColumn {
     fn read(&mut self, batcher: &mut Batcher) -> Result<bool, Fault> {
         self.records.read(|record| {
+            if self.marks.as_ref().is_some_and(|marks| marks.find(record.text).is_some()) {
+                return Err(Fault::BadRecord(INNER_MARK.into()));
+            }
             if let Some(table) = &self.table {
                 return table.push(record, batcher);
             }
@@ -54,7 +64,7 @@ impl KeyReader for CsvColumn {
             if table.names.is_empty() {
                 return table.push(record, batcher);
             }
-            batcher.push_header(&table.names, record.text)
+            batcher.push_header(&table.names, table.key_index, record.text)
         })
     }
 

@@ -6,7 +6,6 @@
 use std::io::Read;
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
-use memchr::memmem;
 
 use super::buffer::Buffer;
 use super::decode::MARK;
@@ -47,17 +46,28 @@ impl<'a> Record<'a> {
         self.contents.trim_ascii().is_empty()
     }
 
-    /// The parser lets a stray quote take in the lines up to the next, whose keys would be lost.
+    /// The parser lets text follow a closing quote. That changes a key, and lets a stray quote take
+    /// in the lines up to the next.
+    #[inline]
     fn has_stray_quote(&self) -> bool {
-        let mut rest = self.text;
-        for field in self.fields().filter(|field| field.contains(&b'\n')) {
-            let parts: Vec<_> = field.split(|&byte| byte == b'"').collect();
-            let quoted = [b"\"", &parts.join(&b"\"\""[..])[..], b"\""].concat();
-            let Some(at) = memmem::find(rest, &quoted) else { return true };
-            rest = &rest[at + quoted.len()..];
-        }
-        false
+        let text = self.text.strip_suffix(b"\r").unwrap_or(self.text);
+        let has_no_quoted_field = text.len() + 1 == self.contents.len() + self.field_count();
+        let after_field =
+            |rest, field| after_field(rest, field).map(|it| it.get(1..).unwrap_or(it));
+        !has_no_quoted_field && self.fields().try_fold(text, after_field).is_none()
     }
+}
+
+/// What follows `field` in `text`, unless it is quoted wrongly there.
+fn after_field<'a>(text: &'a [u8], field: &[u8]) -> Option<&'a [u8]> {
+    let Some(mut rest) = text.strip_prefix(b"\"") else { return text.get(field.len()..) };
+    for part in field.split_inclusive(|&byte| byte == b'"') {
+        rest = rest.strip_prefix(part)?;
+        if part.ends_with(b"\"") {
+            rest = rest.strip_prefix(b"\"")?;
+        }
+    }
+    rest.strip_prefix(b"\"")
 }
 
 pub struct CsvRecords {
@@ -118,7 +128,7 @@ impl CsvRecords {
                 contents: &self.contents[..content_bytes],
                 ends: &self.ends[..field_count],
             };
-            if inner_line_feeds > 0 && record.has_stray_quote() {
+            if record.has_stray_quote() {
                 return Err(Fault::BadRecord(STRAY_QUOTE.into()));
             }
             visit(&record)?;

@@ -31,8 +31,8 @@ pub enum Fault {
     Nul { lines_ahead: u64 },
     #[error("is {value}, but this filter takes {expected}")]
     WrongType { value: String, expected: &'static str },
-    #[error("is {0}, but --hex takes an even number of hex digits")]
-    NotHex(String),
+    #[error("is {value}, but --hex takes an even number of hex digits{hint}")]
+    NotHex { value: String, hint: &'static str },
     /// It is in the words of its format.
     #[error("{0}")]
     BadRecord(String),

@@ -29,6 +29,8 @@ impl LookAlikes {
         } else if has_separate_accent(key) {
             "its accent is a separate character, so it differs from the usual form: convert it \
              with uconv -x nfc if it should not"
+        } else if key.windows(3).any(|bytes| bytes == "\u{fffd}".as_bytes()) {
+            "it has a replacement character, so the text is damaged or was cut short"
         } else {
             return;
         };

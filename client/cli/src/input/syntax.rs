@@ -69,9 +69,16 @@ fn parse<T: FromStr>(key: &[u8]) -> Option<T> {
 /// Replaces the contents of `bytes`.
 pub fn decode_hex(text: &[u8], bytes: &mut Vec<u8>) -> Result<(), Fault> {
     let digits = match text.trim_ascii() {
-        [b'0', b'x' | b'X', digits @ ..] => digits,
+        [b'0', b'x' | b'X', digits @ ..] if !digits.is_empty() => digits,
         digits => digits,
     };
     bytes.resize(digits.len() / 2, 0);
-    const_hex::decode_to_slice(digits, bytes).map_err(|_| Fault::NotHex(quote(text)))
+    const_hex::decode_to_slice(digits, bytes).map_err(|_| not_hex(text))
+}
+
+#[cold]
+fn not_hex(text: &[u8]) -> Fault {
+    let has_more_words = text.trim_ascii().contains(&b' ');
+    let hint = if has_more_words { "; for sha256sum's lines, use cut -d' ' -f1" } else { "" };
+    Fault::NotHex { value: quote(text), hint }
 }
