@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use crate::chunk::{Chunk, LINE_BYTES};
 use crate::kernel::{BLOCK_KEYS, Bits};
 use crate::rate_sample::RateSample;
-use crate::sizing::{self, model};
+use crate::sizing::{self, Memo, model};
 use crate::{Budget, Error, Geometry, KeyHash, LayerId, Reservation, Spec};
 
 /// So few keys are found sooner one by one.
@@ -28,6 +28,11 @@ pub(crate) struct FillLimit {
 
 impl FillLimit {
     pub(crate) fn of(spec: &Spec, index: u8) -> Self {
+        thread_local!(static KNOWN: Memo<FillLimit> = const { Memo::new() });
+        KNOWN.with(|known| known.get_or(spec, index, || Self::compute(spec, index)))
+    }
+
+    fn compute(spec: &Spec, index: u8) -> Self {
         let geometry = sizing::geometry(spec, index);
         let rate = sizing::rate_share(spec, index).unwrap_or(1.0);
         let keys = sizing::keys_at_rate(&geometry, rate);

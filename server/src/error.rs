@@ -1,6 +1,6 @@
 //! Why a call fails. Each message names the field, the value and the limit.
 
-use bloomsmith_filter::Error as FilterError;
+use bloomsmith_filter::{Error as FilterError, Spec};
 use tokio::task::JoinError;
 
 use crate::catalog::{InvalidName, Name, Refusal};
@@ -51,6 +51,12 @@ pub enum Error {
     Unauthenticated(&'static str),
     #[error("the token has the {role} role, but this call needs the {needed} role")]
     Forbidden { role: Role, needed: Role },
+    #[error("the token does not have the {needed} role for {name}")]
+    OutOfScope { needed: Role, name: Quoted },
+    #[error("the token is scoped to prefixes, and this call concerns the whole server")]
+    ScopedToken,
+    #[error("{0}")]
+    OverCap(String),
     #[error("no majority of the replicas answered: {0}")]
     NoMajority(String),
     /// Nothing was changed.
@@ -91,6 +97,19 @@ impl Error {
         Self::Interrupted("the writer did not answer it".into())
     }
 
+    /// The spec that a template has for the filter, if all that is wrong is that it has no key yet.
+    pub(crate) fn spec_to_create(&self) -> Option<Spec> {
+        match self {
+            Self::Catalog(Refusal::NotYetCreated(_, spec)) => Some(*spec),
+            _ => None,
+        }
+    }
+
+    /// Whether the name has ceased to mean the filter that the call found.
+    pub(crate) fn is_filter_gone(&self) -> bool {
+        matches!(self.reason(), Reason::FilterNotFound | Reason::UidMismatch)
+    }
+
     pub(crate) fn is_invalid_file(&self) -> bool {
         self.reason() == Reason::InvalidFile
     }
@@ -111,6 +130,7 @@ impl Error {
             _ if matches!(self, Self::Incomplete { .. }) => return self,
             Reason::MemoryExhausted => "; raise the server's --max-memory, or delete filters",
             Reason::WrongKeyType | Reason::Incompatible | Reason::MergeTooFull => "",
+            Reason::OverCap => "",
             _ => return self,
         };
         Self::Relayed { reason, message: format!("filter {}: {self}{remedy}", name.quoted()) }
@@ -137,9 +157,12 @@ impl Error {
 
     pub(crate) fn reason(&self) -> Reason {
         match self {
-            Self::Catalog(Refusal::NotFound(_)) | Self::NotFoundOnPeer { .. } => {
-                Reason::FilterNotFound
-            }
+            Self::Catalog(
+                Refusal::NotFound(_) | Refusal::NotYetCreated(..) | Refusal::NoTemplate(_),
+            )
+            | Self::NotFoundOnPeer { .. } => Reason::FilterNotFound,
+            Self::Catalog(Refusal::Protected(_)) => Reason::Protected,
+            Self::OverCap(_) => Reason::OverCap,
             Self::Catalog(Refusal::Exists(..)) => Reason::FilterExists,
             Self::Catalog(Refusal::UidMismatch { .. }) => Reason::UidMismatch,
             Self::InvalidName(_) => Reason::InvalidName,
@@ -155,7 +178,9 @@ impl Error {
             Self::TooManyFilters(_) => Reason::TooManyFilters,
             Self::Incomplete { .. } => Reason::MemoryExhausted,
             Self::Unauthenticated(_) => Reason::Unauthenticated,
-            Self::Forbidden { .. } => Reason::Forbidden,
+            Self::Forbidden { .. } | Self::OutOfScope { .. } | Self::ScopedToken => {
+                Reason::Forbidden
+            }
             Self::NoMajority(_) => Reason::NoMajority,
             Self::NoWriter(_) => Reason::NoWriter,
             Self::Interrupted(_) => Reason::Interrupted,

@@ -102,6 +102,7 @@ fn protobuf_forms_are_as_in_the_golden_file() {
             uid: uid(),
             hashes: hashes(),
             oldest_slot: 1,
+            revision: Some(2),
         }
         .encode_to_vec(),
         wire::CheckResponse { verdict: verdict(), found: bytes("b") }.encode_to_vec(),

@@ -55,6 +55,7 @@ fn code(reason: Reason) -> Code {
         Reason::UidMismatch
         | Reason::Incompatible
         | Reason::MergeTooFull
+        | Reason::Protected
         | Reason::ClusterState => Code::FailedPrecondition,
         Reason::InvalidName
         | Reason::InvalidSpec
@@ -63,9 +64,10 @@ fn code(reason: Reason) -> Code {
         | Reason::InvalidRequest
         | Reason::InvalidFile => Code::InvalidArgument,
         Reason::MessageTooLarge => Code::OutOfRange,
-        Reason::MemoryExhausted | Reason::StorageFailed | Reason::TooManyFilters => {
-            Code::ResourceExhausted
-        }
+        Reason::MemoryExhausted
+        | Reason::StorageFailed
+        | Reason::TooManyFilters
+        | Reason::OverCap => Code::ResourceExhausted,
         Reason::PeerNotAllowed | Reason::Forbidden => Code::PermissionDenied,
         Reason::Unauthenticated => Code::Unauthenticated,
         Reason::DataLoss => Code::DataLoss,

@@ -4,16 +4,18 @@ use std::fmt;
 use std::time::Duration;
 
 use bloomsmith_proto::{
-    GetStatusRequest, NoteBackupRequest, RecoverRequest, RemoveReplicasRequest,
+    DeleteTemplateRequest, GetStatusRequest, ListTemplatesRequest, NoteBackupRequest,
+    RecoverRequest, RemoveReplicasRequest, SetTemplateRequest,
 };
 use tokio::io::AsyncRead;
 
-use crate::connection::{Access, Addresses, ClusterStub, FromRoute};
+use crate::connection::{Access, Addresses, ClusterStub, FromRoute, Stub};
 use crate::retry::RetryPolicy;
 use crate::session::Session;
+use crate::wire_enum::WireEnum;
 use crate::{
     ClusterStatus, Consistency, Error, ErrorKind, Filter, FilterInfo, ImportOptions, Recovery,
-    Result, Spec, Tls, Token, import,
+    Result, Spec, Template, TemplateInfo, Tls, Token, import,
 };
 
 const DEFAULT_RETRY_POLICY: RetryPolicy =
@@ -150,6 +152,37 @@ impl Client {
     /// Describes all filters whose names start with `prefix`, in the byte order of their names.
     pub async fn list(&self, prefix: impl AsRef<str>) -> Result<Vec<FilterInfo>> {
         self.session.list(prefix.as_ref()).await
+    }
+
+    /// Gives a prefix a template, in place of any that it had. Filters that exist keep their spec
+    /// and policy, and count against its bounds.
+    pub async fn set_template(&self, template: Template) -> Result<TemplateInfo> {
+        let request = SetTemplateRequest { template: Some(template.into_wire()?) };
+        let set = |mut stub: Stub, request| async move { stub.set_template(request).await };
+        let reply = self.session.majority().patient_call(&request, set).await?;
+        TemplateInfo::from_wire(reply.template.unwrap_or_default())
+    }
+
+    /// Describes the templates that may cover a name which starts with `prefix`, in order.
+    pub async fn list_templates(&self, prefix: impl AsRef<str>) -> Result<Vec<TemplateInfo>> {
+        let consistency = self.consistency().to_wire();
+        let request = ListTemplatesRequest { prefix: prefix.as_ref().to_owned(), consistency };
+        let list = |mut stub: Stub, request| async move { stub.list_templates(request).await };
+        let reply = self.session.connection().call(&request, list).await?;
+        reply.templates.into_iter().map(TemplateInfo::from_wire).collect()
+    }
+
+    /// Deletes a template, and leaves its filters.
+    pub async fn delete_template(&self, prefix: impl AsRef<str>) -> Result<()> {
+        let request = DeleteTemplateRequest { prefix: prefix.as_ref().to_owned() };
+        let delete = |mut stub: Stub, request| async move { stub.delete_template(request).await };
+        match self.session.majority().patient_call(&request, delete).await {
+            // An earlier try may have deleted it.
+            Err(error) if error.kind() == ErrorKind::FilterNotFound && error.is_uncertain() => {
+                Ok(())
+            }
+            outcome => outcome.map(drop),
+        }
     }
 
     /// Creates a filter from a file, or merges the file into one. A file that is damaged, cut

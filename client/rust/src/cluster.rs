@@ -40,6 +40,8 @@ pub struct ClusterStatus {
     pub filter_count: u64,
     /// The memory that they take.
     pub memory_bytes: u64,
+    /// The memory that is kept for them beyond that, mostly for windows.
+    pub memory_reserved_bytes: u64,
     /// The memory that they may take.
     pub memory_limit_bytes: u64,
 }
@@ -69,6 +71,8 @@ pub struct ReplicaStatus {
     pub version: Option<String>,
     /// The memory that its filters take.
     pub memory_bytes: Option<u64>,
+    /// The memory that is kept for them beyond that.
+    pub memory_reserved_bytes: Option<u64>,
     /// The memory that they may take there.
     pub memory_limit_bytes: Option<u64>,
     /// The free space of its disk.
@@ -100,6 +104,7 @@ impl ClusterStatus {
             problem: non_empty(replica.problem),
             version: non_empty(replica.version),
             memory_bytes: replica.memory_bytes,
+            memory_reserved_bytes: replica.memory_reserved_bytes,
             memory_limit_bytes: replica.memory_limit_bytes,
             disk_free_bytes: replica.disk_free_bytes,
             warnings: replica.warnings,
@@ -111,6 +116,7 @@ impl ClusterStatus {
             replicas: status.replicas.into_iter().map(replica).collect(),
             filter_count: status.filter_count,
             memory_bytes: status.memory_bytes,
+            memory_reserved_bytes: status.memory_reserved_bytes,
             memory_limit_bytes: status.memory_limit_bytes,
         }
     }

@@ -16,7 +16,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// No filter has that name.
+    /// No filter has that name, or no template that prefix.
     FilterNotFound,
     /// The name is taken.
     FilterExists,
@@ -24,7 +24,7 @@ pub enum ErrorKind {
     UidMismatch,
     /// A name is not 1 to 200 printable ASCII characters without spaces.
     InvalidName,
-    /// A field of the spec is out of range or contradicts another.
+    /// A field of the spec or the policy is out of range or contradicts another.
     InvalidSpec,
     /// A key is too long or does not fit the funnel, or a batch has too many keys.
     InvalidBatch,
@@ -50,7 +50,7 @@ pub enum ErrorKind {
     StorageFailed,
     /// The server needs a token, and was given none or one that it does not know.
     Unauthenticated,
-    /// The token's role does not allow the call.
+    /// The token's role or scope does not allow the call.
     Forbidden,
     /// A token is empty, too long or not printable ASCII.
     InvalidToken,
@@ -60,6 +60,10 @@ pub enum ErrorKind {
     DataLoss,
     /// The server is at its limit of filters.
     TooManyFilters,
+    /// The filter would pass its cap, or its template one of its bounds.
+    OverCap,
+    /// The filter is protected against being cleared, deleted or replaced.
+    Protected,
     /// The cluster is not in a state for this change.
     ClusterState,
     /// An address is not `HOST:PORT`, or a call for one replica was given several.
@@ -101,6 +105,8 @@ impl ErrorKind {
             Self::Tls => "tls",
             Self::DataLoss => "data_loss",
             Self::TooManyFilters => "too_many_filters",
+            Self::OverCap => "over_cap",
+            Self::Protected => "protected",
             Self::ClusterState => "cluster_state",
             Self::InvalidAddress => "invalid_address",
             Self::Unavailable => "unavailable",
@@ -261,6 +267,8 @@ fn kind_of(reason: ErrorReason) -> Option<ErrorKind> {
         ErrorReason::Forbidden => ErrorKind::Forbidden,
         ErrorReason::DataLoss => ErrorKind::DataLoss,
         ErrorReason::TooManyFilters => ErrorKind::TooManyFilters,
+        ErrorReason::OverCap => ErrorKind::OverCap,
+        ErrorReason::Protected => ErrorKind::Protected,
         ErrorReason::ClusterState => ErrorKind::ClusterState,
         ErrorReason::DeadlineExceeded => ErrorKind::Timeout,
         ErrorReason::ShuttingDown

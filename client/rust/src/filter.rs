@@ -20,7 +20,8 @@ use crate::source::Batches;
 use crate::wire_enum::WireEnum;
 use crate::{
     Added, Answer, BulkSummary, Consistency, Created, Digest, Error, ErrorKind, Export, FileFormat,
-    FilterInfo, Key, KeyBatch, KeySource, MergeFrom, MergeReport, Reply, Result, Spec, merge,
+    FilterInfo, Key, KeyBatch, KeySource, MergeFrom, MergeReport, Policy, Reply, Result, Spec,
+    Update, merge,
 };
 
 /// A filter on a server, by name. Cheap to clone, and to share between tasks.
@@ -193,14 +194,30 @@ impl Filter {
 
     /// Like [`Client::create`](crate::Client::create), but describes the result.
     pub async fn create(&self, spec: Spec) -> Result<Created> {
-        let request = CreateFilterRequest { name: self.name().to_owned(), spec: Some(spec.into()) };
+        self.create_with_policy(spec, Policy::default()).await
+    }
+
+    /// Like [`create`](Self::create). A filter that is there already keeps its own policy.
+    pub async fn create_with_policy(&self, spec: Spec, policy: Policy) -> Result<Created> {
+        let request = CreateFilterRequest {
+            name: self.name().to_owned(),
+            spec: Some(spec.into()),
+            policy: Some(policy.into()),
+        };
         let create = |mut stub: Stub, request| async move { stub.create_filter(request).await };
         let reply = self.session().majority().patient_call(&request, create).await?;
         Ok(Created { info: FilterInfo::from_wire(reply.filter)?, is_new: reply.created })
     }
 
-    /// Forgets every key. The filter keeps its name and spec. A retry never wipes keys that were
-    /// added after its first try landed.
+    /// Changes parts of the filter's policy, and describes the result.
+    pub async fn update(&self, update: Update) -> Result<FilterInfo> {
+        let request = update.into_request(self.name());
+        let send = |mut stub: Stub, request| async move { stub.update_filter(request).await };
+        FilterInfo::from_wire(self.session().majority().patient_call(&request, send).await?.filter)
+    }
+
+    /// Forgets every key. The filter keeps its name, spec and policy. A retry never wipes keys that
+    /// were added after its first try landed.
     pub async fn clear(&self) -> Result<FilterInfo> {
         let clear = |mut stub: Stub, expected_uid| async move {
             let name = self.name().to_owned();

@@ -11,7 +11,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use crate::connection::{Connection, FromRoute, Stub};
 use crate::wire_enum::to_wire;
-use crate::{Error, FileFormat, FilterInfo, Funnel, Result};
+use crate::{Error, FileFormat, FilterInfo, Funnel, Policy, Result};
 
 const PIECE_BYTES: usize = 1 << 20;
 
@@ -24,6 +24,7 @@ pub struct ImportOptions {
     funnel: Option<Funnel>,
     merge: bool,
     force: bool,
+    policy: Policy,
 }
 
 impl ImportOptions {
@@ -46,6 +47,11 @@ impl ImportOptions {
     /// Sets the funnel that a Guava file was built with.
     pub fn funnel(self, funnel: Funnel) -> Self {
         Self { funnel: Some(funnel), ..self }
+    }
+
+    /// Gives the new filter a policy. A merge takes none.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
     }
 
     /// Merges the file into an existing filter.
@@ -73,6 +79,7 @@ pub(crate) async fn send_file(
         funnel: to_wire(options.funnel),
         merge: options.merge,
         force: options.force,
+        policy: Some(options.policy.into()),
     };
     let (requests, outbox) = mpsc::channel(1);
     let route = connection.route_with_retries().await?;

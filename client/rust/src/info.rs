@@ -1,10 +1,11 @@
 //! What a filter holds.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use bloomsmith_proto as wire;
 
-use crate::{Error, Result, Spec};
+use crate::{Error, Policy, Result, Spec};
 
 /// A filter and how full it is.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,8 +17,18 @@ pub struct FilterInfo {
     pub uid: String,
     /// The spec, with its defaults filled in.
     pub spec: Spec,
+    /// The rules that it lives by.
+    pub policy: Policy,
+    /// When it was created, unless a release made it that did not record that.
+    pub created_at: Option<SystemTime>,
+    /// When it was last added to, merged into or cleared, or else created.
+    pub written_at: Option<SystemTime>,
+    /// When it will expire, unless an add or an update puts that off.
+    pub expires_at: Option<SystemTime>,
     /// Memory that the bits take.
     pub size_bytes: u64,
+    /// Memory that is kept for it beyond that: for the slots of a window.
+    pub reserved_bytes: u64,
     /// Distinct keys, estimated from the bits.
     pub estimated_count: u64,
     /// The chance that a key never added is reported present, as of now.
@@ -73,11 +84,17 @@ impl TryFrom<wire::FilterInfo> for FilterInfo {
     fn try_from(info: wire::FilterInfo) -> Result<Self> {
         let layer =
             |wire::LayerInfo { bits, hashes, set_bits }| LayerInfo { bits, hashes, set_bits };
+        let time = |time: Option<prost_types::Timestamp>| time?.try_into().ok();
         Ok(Self {
             name: info.name,
             uid: info.uid,
             spec: info.spec.ok_or_else(|| Error::bad_reply("has no spec"))?.into(),
+            policy: info.policy.unwrap_or_default().into(),
+            created_at: time(info.create_time),
+            written_at: time(info.write_time),
+            expires_at: time(info.expire_time),
             size_bytes: info.size_bytes,
+            reserved_bytes: info.reserved_bytes,
             estimated_count: info.estimated_count,
             estimated_fp_rate: info.estimated_fp_rate,
             over_capacity: info.over_capacity,

@@ -1,8 +1,12 @@
 //! Descriptions as JSON, in the forms that the command line prints.
 
+use std::time::SystemTime;
+
 use serde_json::{Value, json};
 
-use crate::{ClusterStatus, FilterInfo, LayerInfo, ReplicaState, ReplicaStatus, Spec};
+use crate::{
+    ClusterStatus, FilterInfo, LayerInfo, Policy, ReplicaState, ReplicaStatus, Spec, TemplateInfo,
+};
 
 /// It has a `digest` only if `info` does.
 pub fn filter(info: &FilterInfo) -> Value {
@@ -10,7 +14,12 @@ pub fn filter(info: &FilterInfo) -> Value {
         "name": info.name,
         "uid": info.uid,
         "spec": spec(&info.spec),
+        "policy": policy(&info.policy),
+        "created_at": info.created_at.map(unix_seconds),
+        "written_at": info.written_at.map(unix_seconds),
+        "expires_at": info.expires_at.map(unix_seconds),
         "size_bytes": info.size_bytes,
+        "reserved_bytes": info.reserved_bytes,
         "estimated_count": info.estimated_count,
         "estimated_fp_rate": info.estimated_fp_rate,
         "over_capacity": info.over_capacity,
@@ -21,6 +30,33 @@ pub fn filter(info: &FilterInfo) -> Value {
         json["digest"] = digest.to_string().into();
     }
     json
+}
+
+fn unix_seconds(time: SystemTime) -> f64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as f64 / 1000.0
+}
+
+/// What is not set is null.
+pub fn policy(policy: &Policy) -> Value {
+    json!({
+        "ttl_seconds": policy.ttl.map(|ttl| ttl.as_secs_f64()),
+        "idle_ttl_seconds": policy.idle_ttl.map(|ttl| ttl.as_secs_f64()),
+        "max_bytes": policy.max_bytes,
+        "protect": policy.protect,
+    })
+}
+
+/// A template, with what it covers.
+pub fn template(TemplateInfo { template, filter_count, total_bytes }: &TemplateInfo) -> Value {
+    json!({
+        "prefix": template.prefix,
+        "spec": spec(&template.spec),
+        "policy": policy(&template.policy),
+        "max_filters": template.max_filters,
+        "max_total_bytes": template.max_total_bytes,
+        "filter_count": filter_count,
+        "total_bytes": total_bytes,
+    })
 }
 
 fn layer(layer: &LayerInfo) -> Value {
@@ -57,6 +93,7 @@ pub fn status(status: &ClusterStatus) -> Value {
             "problem": replica.problem,
             "version": replica.version,
             "memory_bytes": replica.memory_bytes,
+            "memory_reserved_bytes": replica.memory_reserved_bytes,
             "memory_limit_bytes": replica.memory_limit_bytes,
             "disk_free_bytes": replica.disk_free_bytes,
             "warnings": replica.warnings,
@@ -68,6 +105,7 @@ pub fn status(status: &ClusterStatus) -> Value {
         "changing": status.changing,
         "filter_count": status.filter_count,
         "memory_bytes": status.memory_bytes,
+        "memory_reserved_bytes": status.memory_reserved_bytes,
         "memory_limit_bytes": status.memory_limit_bytes,
         "replicas": status.replicas.iter().map(replica).collect::<Value>(),
     })

@@ -67,11 +67,13 @@ mod lane;
 mod merge;
 mod named_filter;
 mod pipeline;
+mod policy;
 mod reply;
 mod retry;
 mod session;
 mod source;
 mod spec;
+mod template;
 mod tls;
 // Public for the server, which tells of the same mistakes. Not a stable API.
 #[doc(hidden)]
@@ -92,8 +94,10 @@ pub use import::ImportOptions;
 pub use info::{Created, Digest, FilterInfo, LayerInfo};
 pub use key::{Key, KeyRef, KeyWriter};
 pub use merge::{MergeFrom, MergeReport};
+pub use policy::{Policy, Update};
 pub use reply::{Added, Answer, BulkSummary, Reply};
 pub use source::KeySource;
 pub use spec::{FileFormat, Funnel, KeyType, Scheme, Spec, WhenFull};
+pub use template::{Template, TemplateInfo};
 pub use tls::Tls;
 pub use token::Token;

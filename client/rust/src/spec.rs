@@ -152,17 +152,20 @@ impl Spec {
     }
 }
 
+/// One that is too long for the wire goes as one that the server refuses, naming its limit.
+pub(crate) fn wire_duration(duration: Duration) -> prost_types::Duration {
+    duration.try_into().unwrap_or(prost_types::Duration { seconds: i64::MAX, nanos: 0 })
+}
+
 impl From<Spec> for wire::FilterSpec {
     fn from(spec: Spec) -> Self {
-        // The server refuses this and names its limit.
-        let too_long = prost_types::Duration { seconds: i64::MAX, nanos: 0 };
         Self {
             capacity: spec.capacity.unwrap_or(0),
             fp_rate: spec.fp_rate,
             bits: spec.bits.unwrap_or(0),
             hashes: spec.hashes.unwrap_or(0),
             when_full: to_wire(spec.when_full),
-            window: spec.window.map(|window| window.try_into().unwrap_or(too_long)),
+            window: spec.window.map(wire_duration),
             key_type: to_wire(spec.key_type),
             seed: spec.seed,
             scheme: to_wire(spec.scheme),

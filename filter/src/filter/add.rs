@@ -50,7 +50,7 @@ pub(super) fn without_growth(
         return None;
     }
     // Held until the bits are set, so that racing adds cannot together overfill the layer.
-    let _held = if sizing::has_next_layer(&table.spec, open.id) {
+    let _held = if sizing::has_next_layer(&table.current_spec(), open.id) {
         Some(open.hold_bits(hashes.len(), table.expected.bits_in(open.id))?)
     } else {
         None

@@ -1,15 +1,19 @@
 //! Bits that are on their way to a filter, by a merge or from another copy. Adds count them as
 //! set already, since a layer that took both would pass its rate for good.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use crate::LayerId;
 
+/// Empty until it is first needed, which for most filters is never.
 #[derive(Default)]
-pub(super) struct ExpectedBits {
+pub(super) struct ExpectedBits(OnceLock<Arc<Expectations>>);
+
+#[derive(Default)]
+struct Expectations {
     /// Oldest first.
     expectations: Mutex<Vec<Expectation>>,
     /// Spares adds the lock, since there is nearly never an expectation.
@@ -25,27 +29,23 @@ struct Expectation {
 
 /// Bits that adds count as set already, until they arrive or this is dropped.
 pub struct SetAside {
-    expected: Arc<ExpectedBits>,
+    expected: Arc<Expectations>,
     owner: u64,
 }
 
 impl ExpectedBits {
-    pub(super) fn set_aside(
-        self: &Arc<Self>,
-        bits: impl Iterator<Item = (LayerId, u64)>,
-    ) -> SetAside {
-        let owner = self.next_owner.fetch_add(1, SeqCst);
-        let mut expectations = self.expectations.lock();
+    pub(super) fn set_aside(&self, bits: impl Iterator<Item = (LayerId, u64)>) -> SetAside {
+        let expected = self.0.get_or_init(Arc::default);
+        let owner = expected.next_owner.fetch_add(1, SeqCst);
+        let mut expectations = expected.expectations.lock();
         expectations.extend(bits.map(|(layer, bits)| Expectation { owner, layer, bits }));
-        self.has_expectations.store(!expectations.is_empty(), SeqCst);
-        SetAside { expected: Arc::clone(self), owner }
+        expected.has_expectations.store(!expectations.is_empty(), SeqCst);
+        SetAside { expected: Arc::clone(expected), owner }
     }
 
     pub(super) fn bits_in(&self, layer: LayerId) -> u64 {
-        if !self.has_expectations.load(SeqCst) {
-            return 0;
-        }
-        self.expectations
+        let Some(expectations) = self.if_any() else { return 0 };
+        expectations
             .lock()
             .iter()
             .filter(|entry| entry.layer == layer)
@@ -56,15 +56,17 @@ impl ExpectedBits {
     /// Bits that have arrived must not count twice. The newest entry takes them first, since that
     /// is the one of a merge in progress.
     pub(super) fn note_arrived(&self, layer: LayerId, mut bits: u64) {
-        if !self.has_expectations.load(SeqCst) {
-            return;
-        }
-        for entry in self.expectations.lock().iter_mut().rev().filter(|entry| entry.layer == layer)
-        {
+        let Some(expectations) = self.if_any() else { return };
+        for entry in expectations.lock().iter_mut().rev().filter(|entry| entry.layer == layer) {
             let taken = entry.bits.min(bits);
             entry.bits -= taken;
             bits -= taken;
         }
+    }
+
+    fn if_any(&self) -> Option<&Mutex<Vec<Expectation>>> {
+        let expected = self.0.get().filter(|expected| expected.has_expectations.load(SeqCst))?;
+        Some(&expected.expectations)
     }
 }
 

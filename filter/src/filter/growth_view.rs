@@ -38,7 +38,7 @@ impl<'a> GrowthView<'a> {
     /// How many keys the layer that takes adds can have too many, with little harm to the rate.
     /// `None` if the filter never grows, and so keeps no rate.
     pub fn spare_keys(&self) -> Option<u64> {
-        if sizing::max_layers(&self.table.spec) == 1 {
+        if sizing::max_layers(&self.table.current_spec()) == 1 {
             return None;
         }
         let limit = self.open_limit();

@@ -165,7 +165,7 @@ fn check_rate(
     let Some(asked) = target.spec.fp_rate() else { return Ok(()) };
     let rates = layers.iter().zip(loads).map(|(layer, load)| rate_to_expect(target, layer, *load));
     let rate = rate_sample::combined(rates);
-    if target.spec.when_full == WhenFull::Grow && rate > asked * MAX_RATE_FACTOR {
+    if target.current_spec().when_full == WhenFull::Grow && rate > asked * MAX_RATE_FACTOR {
         return Err(Error::MergeTooFull { rate, asked });
     }
     Ok(())

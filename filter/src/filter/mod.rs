@@ -15,6 +15,7 @@ mod skew;
 mod table;
 
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -32,7 +33,9 @@ use table::{LayerTable, live};
 use crate::kernel::BLOCK_KEYS;
 use crate::layer::{self, Layer};
 use crate::source::Source;
-use crate::{AsKey, Error, Export, Format, Header, KeyHash, LayerId, Spec, rate_sample, sizing};
+use crate::{
+    AsKey, Error, Export, Format, Header, KeyHash, LayerId, Spec, WhenFull, rate_sample, sizing,
+};
 
 /// A Bloom filter. See the [crate's introduction](crate).
 pub struct Filter {
@@ -83,9 +86,17 @@ impl Filter {
         self.table.resources.budget.reserve(needed).map(drop)
     }
 
-    /// What the filter was asked to be.
+    /// What the filter was asked to be when it was made.
     pub fn spec(&self) -> &Spec {
         &self.table.spec
+    }
+
+    /// Changes what later adds and merges do past the capacity, and what an export records. The
+    /// layers stay, so a rate that has risen does not fall again.
+    pub fn set_when_full(&self, when_full: WhenFull) -> Result<(), Error> {
+        Spec { when_full, ..self.table.spec }.validate()?;
+        self.table.grows.store(when_full == WhenFull::Grow, Relaxed);
+        Ok(())
     }
 
     /// Adds a key. `true` means that it was certainly not there; of racing adds of one key, at

@@ -36,7 +36,7 @@ pub(super) fn share_out(
             None => (FillLimit::of(&table.spec, index), 0),
         };
         let taken_bits = set_bits + table.expected.bits_in(id);
-        let keys_left = if sizing::has_next_layer(&table.spec, id) {
+        let keys_left = if sizing::has_next_layer(&table.current_spec(), id) {
             limit.keys_left_at(taken_bits)
         } else {
             u64::MAX

@@ -3,10 +3,11 @@
 //! Locks are taken in this order: the filter's `merging`, then `open_slot`, and last any one of
 //! `skewed`, the lock in `expected`, or a stripe's lock. Queries take none.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
-use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockWriteGuard};
 
 use super::compatibility;
 use super::expected::ExpectedBits;
@@ -16,11 +17,13 @@ use crate::chunk::Chunk;
 use crate::layer::Layer;
 use crate::source::{Snapshot, Source};
 use crate::window::{self, Slots};
-use crate::{Error, Header, LayerId, Spec, sizing};
+use crate::{Error, Header, LayerId, Spec, WhenFull, sizing};
 
 /// The layers of one filter.
 pub(super) struct LayerTable {
+    /// As it was made. [`current_spec`](Self::current_spec) has the present `when_full`.
     pub(super) spec: Spec,
+    pub(super) grows: AtomicBool,
     pub(super) resources: Resources,
     /// In order of id, with no gap in a slot's indexes, so a layer's index is also its position
     /// in [`of_slot`]. Replaced only under the write side of `open_slot`.
@@ -28,8 +31,9 @@ pub(super) struct LayerTable {
     /// The slot whose last layer takes adds. Adds share this lock, so while they run all write to
     /// the same layer, and its stripe locks alone decide which of two is new.
     pub(super) open_slot: RwLock<u64>,
-    pub(super) expected: Arc<ExpectedBits>,
-    skewed: Mutex<SkewedSlots>,
+    pub(super) expected: ExpectedBits,
+    /// Few filters ever need it.
+    skewed: OnceLock<Box<Mutex<SkewedSlots>>>,
 }
 
 /// The write side of `open_slot`: proof that no add is running.
@@ -40,12 +44,19 @@ impl LayerTable {
     pub(super) fn new(spec: Spec, resources: Resources) -> Self {
         Self {
             spec,
+            grows: (spec.when_full == WhenFull::Grow).into(),
             resources,
             layers: ArcSwap::default(),
             open_slot: RwLock::new(0),
-            expected: Arc::default(),
-            skewed: Mutex::default(),
+            expected: ExpectedBits::default(),
+            skewed: OnceLock::new(),
         }
+    }
+
+    #[inline]
+    pub(super) fn current_spec(&self) -> Spec {
+        let when_full = if self.grows.load(Relaxed) { WhenFull::Grow } else { WhenFull::Degrade };
+        Spec { when_full, ..self.spec }
     }
 
     /// The layers as of now, with any that have expired but are not yet dropped.
@@ -72,7 +83,7 @@ impl LayerTable {
         let mut layers = Vec::clone(&self.layers.load());
         layers.retain(|layer| slots.is_live(layer.id.slot));
         let shapes = layers.iter().map(|layer| (layer.id, layer.geometry)).collect();
-        Snapshot { header: Header::native(self.spec, shapes), layers }
+        Snapshot { header: Header::native(self.current_spec(), shapes), layers }
     }
 
     /// Allocates a layer, which is no part of the filter until it is published.
@@ -113,6 +124,7 @@ impl LayerTable {
         layers.sort_by_key(|layer| layer.id);
         layers.dedup_by_key(|layer| layer.id);
         remove_past_gaps(&mut layers);
+        layers.shrink_to_fit();
         self.layers.store(Arc::new(layers));
     }
 
@@ -124,7 +136,9 @@ impl LayerTable {
     /// Makes `slot` the one that takes adds.
     pub(super) fn open(&self, paused: &mut AddsPaused<'_>, slot: u64) {
         **paused = slot;
-        self.skewed.lock().note_opened(slot);
+        if let Some(skewed) = self.skewed.get() {
+            skewed.lock().note_opened(slot);
+        }
     }
 
     /// ORs in the live layers of a compatible `source`, in one pass and whatever the result.
@@ -154,12 +168,12 @@ impl LayerTable {
     /// Whether keys of `slot` or a later one were dropped so recently that they may still be due.
     pub(super) fn has_dropped(&self, slot: u64) -> bool {
         let Some(time) = self.steady_time() else { return false };
-        self.skewed.lock().has_dropped(slot, time)
+        self.skewed().has_dropped(slot, time)
     }
 
     /// Copies give up a future slot at different times, and must not give it back to each other.
     pub(super) fn has_given_up(&self, slot: u64) -> bool {
-        self.slots().is_future(slot) && self.skewed.lock().has_given_up(slot)
+        self.slots().is_future(slot) && self.skewed().has_given_up(slot)
     }
 
     fn give_up_future_slots(&self) {
@@ -173,7 +187,7 @@ impl LayerTable {
         if slots.is_future(*open_slot) {
             *open_slot = 0;
         }
-        let mut skewed = self.skewed.lock();
+        let mut skewed = self.skewed();
         skewed.forget_reached(slots);
         let mut layers = Vec::clone(&self.layers.load());
         layers.retain(|layer| {
@@ -189,7 +203,7 @@ impl LayerTable {
         let Some(time) = self.steady_time() else { return };
         let slots = self.slots();
         if slots.is_future(slot) {
-            self.skewed.lock().note_future_write(slot, time);
+            self.skewed().note_future_write(slot, time);
         } else if !slots.is_live(slot) {
             self.note_dropped(slot);
         }
@@ -197,8 +211,12 @@ impl LayerTable {
 
     fn note_dropped(&self, slot: u64) {
         if let Some(time) = self.steady_time() {
-            self.skewed.lock().note_dropped(slot, time);
+            self.skewed().note_dropped(slot, time);
         }
+    }
+
+    fn skewed(&self) -> MutexGuard<'_, SkewedSlots> {
+        self.skewed.get_or_init(Box::default).lock()
     }
 
     /// `None` without a window or a steady clock.

@@ -1,6 +1,6 @@
 //! Setting keys' bits, under the locks of their stripes.
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::cpu::{Cpu, Line};
 use super::pipeline::for_each_key;
@@ -8,11 +8,41 @@ use super::probe::{self, Probe};
 use super::selection;
 use crate::KeyHash;
 
-/// Held to write to a stripe. Each has a cache line to itself, so that writers of
-/// different stripes share nothing.
+/// One is held to write to a stripe.
+pub(super) enum StripeLocks {
+    One(Mutex<()>),
+    Many(Box<[PaddedLock]>),
+}
+
+impl StripeLocks {
+    pub(super) fn new(stripes: usize) -> Self {
+        match stripes {
+            1 => Self::One(Mutex::default()),
+            _ => Self::Many((0..stripes).map(|_| PaddedLock::default()).collect()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::One(_) => 1,
+            Self::Many(locks) => locks.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&self, stripe: usize) -> MutexGuard<'_, ()> {
+        match self {
+            Self::One(lock) => lock.lock(),
+            Self::Many(locks) => locks[stripe].0.lock(),
+        }
+    }
+}
+
+/// It has a cache line to itself, so that writers of different stripes share nothing.
 #[derive(Default)]
 #[repr(align(64))]
-pub(super) struct StripeLock(pub(super) Mutex<()>);
+pub(super) struct PaddedLock(Mutex<()>);
 
 /// Sets the bits of each flagged key, and clears the flag of each that had them all. Returns how
 /// many bits changed.
@@ -20,7 +50,7 @@ pub(super) struct StripeLock(pub(super) Mutex<()>);
 pub(super) fn flagged(
     cpu: Cpu,
     lines: &[Line],
-    stripes: &[StripeLock],
+    stripes: &StripeLocks,
     probes: &[impl Probe],
     block: &[KeyHash],
     flags: &mut [bool],
@@ -47,13 +77,15 @@ pub(super) fn flagged(
 fn in_order<P: Probe>(
     cpu: Cpu,
     lines: &[Line],
-    stripes: &[StripeLock],
+    stripes: &StripeLocks,
     probes: &[P],
     block: &[KeyHash],
     keys: &[u16],
     changed: &mut [bool],
 ) -> u64 {
     let changed = &mut changed[..block.len()];
+    // There is one stripe, or there are all of them.
+    let stripe_mask = stripes.len() - 1;
     let mut held = usize::MAX;
     let mut guard = None;
     let mut added = 0;
@@ -65,13 +97,12 @@ fn in_order<P: Probe>(
         #[inline(always)]
         |at, locations| {
             let key = usize::from(keys[at]);
-            // There is one stripe, or there are all of them.
-            let stripe = probe::stripe(block[key]) & (stripes.len() - 1);
+            let stripe = probe::stripe(block[key]) & stripe_mask;
             if stripe != held {
                 std::hint::cold_path();
                 // Two locks are never held at once, so their order cannot deadlock.
                 drop(guard.take());
-                guard = Some(stripes[stripe].0.lock());
+                guard = Some(stripes.lock(stripe));
                 held = stripe;
             }
             let mut set = 0;

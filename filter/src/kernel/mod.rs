@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cpu::Lines;
 pub(crate) use cpu::with_cpu;
-use insert::StripeLock;
+use insert::StripeLocks;
 pub(crate) use selection::BLOCK_KEYS;
 pub(crate) use spots::Spots;
 
@@ -45,7 +45,7 @@ macro_rules! dispatch {
 pub(crate) struct Bits {
     lines: Lines,
     probes: Probes,
-    stripes: Box<[StripeLock]>,
+    stripes: StripeLocks,
     stripe_lines: usize,
 }
 
@@ -61,7 +61,7 @@ impl Bits {
                 Layout::Lines => Probes::Native(probe::Native::all(geometry, index)),
                 Layout::Guava(strategy) => Probes::Guava(probe::Guava::all(geometry, strategy)),
             },
-            stripes: (0..geometry.stripes()).map(|_| StripeLock::default()).collect(),
+            stripes: StripeLocks::new(geometry.stripes()),
             stripe_lines: geometry.section_lines() as usize / geometry.stripes(),
         })
     }
@@ -99,7 +99,7 @@ impl Bits {
             // Each section has every stripe in turn, so runs of lines take the locks in a cycle.
             let run = at / self.stripe_lines;
             let lines = &self.lines[at..end.min((run + 1) * self.stripe_lines)];
-            let _guard = self.stripes[run % self.stripes.len()].0.lock();
+            let _guard = self.stripes.lock(run % self.stripes.len());
             added += with_cpu(
                 #[inline(always)]
                 |_| lines.iter().zip(&mut source).map(|(line, words)| line.or(words)).sum::<u64>(),

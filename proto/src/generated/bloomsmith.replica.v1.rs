@@ -82,6 +82,10 @@ pub struct CheckRequest {
     /// A slot of the window that the replier must not have dropped.
     #[prost(uint64, tag = "5")]
     pub oldest_slot: u64,
+    /// If set, the count of edits that the replier must have too: of the filter's
+    /// policy, or without a uid of the templates.
+    #[prost(uint64, optional, tag = "6")]
+    pub revision: ::core::option::Option<u64>,
 }
 /// One reply of Check.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -314,7 +318,7 @@ pub struct Decision {
     /// For an add, the filter's rate if that is over its spec's.
     #[prost(double, optional, tag = "7")]
     pub rate_over_capacity: ::core::option::Option<f64>,
-    /// For an add to a window, how long after it came its slot ends.
+    /// For an add, how long after it came its slot or its lease ends, if it has one.
     #[prost(uint64, optional, tag = "8")]
     pub micros_left_in_slot: ::core::option::Option<u64>,
     /// For any other, its result.

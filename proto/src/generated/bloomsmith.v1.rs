@@ -30,7 +30,8 @@ pub struct FilterSpec {
     /// Raw number of bits that a key sets: 1 to 64, or to 255 in a Guava scheme.
     #[prost(uint32, tag = "4")]
     pub hashes: u32,
-    /// What happens past the capacity.
+    /// What happens past the capacity. This is policy: UpdateFilter can change
+    /// it, and creating the filter again does not compare it.
     #[prost(enumeration = "WhenFull", tag = "5")]
     pub when_full: i32,
     /// If set, a key is present for at least this long after its latest add, and
@@ -51,6 +52,62 @@ pub struct FilterSpec {
     /// in the native one.
     #[prost(enumeration = "Funnel", tag = "10")]
     pub funnel: i32,
+}
+/// The rules that a filter lives by, which UpdateFilter can change. A time is
+/// from 1 second to 100 years, and counts only while the service is running, so
+/// no wrong clock can shorten it. An expired filter is deleted, even a protected
+/// one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FilterPolicy {
+    /// If set, the filter expires this long after it was created, or after this
+    /// was last set.
+    #[prost(message, optional, tag = "1")]
+    pub ttl: ::core::option::Option<::prost_types::Duration>,
+    /// If set, the filter expires this long after its latest add, merge or clear,
+    /// and up to a twentieth or 2 seconds later. Queries do not count.
+    #[prost(message, optional, tag = "2")]
+    pub idle_ttl: ::core::option::Option<::prost_types::Duration>,
+    /// If not 0, an add or a merge that would grow the filter past this much
+    /// memory is OVER_CAP. No key is ever dropped for it.
+    #[prost(uint64, tag = "3")]
+    pub max_bytes: u64,
+    /// To clear, delete or replace the filter is PROTECTED.
+    #[prost(bool, tag = "4")]
+    pub protect: bool,
+}
+/// What the names that start with a prefix become on their first add. Of
+/// several templates, the one with the longest prefix covers a name.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Template {
+    /// Up to 200 printable ASCII characters without spaces. Empty covers every
+    /// name.
+    #[prost(string, tag = "1")]
+    pub prefix: ::prost::alloc::string::String,
+    /// Of the filters that it creates from now on.
+    #[prost(message, optional, tag = "2")]
+    pub spec: ::core::option::Option<FilterSpec>,
+    /// Of the filters that it creates from now on.
+    #[prost(message, optional, tag = "3")]
+    pub policy: ::core::option::Option<FilterPolicy>,
+    /// If not 0, the most filters that it may cover, however they were made.
+    #[prost(uint64, tag = "4")]
+    pub max_filters: u64,
+    /// If not 0, the most memory that they may take and reserve together.
+    #[prost(uint64, tag = "5")]
+    pub max_total_bytes: u64,
+}
+/// A template and what it covers.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct TemplateInfo {
+    /// The template, with its defaults filled in.
+    #[prost(message, optional, tag = "1")]
+    pub template: ::core::option::Option<Template>,
+    /// The filters that it covers. Not set for a token that may not read them all.
+    #[prost(uint64, optional, tag = "2")]
+    pub filter_count: ::core::option::Option<u64>,
+    /// The memory that they take and reserve. Set if filter_count is.
+    #[prost(uint64, optional, tag = "3")]
+    pub total_bytes: ::core::option::Option<u64>,
 }
 /// A filter and how full it is.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -86,9 +143,27 @@ pub struct FilterInfo {
     #[prost(message, repeated, tag = "9")]
     pub layers: ::prost::alloc::vec::Vec<LayerInfo>,
     /// Why the filter may have lost keys, or empty. Only ListFilters,
-    /// ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+    /// UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+    /// filter.
     #[prost(string, tag = "10")]
     pub damage: ::prost::alloc::string::String,
+    /// The rules that it lives by.
+    #[prost(message, optional, tag = "11")]
+    pub policy: ::core::option::Option<FilterPolicy>,
+    /// Memory that is kept for it beyond size_bytes: that of a window's slots.
+    #[prost(uint64, tag = "12")]
+    pub reserved_bytes: u64,
+    /// When it was created. Not set if a release made it that did not record that.
+    #[prost(message, optional, tag = "13")]
+    pub create_time: ::core::option::Option<::prost_types::Timestamp>,
+    /// When it was last added to, merged into or cleared, or else created. After
+    /// a restart it can be up to a minute early.
+    #[prost(message, optional, tag = "14")]
+    pub write_time: ::core::option::Option<::prost_types::Timestamp>,
+    /// When it will expire, unless an add or an update puts that off. Not set if
+    /// it never will.
+    #[prost(message, optional, tag = "15")]
+    pub expire_time: ::core::option::Option<::prost_types::Timestamp>,
 }
 /// One bit array of a filter.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -309,6 +384,9 @@ pub struct CreateFilterRequest {
     /// What to create.
     #[prost(message, optional, tag = "2")]
     pub spec: ::core::option::Option<FilterSpec>,
+    /// Its policy, unless it is there already.
+    #[prost(message, optional, tag = "3")]
+    pub policy: ::core::option::Option<FilterPolicy>,
 }
 /// The reply of CreateFilter.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -366,6 +444,36 @@ pub struct ListFiltersResponse {
     #[prost(string, tag = "2")]
     pub next_page_token: ::prost::alloc::string::String,
 }
+/// The request of UpdateFilter. What is not set stays as it is.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct UpdateFilterRequest {
+    /// The filter's name.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// Expire it this long from now. Zero removes the time to live.
+    #[prost(message, optional, tag = "2")]
+    pub ttl: ::core::option::Option<::prost_types::Duration>,
+    /// Expire it once it has had no add for this long, from now on. Zero removes
+    /// the idle time to live.
+    #[prost(message, optional, tag = "3")]
+    pub idle_ttl: ::core::option::Option<::prost_types::Duration>,
+    /// The cap on its memory. 0 removes it.
+    #[prost(uint64, optional, tag = "4")]
+    pub max_bytes: ::core::option::Option<u64>,
+    /// Whether it is protected.
+    #[prost(bool, optional, tag = "5")]
+    pub protect: ::core::option::Option<bool>,
+    /// What it does past its capacity.
+    #[prost(enumeration = "WhenFull", tag = "6")]
+    pub when_full: i32,
+}
+/// The reply of UpdateFilter.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct UpdateFilterResponse {
+    /// The filter afterwards.
+    #[prost(message, optional, tag = "1")]
+    pub filter: ::core::option::Option<FilterInfo>,
+}
 /// The request of ClearFilter.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ClearFilterRequest {
@@ -420,6 +528,47 @@ pub struct RenameFilterResponse {
     #[prost(message, optional, tag = "1")]
     pub filter: ::core::option::Option<FilterInfo>,
 }
+/// The request of SetTemplate.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SetTemplateRequest {
+    /// The template.
+    #[prost(message, optional, tag = "1")]
+    pub template: ::core::option::Option<Template>,
+}
+/// The reply of SetTemplate.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SetTemplateResponse {
+    /// The template afterwards.
+    #[prost(message, optional, tag = "1")]
+    pub template: ::core::option::Option<TemplateInfo>,
+}
+/// The request of ListTemplates.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListTemplatesRequest {
+    /// List only those that may cover a name which starts with this.
+    #[prost(string, tag = "1")]
+    pub prefix: ::prost::alloc::string::String,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "2")]
+    pub consistency: i32,
+}
+/// The reply of ListTemplates.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListTemplatesResponse {
+    /// The templates.
+    #[prost(message, repeated, tag = "1")]
+    pub templates: ::prost::alloc::vec::Vec<TemplateInfo>,
+}
+/// The request of DeleteTemplate.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeleteTemplateRequest {
+    /// The template's prefix.
+    #[prost(string, tag = "1")]
+    pub prefix: ::prost::alloc::string::String,
+}
+/// The reply of DeleteTemplate.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeleteTemplateResponse {}
 /// The request of Add.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct AddRequest {
@@ -712,6 +861,9 @@ pub struct ImportFilterRequest {
     /// With merge: go on even if the target ends above twice its rate.
     #[prost(bool, tag = "6")]
     pub force: bool,
+    /// Without merge: the new filter's policy. The file may be over its max_bytes.
+    #[prost(message, optional, tag = "7")]
+    pub policy: ::core::option::Option<FilterPolicy>,
 }
 /// The reply of ImportFilter.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -731,7 +883,8 @@ pub enum Consistency {
     Majority = 1,
     /// Only the replica that is called, even if it is cut off. A query may miss
     /// keys added elsewhere, and an add is not safe from other replicas' queries,
-    /// or from the loss of this one's disk, until it has spread.
+    /// or from the loss of this one's disk, until it has spread. An add that
+    /// creates its filter, or to one with an idle_ttl, is made at MAJORITY.
     Local = 2,
 }
 impl Consistency {
@@ -769,16 +922,19 @@ pub mod filter_service_client {
     use tonic::codegen::*;
     use tonic::codegen::http::Uri;
     /// Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-    /// answers "absent" for that key until its filter is cleared, deleted or
-    /// replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-    /// never created on the fly.
+    /// answers "absent" for that key until its filter is cleared, deleted, replaced
+    /// or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+    /// a template covers its name: then an add creates it, and a query answers
+    /// "absent" and creates nothing.
     ///
     /// A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
     /// lists the errors.
     ///
     /// A server with tokens needs the metadata "authorization: Bearer TOKEN".
-    /// Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-    /// role write, and all other calls the role admin.
+    /// Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+    /// read, adds the role write, and all other calls the role admin. A token that
+    /// is scoped to prefixes needs the role for each name in a call, sees only its
+    /// own in a list, and cannot change templates.
     #[derive(Debug, Clone)]
     pub struct FilterServiceClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -860,7 +1016,7 @@ pub mod filter_service_client {
             self
         }
         /// Creates an empty filter. Repeating it with the same spec succeeds and
-        /// keeps the keys; with another spec it is ALREADY_EXISTS.
+        /// keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
         pub async fn create_filter(
             &mut self,
             request: impl tonic::IntoRequest<super::CreateFilterRequest>,
@@ -935,7 +1091,33 @@ pub mod filter_service_client {
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "ListFilters"));
             self.inner.unary(req, path, codec).await
         }
-        /// Forgets every key. The filter keeps its name and spec, and gets a new uid.
+        /// Changes the parts of a filter's policy that are given.
+        pub async fn update_filter(
+            &mut self,
+            request: impl tonic::IntoRequest<super::UpdateFilterRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::UpdateFilterResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.FilterService/UpdateFilter",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "UpdateFilter"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Forgets every key. The filter keeps its name, spec and policy, and gets a
+        /// new uid.
         pub async fn clear_filter(
             &mut self,
             request: impl tonic::IntoRequest<super::ClearFilterRequest>,
@@ -986,8 +1168,8 @@ pub mod filter_service_client {
             self.inner.unary(req, path, codec).await
         }
         /// Renames a filter, and can replace another in the same atomic step. The
-        /// filter keeps its uid and its keys. The keys of a replaced filter are gone,
-        /// even those added a moment before.
+        /// filter keeps its uid, its policy and its keys. The keys of a replaced filter
+        /// are gone, even those added a moment before.
         pub async fn rename_filter(
             &mut self,
             request: impl tonic::IntoRequest<super::RenameFilterRequest>,
@@ -1010,6 +1192,85 @@ pub mod filter_service_client {
             let mut req = request.into_request();
             req.extensions_mut()
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "RenameFilter"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Gives a prefix a template, in place of any that it had. Filters that exist
+        /// keep their spec and policy, and count against its bounds. A server holds up
+        /// to 10,000 templates.
+        pub async fn set_template(
+            &mut self,
+            request: impl tonic::IntoRequest<super::SetTemplateRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SetTemplateResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.FilterService/SetTemplate",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "SetTemplate"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Describes templates in the byte order of their prefixes.
+        pub async fn list_templates(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListTemplatesRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListTemplatesResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.FilterService/ListTemplates",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "ListTemplates"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+        pub async fn delete_template(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DeleteTemplateRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DeleteTemplateResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.FilterService/DeleteTemplate",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(
+                    GrpcMethod::new("bloomsmith.v1.FilterService", "DeleteTemplate"),
+                );
             self.inner.unary(req, path, codec).await
         }
         /// Adds one batch, and says which of its keys were new. A bad batch changes
@@ -1063,9 +1324,9 @@ pub mod filter_service_client {
         /// Adds batches, with one reply for each, in order. Send without waiting, but
         /// keep reading: the server stops taking batches when replies go unread. The
         /// first refused batch ends the stream, after the replies to those before it;
-        /// no later batch is applied. ErrorReason lists the few errors after which
-        /// any batch without a reply may have been applied. The name is looked up
-        /// anew for each batch.
+        /// no later batch is applied, though a template may have made its filter,
+        /// empty. ErrorReason lists the few errors after which any batch without a
+        /// reply may have been applied. The name is looked up anew for each batch.
         pub async fn add_stream(
             &mut self,
             request: impl tonic::IntoStreamingRequest<Message = super::AddStreamRequest>,
@@ -1245,7 +1506,7 @@ pub mod filter_service_server {
     #[async_trait]
     pub trait FilterService: std::marker::Send + std::marker::Sync + 'static {
         /// Creates an empty filter. Repeating it with the same spec succeeds and
-        /// keeps the keys; with another spec it is ALREADY_EXISTS.
+        /// keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
         async fn create_filter(
             &self,
             request: tonic::Request<super::CreateFilterRequest>,
@@ -1269,7 +1530,16 @@ pub mod filter_service_server {
             tonic::Response<super::ListFiltersResponse>,
             tonic::Status,
         >;
-        /// Forgets every key. The filter keeps its name and spec, and gets a new uid.
+        /// Changes the parts of a filter's policy that are given.
+        async fn update_filter(
+            &self,
+            request: tonic::Request<super::UpdateFilterRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::UpdateFilterResponse>,
+            tonic::Status,
+        >;
+        /// Forgets every key. The filter keeps its name, spec and policy, and gets a
+        /// new uid.
         async fn clear_filter(
             &self,
             request: tonic::Request<super::ClearFilterRequest>,
@@ -1286,13 +1556,39 @@ pub mod filter_service_server {
             tonic::Status,
         >;
         /// Renames a filter, and can replace another in the same atomic step. The
-        /// filter keeps its uid and its keys. The keys of a replaced filter are gone,
-        /// even those added a moment before.
+        /// filter keeps its uid, its policy and its keys. The keys of a replaced filter
+        /// are gone, even those added a moment before.
         async fn rename_filter(
             &self,
             request: tonic::Request<super::RenameFilterRequest>,
         ) -> std::result::Result<
             tonic::Response<super::RenameFilterResponse>,
+            tonic::Status,
+        >;
+        /// Gives a prefix a template, in place of any that it had. Filters that exist
+        /// keep their spec and policy, and count against its bounds. A server holds up
+        /// to 10,000 templates.
+        async fn set_template(
+            &self,
+            request: tonic::Request<super::SetTemplateRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SetTemplateResponse>,
+            tonic::Status,
+        >;
+        /// Describes templates in the byte order of their prefixes.
+        async fn list_templates(
+            &self,
+            request: tonic::Request<super::ListTemplatesRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListTemplatesResponse>,
+            tonic::Status,
+        >;
+        /// Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+        async fn delete_template(
+            &self,
+            request: tonic::Request<super::DeleteTemplateRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DeleteTemplateResponse>,
             tonic::Status,
         >;
         /// Adds one batch, and says which of its keys were new. A bad batch changes
@@ -1318,9 +1614,9 @@ pub mod filter_service_server {
         /// Adds batches, with one reply for each, in order. Send without waiting, but
         /// keep reading: the server stops taking batches when replies go unread. The
         /// first refused batch ends the stream, after the replies to those before it;
-        /// no later batch is applied. ErrorReason lists the few errors after which
-        /// any batch without a reply may have been applied. The name is looked up
-        /// anew for each batch.
+        /// no later batch is applied, though a template may have made its filter,
+        /// empty. ErrorReason lists the few errors after which any batch without a
+        /// reply may have been applied. The name is looked up anew for each batch.
         async fn add_stream(
             &self,
             request: tonic::Request<tonic::Streaming<super::AddStreamRequest>>,
@@ -1383,16 +1679,19 @@ pub mod filter_service_server {
         >;
     }
     /// Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-    /// answers "absent" for that key until its filter is cleared, deleted or
-    /// replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-    /// never created on the fly.
+    /// answers "absent" for that key until its filter is cleared, deleted, replaced
+    /// or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+    /// a template covers its name: then an add creates it, and a query answers
+    /// "absent" and creates nothing.
     ///
     /// A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
     /// lists the errors.
     ///
     /// A server with tokens needs the metadata "authorization: Bearer TOKEN".
-    /// Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-    /// role write, and all other calls the role admin.
+    /// Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+    /// read, adds the role write, and all other calls the role admin. A token that
+    /// is scoped to prefixes needs the role for each name in a call, sees only its
+    /// own in a list, and cannot change templates.
     #[derive(Debug)]
     pub struct FilterServiceServer<T> {
         inner: Arc<T>,
@@ -1604,6 +1903,51 @@ pub mod filter_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/bloomsmith.v1.FilterService/UpdateFilter" => {
+                    #[allow(non_camel_case_types)]
+                    struct UpdateFilterSvc<T: FilterService>(pub Arc<T>);
+                    impl<
+                        T: FilterService,
+                    > tonic::server::UnaryService<super::UpdateFilterRequest>
+                    for UpdateFilterSvc<T> {
+                        type Response = super::UpdateFilterResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::UpdateFilterRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as FilterService>::update_filter(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = UpdateFilterSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 "/bloomsmith.v1.FilterService/ClearFilter" => {
                     #[allow(non_camel_case_types)]
                     struct ClearFilterSvc<T: FilterService>(pub Arc<T>);
@@ -1724,6 +2068,141 @@ pub mod filter_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = RenameFilterSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.v1.FilterService/SetTemplate" => {
+                    #[allow(non_camel_case_types)]
+                    struct SetTemplateSvc<T: FilterService>(pub Arc<T>);
+                    impl<
+                        T: FilterService,
+                    > tonic::server::UnaryService<super::SetTemplateRequest>
+                    for SetTemplateSvc<T> {
+                        type Response = super::SetTemplateResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::SetTemplateRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as FilterService>::set_template(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = SetTemplateSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.v1.FilterService/ListTemplates" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListTemplatesSvc<T: FilterService>(pub Arc<T>);
+                    impl<
+                        T: FilterService,
+                    > tonic::server::UnaryService<super::ListTemplatesRequest>
+                    for ListTemplatesSvc<T> {
+                        type Response = super::ListTemplatesResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListTemplatesRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as FilterService>::list_templates(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListTemplatesSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.v1.FilterService/DeleteTemplate" => {
+                    #[allow(non_camel_case_types)]
+                    struct DeleteTemplateSvc<T: FilterService>(pub Arc<T>);
+                    impl<
+                        T: FilterService,
+                    > tonic::server::UnaryService<super::DeleteTemplateRequest>
+                    for DeleteTemplateSvc<T> {
+                        type Response = super::DeleteTemplateResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DeleteTemplateRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as FilterService>::delete_template(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DeleteTemplateSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(
@@ -2174,6 +2653,9 @@ pub struct GetStatusResponse {
     /// The memory that they may take. In a cluster it is the smallest budget of any member.
     #[prost(uint64, tag = "7")]
     pub memory_limit_bytes: u64,
+    /// The memory that is kept for them beyond memory_bytes, mostly for windows.
+    #[prost(uint64, tag = "8")]
+    pub memory_reserved_bytes: u64,
 }
 /// One replica, as the called server sees it.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2221,6 +2703,9 @@ pub struct ReplicaStatus {
     /// near its expiry. For an operator to read.
     #[prost(string, repeated, tag = "13")]
     pub warnings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The memory that is kept for its filters beyond memory_bytes.
+    #[prost(uint64, optional, tag = "14")]
+    pub memory_reserved_bytes: ::core::option::Option<u64>,
 }
 /// The request of RemoveReplicas.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2320,7 +2805,7 @@ pub mod cluster_service_client {
     /// The replicas of a cluster. A single server is a cluster of one.
     ///
     /// With tokens, GetStatus and NoteBackup need the role read, and the other calls
-    /// admin.
+    /// admin. A token that is scoped to prefixes can make none of them.
     #[derive(Debug, Clone)]
     pub struct ClusterServiceClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -2568,7 +3053,7 @@ pub mod cluster_service_server {
     /// The replicas of a cluster. A single server is a cluster of one.
     ///
     /// With tokens, GetStatus and NoteBackup need the role read, and the other calls
-    /// admin.
+    /// admin. A token that is scoped to prefixes can make none of them.
     #[derive(Debug)]
     pub struct ClusterServiceServer<T> {
         inner: Arc<T>,
@@ -2880,7 +3365,7 @@ pub mod cluster_service_server {
 pub enum ErrorReason {
     /// Never sent.
     Unspecified = 0,
-    /// NOT_FOUND: no filter has that name.
+    /// NOT_FOUND: no filter has that name, or no template that prefix.
     FilterNotFound = 1,
     /// ALREADY_EXISTS: the name is taken.
     FilterExists = 2,
@@ -2889,8 +3374,8 @@ pub enum ErrorReason {
     /// INVALID_ARGUMENT: a name is not 1 to 200 printable ASCII characters
     /// without spaces.
     InvalidName = 4,
-    /// INVALID_ARGUMENT: a field of the spec is out of range or contradicts
-    /// another.
+    /// INVALID_ARGUMENT: a field of the spec, the policy or the template is out of
+    /// range or contradicts another.
     InvalidSpec = 5,
     /// INVALID_ARGUMENT: the batch is malformed or has too many keys, or a key is
     /// too long or does not fit the funnel. Nothing was added.
@@ -2945,7 +3430,8 @@ pub enum ErrorReason {
     /// UNAUTHENTICATED: the call has no "authorization: Bearer TOKEN" metadata,
     /// or the server does not know the token.
     Unauthenticated = 25,
-    /// PERMISSION_DENIED: the token's role does not allow this call.
+    /// PERMISSION_DENIED: the token's role or scope does not allow this call. It
+    /// does not tell whether the filter exists.
     Forbidden = 26,
     /// UNAVAILABLE: the replica reaches no writer that can take a change now.
     /// Nothing was done. Retry elsewhere.
@@ -2956,6 +3442,12 @@ pub enum ErrorReason {
     /// DEADLINE_EXCEEDED: the call's deadline passed, and its work was stopped. A
     /// change may or may not have been applied.
     DeadlineExceeded = 29,
+    /// RESOURCE_EXHAUSTED: the filter would pass its max_bytes, or its template
+    /// one of its bounds. Nothing was changed.
+    OverCap = 30,
+    /// FAILED_PRECONDITION: the filter is protected against being cleared, deleted
+    /// or replaced.
+    Protected = 31,
 }
 impl ErrorReason {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -2994,6 +3486,8 @@ impl ErrorReason {
             Self::NoWriter => "ERROR_REASON_NO_WRITER",
             Self::Interrupted => "ERROR_REASON_INTERRUPTED",
             Self::DeadlineExceeded => "ERROR_REASON_DEADLINE_EXCEEDED",
+            Self::OverCap => "ERROR_REASON_OVER_CAP",
+            Self::Protected => "ERROR_REASON_PROTECTED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -3029,6 +3523,8 @@ impl ErrorReason {
             "ERROR_REASON_NO_WRITER" => Some(Self::NoWriter),
             "ERROR_REASON_INTERRUPTED" => Some(Self::Interrupted),
             "ERROR_REASON_DEADLINE_EXCEEDED" => Some(Self::DeadlineExceeded),
+            "ERROR_REASON_OVER_CAP" => Some(Self::OverCap),
+            "ERROR_REASON_PROTECTED" => Some(Self::Protected),
             _ => None,
         }
     }

@@ -22,6 +22,11 @@ pub(super) fn of(reading: &MonitorReading) -> prometheus::Result<Vec<MetricFamil
         gauges.add_certificates(certificates)?;
     }
     gauges.add_filters(&reading.filters.most_notable)?;
+    let help = "How near the template is to the nearer of its bounds.";
+    let fill = gauges.for_each("prefix", "template_fill_ratio", help)?;
+    for (prefix, ratio) in &reading.fullest_templates {
+        fill.with_label_values(&[prefix.as_str()]).set(*ratio);
+    }
     Ok(gauges.0.gather())
 }
 
@@ -34,6 +39,11 @@ impl Gauges {
             "memory_used_bytes",
             "Memory that filters take.",
             reading.memory_used_bytes as f64,
+        )?;
+        self.set(
+            "memory_reserved_bytes",
+            "Memory that is kept for filters beyond what they take.",
+            reading.memory_reserved_bytes as f64,
         )?;
         self.set(
             "memory_limit_bytes",

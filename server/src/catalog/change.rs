@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::Catalog;
 use super::claims::{ClaimChange, Claims};
 use super::command::Command;
+use super::moment::Moment;
 use super::name::Uid;
 
 /// Names a filter or a file that is ready for a change. For a create or an import, it is the uid
 /// of the filter.
 pub type PreparedId = uuid::Uuid;
 
-/// Commands that are applied together must not share a name.
+/// Commands that are applied together must not share a name, and one on a template goes alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
@@ -23,6 +24,8 @@ pub enum Change {
         prepared: PreparedId,
     },
     Claim(ClaimChange),
+    /// The time of the commands that follow.
+    Time(Moment),
     /// Replaces all that was agreed before.
     Adopt {
         catalog: Catalog,

@@ -4,24 +4,49 @@
 mod change;
 mod claims;
 mod command;
+mod moment;
 mod name;
+mod policy;
+mod prefix;
+mod record;
+mod template;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Bound;
+use std::sync::Arc;
 
 use bloomsmith_filter::{Scheme, Size, Spec};
-use serde::{Deserialize, Serialize};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use change::{Change, PreparedId};
 pub use claims::{Claim, ClaimChange, Claims, TenureId};
-pub use command::{Command, Record};
+pub use command::Command;
+pub use moment::{Moment, RunningTime, WallTime};
+pub(crate) use moment::{millis, wall_time};
 pub use name::{InvalidName, Name, Uid};
+pub(crate) use policy::is_default;
+pub use policy::{Policy, PolicyEdit};
+pub(crate) use prefix::longest_prefix;
+pub use prefix::{InvalidPrefix, Prefix};
+pub use record::{Life, Record};
+pub(crate) use template::MAX_TEMPLATES;
+pub use template::{Bounds, Template};
 
 /// Why a command, or a lookup, does not apply.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     #[error("there is no filter named {}", .0.quoted())]
     NotFound(Name),
+    /// An add would create it with this spec.
+    #[error("there is no filter named {} yet: its first add will create it", .0.quoted())]
+    NotYetCreated(Name, Spec),
+    #[error("there is no template with the prefix {}", .0.quoted())]
+    NoTemplate(Prefix),
+    #[error("the filter named {} is protected; update it with --unprotect first", .0.quoted())]
+    Protected(Name),
     #[error("a filter named {} already exists, with {}", .0.quoted(), describe(.1))]
     Exists(Name, Spec),
     #[error("the filter named {} has uid {actual}, not the expected {expected}", name.quoted())]
@@ -38,27 +63,61 @@ fn describe(spec: &Spec) -> String {
         Scheme::Native { key_type, seed } => format!("key_type {key_type}, seed {seed}"),
         Scheme::Guava { funnel, .. } => format!("a Guava scheme, funnel {funnel:?}"),
     };
-    format!("{size}, {scheme}, {window} and when_full {:?}", spec.when_full).to_lowercase()
+    format!("{size}, {scheme} and {window}").to_lowercase()
 }
 
 /// What a command does.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct CommandEffect {
-    /// The filter that it leaves, or that it deletes.
-    pub record: Record,
+    /// The filter that it leaves, or that it deletes. None for a command on a template.
+    pub record: Option<Record>,
     /// The uid that no name has afterwards.
     pub retired: Option<Uid>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
-    records: BTreeMap<Name, Record>,
+    /// Shared with the filters in memory, and with snapshots.
+    records: BTreeMap<Name, Arc<Record>>,
+    rules: Rules,
+}
+
+/// What holds for all names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Rules {
+    templates: BTreeMap<Prefix, Template>,
+    /// Counts the changes to the templates.
+    revision: u64,
+    /// As a writer last told it.
+    time: Moment,
 }
 
 impl Catalog {
-    pub(crate) fn get(&self, name: &Name) -> Result<&Record, Refusal> {
-        self.records.get(name).ok_or_else(|| Refusal::NotFound(name.clone()))
+    pub(crate) fn get(&self, name: &Name) -> Result<&Arc<Record>, Refusal> {
+        self.records.get(name).ok_or_else(|| match self.template_for(name) {
+            Some(template) => Refusal::NotYetCreated(name.clone(), template.spec),
+            None => Refusal::NotFound(name.clone()),
+        })
+    }
+
+    pub(crate) fn template_for(&self, name: &Name) -> Option<&Template> {
+        longest_prefix(&self.rules.templates, name.as_str()).map(|(_, template)| template)
+    }
+
+    pub(crate) fn templates(&self) -> &BTreeMap<Prefix, Template> {
+        &self.rules.templates
+    }
+
+    pub(crate) fn templates_revision(&self) -> u64 {
+        self.rules.revision
+    }
+
+    pub(crate) fn time(&self) -> Moment {
+        self.rules.time
+    }
+
+    pub(crate) fn set_time(&mut self, time: Moment) {
+        self.rules.time = time;
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -73,10 +132,10 @@ impl Catalog {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.records.is_empty()
+        self.records.is_empty() && self.rules.templates.is_empty()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, &Record)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, &Arc<Record>)> {
         self.records.iter()
     }
 
@@ -85,66 +144,157 @@ impl Catalog {
         &'a self,
         prefix: &'a str,
         after: &str,
-    ) -> impl Iterator<Item = (&'a Name, &'a Record)> + use<'a> {
+    ) -> impl Iterator<Item = (&'a Name, &'a Arc<Record>)> + use<'a> {
         let from = if after < prefix { Bound::Included(prefix) } else { Bound::Excluded(after) };
         let rest = self.records.range::<str, _>((from, Bound::Unbounded));
         rest.take_while(move |(name, _)| name.as_str().starts_with(prefix))
     }
 
-    /// What `command` would do.
-    pub fn check(&self, command: &Command) -> Result<CommandEffect, Refusal> {
+    /// What `command` would do at the time `now`.
+    pub fn check(&self, command: &Command, now: Moment) -> Result<CommandEffect, Refusal> {
         let (record, retired) = match command {
             Command::Create { name, record, or_keep } => match self.records.get(name) {
-                Some(same) if *or_keep && same.spec == record.spec => (*same, None),
+                Some(same) if *or_keep && is_same_filter(same.spec, record.spec) => (**same, None),
                 _ => {
                     self.check_free(name)?;
-                    (*record, None)
+                    (record.created(now), None)
                 }
             },
+            Command::CreateByTemplate { name, uid } => {
+                match (self.records.get(name), self.template_for(name)) {
+                    (Some(existing), _) => (**existing, None),
+                    (None, Some(&Template { spec, policy, .. })) => {
+                        (Record { policy, ..Record::new(*uid, spec) }.created(now), None)
+                    }
+                    (None, None) => return Err(Refusal::NotFound(name.clone())),
+                }
+            }
             Command::Clear { name, expected, new_uid } => {
-                let old = self.get_expected(name, *expected)?;
-                (Record { uid: *new_uid, ..old }, Some(old.uid))
+                let old = self.get_unprotected(name, *expected)?;
+                (Record { uid: *new_uid, ..old }.renewed(now), Some(old.uid))
             }
             Command::Rename { name, expected, new_name, replace } => {
                 let record = self.get_expected(name, *expected)?;
-                let replaced = self.records.get(new_name).filter(|_| name != new_name);
-                if replaced.is_some() && !replace {
+                let is_taken = name != new_name && self.records.contains_key(new_name);
+                if is_taken && !replace {
                     self.check_free(new_name)?;
                 }
+                let replaced =
+                    is_taken.then(|| self.get_unprotected(new_name, None)).transpose()?;
                 (record, replaced.map(|replaced| replaced.uid))
             }
             Command::Delete { name, expected } => {
-                let record = self.get_expected(name, *expected)?;
+                let record = self.get_unprotected(name, *expected)?;
                 (record, Some(record.uid))
             }
+            Command::Expire { name, uid } => (self.get_expected(name, Some(*uid))?, Some(*uid)),
+            Command::Update { name, edit } => (self.get(name)?.edited(*edit, now), None),
+            Command::Renew { name, uid } => {
+                (self.get_expected(name, Some(*uid))?.renewed(now), None)
+            }
+            Command::NoteWritten { name, uid, time } => {
+                let mut record = self.get_expected(name, Some(*uid))?;
+                record.life.written = *time;
+                (record, None)
+            }
+            Command::DeleteTemplate { prefix } if !self.rules.templates.contains_key(prefix) => {
+                return Err(Refusal::NoTemplate(prefix.clone()));
+            }
+            Command::SetTemplate { .. } | Command::DeleteTemplate { .. } => {
+                return Ok(CommandEffect::default());
+            }
         };
-        Ok(CommandEffect { record, retired })
+        Ok(CommandEffect { record: Some(record), retired })
     }
 
     pub(crate) fn apply(&mut self, command: Command) -> Result<CommandEffect, Refusal> {
-        let effect = self.check(&command)?;
-        match command {
-            Command::Create { name, .. } | Command::Clear { name, .. } => {
-                self.records.insert(name, effect.record);
-            }
+        let effect = self.check(&command, self.rules.time)?;
+        let name = match command {
+            Command::Create { name, .. }
+            | Command::CreateByTemplate { name, .. }
+            | Command::Clear { name, .. }
+            | Command::Update { name, .. }
+            | Command::Renew { name, .. }
+            | Command::NoteWritten { name, .. } => Some(name),
             Command::Rename { name, new_name, .. } => {
                 self.records.remove(&name);
-                self.records.insert(new_name, effect.record);
+                Some(new_name)
             }
-            Command::Delete { name, .. } => {
+            Command::Delete { name, .. } | Command::Expire { name, .. } => {
                 self.records.remove(&name);
+                None
             }
-        }
+            Command::SetTemplate { prefix, template } => {
+                self.rules.templates.insert(prefix, template);
+                self.rules.revision += 1;
+                None
+            }
+            Command::DeleteTemplate { prefix } => {
+                self.rules.templates.remove(&prefix);
+                self.rules.revision += 1;
+                None
+            }
+        };
+        self.records.extend(name.zip(effect.record.map(Arc::new)));
         Ok(effect)
     }
 
     fn get_expected(&self, name: &Name, expected: Option<Uid>) -> Result<Record, Refusal> {
-        let record = *self.get(name)?;
+        let record = **self.get(name)?;
         match expected {
             Some(expected) if expected != record.uid => {
                 Err(Refusal::UidMismatch { name: name.clone(), expected, actual: record.uid })
             }
             _ => Ok(record),
         }
+    }
+
+    fn get_unprotected(&self, name: &Name, expected: Option<Uid>) -> Result<Record, Refusal> {
+        let record = self.get_expected(name, expected)?;
+        if record.policy.is_protected {
+            return Err(Refusal::Protected(name.clone()));
+        }
+        Ok(record)
+    }
+}
+
+/// What they do when full is policy, which may have been edited since.
+fn is_same_filter(existing: Spec, asked: Spec) -> bool {
+    existing == Spec { when_full: existing.when_full, ..asked }
+}
+
+/// The first release stored the records alone, as an object. With rules it is an array of both.
+impl Serialize for Catalog {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if is_default(&self.rules) {
+            return self.records.serialize(serializer);
+        }
+        (&self.records, &self.rules).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Catalog {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(EitherForm)
+    }
+}
+
+struct EitherForm;
+
+impl<'de> Visitor<'de> for EitherForm {
+    type Value = Catalog;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a catalog")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, records: A) -> Result<Catalog, A::Error> {
+        let records = Deserialize::deserialize(MapAccessDeserializer::new(records))?;
+        Ok(Catalog { records, rules: Rules::default() })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, both: A) -> Result<Catalog, A::Error> {
+        let (records, rules) = Deserialize::deserialize(SeqAccessDeserializer::new(both))?;
+        Ok(Catalog { records, rules })
     }
 }

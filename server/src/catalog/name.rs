@@ -1,6 +1,7 @@
 //! The two ways to refer to a filter.
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ pub type Uid = uuid::Uuid;
 
 /// A valid filter name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Name(String);
+pub struct Name(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -30,14 +31,14 @@ impl Name {
     pub fn new(field: &'static str, name: String) -> Result<Self, InvalidName> {
         let printable = || name.bytes().all(|byte| byte.is_ascii_graphic());
         if (1..=MAX_NAME_BYTES).contains(&name.len()) && printable() {
-            return Ok(Self(name));
+            return Ok(Self(name.into()));
         }
         Err(InvalidName { field, value: Quoted::new(&name) })
     }
 
     /// A name that another replica has checked.
     pub(crate) fn trusted(name: String) -> Self {
-        Self(name)
+        Self(name.into())
     }
 
     pub fn as_str(&self) -> &str {

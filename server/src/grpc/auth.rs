@@ -14,7 +14,7 @@ use tower::Service;
 
 use super::methods::Target;
 use crate::error::{Error, Result};
-use crate::security::{Role, Security, Tokens};
+use crate::security::{Access, Role, Security, Tokens};
 use crate::service::{AuditEntry, Caller};
 
 #[derive(Clone)]
@@ -66,17 +66,17 @@ fn authenticate(security: &Arc<Security>, mut request: Request<Body>) -> Result<
         return Ok(request);
     }
     let mut checked_against = Arc::clone(&security.tokens());
-    let caller = Caller::new(Some(role_of(&checked_against, authorization.as_ref())?), audit);
+    let caller = Caller::new(Some(access_of(&checked_against, authorization.as_ref())?), audit);
     caller.check_role(least_role)?;
-    request.extensions_mut().insert(caller);
+    request.extensions_mut().insert(caller.clone());
 
-    // A stream can last for days, so a token that is revoked ends it at its next message.
+    // A stream can last for days, so a change to its token holds from its next message.
     let security = Arc::clone(security);
     let check_again = move |frame| {
         let tokens = security.tokens();
         if !Arc::ptr_eq(&tokens, &checked_against) {
-            let role = role_of(&tokens, authorization.as_ref())?;
-            Caller::new(Some(role), None).check_role(least_role)?;
+            caller.set_access(access_of(&tokens, authorization.as_ref())?);
+            caller.check_role(least_role)?;
             checked_against = Arc::clone(&tokens);
         }
         frame
@@ -84,9 +84,9 @@ fn authenticate(security: &Arc<Security>, mut request: Request<Body>) -> Result<
     Ok(request.map(|body| Body::new(StreamBody::new(BodyStream::new(body).map(check_again)))))
 }
 
-fn role_of(tokens: &Tokens, authorization: Option<&HeaderValue>) -> Result<Role> {
+fn access_of(tokens: &Tokens, authorization: Option<&HeaderValue>) -> Result<Access> {
     let missing = "this server needs a token, as `authorization: Bearer TOKEN`";
     let authorization = authorization.ok_or(Error::Unauthenticated(missing))?;
     let unknown = "the token is not one that this server knows";
-    tokens.role(authorization.as_bytes()).ok_or(Error::Unauthenticated(unknown))
+    tokens.access(authorization.as_bytes()).ok_or(Error::Unauthenticated(unknown))
 }

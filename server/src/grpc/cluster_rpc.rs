@@ -60,6 +60,7 @@ fn status_response(status: ClusterStatus) -> pb::GetStatusResponse {
         changing: status.is_changing,
         filter_count: status.filter_count as u64,
         memory_bytes: status.memory_bytes,
+        memory_reserved_bytes: status.memory_reserved_bytes,
         memory_limit_bytes: status.memory_limit_bytes,
     }
 }
@@ -85,6 +86,7 @@ fn replica_status(report: ReplicaReport) -> pb::ReplicaStatus {
         problem: report.problem.unwrap_or_default(),
         version: vitals.map(|it| it.release.clone()).unwrap_or_default(),
         memory_bytes: vitals.map(|it| it.memory_bytes),
+        memory_reserved_bytes: vitals.map(|it| it.memory_reserved_bytes),
         memory_limit_bytes: vitals.map(|it| it.memory_limit_bytes),
         disk_free_bytes: vitals.and_then(|it| it.disk_free_bytes),
         warnings: vitals.map(|it| it.warnings.clone()).unwrap_or_default(),

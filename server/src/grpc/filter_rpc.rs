@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
 use super::auth::{audit_of, caller_of};
-use super::convert::{batches, enums, spec, transfers};
+use super::convert::{batches, enums, policy, spec, transfers};
 use super::limits::{Placeholder, RequestStream, hang_up_token};
 use crate::service::{ListRequest, RenameRequest, Service};
 
@@ -29,8 +29,12 @@ impl FilterService for FilterRpc {
         request: Request<pb::CreateFilterRequest>,
     ) -> Reply<pb::CreateFilterResponse> {
         let caller = caller_of(&request)?;
-        let pb::CreateFilterRequest { name, spec } = request.into_inner();
-        let created = self.0.lifecycle.create(&caller, name, spec::spec(spec)).await?;
+        let pb::CreateFilterRequest { name, spec, policy } = request.into_inner();
+        let created = self
+            .0
+            .lifecycle
+            .create(&caller, name, spec::spec(spec), policy::policy(policy))
+            .await?;
         let filter = Some(spec::filter_info(created.filter));
         Ok(Response::new(pb::CreateFilterResponse { filter, created: created.is_new }))
     }
@@ -66,6 +70,26 @@ impl FilterService for FilterRpc {
         }))
     }
 
+    async fn update_filter(
+        &self,
+        request: Request<pb::UpdateFilterRequest>,
+    ) -> Reply<pb::UpdateFilterResponse> {
+        let caller = caller_of(&request)?;
+        let audit = audit_of(&request)?;
+        let request = request.into_inner();
+        audit.note_options(&[
+            ("ttl", request.ttl.is_some()),
+            ("idle_ttl", request.idle_ttl.is_some()),
+            ("max_bytes", request.max_bytes.is_some()),
+            ("protect", request.protect == Some(true)),
+            ("unprotect", request.protect == Some(false)),
+            ("when_full", request.when_full != 0),
+        ]);
+        let edit = policy::policy_edit(&request);
+        let filter = self.0.lifecycle.update(&caller, request.name, edit).await?;
+        Ok(Response::new(pb::UpdateFilterResponse { filter: Some(spec::filter_info(filter)) }))
+    }
+
     async fn clear_filter(
         &self,
         request: Request<pb::ClearFilterRequest>,
@@ -97,6 +121,36 @@ impl FilterService for FilterRpc {
         let request = RenameRequest { name, expected_uid, new_name, replace };
         let filter = self.0.lifecycle.rename(&caller, request).await?;
         Ok(Response::new(pb::RenameFilterResponse { filter: Some(spec::filter_info(filter)) }))
+    }
+
+    async fn set_template(
+        &self,
+        request: Request<pb::SetTemplateRequest>,
+    ) -> Reply<pb::SetTemplateResponse> {
+        let caller = caller_of(&request)?;
+        let given = request.into_inner().template.unwrap_or_default();
+        let info = self.0.templates.set(&caller, &given.prefix, policy::template(&given)).await?;
+        Ok(Response::new(pb::SetTemplateResponse { template: Some(policy::template_info(info)) }))
+    }
+
+    async fn list_templates(
+        &self,
+        request: Request<pb::ListTemplatesRequest>,
+    ) -> Reply<pb::ListTemplatesResponse> {
+        let caller = caller_of(&request)?;
+        let pb::ListTemplatesRequest { prefix, consistency } = request.into_inner();
+        let found =
+            self.0.templates.list(&caller, prefix, enums::consistency(consistency)?).await?;
+        let templates = found.into_iter().map(policy::template_info).collect();
+        Ok(Response::new(pb::ListTemplatesResponse { templates }))
+    }
+
+    async fn delete_template(
+        &self,
+        request: Request<pb::DeleteTemplateRequest>,
+    ) -> Reply<pb::DeleteTemplateResponse> {
+        self.0.templates.delete(&caller_of(&request)?, &request.get_ref().prefix).await?;
+        Ok(Response::new(pb::DeleteTemplateResponse {}))
     }
 
     async fn add(&self, request: Request<pb::AddRequest>) -> Reply<pb::AddResponse> {

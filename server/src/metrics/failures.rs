@@ -19,6 +19,8 @@ pub(crate) struct Failures {
     /// All are there from the start, or Prometheus would miss the first increase of each.
     refused_adds: [(ErrorReason, IntCounter); REFUSAL_CAUSES.len()],
     last_refusal: Mutex<String>,
+    /// Apart, since a cap that holds is no trouble for the server.
+    capped_adds: IntCounter,
 }
 
 impl Failures {
@@ -26,7 +28,10 @@ impl Failures {
         let errors = IntCounter::new("server_errors_total", "Calls that the server failed.");
         let refused = Opts::new("refused_adds_total", "Batches that the server could not hold.");
         let refused = register(registry, IntCounterVec::new(refused, &["cause"]))?;
+        let capped =
+            IntCounter::new("capped_adds_total", "Batches that a cap or a template refused.");
         Ok(Self {
+            capped_adds: register(registry, capped)?,
             server_errors: register(registry, errors)?,
             refused_adds: REFUSAL_CAUSES
                 .map(|(reason, cause)| (reason, refused.with_label_values(&[cause]))),
@@ -49,6 +54,7 @@ impl Failures {
     }
 
     pub(crate) fn note_failed_add(&self, error: &Error) {
+        self.capped_adds.inc_by((error.reason() == ErrorReason::OverCap).into());
         let refusals = self.refused_adds.iter().find(|(reason, _)| *reason == error.reason());
         if let Some((_, count)) = refusals {
             *self.last_refusal.lock() = error.to_string();

@@ -39,6 +39,10 @@ pub enum Safeguard {
     CatchUp,
     /// A new writer leaves space in layers for the keys that earlier ones had in flight.
     SetAside,
+    /// An add is acknowledged only within its filter's lease.
+    Lease,
+    /// A replica answers by a policy or a template only if a majority has the same.
+    Revision,
 }
 
 /// Where long work runs. Such work never waits for a task, so a simulation can run it in place.

@@ -57,7 +57,7 @@ pub(super) fn open_identity(
             take_new_identity(store, false)?
         }
         // A single server's filters become those of the cluster.
-        (Restart::Unchanged, None) => take_new_identity(store, store.manifest.filter_count() > 0)?,
+        (Restart::Unchanged, None) => take_new_identity(store, !store.manifest.is_empty())?,
         (Restart::Unchanged, Some(identity)) if identity.cluster.is_none() => identity,
         (Restart::Unchanged, Some(identity)) => {
             let damage = match RaftLogFile::open(store) {
@@ -80,7 +80,7 @@ pub(super) fn open_identity(
 
 /// The filters stay, with a note of the last cluster that really formed and had them.
 fn take_new_identity(store: &Store, is_founder: bool) -> Result<Identity> {
-    let has_a_past = is_founder || store.manifest.filter_count() > 0;
+    let has_a_past = is_founder || !store.manifest.is_empty();
     let (former_cluster, former_version) = match store.manifest.identity() {
         Some(old) if has_a_past && stored_view(store).is_some() => {
             (old.cluster, Some(store.manifest.version()))

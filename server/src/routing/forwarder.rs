@@ -109,7 +109,10 @@ impl Forwarder {
         RemoteOrder { forwarder: self, id, unsuccessful: Arc::default() }
     }
 
-    pub(super) async fn execute(self: Arc<Self>, command: &Command) -> Result<AtVersion<Record>> {
+    pub(super) async fn execute(
+        self: Arc<Self>,
+        command: &Command,
+    ) -> Result<AtVersion<Option<Record>>> {
         let order = self.new_order();
         let decision = order.send(Work::CommandJson(wire_forms::encode(command)?)).await?;
         wire_forms::decode_result(&decision)

@@ -10,7 +10,7 @@ use bloomsmith_filter::Origin;
 use tokio::sync::{mpsc, oneshot};
 
 use super::router::Router;
-use crate::catalog::{Name, Record};
+use crate::catalog::{Name, Policy, Record};
 use crate::error::{Error, Result};
 use crate::store::Store;
 use crate::writer::Import;
@@ -25,6 +25,7 @@ pub(crate) struct SmallImport {
     /// In the native format.
     pub(crate) file: Vec<u8>,
     pub(crate) window: Option<Duration>,
+    pub(crate) policy: Policy,
 }
 
 type Replier = oneshot::Sender<Result<Record>>;
@@ -79,10 +80,10 @@ async fn send_pack(
     let write_pack = |store: &Store| {
         let mut pack = store.manifest.new_spool(Origin::Native)?;
         let mut imports = Vec::new();
-        for SmallImport { name, file, .. } in small_imports {
+        for SmallImport { name, file, policy, .. } in small_imports {
             let start = pack.whole().end;
             pack.write_all(&file)?;
-            imports.push(Import { name, range: start..pack.whole().end });
+            imports.push(Import { name, range: start..pack.whole().end, policy });
         }
         Ok((imports, pack))
     };

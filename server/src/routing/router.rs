@@ -132,14 +132,48 @@ impl Router {
         keys: &Arc<dyn Keys>,
         is_first_try: bool,
     ) -> Result<(Arc<FilterEntry>, Hashes)> {
-        if is_first_try
-            && let Ok(entry) = self.store.filters.get(name)
-            && let Ok(hashes) = self.store.hash(&entry, Arc::clone(keys)).await
-        {
-            return Ok((entry, hashes));
+        let mut found = None;
+        if is_first_try {
+            found = self.hash_for(self.store.filters.get(name), keys).await.ok();
         }
-        let entry = self.replica.queries.get(name).await.map_err(Error::before_any_change)?;
-        let hashes = self.store.hash(&entry, Arc::clone(keys)).await?;
+        let (entry, hashes) = match found {
+            Some(found) => found,
+            None => {
+                let agreed = self.replica.queries.get(name).await;
+                self.hash_for(agreed.map_err(Error::before_any_change), keys).await?
+            }
+        };
+        match entry {
+            Some(entry) => Ok((entry, hashes)),
+            None => self.create_by_template(name, keys).await,
+        }
+    }
+
+    /// The filter is None if it is yet to be created, which keys that it would refuse must not do.
+    async fn hash_for(
+        &self,
+        found: Result<Arc<FilterEntry>>,
+        keys: &Arc<dyn Keys>,
+    ) -> Result<(Option<Arc<FilterEntry>>, Hashes)> {
+        let (spec, entry) = match found {
+            Ok(entry) => (*entry.filter.spec(), Some(entry)),
+            Err(error) => (error.spec_to_create().ok_or(error)?, None),
+        };
+        Ok((entry, self.store.hash(spec, Arc::clone(keys)).await?))
+    }
+
+    /// The writer's filter or template may be another than the one that the keys were checked for.
+    async fn create_by_template(
+        &self,
+        name: &Name,
+        keys: &Arc<dyn Keys>,
+    ) -> Result<(Arc<FilterEntry>, Hashes)> {
+        let uid = (self.store.platform.new_id)();
+        let create = Command::CreateByTemplate { name: name.clone(), uid };
+        let record = self.execute(create).await.map_err(Error::before_any_change)?;
+        let entry = record.and_then(|record| self.store.filters.by_uid(record.uid));
+        let entry = entry.ok_or_else(|| Error::NoWriter("the new filter is not here".into()))?;
+        let hashes = self.store.hash(*entry.filter.spec(), Arc::clone(keys)).await?;
         Ok((entry, hashes))
     }
 
@@ -167,8 +201,8 @@ impl Router {
         }
     }
 
-    /// Returns the filter that `command` leaves or deletes.
-    pub(crate) async fn execute(&self, command: Command) -> Result<Record> {
+    /// Returns the filter that `command` leaves or deletes, if any.
+    pub(crate) async fn execute(&self, command: Command) -> Result<Option<Record>> {
         let mut first_refusal = None;
         loop {
             match self.send_command(self.route().await?, &command).await {
@@ -178,7 +212,7 @@ impl Router {
         }
     }
 
-    async fn send_command(&self, route: Route, command: &Command) -> Result<Record> {
+    async fn send_command(&self, route: Route, command: &Command) -> Result<Option<Record>> {
         match route {
             Route::Here(elected) => elected.changes.execute(command.clone()).await,
             Route::Remote(forwarder) => {

@@ -1,6 +1,8 @@
 //! The server's certificate and tokens, read from files that may change while it runs.
 
 mod certificates;
+mod role;
+mod scoped;
 mod tls;
 mod tokens;
 
@@ -18,10 +20,14 @@ use tonic::transport::Endpoint;
 
 use crate::platform::SteadyClock;
 pub(crate) use certificates::Certificates;
+pub(crate) use role::Access;
+#[cfg(test)]
+pub(crate) use role::Grant;
+pub use role::Role;
 use tls::Tls;
 pub use tls::TlsFiles;
 pub(crate) use tokens::Tokens;
-pub use tokens::{Role, TokenSource};
+pub use tokens::{TokenSource, TokenSources};
 
 /// Files are read again this often. Kubernetes replaces a Secret's files with no signal.
 const RELOAD_PERIOD: Duration = Duration::from_secs(1);
@@ -35,12 +41,12 @@ const TRIAL_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Security {
     tls: Option<(TlsFiles, ArcSwap<Tls>)>,
-    sources: Vec<TokenSource>,
+    sources: TokenSources,
     tokens: ArcSwap<Tokens>,
 }
 
 impl Security {
-    pub(crate) fn load(tls: Option<TlsFiles>, sources: Vec<TokenSource>) -> anyhow::Result<Self> {
+    pub(crate) fn load(tls: Option<TlsFiles>, sources: TokenSources) -> anyhow::Result<Self> {
         let tokens = Tokens::read(&sources)?;
         let tls = match tls {
             Some(files) => {
@@ -71,11 +77,12 @@ impl Security {
     /// Whether calls of clients need a token. Emptying a file later revokes its tokens, and never
     /// opens the server.
     pub(crate) fn guards_clients(&self) -> bool {
-        self.sources.iter().any(|source| source.role != Role::Replica)
+        self.sources.scoped_file.is_some()
+            || self.sources.by_role.iter().any(|source| source.role != Role::Replica)
     }
 
     pub(crate) fn guards_replicas(&self) -> bool {
-        self.sources.iter().any(|source| source.role == Role::Replica)
+        self.sources.by_role.iter().any(|source| source.role == Role::Replica)
     }
 
     /// The same pointer until they change.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{bail, ensure};
 use bloomsmith_cli::environment::variable;
 
-use crate::security::{Role, Security, TlsFiles, TokenSource};
+use crate::security::{Role, Security, TlsFiles, TokenSource, TokenSources};
 
 #[derive(clap::Args, Default)]
 pub(super) struct Credentials {
@@ -28,6 +28,9 @@ pub(super) struct Credentials {
     /// Tokens that may make every call of a client; or set BLOOMSMITH_ADMIN_TOKEN
     #[arg(long, env = "BLOOMSMITH_ADMIN_TOKEN_FILE", value_name = "FILE")]
     admin_token_file: Option<PathBuf>,
+    /// Tokens that have a role only for the names under a prefix, as lines of "ROLE PREFIX TOKEN"
+    #[arg(long, env = "BLOOMSMITH_SCOPED_TOKEN_FILE", value_name = "FILE")]
+    scoped_token_file: Option<PathBuf>,
     /// Tokens of the replicas, of which this one shows the first; or set BLOOMSMITH_REPLICA_TOKEN
     #[arg(long, env = "BLOOMSMITH_REPLICA_TOKEN_FILE", value_name = "FILE")]
     replica_token_file: Option<PathBuf>,
@@ -82,7 +85,7 @@ impl Credentials {
     }
 
     /// A token is never a flag, since any user of the machine can read those.
-    fn token_sources(&self) -> Vec<TokenSource> {
+    fn token_sources(&self) -> TokenSources {
         let files = [
             (Role::Read, &self.read_token_file),
             (Role::Write, &self.write_token_file),
@@ -97,18 +100,19 @@ impl Credentials {
                 variable: variable.map(|it| it.to_string_lossy().into()),
             }
         };
-        files
-            .into_iter()
-            .map(source)
-            .filter(|it| it.file.is_some() || it.variable.is_some())
-            .collect()
+        let sources = files.into_iter().map(source);
+        TokenSources {
+            by_role: sources.filter(|it| it.file.is_some() || it.variable.is_some()).collect(),
+            scoped_file: self.scoped_token_file.clone(),
+        }
     }
 }
 
 /// An empty variable counts as unset, but a secret that failed to arrive must not open the server.
 fn check_no_token_was_meant() -> anyhow::Result<()> {
     let variables = [Role::Read, Role::Write, Role::Admin].map(Role::token_variable);
-    for name in variables.into_iter().flat_map(|name| [format!("{name}_FILE"), name]) {
+    let names = variables.into_iter().flat_map(|name| [format!("{name}_FILE"), name]);
+    for name in names.chain(["BLOOMSMITH_SCOPED_TOKEN_FILE".into()]) {
         if std::env::var_os(&name).is_some() {
             bail!(
                 "{name} is empty, and clients have no other token: give one, or --allow-anonymous"

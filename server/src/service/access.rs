@@ -3,15 +3,19 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
 use super::audit::AuditEntry;
-use crate::catalog::Name;
+use crate::catalog::{Name, Prefix};
 use crate::error::{Error, Result};
-use crate::security::Role;
+use crate::quoted::Quoted;
+use crate::security::{Access, Role};
 
 #[derive(Clone)]
 pub(crate) struct Caller {
-    /// None on a server that has no tokens for clients, where anyone may do anything.
-    role: Option<Role>,
+    /// None on a server that has no tokens for clients, where anyone may do anything. Clones
+    /// share it, so that a stream follows its token.
+    access: Option<Arc<RwLock<Access>>>,
     /// Of an administrative call.
     audit: Option<Arc<AuditEntry>>,
 }
@@ -21,9 +25,7 @@ pub(super) trait Right {
     const ROLE: Role;
 }
 
-#[derive(Clone)]
 pub(super) struct Read;
-#[derive(Clone)]
 pub(super) struct Write;
 pub(super) struct Admin;
 
@@ -40,15 +42,20 @@ impl Right for Admin {
 }
 
 /// A valid name, for which the caller has the right `R`.
-#[derive(Clone)]
 pub(super) struct Permit<R> {
     name: Name,
     right: PhantomData<R>,
 }
 
-/// The caller may read every filter whose name starts with this.
+/// The caller may read every filter whose name starts with one of these.
 pub(super) struct PrefixPermit {
-    prefix: String,
+    /// In order, and none starts with another.
+    prefixes: Vec<String>,
+}
+
+/// The caller may change the template of this prefix.
+pub(super) struct TemplatePermit {
+    prefix: Prefix,
 }
 
 /// The caller has the right `R` for the server as a whole.
@@ -68,11 +75,17 @@ impl<T> Guarded<T> {
 }
 
 impl Caller {
-    pub(crate) fn new(role: Option<Role>, audit: Option<Arc<AuditEntry>>) -> Self {
+    pub(crate) fn new(access: Option<Access>, audit: Option<Arc<AuditEntry>>) -> Self {
         if let Some(audit) = &audit {
-            audit.note_caller(role);
+            audit.note_caller(access.as_ref());
         }
-        Self { role, audit }
+        Self { access: access.map(|access| Arc::new(access.into())), audit }
+    }
+
+    pub(crate) fn set_access(&self, access: Access) {
+        if let Some(shared) = &self.access {
+            *shared.write() = access;
+        }
     }
 
     /// `field` is where the request had the name.
@@ -83,28 +96,80 @@ impl Caller {
     ) -> Result<Permit<R>> {
         self.check_role(R::ROLE)?;
         let name = Name::new(field, name)?;
-        if let Some(audit) = &self.audit {
-            audit.note_filter(&name);
+        self.note_name(name.as_str());
+        self.authorize_name(name)
+    }
+
+    pub(super) fn authorize_name<R: Right>(&self, name: Name) -> Result<Permit<R>> {
+        let allows = |access: &Access| match access {
+            Access::Everywhere(role) => role.allows(R::ROLE),
+            Access::Scoped(grants) => grants.iter().any(|grant| {
+                grant.role.allows(R::ROLE) && name.as_str().starts_with(grant.prefix.as_str())
+            }),
+        };
+        if self.access.as_ref().is_some_and(|access| !allows(&access.read())) {
+            return Err(Error::OutOfScope { needed: R::ROLE, name: name.quoted() });
         }
         Ok(Permit { name, right: PhantomData })
     }
 
+    /// The part of `prefix` that the caller may read. It is refused only if there is none.
     pub(super) fn authorize_prefix(&self, prefix: String) -> Result<PrefixPermit> {
         self.check_role(Role::Read)?;
-        Ok(PrefixPermit { prefix })
+        let Some(Access::Scoped(grants)) = self.current_access() else {
+            return Ok(PrefixPermit { prefixes: vec![prefix] });
+        };
+        let common = grants.iter().filter_map(|it| narrower_of(&prefix, it.prefix.as_str()));
+        let mut prefixes: Vec<String> = common.map(String::from).collect();
+        prefixes.sort();
+        prefixes.dedup_by(|later, kept| later.starts_with(kept.as_str()));
+        if prefixes.is_empty() {
+            return Err(Error::OutOfScope { needed: Role::Read, name: Quoted::new(&prefix) });
+        }
+        Ok(PrefixPermit { prefixes })
+    }
+
+    /// Only an unscoped token will do, since a template is what bounds a tenant.
+    pub(super) fn authorize_template(&self, prefix: &str) -> Result<TemplatePermit> {
+        self.authorize_server::<Admin>()?;
+        let refuse =
+            |fault| Error::InvalidRequest(format!("prefix {} {fault}", Quoted::new(prefix)));
+        let prefix = Prefix::new(prefix).map_err(refuse)?;
+        self.note_name(prefix.as_str());
+        Ok(TemplatePermit { prefix })
     }
 
     pub(super) fn authorize_server<R: Right>(&self) -> Result<ServerPermit<R>> {
         self.check_role(R::ROLE)?;
+        if let Some(Access::Scoped(_)) = self.current_access() {
+            return Err(Error::ScopedToken);
+        }
         Ok(ServerPermit(PhantomData))
     }
 
+    /// Fails unless the caller has the role for some name.
     pub(crate) fn check_role(&self, needed: Role) -> Result<()> {
-        match self.role {
+        match self.access.as_ref().map(|access| access.read().highest_role()) {
             Some(role) if !role.allows(needed) => Err(Error::Forbidden { role, needed }),
             Some(_) | None => Ok(()),
         }
     }
+
+    fn current_access(&self) -> Option<Access> {
+        self.access.as_ref().map(|access| access.read().clone())
+    }
+
+    fn note_name(&self, name: &str) {
+        if let Some(audit) = &self.audit {
+            audit.note_filter(name);
+        }
+    }
+}
+
+/// The prefix of the names that start with both, if there are any.
+fn narrower_of<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
+    let (shorter, longer) = if one.len() < other.len() { (one, other) } else { (other, one) };
+    longer.starts_with(shorter).then_some(longer)
 }
 
 impl<R> Permit<R> {
@@ -118,7 +183,23 @@ impl<R> Permit<R> {
 }
 
 impl PrefixPermit {
-    pub(super) fn prefix(&self) -> &str {
+    pub(super) fn prefixes(&self) -> &[String] {
+        &self.prefixes
+    }
+
+    /// Whether it allows some name that starts with `prefix`.
+    pub(super) fn overlaps(&self, prefix: &str) -> bool {
+        self.prefixes.iter().any(|allowed| narrower_of(allowed, prefix).is_some())
+    }
+
+    /// Whether it allows all of them.
+    pub(super) fn includes(&self, prefix: &str) -> bool {
+        self.prefixes.iter().any(|allowed| prefix.starts_with(allowed.as_str()))
+    }
+}
+
+impl TemplatePermit {
+    pub(super) fn prefix(&self) -> &Prefix {
         &self.prefix
     }
 }
@@ -126,9 +207,10 @@ impl PrefixPermit {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::security::Grant;
 
     fn with_token(role: Role) -> Caller {
-        Caller::new(Some(role), None)
+        Caller::new(Some(Access::Everywhere(role)), None)
     }
 
     fn rights(caller: &Caller) -> [bool; 3] {
@@ -149,6 +231,18 @@ mod tests {
         assert_eq!(rights(&replica), [false, false, false]);
         assert!(replica.authorize_prefix(String::new()).is_err());
         assert!(replica.authorize_server::<Read>().is_err());
+    }
+
+    #[test]
+    fn a_list_is_cut_down_to_the_scopes() {
+        let grant = |prefix| Grant { role: Role::Read, prefix: Prefix::new(prefix).unwrap() };
+        let grants = ["b:x", "a:", "b:", "b:y"].map(grant);
+        let caller = Caller::new(Some(Access::Scoped(grants.into())), None);
+        let allowed = |prefix: &str| caller.authorize_prefix(prefix.into()).map(|it| it.prefixes);
+        assert_eq!(allowed("").unwrap(), ["a:", "b:"]);
+        assert_eq!(allowed("b").unwrap(), ["b:"]);
+        assert_eq!(allowed("a:1").unwrap(), ["a:1"]);
+        assert!(allowed("ab").is_err());
     }
 
     #[test]

@@ -4,8 +4,7 @@ use std::net::SocketAddr;
 
 use parking_lot::Mutex;
 
-use crate::catalog::Name;
-use crate::security::Role;
+use crate::security::Access;
 
 /// Bounds what one call can write to the log.
 const MAX_REPLICAS_CHARACTERS: usize = 2000;
@@ -20,7 +19,8 @@ pub(crate) struct AuditEntry {
 struct Facts {
     /// None until the caller is known.
     role: Option<String>,
-    filters: Vec<Name>,
+    /// Or the prefix of a template.
+    filters: Vec<String>,
     /// The switches of the request that are on.
     options: Vec<&'static str>,
     /// The addresses that the call names.
@@ -32,13 +32,13 @@ impl AuditEntry {
         Self { call, address, facts: Mutex::default() }
     }
 
-    /// `role` is None on a server that has no tokens for clients.
-    pub(crate) fn note_caller(&self, role: Option<Role>) {
-        self.facts.lock().role = Some(role.map_or("anyone".into(), |role| role.to_string()));
+    /// `access` is None on a server that has no tokens for clients.
+    pub(crate) fn note_caller(&self, access: Option<&Access>) {
+        self.facts.lock().role = Some(access.map_or("anyone".into(), Access::to_string));
     }
 
-    pub(super) fn note_filter(&self, name: &Name) {
-        self.facts.lock().filters.push(name.clone());
+    pub(super) fn note_filter(&self, name: &str) {
+        self.facts.lock().filters.push(name.into());
     }
 
     /// Takes the name of each switch, and whether it is on.
@@ -57,7 +57,7 @@ impl AuditEntry {
         let facts = self.facts.lock();
         let Some(role) = &facts.role else { return };
         // No name has a space.
-        let filters = facts.filters.iter().map(Name::as_str).collect::<Vec<_>>().join(" ");
+        let filters = facts.filters.join(" ");
         let options = facts.options.join(" ");
         let replicas = facts.replicas.as_deref();
         let Self { call, address, .. } = self;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use bloomsmith_filter::{Budget, Filter, Header, Origin, Spec};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::access::{Admin, Permit, PrefixPermit, Read, Right, Write};
+use super::access::{Admin, Permit, PrefixPermit, Read, Right, TemplatePermit, Write};
 use super::deployment::Deployment;
-use crate::catalog::{Command, Name, Record, Uid};
+use super::info::{FilterInfo, TemplateInfo};
+use crate::catalog::{Command, Name, Policy, PolicyEdit, Record, Template, Uid};
 use crate::contract::MAX_PACKED_FILE_BYTES;
 use crate::error::{Error, Result};
 use crate::limits::{KeyQuota, Lease, StorageLimits};
@@ -19,6 +20,9 @@ use crate::writer::{AddOutcome, Adder, FilterChanges, Import, MergeOutcome, Merg
 
 /// For each filter, the keys that queries may have on their way to a majority.
 const MAX_KEYS_ASKED_PER_FILTER: usize = 1 << 18;
+
+/// Reading this much takes less time than handing it to another thread.
+const MAX_BYTES_DESCRIBED_INLINE: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Consistency {
@@ -146,9 +150,23 @@ impl Backend {
         after: &str,
         limit: usize,
         consistency: Consistency,
-    ) -> Result<Vec<(Name, Arc<FilterEntry>)>> {
+    ) -> Result<Vec<FilterInfo>> {
         self.sync_catalog(consistency).await?;
-        Ok(self.store.filters.list(filters.prefix(), after, limit))
+        let mut found = Vec::new();
+        for prefix in filters.prefixes() {
+            found.extend(self.store.filters.list(prefix, after, limit - found.len()));
+        }
+        let describe = |store: &Store| {
+            Ok(found.into_iter().map(|(name, it)| FilterInfo::read(store, name, &it)).collect())
+        };
+        self.store.blocking(describe).await
+    }
+
+    pub(super) async fn describe(&self, name: Name, entry: Arc<FilterEntry>) -> Result<FilterInfo> {
+        if entry.filter.size_bytes() <= MAX_BYTES_DESCRIBED_INLINE {
+            return Ok(FilterInfo::read(&self.store, name, &entry));
+        }
+        self.store.blocking(move |store| Ok(FilterInfo::read(store, name, &entry))).await
     }
 
     /// Returns once this server's catalog is as new as `consistency` asks.
@@ -166,11 +184,12 @@ impl Backend {
         &self,
         filter: &Permit<Admin>,
         spec: Spec,
+        policy: Policy,
     ) -> Result<(Arc<FilterEntry>, bool)> {
         let name = filter.name();
-        let record = Record { uid: self.new_uid(), spec };
-        let entry =
-            self.execute(Command::Create { name: name.clone(), record, or_keep: true }).await?;
+        let record = Record { policy, ..Record::new(self.new_uid(), spec) };
+        let create = Command::Create { name: name.clone(), record, or_keep: true };
+        let entry = self.change_filter(name, create).await?;
         match &self.mode {
             Mode::Alone(_) => entry.check_intact(name)?,
             Mode::Replicated { replica, .. } => replica.damage.check_intact(&entry, name)?,
@@ -179,13 +198,23 @@ impl Backend {
         Ok((entry, is_new))
     }
 
+    pub(super) async fn update(
+        &self,
+        filter: &Permit<Admin>,
+        edit: PolicyEdit,
+    ) -> Result<Arc<FilterEntry>> {
+        let name = filter.name();
+        self.change_filter(name, Command::Update { name: name.clone(), edit }).await
+    }
+
     pub(super) async fn clear(
         &self,
         filter: &Permit<Admin>,
         expected: Option<Uid>,
     ) -> Result<Arc<FilterEntry>> {
-        let name = filter.name().clone();
-        self.execute(Command::Clear { name, expected, new_uid: self.new_uid() }).await
+        let clear =
+            Command::Clear { name: filter.name().clone(), expected, new_uid: self.new_uid() };
+        self.change_filter(filter.name(), clear).await
     }
 
     pub(super) async fn rename(
@@ -195,9 +224,9 @@ impl Backend {
         new_name: &Permit<Admin>,
         replace: bool,
     ) -> Result<Arc<FilterEntry>> {
-        let name = filter.name().clone();
-        self.execute(Command::Rename { name, expected, new_name: new_name.name().clone(), replace })
-            .await
+        let (name, new_name) = (filter.name().clone(), new_name.name());
+        let rename = Command::Rename { name, expected, new_name: new_name.clone(), replace };
+        self.change_filter(new_name, rename).await
     }
 
     pub(super) async fn delete(&self, filter: &Permit<Admin>, expected: Option<Uid>) -> Result<()> {
@@ -205,21 +234,60 @@ impl Backend {
         Ok(())
     }
 
+    // Templates.
+
+    pub(super) async fn set_template(
+        &self,
+        permit: &TemplatePermit,
+        template: Template,
+    ) -> Result<TemplateInfo> {
+        let prefix = permit.prefix();
+        self.execute(Command::SetTemplate { prefix: prefix.clone(), template }).await?;
+        Ok(TemplateInfo::read(&self.store, prefix.clone(), template))
+    }
+
+    /// Those that may cover one of `filters`.
+    pub(super) async fn list_templates(
+        &self,
+        filters: &PrefixPermit,
+        consistency: Consistency,
+    ) -> Result<Vec<TemplateInfo>> {
+        self.sync_catalog(consistency).await?;
+        Ok(TemplateInfo::read_all(&self.store, |prefix| filters.overlaps(prefix)))
+    }
+
+    pub(super) async fn delete_template(&self, permit: &TemplatePermit) -> Result<()> {
+        self.execute(Command::DeleteTemplate { prefix: permit.prefix().clone() }).await?;
+        Ok(())
+    }
+
     // Batches. Each returns once the next batch of a stream may start.
+
+    /// Whether [`add`](Self::add) would hold up its stream for a change to the catalog.
+    pub(super) fn must_prepare_add(&self, filter: &Permit<Write>) -> bool {
+        let Mode::Alone(changes) = &self.mode else { return false };
+        matches!(changes.get_if_ready_for_add(filter.name()), Ok(None))
+    }
+
+    /// Makes that change. If it fails, so will the add.
+    pub(super) async fn prepare_add(&self, filter: &Permit<Write>, keys: &Arc<dyn Keys>) {
+        if let Ok(Mode::Alone(changes)) = self.serving() {
+            let _ = changes.make_ready_for_add(filter.name(), keys).await;
+        }
+    }
 
     /// `make_reply` runs as early as it can, since a reply takes less memory than an outcome.
     pub(super) async fn add<T: Send + 'static>(
         &self,
         filter: Permit<Write>,
-        keys: impl Keys,
+        keys: Arc<dyn Keys>,
         consistency: Consistency,
         sequence: &mut Sequence,
         make_reply: impl FnOnce(AddOutcome) -> T + Send + 'static,
     ) -> Result<Pending<T>> {
         let name = filter.into_name();
-        let keys = Arc::new(keys);
-        if let (Mode::Replicated { router, .. }, Consistency::Majority) =
-            (self.serving()?, consistency)
+        if let Mode::Replicated { router, .. } = self.serving()?
+            && (consistency == Consistency::Majority || self.needs_writer(&name))
         {
             let sequenced = router.admit(sequence, &name, keys.count()).await;
             let router = Arc::clone(router);
@@ -229,11 +297,21 @@ impl Backend {
         }
         // Earlier batches of the stream may have gone to the writer.
         sequence.wait_until_applied().await?;
-        let entry = self.get_locally(&name)?;
-        let adder = Adder::on_own_disk(Arc::clone(&self.store), self.replica().cloned());
+        let (adder, entry) = match &self.mode {
+            Mode::Alone(changes) => {
+                let entry = match changes.get_if_ready_for_add(&name)? {
+                    Some(entry) => entry,
+                    None => Box::pin(changes.make_ready_for_add(&name, &keys)).await?,
+                };
+                (Adder::alone(Arc::clone(&self.store), changes), entry)
+            }
+            Mode::Replicated { replica, .. } => {
+                (Adder::local(Arc::clone(replica)), self.get_locally(&name)?)
+            }
+        };
         let add = adder.set_bits(&name, &entry, keys).await?;
-        // Without a window, the disk is all that there is to wait for, and that needs no task.
-        if entry.window().is_none() {
+        // With no deadline, the disk is all that there is to wait for, and that needs no task.
+        if add.outcome.acknowledge_by.is_none() {
             return Ok(Pending::Logged(make_reply(add.outcome), add.ticket));
         }
         Ok(Pending::spawn(async move {
@@ -254,14 +332,22 @@ impl Backend {
             (self.serving()?, consistency)
         {
             let quota = query_quota.acquire(&name, keys.count()).await;
-            let replica = Arc::clone(replica);
+            let (replica, store) = (Arc::clone(replica), Arc::clone(&self.store));
             return Ok(Pending::spawn(async move {
                 let _quota = quota;
-                let found = replica.queries.look_up(&name, Some(Arc::new(keys)), None).await?;
-                Ok(make_reply(found.present))
+                let keys: Arc<dyn Keys> = Arc::new(keys);
+                match replica.queries.look_up(&name, Some(Arc::clone(&keys)), None).await {
+                    Ok(found) => Ok(make_reply(found.present)),
+                    Err(error) => {
+                        absent_if_not_yet_created(&store, error, keys).await.map(make_reply)
+                    }
+                }
             }));
         }
-        let present = self.store.contains(self.get_locally(&name)?, keys).await?;
+        let present = match self.get_locally(&name) {
+            Ok(entry) => self.store.contains(entry, keys).await?,
+            Err(error) => absent_if_not_yet_created(&self.store, error, Arc::new(keys)).await?,
+        };
         Ok(Pending::Ready(make_reply(present)))
     }
 
@@ -306,14 +392,15 @@ impl Backend {
         &self,
         filter: &Permit<Admin>,
         file: Spool,
+        policy: Policy,
     ) -> Result<Arc<FilterEntry>> {
         let file = self.store.blocking(|store| store.preparer.in_native_format(file)).await?;
-        let imports = vec![Import { name: filter.name().clone(), range: file.whole() }];
+        let imports = vec![Import { name: filter.name().clone(), range: file.whole(), policy }];
         let mut outcomes = match self.serving()? {
             Mode::Alone(changes) => changes.import(imports, file).await?,
             Mode::Replicated { router, .. } => router.import(imports, file).await?,
         };
-        self.entry_of(outcomes.pop().ok_or_else(Error::unanswered_import)??)
+        self.entry_of(filter.name(), outcomes.pop().ok_or_else(Error::unanswered_import)??)
     }
 
     /// Like [`import`](Self::import), for a whole native file of up to [`MAX_PACKED_FILE_BYTES`].
@@ -323,16 +410,17 @@ impl Backend {
         filter: &Permit<Admin>,
         file: Vec<u8>,
         header: &Header,
+        policy: Policy,
         lease: Lease,
     ) -> Result<Arc<FilterEntry>> {
         debug_assert!(file.len() <= MAX_PACKED_FILE_BYTES, "the packer's memory is bounded by it");
         let Mode::Replicated { packer, .. } = self.serving()? else {
             let spool = self.new_spool(Origin::Native).await?;
-            return self.import(filter, self.append(spool, file).await?.0).await;
+            return self.import(filter, self.append(spool, file).await?.0, policy).await;
         };
         let import =
-            SmallImport { name: filter.name().clone(), file, window: header.spec().window };
-        self.entry_of(packer.import(import, lease).await?)
+            SmallImport { name: filter.name().clone(), file, window: header.spec().window, policy };
+        self.entry_of(filter.name(), packer.import(import, lease).await?)
     }
 
     /// Returns the target. `spec` is the file's, and describes it if it is deleted meanwhile.
@@ -344,7 +432,7 @@ impl Backend {
         options: MergeOptions,
     ) -> Result<Arc<FilterEntry>> {
         let merged = self.merge(target, PermittedSource::File(file), options).await?;
-        self.entry_of(Record { uid: merged.target, spec })
+        self.entry_of(target.name(), Record::new(merged.target, spec))
     }
 
     pub(super) async fn merge(
@@ -363,11 +451,18 @@ impl Backend {
         }
     }
 
-    async fn execute(&self, command: Command) -> Result<Arc<FilterEntry>> {
-        let record = match self.serving()? {
-            Mode::Alone(changes) => changes.execute(command).await?,
-            Mode::Replicated { router, .. } => router.execute(command).await?,
-        };
+    async fn execute(&self, command: Command) -> Result<Option<Record>> {
+        match self.serving()? {
+            Mode::Alone(changes) => changes.execute(command).await,
+            Mode::Replicated { router, .. } => router.execute(command).await,
+        }
+    }
+
+    /// Returns the filter that `command` leaves under `name`.
+    async fn change_filter(&self, name: &Name, command: Command) -> Result<Arc<FilterEntry>> {
+        let record = self.execute(command).await?;
+        let record =
+            record.ok_or_else(|| Error::Interrupted("the writer named no filter".into()))?;
         // A replica lists a filter before it has the memory, which takes seconds for a large one.
         if let Some(entry) = self.store.filters.by_uid(record.uid)
             && entry.window().is_none()
@@ -377,15 +472,26 @@ impl Backend {
             // If there is no room here yet, the first add allocates instead.
             self.blocking(move || Ok(entry.filter.allocate().is_ok())).await?;
         }
-        self.entry_of(record)
+        self.entry_of(name, record)
     }
 
     /// An empty stand-in if the filter has been deleted since.
-    fn entry_of(&self, Record { uid, spec }: Record) -> Result<Arc<FilterEntry>> {
-        if let Some(entry) = self.store.filters.by_uid(uid) {
+    fn entry_of(&self, name: &Name, record: Record) -> Result<Arc<FilterEntry>> {
+        if let Some(entry) = self.store.filters.by_uid(record.uid) {
             return Ok(entry);
         }
-        Ok(FilterEntry::new(uid, Filter::unallocated(spec, &self.store.resources)?, None))
+        let filter = Filter::unallocated(record.spec, &self.store.resources)?;
+        let entry = FilterEntry::new(record.uid, filter, None);
+        entry.set_record(name.clone(), Arc::new(record));
+        Ok(entry)
+    }
+
+    /// Only the writer can create a filter, or keep an idle one from expiring.
+    fn needs_writer(&self, name: &Name) -> bool {
+        match self.store.filters.get_even_damaged(name) {
+            Ok(entry) => entry.lease_end().is_some(),
+            Err(error) => error.spec_to_create().is_some(),
+        }
     }
 
     fn get_locally(&self, name: &Name) -> Result<Arc<FilterEntry>> {
@@ -417,4 +523,14 @@ impl Backend {
     fn new_uid(&self) -> Uid {
         (self.store.platform.new_id)()
     }
+}
+
+/// A filter that its first add will create has no key, and refuses the keys that it will refuse.
+async fn absent_if_not_yet_created(
+    store: &Arc<Store>,
+    error: Error,
+    keys: Arc<dyn Keys>,
+) -> Result<Vec<bool>> {
+    let spec = error.spec_to_create().ok_or(error)?;
+    Ok(vec![false; store.hash(spec, keys).await?.len()])
 }

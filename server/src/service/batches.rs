@@ -10,9 +10,10 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 
-use super::access::{Caller, Permit, Read, Right, Write};
+use super::access::{Caller, Permit, Right};
 use super::backend::{Backend, Consistency, Pending};
 use super::keys::{KeyBatch, KeyForm};
+use super::read_ahead::{PermittedAdd, prepare_ahead};
 use super::stopping::until_stopping;
 use crate::catalog::Name;
 use crate::contract::bitmap;
@@ -105,12 +106,15 @@ impl Batches {
     }
 
     pub(crate) async fn add(&self, caller: Caller, request: AddRequest) -> Result<AddReply> {
-        let add = async { self.begin_call(caller).start_add(request).await?.reply().await };
+        let add = async {
+            let add = Names::new(caller).permit_add(request)?;
+            self.begin_call().start_add(add).await?.reply().await
+        };
         add.await.inspect_err(|error| self.metrics.failures.note_failed_add(error))
     }
 
     pub(crate) async fn contains(&self, caller: Caller, request: BatchRequest) -> Result<Answers> {
-        self.begin_call(caller).start_query(request).await?.reply().await
+        self.begin_call().start_query(&mut Names::new(caller), request).await?.reply().await
     }
 
     pub(crate) fn add_stream(
@@ -145,10 +149,11 @@ impl Batches {
         requests: impl Stream<Item = Result<BatchRequest>> + Send + 'static,
     ) -> Result<BoxStream<'static, Result<Answers>>> {
         self.backend.check_serves()?;
-        let first = (self.begin_call(caller), until_stopping(requests, &self.stopping));
-        let started = stream::try_unfold(first, |(mut call, mut requests)| async move {
+        let first =
+            (self.begin_call(), Names::new(caller), until_stopping(requests, &self.stopping));
+        let started = stream::try_unfold(first, |(mut call, mut names, mut requests)| async move {
             let Some(request) = requests.try_next().await? else { return Ok(None) };
-            Ok(Some((call.start_query(request).await?, (call, requests))))
+            Ok(Some((call.start_query(&mut names, request).await?, (call, names, requests))))
         });
         if self.backend.is_replicated() {
             return Ok(overlap(started).and_then(StartedBatch::reply).boxed());
@@ -162,22 +167,24 @@ impl Batches {
         caller: Caller,
         requests: impl Stream<Item = Result<AddRequest>> + Send + 'static,
     ) -> BoxStream<'static, Result<AddReply>> {
-        let first = (self.begin_call(caller), until_stopping(requests, &self.stopping));
-        let started = stream::try_unfold(first, |(mut call, mut requests)| async move {
-            let Some(request) = requests.try_next().await? else { return Ok(None) };
-            Ok(Some((call.start_add(request).await?, (call, requests))))
-        });
+        let mut names = Names::new(caller);
+        let requests = until_stopping(requests, &self.stopping);
+        let adds = requests.map(move |request| names.permit_add(request?)).boxed();
+        let adds = prepare_ahead(Arc::clone(&self.backend), adds).boxed();
+        let started =
+            stream::try_unfold((self.begin_call(), adds), |(mut call, mut adds)| async move {
+                let Some(add) = adds.try_next().await? else { return Ok(None) };
+                Ok(Some((call.start_add(add).await?, (call, adds))))
+            });
         let metrics = Arc::clone(&self.metrics);
         let replies = overlap(started).and_then(StartedBatch::reply);
         replies.inspect_err(move |error| metrics.failures.note_failed_add(error)).boxed()
     }
 
-    fn begin_call<R>(&self, caller: Caller) -> BatchCall<R> {
+    fn begin_call(&self) -> BatchCall {
         BatchCall {
             backend: Arc::clone(&self.backend),
             metrics: Arc::clone(&self.metrics),
-            caller,
-            last_permit: None,
             sequence: Sequence::default(),
             keys_since_yield: 0,
         }
@@ -193,27 +200,60 @@ fn overlap<T: Send + 'static>(
     })
 }
 
-/// What the batches of one call share. `R` is the right that each needs.
-struct BatchCall<R> {
-    backend: Arc<Backend>,
-    metrics: Arc<Metrics>,
+/// The names of one call's batches.
+struct Names {
     caller: Caller,
-    last_permit: Option<Permit<R>>,
-    sequence: Sequence,
-    keys_since_yield: usize,
+    last: Option<Name>,
 }
 
-impl BatchCall<Write> {
-    async fn start_add(&mut self, request: AddRequest) -> Result<StartedBatch<AddReply>> {
+/// What an add asks besides its keys.
+struct AddOptions {
+    consistency: Consistency,
+    answer_form: AnswerForm,
+    /// A key that is not new may be this caller's own, from an earlier try.
+    uncertain: bool,
+}
+
+impl Names {
+    fn new(caller: Caller) -> Self {
+        Self { caller, last: None }
+    }
+
+    /// Each batch is authorized anew, since a token's scope may have changed.
+    fn authorize<R: Right>(&mut self, name: String) -> Result<Permit<R>> {
+        if let Some(last) = self.last.as_ref().filter(|it| name.is_empty() || name == it.as_str()) {
+            return self.caller.authorize_name(last.clone());
+        }
+        let permit = self.caller.authorize("name", name)?;
+        self.last = Some(permit.name().clone());
+        Ok(permit)
+    }
+
+    fn permit_add(&mut self, request: AddRequest) -> Result<PermittedAdd<AddOptions>> {
         let AddRequest { batch, skips_answers, is_retry, is_resent } = request;
         let BatchRequest { name, keys, consistency, answer_form, lease } = batch;
         let keys = KeyBatch::new(keys, lease)?;
         let filter = self.authorize(name)?;
+        let answer_form = if skips_answers { AnswerForm::Omitted } else { answer_form };
+        let options = AddOptions { consistency, answer_form, uncertain: is_retry || is_resent };
+        Ok(PermittedAdd { filter, size_bytes: keys.size_bytes(), keys: Arc::new(keys), options })
+    }
+}
+
+/// What the batches of one call share.
+struct BatchCall {
+    backend: Arc<Backend>,
+    metrics: Arc<Metrics>,
+    sequence: Sequence,
+    keys_since_yield: usize,
+}
+
+impl BatchCall {
+    async fn start_add(&mut self, add: PermittedAdd<AddOptions>) -> Result<StartedBatch<AddReply>> {
+        let PermittedAdd { filter, keys, options, .. } = add;
+        let AddOptions { consistency, answer_form, uncertain } = options;
         let count = keys.count();
         self.yield_if_due(count).await;
-        let answer_form = if skips_answers { AnswerForm::Omitted } else { answer_form };
-        // A key that is not new may then be this caller's own, from the earlier try.
-        let uncertain = is_retry || is_resent;
         let timer = self.metrics.time_add(count);
         let make_reply = move |outcome: AddOutcome| AddReply {
             key_count: count as u64,
@@ -227,13 +267,15 @@ impl BatchCall<Write> {
         let pending = adding.await.map_err(|error| error.about(&name))?;
         Ok(StartedBatch { name, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
-}
 
-impl BatchCall<Read> {
-    async fn start_query(&mut self, request: BatchRequest) -> Result<StartedBatch<Answers>> {
+    async fn start_query(
+        &mut self,
+        names: &mut Names,
+        request: BatchRequest,
+    ) -> Result<StartedBatch<Answers>> {
         let BatchRequest { name, keys, consistency, answer_form, lease } = request;
         let keys = KeyBatch::new(keys, lease)?;
-        let filter = self.authorize(name)?;
+        let filter = names.authorize(name)?;
         let count = keys.count();
         self.yield_if_due(count).await;
         let timer = self.metrics.time_query(count);
@@ -242,15 +284,6 @@ impl BatchCall<Read> {
         let looking = self.backend.contains(filter, keys, consistency, make_reply);
         let pending = looking.await.map_err(|error| error.about(&name))?;
         Ok(StartedBatch { name, pending, reply_bytes: answer_form.reply_bytes(count), timer })
-    }
-}
-
-impl<R: Right + Clone> BatchCall<R> {
-    fn authorize(&mut self, name: String) -> Result<Permit<R>> {
-        match &self.last_permit {
-            Some(last) if name.is_empty() => Ok(last.clone()),
-            _ => Ok(self.last_permit.insert(self.caller.authorize("name", name)?).clone()),
-        }
     }
 
     async fn yield_if_due(&mut self, keys: usize) {

@@ -26,6 +26,7 @@ pub(crate) struct ClusterStatus {
     pub(crate) is_changing: bool,
     pub(crate) filter_count: usize,
     pub(crate) memory_bytes: u64,
+    pub(crate) memory_reserved_bytes: u64,
     /// In a cluster, the smallest of any member.
     pub(crate) memory_limit_bytes: u64,
 }
@@ -52,6 +53,7 @@ impl ClusterAdmin {
             is_changing: membership.is_some_and(|it| it.is_changing()),
             filter_count: store.manifest.filter_count(),
             memory_bytes: store.resources.budget.used(),
+            memory_reserved_bytes: store.room.reserved_bytes(),
             memory_limit_bytes: deployment.common_limits().memory_bytes,
         })
     }

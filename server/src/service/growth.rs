@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 
 use crate::catalog::Name;
-use crate::store::Store;
+use crate::store::{FilterEntry, Room, Store};
 
 #[derive(Clone, Default)]
 pub(crate) struct GrowthForecast {
@@ -18,21 +18,18 @@ pub(crate) struct GrowthForecast {
 impl GrowthForecast {
     /// Blocks.
     pub(super) fn of(store: &Store, memory_limit_bytes: u64) -> Self {
-        let free_bytes = memory_limit_bytes.saturating_sub(store.resources.budget.used());
+        let free_bytes = memory_limit_bytes.saturating_sub(store.room.committed_bytes());
         let mut forecast = Self { free_bytes, ..Self::default() };
-        for (name, entry) in store.filters.list("", "", usize::MAX) {
-            if entry.damage().is_some() {
-                continue;
-            }
-            let bytes = entry.filter.growth().next_growth_bytes();
+        store.filters.for_each(|name, entry| {
+            let bytes = unpromised_growth_bytes(entry);
             if bytes > free_bytes {
                 forecast.unable_to_grow += 1;
             }
             if bytes > forecast.largest_bytes {
                 forecast.largest_bytes = bytes;
-                forecast.largest_filter = Some(name);
+                forecast.largest_filter = Some(name.clone());
             }
-        }
+        });
         forecast
     }
 
@@ -46,4 +43,14 @@ impl GrowthForecast {
             ByteSize(self.free_bytes)
         ))
     }
+}
+
+/// What the filter will soon ask for. One that is damaged or at its cap will ask for nothing.
+fn unpromised_growth_bytes(entry: &FilterEntry) -> u64 {
+    let size = entry.filter.size_bytes();
+    let grown = size.saturating_add(entry.filter.growth().next_growth_bytes());
+    if grown == size || entry.damage().is_some() || Room::check_cap(entry, grown).is_err() {
+        return 0;
+    }
+    grown.saturating_sub(size.max(entry.promised_bytes()))
 }

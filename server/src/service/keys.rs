@@ -54,6 +54,14 @@ impl KeyBatch {
         }
         Ok(Self { form, count, _lease: lease })
     }
+
+    pub(super) fn size_bytes(&self) -> usize {
+        match &self.form {
+            KeyForm::Varied { data, lengths } => data.len() + size_of_val(&lengths[..]),
+            KeyForm::Uniform { data, .. } => data.len(),
+            KeyForm::Ints(ints) => size_of_val(&ints[..]),
+        }
+    }
 }
 
 impl Keys for KeyBatch {

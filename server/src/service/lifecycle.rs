@@ -1,4 +1,4 @@
-//! The calls that create, describe, rename and remove filters.
+//! The calls that create, describe, update, rename and remove filters.
 //!
 //! Each `expected_uid` is empty, or else the uid that the filter must have.
 
@@ -9,7 +9,7 @@ use bloomsmith_filter::Spec;
 use super::access::{Admin, Caller, Read};
 use super::backend::{Backend, Consistency};
 use super::info::FilterInfo;
-use crate::catalog::Uid;
+use crate::catalog::{Policy, PolicyEdit, Uid};
 use crate::error::{Error, Result};
 use crate::quoted::Quoted;
 
@@ -51,17 +51,18 @@ impl Lifecycle {
         Self { backend }
     }
 
-    /// A fault in `spec` is told only to a caller who may create the filter.
+    /// A fault in `spec` or `policy` is told only to a caller who may create the filter.
     pub(crate) async fn create(
         &self,
         caller: &Caller,
         name: String,
         spec: Result<Spec>,
+        policy: Result<Policy>,
     ) -> Result<Created> {
         let filter = caller.authorize::<Admin>("name", name)?;
-        let created = self.backend.create(&filter, spec?).await;
+        let created = self.backend.create(&filter, spec?, policy?).await;
         let (entry, is_new) = created.map_err(|error| error.about(filter.name()))?;
-        let filter = FilterInfo::of(&self.backend, filter.into_name(), entry).await?;
+        let filter = self.backend.describe(filter.into_name(), entry).await?;
         Ok(Created { filter, is_new })
     }
 
@@ -74,11 +75,23 @@ impl Lifecycle {
     ) -> Result<FilterInfo> {
         let filter = caller.authorize::<Read>("name", name)?;
         let entry = self.backend.get(&filter, consistency).await?;
-        let describe = move || {
-            let digest = with_digest.then(|| entry.filter.digest());
-            Ok(FilterInfo { digest, ..FilterInfo::read(filter.into_name(), &entry) })
-        };
-        self.backend.blocking(describe).await
+        let info = self.backend.describe(filter.into_name(), Arc::clone(&entry)).await?;
+        if !with_digest {
+            return Ok(info);
+        }
+        let digest = self.backend.blocking(move || Ok(entry.filter.digest())).await?;
+        Ok(FilterInfo { digest: Some(digest), ..info })
+    }
+
+    pub(crate) async fn update(
+        &self,
+        caller: &Caller,
+        name: String,
+        edit: Result<PolicyEdit>,
+    ) -> Result<FilterInfo> {
+        let filter = caller.authorize::<Admin>("name", name)?;
+        let entry = self.backend.update(&filter, edit?).await?;
+        self.backend.describe(filter.into_name(), entry).await
     }
 
     pub(crate) async fn list(&self, caller: &Caller, request: ListRequest) -> Result<Page> {
@@ -95,12 +108,8 @@ impl Lifecycle {
             .await?;
         let has_more = found.len() > page_size;
         found.truncate(page_size);
-        let next_page_token =
-            found.last().filter(|_| has_more).map(|(name, _)| name.as_str().into());
-        let describe = move || {
-            Ok(found.into_iter().map(|(name, entry)| FilterInfo::read(name, &entry)).collect())
-        };
-        Ok(Page { filters: self.backend.blocking(describe).await?, next_page_token })
+        let next_page_token = found.last().filter(|_| has_more).map(|it| it.name.as_str().into());
+        Ok(Page { filters: found, next_page_token })
     }
 
     pub(crate) async fn clear(
@@ -112,7 +121,7 @@ impl Lifecycle {
         let filter = caller.authorize::<Admin>("name", name)?;
         let cleared = self.backend.clear(&filter, parse_expected_uid(expected_uid)?).await;
         let entry = cleared.map_err(|error| error.about(filter.name()))?;
-        FilterInfo::of(&self.backend, filter.into_name(), entry).await
+        self.backend.describe(filter.into_name(), entry).await
     }
 
     pub(crate) async fn delete(
@@ -133,8 +142,9 @@ impl Lifecycle {
         let filter = caller.authorize::<Admin>("name", request.name)?;
         let expected = parse_expected_uid(&request.expected_uid)?;
         let new_name = caller.authorize::<Admin>("new_name", request.new_name)?;
-        let entry = self.backend.rename(&filter, expected, &new_name, request.replace).await?;
-        FilterInfo::of(&self.backend, new_name.into_name(), entry).await
+        let renamed = self.backend.rename(&filter, expected, &new_name, request.replace).await;
+        let entry = renamed.map_err(|error| error.about(new_name.name()))?;
+        self.backend.describe(new_name.into_name(), entry).await
     }
 }
 

@@ -212,11 +212,11 @@ fn low_disk(store: &Store) -> Option<String> {
 }
 
 fn low_memory(store: &Store) -> Option<String> {
-    let used = store.resources.budget.used();
+    let used = store.room.committed_bytes();
     let limit = store.resources.budget.limit();
     (used as f64 > MAX_MEMORY_SHARE * limit as f64).then(|| {
         format!(
-            "filters take {} of a budget of {}: raise --max-memory, or delete filters",
+            "filters take or reserve {} of a budget of {}: raise --max-memory, or delete filters",
             ByteSize(used),
             ByteSize(limit)
         )

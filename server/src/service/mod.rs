@@ -18,7 +18,9 @@ mod keys;
 mod lifecycle;
 mod lookout;
 mod monitor;
+mod read_ahead;
 mod stopping;
+mod templates;
 mod transfers;
 
 use std::sync::Arc;
@@ -31,7 +33,7 @@ pub(crate) use backend::Consistency;
 pub(crate) use batches::{AddReply, AddRequest, AnswerForm, Answers, BatchRequest, BulkSummary};
 pub(crate) use cluster::ClusterStatus;
 pub(crate) use deployment::{ClusterMember, Deployment};
-pub(crate) use info::FilterInfo;
+pub(crate) use info::{FilterInfo, TemplateInfo};
 pub(crate) use keys::KeyForm;
 pub(crate) use lifecycle::{ListRequest, RenameRequest};
 pub(crate) use lookout::Lookout;
@@ -45,11 +47,13 @@ use backend::Backend;
 use batches::Batches;
 use cluster::ClusterAdmin;
 use lifecycle::Lifecycle;
+use templates::Templates;
 use transfers::Transfers;
 
 /// The calls, by topic.
 pub(crate) struct Service {
     pub(crate) lifecycle: Lifecycle,
+    pub(crate) templates: Templates,
     pub(crate) batches: Batches,
     pub(crate) transfers: Transfers,
     pub(crate) cluster: ClusterAdmin,
@@ -68,6 +72,7 @@ impl Service {
         let backend = Arc::new(Backend::new(deployment.clone()));
         Self {
             lifecycle: Lifecycle::new(backend.clone()),
+            templates: Templates::new(backend.clone()),
             batches: Batches::new(backend.clone(), metrics.clone(), stopping.clone()),
             transfers: Transfers::new(backend, peers, pools, stopping.clone()),
             cluster: ClusterAdmin::new(deployment, monitor, metrics, stopping),

@@ -9,13 +9,15 @@ use uuid::Uuid;
 
 use super::deployment::Deployment;
 use super::growth::GrowthForecast;
-use super::info::FilterInfo;
+use super::info::{FilterInfo, TemplateInfo};
+use crate::catalog::Prefix;
 use crate::error::Result;
 use crate::replication::{Health, ReplicaReport, ReplicaState, vitals_of};
 use crate::security::{Certificates, Security};
 use crate::store::Store;
 
-/// Only this many filters are described: those over capacity, then the largest.
+/// Only this many filters are described: those over capacity, then the largest. So are as many
+/// templates: those nearest to a bound.
 const MAX_FILTERS_DESCRIBED: usize = 100;
 
 #[derive(Clone)]
@@ -42,6 +44,7 @@ pub(crate) struct MemberCount {
 
 pub(crate) struct MonitorReading {
     pub(crate) memory_used_bytes: u64,
+    pub(crate) memory_reserved_bytes: u64,
     pub(crate) memory_limit_bytes: u64,
     /// None if the disk cannot tell.
     pub(crate) disk_free_bytes: Option<u64>,
@@ -53,6 +56,7 @@ pub(crate) struct MonitorReading {
     /// None for a single server.
     pub(crate) member_count: Option<MemberCount>,
     pub(crate) filters: FilterCensus,
+    pub(crate) fullest_templates: Vec<(Prefix, f64)>,
     pub(crate) growth: GrowthForecast,
     /// None without TLS.
     pub(crate) certificates: Option<Certificates>,
@@ -124,6 +128,8 @@ impl Monitor {
         Ok(MonitorReading {
             filters: store.blocking(|store| Ok(count_filters(store))).await?,
             memory_used_bytes: store.resources.budget.used(),
+            fullest_templates: fullest_templates(store),
+            memory_reserved_bytes: store.room.reserved_bytes(),
             memory_limit_bytes: store.resources.budget.limit(),
             disk_free_bytes: store.disk_guard.free_bytes(),
             disk_reserve_bytes: store.disk_guard.reserve_bytes(),
@@ -159,6 +165,15 @@ impl Monitor {
     }
 }
 
+fn fullest_templates(store: &Store) -> Vec<(Prefix, f64)> {
+    let all = TemplateInfo::read_all(store, |_| true);
+    let mut fills: Vec<_> =
+        all.iter().filter_map(|it| Some((it.prefix.clone(), it.fill()?))).collect();
+    fills.sort_by(|(_, one), (_, other)| other.total_cmp(one));
+    fills.truncate(MAX_FILTERS_DESCRIBED);
+    fills
+}
+
 /// Blocks.
 fn count_filters(store: &Store) -> FilterCensus {
     let mut filters = Vec::new();
@@ -175,7 +190,7 @@ fn count_filters(store: &Store) -> FilterCensus {
         most_notable: filters
             .into_iter()
             .take(MAX_FILTERS_DESCRIBED)
-            .map(|(_, name, entry)| FilterInfo::read(name, &entry))
+            .map(|(_, name, entry)| FilterInfo::read(store, name, &entry))
             .collect(),
     }
 }

@@ -15,7 +15,7 @@ use super::incoming_file::IncomingFile;
 use super::info::FilterInfo;
 use super::lifecycle::parse_expected_uid;
 use super::stopping::until_stopping;
-use crate::catalog::{Name, Refusal};
+use crate::catalog::{Name, Policy, Refusal};
 use crate::error::{Error, Result};
 use crate::limits::{Lease, Pools};
 use crate::peers::{PeerRequest, Peers, peer_failure};
@@ -40,6 +40,7 @@ pub(crate) struct ImportRequest {
     /// Into the filter that has the name, in place of creating one.
     pub(crate) merge: bool,
     pub(crate) force: bool,
+    pub(crate) policy: Policy,
     pub(crate) data: Bytes,
 }
 
@@ -115,13 +116,13 @@ impl Transfers {
         let entry = imported.map_err(|error| error.about(filter.name()))?;
         // For its line in the log.
         entry.rate_if_over_capacity(filter.name());
-        FilterInfo::of(&self.backend, filter.into_name(), entry).await
+        self.backend.describe(filter.into_name(), entry).await
     }
 
     async fn receive(
         &self,
         filter: &Permit<Admin>,
-        ImportRequest { origin, merge, force, data, .. }: ImportRequest,
+        ImportRequest { origin, merge, force, policy, data, .. }: ImportRequest,
         requests: impl Stream<Item = Result<ImportRequest>> + Send + 'static,
         lease: Lease,
     ) -> Result<Arc<FilterEntry>> {
@@ -140,9 +141,9 @@ impl Transfers {
         self.backend.check_import(filter, &header)?;
         if incoming.is_small_and_native() {
             let file = incoming.into_start();
-            return self.backend.import_small(filter, file, &header, lease).await;
+            return self.backend.import_small(filter, file, &header, policy, lease).await;
         }
-        self.backend.import(filter, incoming.into_spool(&self.backend).await?).await
+        self.backend.import(filter, incoming.into_spool(&self.backend).await?, policy).await
     }
 
     pub(crate) async fn merge(
@@ -154,17 +155,17 @@ impl Transfers {
         let MergeRequest { name, source, peer, force, dry_run } = request;
         let options = MergeOptions { force, dry_run };
         let target = caller.authorize::<Admin>("name", name)?;
+        // On a peer too, or a scoped token could read any filter of one that asks for no token.
+        let source = caller.authorize::<Read>("source", source)?;
         let _lease = self.pools.imports_and_merges.lease(1, hang_up).await;
         let Some(peer) = peer else {
-            let source = PermittedSource::Filter(caller.authorize::<Read>("source", source)?);
+            let source = PermittedSource::Filter(source);
             self.check_exists(&target).await?;
             let merged = self.backend.merge(&target, source, options).await;
             return Ok(merged.map_err(|error| error.about(target.name()))?.report);
         };
-        // The peer authorizes this name, by the token that the caller gave for it.
-        let source = Name::new("source", source)?;
         self.check_exists(&target).await?;
-        let merged = self.merge_from_peer(&target, &peer, &source, options).await;
+        let merged = self.merge_from_peer(&target, &peer, source.name(), options).await;
         // A bad file is the peer's fault, and not the caller's.
         merged.map_err(|error| {
             if error.is_invalid_file() {

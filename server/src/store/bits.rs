@@ -18,6 +18,7 @@ use super::files::log_record::{self, KEY_BYTES, LogRecord, LoggedBits};
 use super::files::names;
 use super::manifest::BitsFile;
 use super::manifest_file::ManifestFile;
+use super::room::Room;
 use super::space::DiskSpace;
 use super::spool::read_bits_file;
 use super::unlogged::UnloggedBits;
@@ -37,6 +38,7 @@ pub struct BitWriter {
     pub(super) space: Arc<DiskSpace>,
     pub(super) unlogged: Arc<UnloggedBits>,
     pub(super) guard: Arc<DiskGuard>,
+    pub(super) room: Arc<Room>,
 }
 
 /// How far bits that another replica sends must get.
@@ -58,35 +60,57 @@ impl BitWriter {
         self.space.fits(log_space_for(keys))
     }
 
-    /// Adds keys, which may be acknowledged once the ticket resolves. The filter may grow up to
-    /// `max_bytes`. After an error no bit has changed. Blocks if it grows.
+    /// Adds keys, which may be acknowledged once the ticket resolves. A cluster's writer lets the
+    /// filter grow up to `claimed_bytes`, and any other server as far as it has room. After an error
+    /// no bit has changed. Blocks if it grows.
     pub fn add(
+        &self,
+        entry: &FilterEntry,
+        hashes: &[KeyHash],
+        claimed_bytes: Option<u64>,
+    ) -> Result<(Added, Ticket)> {
+        self.guard.check_writable()?;
+        let mut growing = None;
+        let mut hold = None;
+        // Only a refused try tells by how much the filter must grow.
+        let mut allowed = 0_u64;
+        loop {
+            // What it grows by needs a file, and the reserve for that file's successor.
+            let growth = allowed.saturating_sub(entry.filter.size_bytes());
+            self.guard.ensure_space(log_space_for(hashes.len()) + 2 * growth)?;
+            let needed = match self.add_within(entry, hashes, allowed) {
+                Err(Error::Filter(FilterError::OverCap { needed, .. })) => needed,
+                outcome => {
+                    self.room.recount_if_stale(entry);
+                    return outcome;
+                }
+            };
+            // If another add makes the layer meanwhile, it counts already when this one asks.
+            growing.get_or_insert_with(|| entry.growing.lock());
+            Room::check_cap(entry, needed)?;
+            drop(hold.take());
+            match claimed_bytes {
+                None => hold = Some(self.room.hold_growth(entry, needed)?),
+                Some(cap) if needed > cap => {
+                    return Err(FilterError::OverCap { needed, cap }.into());
+                }
+                Some(_) => {}
+            }
+            allowed = needed;
+        }
+    }
+
+    fn add_within(
         &self,
         entry: &FilterEntry,
         hashes: &[KeyHash],
         max_bytes: u64,
     ) -> Result<(Added, Ticket)> {
+        let _setting = self.unlogged.begin_setting();
         self.guard.check_writable()?;
-        let size = entry.filter.size_bytes();
-        // Only a refused try tells by how much the filter must grow.
-        let mut growth = 0;
-        loop {
-            // What it grows by needs a file, and the reserve for that file's successor.
-            self.guard.ensure_space(log_space_for(hashes.len()) + 2 * growth)?;
-            let _setting = self.unlogged.begin_setting();
-            self.guard.check_writable()?;
-            let disk_allows = size + growth.max(self.space.usable_bytes() / 2);
-            match entry.filter.add_hashes_within(hashes, max_bytes.min(disk_allows)) {
-                Ok(added) => {
-                    let ticket = self.log_keys(entry, hashes, &added.placement);
-                    return Ok((added, ticket));
-                }
-                Err(FilterError::OverCap { needed, .. }) if needed <= max_bytes => {
-                    growth = needed - size;
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
+        let added = entry.filter.add_hashes_within(hashes, max_bytes)?;
+        let ticket = self.log_keys(entry, hashes, &added.placement);
+        Ok((added, ticket))
     }
 
     /// [`add`](Self::add), if that would neither block nor fail.
@@ -161,6 +185,7 @@ impl BitWriter {
                 return Err(error.into());
             }
             unfinished.pop();
+            entry.note_write();
         }
         Ok(())
     }
@@ -192,6 +217,7 @@ impl BitWriter {
     fn log_keys(&self, entry: &FilterEntry, hashes: &[KeyHash], placement: &Placement) -> Ticket {
         // Before the record is queued, so that no checkpoint drops the record and skips the filter.
         entry.set_dirty();
+        entry.note_write();
         self.space.note_written((hashes.len() * KEY_BYTES) as u64 + FRAME_BYTES);
         self.log.append(|frame| {
             log_record::encode_keys(frame, entry.uid, &entry.filter, hashes, placement);

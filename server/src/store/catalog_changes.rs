@@ -14,7 +14,10 @@ use super::filters::Filters;
 use super::manifest::{Agreed, BitsFile, FollowStep, Identity, ManifestEvent};
 use super::manifest_file::ManifestFile;
 use super::prepared::{Prepared, PreparedSet, SpooledFile};
-use crate::catalog::{Catalog, Change, Claims, Command, PreparedId, Record, Uid};
+use super::room::{Room, Usage};
+use crate::catalog::{
+    Catalog, Change, ClaimChange, Claims, Command, Moment, Name, Prefix, PreparedId, Record, Uid,
+};
 use crate::error::Result;
 use crate::platform::Disk;
 
@@ -23,6 +26,7 @@ pub struct CatalogChanges {
     pub(super) resources: Resources,
     pub(super) manifest: Arc<ManifestFile>,
     pub(super) filters: Arc<Filters>,
+    pub(super) room: Arc<Room>,
     pub(super) prepared: Arc<PreparedSet>,
     /// Held from planning changes until they are applied, and while files are staged.
     pub(super) applying: Mutex<()>,
@@ -31,6 +35,7 @@ pub struct CatalogChanges {
 /// What some changes come to.
 #[derive(Default)]
 struct Plan {
+    now: Moment,
     events: Vec<ManifestEvent>,
     new_entries: Vec<Arc<FilterEntry>>,
     retired_uids: Vec<Uid>,
@@ -52,14 +57,14 @@ impl CatalogChanges {
     pub fn apply(&self, changes: &[Change], agreed: Option<Agreed>) -> Result<()> {
         debug_assert!(share_no_name(changes), "each command is planned on the catalog before all");
         let _one_at_a_time = self.applying.lock();
-        let mut plan = Plan::default();
+        let mut plan = Plan { now: self.manifest.catalog(Catalog::time), ..Plan::default() };
         for change in changes {
             self.plan(change, &mut plan)?;
         }
         if let Some(agreed) = agreed {
             plan.events.push(ManifestEvent::Follow { step: FollowStep::Nothing, agreed });
         }
-        let Plan { events, new_entries, retired_uids, merges, used_ids } = plan;
+        let Plan { events, new_entries, retired_uids, merges, used_ids, .. } = plan;
         let Some(event) = ManifestEvent::of_all(events) else { return Ok(()) };
 
         self.filters.insert(&new_entries);
@@ -80,15 +85,67 @@ impl CatalogChanges {
         }
 
         // The old bits go first, so that a filter that fills the budget can be cleared.
+        for entry in retired_uids.iter().filter_map(|uid| self.filters.by_uid(*uid)) {
+            self.room.leave(&entry);
+        }
         self.filters.remove(retired_uids);
+        changes.iter().for_each(|change| self.follow(change));
         for entry in new_entries {
             if let Some(window) = entry.window() {
                 self.filters.note_window(window);
             }
             // If an export still holds a cleared filter's bits, the first add allocates instead.
             let _ = entry.filter.allocate();
+            self.room.recount_if_stale(&entry);
         }
         Ok(())
+    }
+
+    /// Tells each filter its record, and counts all anew.
+    pub(super) fn list_all(&self) {
+        let all = self.filters.list("", "", usize::MAX);
+        let prefixes: Vec<_> = self.manifest.catalog(|it| it.templates().keys().cloned().collect());
+        self.room.change_prefixes(&all, |usages| {
+            *usages = prefixes.into_iter().map(|prefix| (prefix, Usage::default())).collect();
+        });
+        all.iter().for_each(|(name, _)| self.list(name));
+    }
+
+    /// Brings the filters in memory and their room up to a change that the catalog has.
+    fn follow(&self, change: &Change) {
+        match change {
+            Change::Command(command) => {
+                command.names().for_each(|name| self.list(name));
+                command.prefix().into_iter().for_each(|prefix| self.count_template(prefix));
+            }
+            Change::Claim(ClaimChange::Set { uid, .. }) => {
+                self.filters.by_uid(*uid).inspect(|entry| self.room.recount(entry));
+            }
+            Change::Adopt { .. } => self.list_all(),
+            Change::Claim(ClaimChange::KeysStored { .. })
+            | Change::Merge { .. }
+            | Change::Time(_) => {}
+        }
+    }
+
+    fn list(&self, name: &Name) {
+        if let Ok(record) = self.manifest.catalog(|catalog| catalog.get(name).cloned())
+            && let Some(entry) = self.filters.by_uid(record.uid)
+        {
+            self.room.enter(&entry, name.clone(), record);
+        }
+    }
+
+    fn count_template(&self, prefix: &Prefix) {
+        let exists = self.manifest.catalog(|catalog| catalog.templates().contains_key(prefix));
+        let covered = self.filters.list(prefix.as_str(), "", usize::MAX);
+        self.room.change_prefixes(&covered, |usages| {
+            if exists {
+                usages.entry(prefix.clone()).or_default();
+            } else {
+                usages.remove(prefix);
+            }
+        });
     }
 
     /// Keeps the files of `all`, even through a restart. Each stays until it is applied or
@@ -139,16 +196,23 @@ impl CatalogChanges {
             Change::Command(command) => self.plan_command(command, plan)?,
             Change::Merge { uid, prepared } => self.plan_merge(*uid, *prepared, plan),
             Change::Claim(change) => plan.events.push(ManifestEvent::Claim(change.clone())),
+            Change::Time(time) => {
+                plan.now = *time;
+                plan.events.push(ManifestEvent::Time(*time));
+            }
             Change::Adopt { catalog, claims } => self.plan_adoption(catalog, claims, plan)?,
         }
         Ok(())
     }
 
     fn plan_command(&self, command: &Command, plan: &mut Plan) -> Result<()> {
-        let Ok(effect) = self.manifest.catalog(|catalog| catalog.check(command)) else {
+        let Ok(effect) = self.manifest.catalog(|catalog| catalog.check(command, plan.now)) else {
             return Ok(());
         };
-        let file = self.plan_entry(effect.record, plan)?;
+        let file = match command.names().next().zip(effect.record) {
+            Some((name, record)) => self.plan_entry(name, record, plan)?,
+            None => None,
+        };
         plan.retired_uids.extend(effect.retired);
         plan.events.push(ManifestEvent::Command { command: command.clone(), file });
         Ok(())
@@ -167,9 +231,9 @@ impl CatalogChanges {
     fn plan_adoption(&self, catalog: &Catalog, claims: &Claims, plan: &mut Plan) -> Result<()> {
         plan.events.push(ManifestEvent::Adopt { catalog: catalog.clone(), claims: claims.clone() });
         let mut kept = HashSet::new();
-        for (_, record) in catalog.iter() {
+        for (name, record) in catalog.iter() {
             kept.insert(record.uid);
-            if let Some(file) = self.plan_entry(*record, plan)? {
+            if let Some(file) = self.plan_entry(name, **record, plan)? {
                 plan.events.push(ManifestEvent::Merge { uid: record.uid, file });
             }
         }
@@ -179,24 +243,23 @@ impl CatalogChanges {
     }
 
     /// Makes the entry of a record if it has none, and returns the file that has its bits.
-    fn plan_entry(
-        &self,
-        Record { uid, spec }: Record,
-        plan: &mut Plan,
-    ) -> Result<Option<BitsFile>> {
+    fn plan_entry(&self, name: &Name, record: Record, plan: &mut Plan) -> Result<Option<BitsFile>> {
+        let Record { uid, spec, .. } = record;
         if self.filters.by_uid(uid).is_some() {
             return Ok(None);
         }
         plan.used_ids.push(uid);
         let file = self.prepared.file(uid);
-        if let Some(entry) = self.prepared.entry(uid) {
-            plan.new_entries.push(entry);
-            return Ok(file);
-        }
-        let entry = FilterEntry::new(uid, Filter::unallocated(spec, &self.resources)?, None);
+        let prepared = self.prepared.entry(uid);
+        let entry = match &prepared {
+            Some(entry) => Arc::clone(entry),
+            None => FilterEntry::new(uid, Filter::unallocated(spec, &self.resources)?, None),
+        };
+        // Now, since calls find it as soon as it is committed.
+        entry.set_record(name.clone(), Arc::new(record));
         plan.new_entries.push(Arc::clone(&entry));
         // An import that was staged before a restart is only on disk.
-        if let Some(file) = file
+        if let (Some(file), None) = (file, prepared)
             && let Err(error) = load_file(&*self.disk, file, &entry)
         {
             tracing::error!(%uid, "leaving an import to repair: {error}");

@@ -1,15 +1,15 @@
 //! A filter in memory.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arc_swap::ArcSwapOption;
 use bloomsmith_filter::{Filter, MergeReservation};
 use parking_lot::Mutex;
 
 use super::manifest::BitsFile;
-use crate::catalog::{Name, Uid};
+use crate::catalog::{Name, Record, RunningTime, Uid, WallTime};
 use crate::error::{Error, Result};
 
 pub struct FilterEntry {
@@ -23,6 +23,35 @@ pub struct FilterEntry {
     /// while their bits are written.
     pub(super) unfinished_merges: Mutex<Vec<UnfinishedMerge>>,
     was_over_capacity: AtomicBool,
+    /// None until the catalog is about to have it.
+    pub(super) listing: Mutex<Option<Listing>>,
+    /// That of its record, for adds to read without a lock. [`NO_LEASE`] if they need none.
+    lease_end: AtomicU64,
+    /// When it last took keys in this run, as far as that has been noticed.
+    written: AtomicU64,
+    has_unnoticed_write: AtomicBool,
+    /// Held by the add that makes it grow, so that racing adds ask for the memory once.
+    pub(super) growing: Mutex<()>,
+}
+
+const NO_LEASE: u64 = u64::MAX;
+
+/// What the catalog says of a filter.
+pub(super) struct Listing {
+    pub(super) name: Name,
+    pub(super) record: Arc<Record>,
+    /// The memory that it was promised when it was created.
+    pub(super) promised_bytes: u64,
+    /// None while it does not count in the store's `Room`.
+    pub(super) charge: Option<Charge>,
+}
+
+/// What a filter counts as.
+#[derive(Clone, Copy)]
+pub(super) struct Charge {
+    pub(super) size: u64,
+    /// Its size, or more if more is promised or claimed.
+    pub(super) bytes: u64,
 }
 
 pub(super) struct UnfinishedMerge {
@@ -40,7 +69,53 @@ impl FilterEntry {
             is_dirty: AtomicBool::new(false),
             unfinished_merges: Mutex::default(),
             was_over_capacity: AtomicBool::new(false),
+            listing: Mutex::default(),
+            lease_end: AtomicU64::new(NO_LEASE),
+            written: AtomicU64::new(0),
+            has_unnoticed_write: AtomicBool::new(false),
+            growing: Mutex::default(),
         })
+    }
+
+    /// The last that the catalog had for it.
+    pub(crate) fn record(&self) -> Record {
+        let listed = self.listing.lock().as_ref().map(|listing| *listing.record);
+        listed.unwrap_or_else(|| Record::new(self.uid, *self.filter.spec()))
+    }
+
+    /// Only `Room` may call this once the filter counts there.
+    pub(crate) fn set_record(&self, name: Name, record: Arc<Record>) {
+        // The writer has checked that it suits the spec.
+        let _ = self.filter.set_when_full(record.spec.when_full);
+        self.lease_end.store(record.lease_end().unwrap_or(NO_LEASE), SeqCst);
+        let promised_bytes =
+            self.filter.growth().bytes_at_capacity().try_into().unwrap_or(u64::MAX);
+        *self.listing.lock() = Some(Listing { name, record, promised_bytes, charge: None });
+    }
+
+    /// The memory that it may take without asking.
+    pub(crate) fn promised_bytes(&self) -> u64 {
+        self.listing.lock().as_ref().map_or(0, |listing| listing.promised_bytes)
+    }
+
+    pub(crate) fn lease_end(&self) -> Option<RunningTime> {
+        Some(self.lease_end.load(SeqCst)).filter(|&end| end != NO_LEASE)
+    }
+
+    /// An add has no time to read the clock, so upkeep does that afterwards.
+    pub(super) fn note_write(&self) {
+        if !self.has_unnoticed_write.load(Relaxed) {
+            self.has_unnoticed_write.store(true, Relaxed);
+        }
+    }
+
+    /// When it last took keys in this run, or 0.
+    pub(crate) fn written(&self, now: WallTime) -> WallTime {
+        if self.has_unnoticed_write.load(Relaxed) {
+            self.written.store(now, SeqCst);
+            self.has_unnoticed_write.store(false, SeqCst);
+        }
+        self.written.load(SeqCst)
     }
 
     pub(crate) fn window(&self) -> Option<std::time::Duration> {

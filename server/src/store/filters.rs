@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::Budget;
 use parking_lot::RwLock;
 
 use super::entry::FilterEntry;
 use super::manifest_file::ManifestFile;
-use crate::catalog::{Claim, Name, Refusal, Uid};
+use crate::catalog::{Name, Refusal, Uid};
 use crate::error::Result;
+
+const PAGE_FILTERS: usize = 512;
 
 pub struct Filters {
     manifest: Arc<ManifestFile>,
-    budget: Budget,
     /// Has every uid of the manifest: an entry comes before its commit, and goes after it.
     entries: RwLock<HashMap<Uid, Arc<FilterEntry>>>,
     /// Of any filter. After a delete it is too short for a moment.
@@ -24,11 +24,10 @@ pub struct Filters {
 impl Filters {
     pub(super) fn new(
         manifest: Arc<ManifestFile>,
-        budget: Budget,
         entries: HashMap<Uid, Arc<FilterEntry>>,
     ) -> Self {
         let filters =
-            Self { manifest, budget, entries: entries.into(), shortest_window: RwLock::default() };
+            Self { manifest, entries: entries.into(), shortest_window: RwLock::default() };
         filters.find_shortest_window();
         filters
     }
@@ -61,6 +60,15 @@ impl Filters {
             .collect()
     }
 
+    /// Visits every filter in the order of their names, a page at a time so that commits get a turn.
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&Name, &Arc<FilterEntry>)) {
+        let mut page = self.list("", "", PAGE_FILTERS);
+        while let Some((last, _)) = page.last() {
+            page.iter().for_each(|(name, entry)| visit(name, entry));
+            page = self.list("", last.as_str(), PAGE_FILTERS);
+        }
+    }
+
     /// In the order of their uids, so that a simulation repeats exactly.
     pub(crate) fn all(&self) -> Vec<Arc<FilterEntry>> {
         let mut entries: Vec<_> = self.entries.read().values().cloned().collect();
@@ -68,7 +76,7 @@ impl Filters {
         entries
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.entries.read().len()
     }
 
@@ -85,18 +93,6 @@ impl Filters {
         // Locked first, so that a window that is noted meanwhile is not overwritten.
         let mut shortest = self.shortest_window.write();
         *shortest = self.entries.read().values().filter_map(|entry| entry.window()).min();
-    }
-
-    /// The memory that filters take, or that writers have claimed for them.
-    pub(crate) fn committed_bytes(&self) -> u64 {
-        let unspent_part = |(uid, claim): (Uid, &Claim)| {
-            let entry = self.by_uid(uid)?;
-            claim.bytes.checked_sub(entry.filter.size_bytes())
-        };
-        // In this order, a layer that is allocated meanwhile counts twice and not never.
-        let unspent: u64 =
-            self.manifest.claims(|claims| claims.iter().filter_map(unspent_part).sum());
-        unspent.saturating_add(self.budget.used())
     }
 
     pub(super) fn insert(&self, new: &[Arc<FilterEntry>]) {

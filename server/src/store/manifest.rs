@@ -8,7 +8,9 @@ use uuid::Uuid;
 
 use super::files::key_log::SegmentLengths;
 use super::files::ledger::LedgerState;
-use crate::catalog::{Catalog, ClaimChange, Claims, Command, CommandEffect, PreparedId, Uid};
+use crate::catalog::{
+    Catalog, ClaimChange, Claims, Command, CommandEffect, Moment, PreparedId, Uid,
+};
 
 /// Who this disk is. It is stored with the keys, so a disk that loses them is someone else.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -152,6 +154,7 @@ pub(super) enum ManifestEvent {
         rewrites: Vec<Rewrite>,
     },
     Claim(ClaimChange),
+    Time(Moment),
     Adopt {
         catalog: Catalog,
         claims: Claims,
@@ -193,6 +196,7 @@ impl LedgerState for Manifest {
             ManifestEvent::Claim(change) => {
                 self.claims.apply(change, |uid| self.stored.contains_key(&uid))
             }
+            ManifestEvent::Time(time) => self.catalog.set_time(time),
             ManifestEvent::Adopt { catalog, claims } => {
                 self.adopt(catalog, &mut garbage);
                 self.claims = claims;
@@ -264,7 +268,8 @@ impl Manifest {
     }
 
     fn execute(&mut self, command: Command, file: Option<BitsFile>, garbage: &mut Vec<BitsFile>) {
-        let Ok(CommandEffect { record, retired }) = self.catalog.apply(command) else {
+        let Ok(CommandEffect { record: Some(record), retired }) = self.catalog.apply(command)
+        else {
             garbage.extend(file);
             return;
         };

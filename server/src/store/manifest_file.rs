@@ -153,6 +153,11 @@ impl ManifestFile {
         self.catalog(Catalog::len)
     }
 
+    /// Whether it has neither a filter nor a template.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.catalog(Catalog::is_empty)
+    }
+
     /// Whether the filter's creation is on disk. A restart drops the logged keys of any other.
     pub(crate) fn is_stored(&self, uid: Uid) -> bool {
         self.read().stored.contains_key(&uid)
@@ -220,7 +225,9 @@ impl ManifestFile {
         for (name, record) in manifest.catalog.iter() {
             digest.update(name.as_str().as_bytes());
             digest.update(record.uid.as_bytes());
+            digest.update(&record.life.revision.to_le_bytes());
         }
+        digest.update(&manifest.catalog.templates_revision().to_le_bytes());
         CatalogDigest { version, digest: digest.digest() }
     }
 

@@ -23,9 +23,11 @@ use super::manifest_file::ManifestFile;
 use super::open::{self, Loaded, LogEnd, OpenError};
 use super::prepared::PreparedSet;
 use super::preparer::Preparer;
+use super::room::Room;
 use super::space::DiskSpace;
 use super::spool::Spool;
 use super::unlogged::UnloggedBits;
+use crate::catalog::{WallTime, wall_time};
 use crate::error::{Error, Result};
 use crate::platform::{Cursor, File, Platform};
 
@@ -44,6 +46,7 @@ pub struct Store {
     pub(super) unlogged: Arc<UnloggedBits>,
     pub manifest: Arc<ManifestFile>,
     pub filters: Arc<Filters>,
+    pub room: Arc<Room>,
     pub checkpoints: Arc<Checkpoints>,
     pub disk_guard: Arc<DiskGuard>,
     pub bits: Arc<BitWriter>,
@@ -81,6 +84,7 @@ impl Store {
             Err(error) => store.log.fail(&error),
         }
         store.allocate_or_report_damage();
+        store.changes.list_all();
         store.space.measure(store.filters.count());
         Ok(store)
     }
@@ -94,7 +98,8 @@ impl Store {
         let unlogged = Arc::new(UnloggedBits::default());
         let manifest =
             Arc::new(ManifestFile::new(platform.clone(), space.clone(), manifest, leftovers));
-        let filters = Arc::new(Filters::new(manifest.clone(), budget.clone(), entries));
+        let filters = Arc::new(Filters::new(manifest.clone(), entries));
+        let room = Arc::new(Room::new(manifest.clone(), budget.clone()));
         let prepared = Arc::new(PreparedSet::new(manifest.clone()));
         let checkpoints = Arc::new(Checkpoints {
             disk: disk.clone(),
@@ -120,6 +125,7 @@ impl Store {
             space: space.clone(),
             unlogged: unlogged.clone(),
             guard: disk_guard.clone(),
+            room: room.clone(),
         });
         let preparer = Preparer {
             disk: disk.clone(),
@@ -135,6 +141,7 @@ impl Store {
             resources: resources.clone(),
             manifest: manifest.clone(),
             filters: filters.clone(),
+            room: room.clone(),
             prepared,
             applying: Mutex::default(),
         };
@@ -148,6 +155,7 @@ impl Store {
             unlogged,
             manifest,
             filters,
+            room,
             checkpoints,
             disk_guard,
             bits,
@@ -192,6 +200,10 @@ impl Store {
         Ok(self.manifest.close()?)
     }
 
+    pub(crate) fn wall_time(&self) -> WallTime {
+        wall_time(self.platform.clock.wall_time())
+    }
+
     pub(crate) fn progress(&self) -> Progress {
         Progress { version: self.manifest.version(), log_bytes: self.log.bytes() }
     }
@@ -223,13 +235,7 @@ impl Store {
         .await
     }
 
-    /// The hashes of `keys` for the filter of `entry`.
-    pub(crate) async fn hash(
-        self: &Arc<Self>,
-        entry: &FilterEntry,
-        keys: Arc<dyn Keys>,
-    ) -> Result<Hashes> {
-        let spec = *entry.filter.spec();
+    pub(crate) async fn hash(self: &Arc<Self>, spec: Spec, keys: Arc<dyn Keys>) -> Result<Hashes> {
         self.work_on_batch(keys.count(), move |_| keys.hash(&spec)).await
     }
 
@@ -252,7 +258,7 @@ impl Store {
         self: &Arc<Self>,
         entry: &Arc<FilterEntry>,
         keys: usize,
-        max_bytes: u64,
+        claimed_bytes: Option<u64>,
         hash: impl Fn(&Spec) -> Result<Hashes> + Send + 'static,
     ) -> Result<AddedBatch> {
         let mut worker = None;
@@ -271,7 +277,7 @@ impl Store {
         self.blocking(move |store| {
             let _worker = worker;
             let hashes = hash(entry.filter.spec())?;
-            let (added, ticket) = store.bits.add(&entry, &hashes, max_bytes)?;
+            let (added, ticket) = store.bits.add(&entry, &hashes, claimed_bytes)?;
             Ok(AddedBatch { added, ticket, hashes })
         })
         .await

@@ -57,7 +57,7 @@ pub struct MergeOptions {
 
 impl Preparer {
     /// Allocates an empty filter. Blocks.
-    pub fn prepare_create(&self, Record { uid, spec }: Record) -> Result<Prepared> {
+    pub fn prepare_create(&self, Record { uid, spec, .. }: Record) -> Result<Prepared> {
         let entry = FilterEntry::new(uid, Filter::new_in(spec, &self.resources)?, None);
         // Its memory now counts in the reserve, and its file needs as much again.
         self.guard.ensure_space(entry.filter.size_bytes())?;
@@ -92,7 +92,7 @@ impl Preparer {
         let spool = Arc::new(spool);
         let keep = |(entry, file): (Arc<FilterEntry>, _)| {
             self.space.note_new_filter();
-            let record = Record { uid: entry.uid, spec: *entry.filter.spec() };
+            let record = Record::new(entry.uid, *entry.filter.spec());
             let spooled = Some(SpooledFile { file, spool: Arc::clone(&spool) });
             let parts = PreparedParts { entry: Some(entry), spooled, reservation: None };
             (record, self.prepared.insert(record.uid, parts))

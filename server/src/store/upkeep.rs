@@ -67,7 +67,9 @@ async fn keep_tidying(store: &Arc<Store>) {
 }
 
 fn tidy(store: &Store) {
+    let now = store.wall_time();
     for entry in store.filters.all() {
+        entry.written(now);
         entry.filter.expire();
         if entry.damage().is_none() && entry.window().is_none() {
             // Its memory may not have been free when it was made, and must not go to another.
@@ -75,6 +77,7 @@ fn tidy(store: &Store) {
         }
         // A failure reaches whoever needs the bits, since they try this too.
         let _ = store.bits.finish_merges(&entry);
+        store.room.recount_if_stale(&entry);
     }
     store.manifest.empty_trash();
     store.filters.find_shortest_window();

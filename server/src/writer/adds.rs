@@ -7,18 +7,22 @@ use bloomsmith_filter::{Error as FilterError, Placement, Spec};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::expiry::Expiry;
+use super::filter_changes::FilterChanges;
 use super::in_flight::{AddPermit, InFlight};
 use crate::catalog::{Name, Uid};
 use crate::error::{Error, Result};
 use crate::replication::Replica;
 use crate::store::{AddedBatch, FilterEntry, Hashes, Keys, Store, Ticket};
 
-/// For how long an add to a window is repeated, if each try takes longer than its slot lasts.
+/// For how long an add is repeated, if each try takes longer than its slot or its lease lasts.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Adder {
     store: Arc<Store>,
     durability: Durability,
+    /// None for a `local` add, whose filter needs no lease.
+    expiry: Option<Arc<Expiry>>,
 }
 
 /// Who must have an add's keys before it is acknowledged.
@@ -38,7 +42,7 @@ pub(crate) struct AddOutcome {
     pub(crate) new: Vec<bool>,
     pub(crate) placement: Placement,
     pub(crate) rate_over_capacity: Option<f64>,
-    /// With a window, the end of the keys' slot.
+    /// The end of the keys' slot or of the filter's lease, if it has either.
     pub(crate) acknowledge_by: Option<Instant>,
 }
 
@@ -62,8 +66,8 @@ impl AddOutcome {
         }
     }
 
-    /// A window counts from the acknowledgement, so keys whose slot has ended by now are added
-    /// again, to the slot that is open. Which were new is still for the first add to say.
+    /// A window and an idle time count from the acknowledgement, so keys whose slot or lease has
+    /// ended by now are added again. Which were new is still for the first add to say.
     pub(crate) async fn renew_if_late<F: Future<Output = Result<Self>>>(
         mut self,
         add_again: impl Fn() -> F,
@@ -71,7 +75,8 @@ impl AddOutcome {
         let began = Instant::now();
         while self.acknowledge_by.is_some_and(|end| end <= Instant::now()) {
             if began.elapsed() > RENEWAL_TIMEOUT {
-                let why = "storing the keys takes longer than a fifth of the filter's window";
+                let why = "storing the keys takes longer than a fifth of the filter's window, or \
+                           than its idle time to live allows";
                 return Err(Error::Interrupted(why.into()));
             }
             let renewed = add_again().await.map_err(Error::after_a_change)?;
@@ -82,14 +87,24 @@ impl AddOutcome {
 }
 
 impl Adder {
-    /// For a single server, or for a `local` add on its `replica`.
-    pub(crate) fn on_own_disk(store: Arc<Store>, replica: Option<Arc<Replica>>) -> Self {
-        Self { store, durability: replica.map_or(Durability::OwnDisk, Durability::Local) }
+    /// For a single server.
+    pub(crate) fn alone(store: Arc<Store>, changes: &FilterChanges) -> Self {
+        Self { store, durability: Durability::OwnDisk, expiry: Some(Arc::clone(&changes.expiry)) }
     }
 
-    pub(super) fn at_majority(in_flight: Arc<InFlight>, abandoned: CancellationToken) -> Self {
+    pub(crate) fn local(replica: Arc<Replica>) -> Self {
+        let store = Arc::clone(&replica.me.store);
+        Self { store, durability: Durability::Local(replica), expiry: None }
+    }
+
+    pub(super) fn at_majority(
+        in_flight: Arc<InFlight>,
+        changes: &FilterChanges,
+        abandoned: CancellationToken,
+    ) -> Self {
         let store = Arc::clone(&in_flight.tenure.store);
-        Self { store, durability: Durability::Majority { in_flight, abandoned } }
+        let expiry = Some(Arc::clone(&changes.expiry));
+        Self { store, durability: Durability::Majority { in_flight, abandoned }, expiry }
     }
 
     /// This decides which keys are new. After an error no bit has changed.
@@ -101,9 +116,8 @@ impl Adder {
     ) -> Result<UnconfirmedAdd> {
         let (AddedBatch { added, ticket, hashes }, permit) = match &self.durability {
             Durability::OwnDisk | Durability::Local(_) => {
-                let adding = self
-                    .store
-                    .add_batch(entry, keys.count(), u64::MAX, move |spec| keys.hash(spec));
+                let adding =
+                    self.store.add_batch(entry, keys.count(), None, move |spec| keys.hash(spec));
                 (adding.await?, None)
             }
             Durability::Majority { in_flight, abandoned } => {
@@ -115,11 +129,13 @@ impl Adder {
             replica.writes.write_without_waiting(entry.uid, &hashes, &added.placement);
         }
         let time_left = entry.filter.replication().time_left_in(added.placement.slot);
+        let slot_end = time_left.map(|left| Instant::now() + left);
+        let lease_end = self.expiry.as_ref().and_then(|expiry| expiry.deadline(entry));
         let outcome = AddOutcome {
             new: added.new,
             placement: added.placement,
             rate_over_capacity: entry.rate_if_over_capacity(name),
-            acknowledge_by: time_left.map(|left| Instant::now() + left),
+            acknowledge_by: slot_end.into_iter().chain(lease_end).min(),
         };
         Ok(UnconfirmedAdd { outcome, ticket, hashes, permit })
     }
@@ -144,7 +160,7 @@ impl Adder {
         Ok(outcome)
     }
 
-    /// [`confirm`](Self::confirm), and again in the next slot if that was too slow for a window.
+    /// [`confirm`](Self::confirm), and again if that was too slow for a slot or a lease.
     pub(crate) async fn confirm_in_time(
         &self,
         name: &Name,
@@ -153,6 +169,9 @@ impl Adder {
     ) -> Result<AddOutcome> {
         let hashes: Arc<dyn Keys> = Arc::new(Arc::clone(&add.hashes));
         let add_again = || async {
+            if let Some(expiry) = &self.expiry {
+                expiry.renew_if_needed(name, entry).await?;
+            }
             let add = self.set_bits(name, entry, Arc::clone(&hashes)).await?;
             self.confirm(entry.uid, add).await
         };
@@ -183,7 +202,7 @@ async fn add_within_claim(
         match in_flight
             .tenure
             .store
-            .add_batch(entry, keys.count(), permit.max_bytes, check_and_hash)
+            .add_batch(entry, keys.count(), Some(permit.max_bytes), check_and_hash)
             .await
         {
             Ok(added) => {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
+use super::clock::WriterClock;
 use super::decisions::{Decisions, HeldReplies, decide};
 use super::in_flight::InFlight;
 use super::queue::QueuedRequests;
@@ -26,12 +27,14 @@ pub(super) async fn commit_alone(
     mut requests: QueuedRequests,
     store: Arc<Store>,
     limits: StorageLimits,
+    clock: WriterClock,
 ) {
     while let Some(group) = requests.next_group().await {
         let decide_and_apply = move |store: &Store| {
-            let decisions = decide(store, limits, group);
+            let decisions = decide(store, limits, clock, group);
             let outcome = store.changes.apply(&decisions.changes, None);
             drop(decisions.held);
+            decisions.claim_replies.send(&outcome);
             decisions.replies.send(&outcome);
             Ok(decisions.postponed)
         };
@@ -62,8 +65,9 @@ impl RaftCommitter {
                 continue;
             }
             let limits = self.tenure.replica.membership.common_limits();
+            let clock = self.tenure.clock;
             let deciding =
-                self.tenure.store.blocking(move |store| Ok(decide(store, limits, group)));
+                self.tenure.store.blocking(move |store| Ok(decide(store, limits, clock, group)));
             let Ok(mut decisions) = deciding.await else { continue };
             self.requests.postponed = std::mem::take(&mut decisions.postponed);
             if decisions.changes.is_empty() {

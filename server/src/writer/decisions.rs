@@ -1,14 +1,19 @@
 //! Deciding a group of requests against the catalog and the limits, so that they can share one write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use bloomsmith_filter::{Error as FilterError, Filter};
+use bloomsmith_filter::{Filter, Spec};
+use bytesize::ByteSize;
 
+use super::clock::WriterClock;
 use super::queue::{ChangeRequest, ClaimRequest, Held, Replier, send_reply};
-use crate::catalog::{Change, ClaimChange, Command, Name, Record, Uid};
+use crate::catalog::{
+    Change, ClaimChange, Command, CommandEffect, MAX_TEMPLATES, Moment, Name, Policy, Prefix,
+    Record, Template, Uid,
+};
 use crate::error::{Error, Result};
 use crate::limits::StorageLimits;
-use crate::store::{Prepared, Store};
+use crate::store::Store;
 
 /// Decisions that their callers may hear only once the group's write has succeeded.
 #[derive(Default)]
@@ -44,7 +49,7 @@ impl HeldReplies {
 #[derive(Default)]
 pub(super) struct Decisions {
     pub(super) changes: Vec<Change>,
-    /// Those that the changes give a meaning or take one from.
+    /// Those whose records the changes touch.
     pub(super) names: BTreeSet<Name>,
     pub(super) new_uids: Vec<Uid>,
     /// Due once a majority has stored the changes.
@@ -52,7 +57,7 @@ pub(super) struct Decisions {
     /// Due once a majority has applied them.
     pub(super) replies: HeldReplies,
     pub(super) held: Vec<Held>,
-    /// Commands on a name that an earlier one of the group changes.
+    /// Commands that depend on what an earlier one of the group changes.
     pub(super) postponed: Vec<ChangeRequest>,
 }
 
@@ -60,13 +65,17 @@ pub(super) struct Decisions {
 pub(super) fn decide(
     store: &Store,
     limits: StorageLimits,
+    clock: WriterClock,
     requests: Vec<ChangeRequest>,
 ) -> Decisions {
     let mut decider = Decider {
         store,
         limits,
+        now: clock.now(store),
+        has_noted_time: false,
         filter_count: store.manifest.filter_count(),
-        committed_bytes: store.filters.committed_bytes(),
+        changes_template: false,
+        renewed: BTreeMap::new(),
         decisions: Decisions::default(),
     };
     for request in requests {
@@ -77,28 +86,28 @@ pub(super) fn decide(
     decider.decisions
 }
 
-/// Refuses `needed` more bytes, unless they fit in `limits` beside the `committed` ones.
-pub(super) fn check_memory(limits: StorageLimits, committed: u64, needed: u128) -> Result<()> {
-    let limit = limits.memory_bytes;
-    let free = limit.saturating_sub(committed);
-    if needed > u128::from(free) {
-        return Err(FilterError::OverBudget { needed, free, limit }.into());
-    }
-    Ok(())
-}
-
+/// What the changes so far free counts from the next group on.
 struct Decider<'a> {
     store: &'a Store,
     limits: StorageLimits,
-    /// Both as they will be after the changes so far. What those free counts from the next group on.
+    now: Moment,
+    has_noted_time: bool,
+    /// As it will be after the changes so far.
     filter_count: usize,
-    committed_bytes: u64,
+    changes_template: bool,
+    renewed: BTreeMap<Name, Uid>,
     decisions: Decisions,
 }
 
 impl Decider<'_> {
     fn decide(&mut self, request: ChangeRequest) {
         match request {
+            // One renewal serves all the adds that wait for it.
+            ChangeRequest::Command { command: Command::Renew { name, uid }, reply, .. }
+                if self.renewed.get(&name) == Some(&uid) =>
+            {
+                self.decisions.replies.push(reply, Ok(None));
+            }
             ChangeRequest::Command { ref command, .. } if self.must_wait(command) => {
                 self.decisions.postponed.push(request);
             }
@@ -120,75 +129,158 @@ impl Decider<'_> {
                 self.decisions.changes.push(Change::Claim(change));
                 self.decisions.claim_replies.push(reply, Ok(()));
             }
+            ChangeRequest::NoteTime { reply } => {
+                self.note_time();
+                self.decisions.claim_replies.push(reply, Ok(()));
+            }
         }
     }
 
     /// Each command is checked against the catalog as it was before the group.
     fn must_wait(&self, command: &Command) -> bool {
-        command.names().any(|name| self.decisions.names.contains(name))
+        let changed = &self.decisions.names;
+        self.changes_template
+            || (command.prefix().is_some() && !changed.is_empty())
+            || command.names().any(|name| changed.contains(name))
     }
 
-    fn decide_command(&mut self, command: Command, import: Option<Held>) -> Result<Record> {
-        let record = self.store.manifest.catalog(|catalog| catalog.check(&command))?.record;
-        match &command {
-            // The same filter exists already, so nothing changes.
-            Command::Create { record: asked, .. } if asked.uid != record.uid => return Ok(record),
-            Command::Create { .. } => self.decide_create(record, import)?,
-            Command::Clear { .. } => self.decisions.new_uids.push(record.uid),
-            Command::Rename { .. } | Command::Delete { .. } => {}
+    fn note_time(&mut self) {
+        if !self.has_noted_time {
+            self.has_noted_time = true;
+            self.decisions.changes.push(Change::Time(self.now));
         }
+    }
+
+    /// Returns the filter that it leaves or deletes, if any.
+    fn decide_command(&mut self, command: Command, import: Option<Held>) -> Result<Option<Record>> {
+        let CommandEffect { record, retired } =
+            self.store.manifest.catalog(|catalog| catalog.check(&command, self.now))?;
+        match (&command, record) {
+            (Command::Create { name, .. } | Command::CreateByTemplate { name, .. }, Some(made)) => {
+                // Otherwise the filter exists already, so nothing changes.
+                if command.created_uid() != Some(made.uid) {
+                    return Ok(record);
+                }
+                self.decide_create(name, made, import)?;
+            }
+            (Command::Clear { new_uid, .. }, _) => self.decisions.new_uids.push(*new_uid),
+            (Command::Rename { new_name, .. }, Some(record)) => {
+                self.decide_rename(record.uid, new_name, retired)?;
+            }
+            (Command::Update { edit, .. }, Some(edited)) => {
+                edited.spec.validate()?;
+                if edit.max_bytes.is_some() {
+                    self.check_cap(edited.spec, edited.policy)?;
+                }
+            }
+            (Command::Renew { name, uid }, _) => {
+                self.renewed.insert(name.clone(), *uid);
+            }
+            // A renewal or an update may have come first.
+            (Command::Expire { .. }, Some(record))
+                if record.expires_at().is_none_or(|time| time > self.now.running) =>
+            {
+                return Ok(None);
+            }
+            (Command::SetTemplate { prefix, template }, _) => {
+                self.check_template(prefix, template)?
+            }
+            _ => {}
+        }
+        self.note_time();
+        self.changes_template = command.prefix().is_some();
         self.decisions.names.extend(command.names().cloned());
         self.decisions.changes.push(Change::Command(command));
         Ok(record)
     }
 
-    fn decide_create(&mut self, record: Record, import: Option<Held>) -> Result<()> {
+    fn decide_create(&mut self, name: &Name, record: Record, import: Option<Held>) -> Result<()> {
         if self.filter_count >= self.limits.filters {
             return Err(Error::TooManyFilters(self.limits.filters));
         }
-        let held = match import {
-            Some(held) => {
-                self.check_import_still_fits(record)?;
-                held
+        let Store { room, preparer, .. } = self.store;
+        let limit = self.limits.memory_bytes;
+        let promised = self.bytes_at_capacity(record.spec)?;
+        let prepared = match import {
+            Some(held) => held,
+            None => {
+                self.check_cap(record.spec, record.policy)?;
+                // First, so that a refusal does not wait for the memory.
+                room.check_fits(promised, limit)?;
+                Box::new(preparer.prepare_create(record)?)
             }
-            None => Box::new(self.allocate(record)?),
         };
+        let allocated = preparer.prepared_bytes(record.uid);
+        let bytes = allocated.max(promised.try_into().unwrap_or(u64::MAX));
+        let hold = room.hold_filter(name, bytes, allocated, limit)?;
         self.filter_count += 1;
-        self.decisions.held.push(held);
+        self.decisions.held.push(Box::new((prepared, hold)));
         self.decisions.new_uids.push(record.uid);
         Ok(())
     }
 
-    fn allocate(&mut self, record: Record) -> Result<Prepared> {
-        let empty = Filter::unallocated(record.spec, &self.store.resources)?;
-        let needed = empty.growth().bytes_at_capacity();
-        check_memory(self.limits, self.committed_bytes, needed)?;
-        let prepared = self.store.preparer.prepare_create(record)?;
-        // A window takes its memory slot by slot.
-        if record.spec.window.is_none() {
-            self.committed_bytes += needed as u64;
+    fn decide_rename(&mut self, uid: Uid, new_name: &Name, replaced: Option<Uid>) -> Result<()> {
+        let Store { room, filters, .. } = self.store;
+        if let Some(entry) = filters.by_uid(uid) {
+            let replaced = replaced.and_then(|uid| filters.by_uid(uid));
+            let hold = room.hold_rename(&entry, new_name, replaced.as_deref())?;
+            self.decisions.held.push(Box::new(hold));
         }
-        Ok(prepared)
+        Ok(())
     }
 
-    /// An import is in memory already, but claims may have been granted while it was loaded.
-    fn check_import_still_fits(&self, record: Record) -> Result<()> {
-        let own = self.store.preparer.prepared_bytes(record.uid);
-        check_memory(self.limits, self.committed_bytes.saturating_sub(own), own.into())
+    fn check_template(&self, prefix: &Prefix, template: &Template) -> Result<()> {
+        let is_one_too_many = self.store.manifest.catalog(|catalog| {
+            catalog.templates().len() >= MAX_TEMPLATES && !catalog.templates().contains_key(prefix)
+        });
+        if is_one_too_many {
+            return Err(Error::OverCap(format!(
+                "the limit of {MAX_TEMPLATES} templates is reached"
+            )));
+        }
+        self.check_cap(template.spec, template.policy)?;
+        let total = template.bounds.max_total_bytes.map(u64::from);
+        self.check_holds_one("max_total_bytes", total, template.spec)?;
+        self.check_holds_one(
+            "the server's --max-memory",
+            Some(self.limits.memory_bytes),
+            template.spec,
+        )
+    }
+
+    fn check_cap(&self, spec: Spec, policy: Policy) -> Result<()> {
+        self.check_holds_one("max_bytes", policy.max_bytes.map(u64::from), spec)
+    }
+
+    /// Refuses a `limit` that a filter of `spec` passes while it is within its capacity.
+    fn check_holds_one(&self, field: &str, limit: Option<u64>, spec: Spec) -> Result<()> {
+        let Some(limit) = limit else { return Ok(()) };
+        let needed = self.bytes_at_capacity(spec)?.try_into().unwrap_or(u64::MAX);
+        if needed <= limit {
+            return Ok(());
+        }
+        Err(Error::InvalidSpec(format!(
+            "{field} is {}, but a filter of this spec needs {} ({needed} bytes)",
+            ByteSize(limit),
+            ByteSize(needed)
+        )))
+    }
+
+    fn bytes_at_capacity(&self, spec: Spec) -> Result<u128> {
+        Ok(Filter::unallocated(spec, &self.store.resources)?.growth().bytes_at_capacity())
     }
 
     /// Returns the bytes granted.
     fn decide_claim(&mut self, claim: ClaimRequest) -> Result<u64> {
         let ClaimRequest { uid, tenure, keys, needed_bytes, ample_bytes } = claim;
-        let size = self.store.filters.by_uid(uid).map_or(0, |entry| entry.filter.size_bytes());
-        let claimed = self.store.manifest.claims(|claims| claims.get(uid).map_or(0, |it| it.bytes));
-        // This much of it is in `committed_bytes` already.
-        let extra = |bytes: u64| bytes.saturating_sub(size.max(claimed));
-        check_memory(self.limits, self.committed_bytes, extra(needed_bytes).into())?;
-        let is_plentiful =
-            self.committed_bytes.saturating_add(extra(ample_bytes)) <= self.limits.memory_bytes / 2;
-        let bytes = if is_plentiful { needed_bytes.max(ample_bytes) } else { needed_bytes };
-        self.committed_bytes += extra(bytes);
+        // The claim of a filter that is gone is dropped as it is applied.
+        let mut bytes = needed_bytes;
+        if let Some(entry) = self.store.filters.by_uid(uid) {
+            let limit = self.limits.memory_bytes;
+            let (granted, hold) = self.store.room.hold_claim(&entry, bytes, ample_bytes, limit)?;
+            self.decisions.held.push(Box::new(hold));
+            bytes = granted;
+        }
         self.decisions.changes.push(Change::Claim(ClaimChange::Set { uid, bytes, tenure, keys }));
         Ok(bytes)
     }

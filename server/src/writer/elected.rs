@@ -93,7 +93,7 @@ impl ElectedWriter {
             .await
             .map_err(refusal)?;
         let _deciding = self.tenure.begin_deciding()?;
-        let adder = Adder::at_majority(Arc::clone(&self.in_flight), abandoned);
+        let adder = Adder::at_majority(Arc::clone(&self.in_flight), &self.changes, abandoned);
         let mut add = adder
             .set_bits(&batch.name, &ready.entry, Arc::new(batch.hashes))
             .await
@@ -108,6 +108,8 @@ impl ElectedWriter {
         let HashedBatch { name, uid, hashes } = batch;
         let entry = self.tenure.resolve(name, *uid).await?;
         let announced = self.in_flight.announce(&entry, hashes.len());
+        // Before its turn, so that the renewals of one stream share a write.
+        self.changes.expiry.renew_if_needed(name, &entry).await.map_err(look_up_again)?;
         // Before any bit is set, or the keys of this very add could be found there.
         let present_elsewhere = if announced.is_caught_up() {
             Vec::new()
@@ -128,21 +130,23 @@ impl ElectedWriter {
             .replica
             .queries
             .look_up(&batch.name, Some(keys), Some(self.tenure.term))
-            .await?;
+            .await
+            .map_err(look_up_again)?;
         if found.entry.uid != batch.uid {
             return Err(name_has_changed());
         }
         Ok(found.present)
     }
 
-    /// Catches up and looks after the claims, until its term is over.
+    /// Catches up, and looks after the claims and expiry, until its term is over.
     pub(super) async fn run(&self) {
         self.delete_broken_imports();
+        let expiry = Arc::clone(&self.changes.expiry);
         tokio::select! {
             biased;
             () = self.tenure.replica.raft.term_ended(self.tenure.term) => {}
             () = self.stay_while_fit() => {}
-            _ = async { tokio::join!(self.inherit(), self.keep_claims_low()) } => {}
+            _ = async { tokio::join!(self.inherit(), self.keep_claims_low(), expiry.run()) } => {}
         }
     }
 
@@ -220,4 +224,9 @@ impl ElectedWriter {
     fn has_claim(&self, holds: impl Fn(&Claim) -> bool) -> bool {
         self.tenure.store.manifest.claims(|claims| claims.iter().any(|(_, claim)| holds(claim)))
     }
+}
+
+/// A template may make another filter for the name, so it is for the sender to find what it means.
+fn look_up_again(error: Error) -> Error {
+    if error.is_filter_gone() { name_has_changed() } else { error }
 }

@@ -5,27 +5,34 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use bloomsmith_filter::{Header, MergeReport, SetAside};
+use bloomsmith_filter::{Header, MergeReport};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::clock::WriterClock;
 use super::committer::commit_alone;
-use super::decisions::check_memory;
+use super::expiry::Expiry;
 use super::in_flight::{Announcement, InFlight};
 use super::queue::{Held, Queue};
 use super::tenure::Tenure;
-use crate::catalog::{Command, Name, PreparedId, Record, Uid};
+use crate::catalog::{Command, Name, Policy, PreparedId, Record, Uid, is_default};
 use crate::error::{Error, Result};
 use crate::limits::StorageLimits;
-use crate::store::{FilterEntry, LocalSource, MergeOptions, Prepared, Spool, Store};
+use crate::store::{
+    FilterEntry, Hold, Keys, LocalSource, MergeOptions, Prepared, Room, Spool, Store,
+};
 
 pub(crate) struct FilterChanges {
     store: Arc<Store>,
     queue: Queue,
+    pub(crate) expiry: Arc<Expiry>,
     /// None on a single server.
     in_flight: Option<Arc<InFlight>>,
+    /// A cluster's writer runs that itself.
+    _expiring: Option<AbortOnDropHandle<()>>,
     /// For each filter, held from judging a merge into it until that is applied.
     merge_locks: Mutex<BTreeMap<Uid, Weak<tokio::sync::Mutex<()>>>>,
 }
@@ -35,6 +42,8 @@ pub(crate) struct FilterChanges {
 pub(crate) struct Import {
     pub(crate) name: Name,
     pub(crate) range: Range<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) policy: Policy,
 }
 
 /// Keeps the files of changes, until it is known of all whether they were applied.
@@ -62,19 +71,64 @@ struct JudgedMerge {
 impl FilterChanges {
     pub(crate) fn alone(store: Arc<Store>, limits: StorageLimits) -> Self {
         let (queue, requests) = Queue::new();
-        tokio::spawn(commit_alone(requests, Arc::clone(&store), limits));
-        Self { store, queue, in_flight: None, merge_locks: Mutex::default() }
+        let clock = WriterClock::resume(&store);
+        tokio::spawn(commit_alone(requests, Arc::clone(&store), limits, clock));
+        let changes = Self::new(store, queue, clock, None);
+        let expiring = tokio::spawn(Arc::clone(&changes.expiry).run());
+        Self { _expiring: Some(AbortOnDropHandle::new(expiring)), ..changes }
     }
 
     pub(super) fn in_cluster(queue: Queue, in_flight: Arc<InFlight>) -> Self {
-        let store = Arc::clone(&in_flight.tenure.store);
-        Self { store, queue, in_flight: Some(in_flight), merge_locks: Mutex::default() }
+        let Tenure { store, clock, .. } = &*in_flight.tenure;
+        Self::new(Arc::clone(store), queue, *clock, Some(Arc::clone(&in_flight)))
     }
 
-    /// Returns the filter that `command` leaves or deletes.
-    pub(crate) async fn execute(&self, command: Command) -> Result<Record> {
+    fn new(
+        store: Arc<Store>,
+        queue: Queue,
+        clock: WriterClock,
+        in_flight: Option<Arc<InFlight>>,
+    ) -> Self {
+        let expiry = Arc::new(Expiry { store: Arc::clone(&store), queue: queue.clone(), clock });
+        Self { store, queue, expiry, in_flight, _expiring: None, merge_locks: Mutex::default() }
+    }
+
+    /// Returns the filter that `command` leaves or deletes, if any.
+    pub(crate) async fn execute(&self, command: Command) -> Result<Option<Record>> {
         let _deciding = self.tenure().map(Tenure::begin_deciding).transpose()?;
         self.queue.command(command, None).await
+    }
+
+    /// On a single server, the filter `name` if an add to it needs no change to the catalog first.
+    pub(crate) fn get_if_ready_for_add(&self, name: &Name) -> Result<Option<Arc<FilterEntry>>> {
+        match self.store.filters.get(name) {
+            Ok(entry) => Ok(Some(entry).filter(|entry| !self.expiry.needs_renewal(entry))),
+            Err(error) if error.spec_to_create().is_some() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// On a single server, the filter `name`, once it is created and its lease renewed.
+    pub(crate) async fn make_ready_for_add(
+        &self,
+        name: &Name,
+        keys: &Arc<dyn Keys>,
+    ) -> Result<Arc<FilterEntry>> {
+        loop {
+            match self.store.filters.get(name) {
+                Ok(entry) => match self.expiry.renew_if_needed(name, &entry).await {
+                    Err(error) if error.is_filter_gone() => {}
+                    renewed => return renewed.map(|()| entry),
+                },
+                Err(error) => {
+                    let spec = error.spec_to_create().ok_or(error)?;
+                    // Keys that it would refuse must not create it.
+                    self.store.hash(spec, Arc::clone(keys)).await?;
+                    let uid = (self.store.platform.new_id)();
+                    self.execute(Command::CreateByTemplate { name: name.clone(), uid }).await?;
+                }
+            }
+        }
     }
 
     /// Creates a filter from each file in `spool`, and says what became of each. A single server
@@ -86,13 +140,12 @@ impl FilterChanges {
     ) -> Result<Vec<Result<Record>>> {
         let prepared = self.prepare_imports(&imports, spool).await;
         let (records, files) = prepared.map_err(|error| self.as_refusal(error))?;
-        let create = |(Import { name, .. }, record): (Import, Result<Record>)| {
+        let create = |(Import { name, policy, .. }, record): (Import, Result<Record>)| {
             let held: Held = Box::new(Arc::clone(&files));
             async move {
-                let record = record.map_err(|error| self.as_refusal(error))?;
-                self.queue
-                    .command(Command::Create { name, record, or_keep: false }, Some(held))
-                    .await
+                let record = Record { policy, ..record.map_err(|error| self.as_refusal(error))? };
+                let create = Command::Create { name, record, or_keep: false };
+                self.queue.command(create, Some(held)).await?.ok_or_else(Error::unanswered_import)
             }
         };
         let outcomes = join_all(imports.into_iter().zip(records).map(create)).await;
@@ -120,6 +173,7 @@ impl FilterChanges {
         }
         if !options.dry_run {
             self.make_durable(vec![Arc::clone(&target)]).await.map_err(Error::after_a_change)?;
+            self.expiry.renew_if_needed(name, &target).await.map_err(Error::after_a_change)?;
             // For its line in the log.
             target.rate_if_over_capacity(name);
         }
@@ -141,9 +195,9 @@ impl FilterChanges {
     ) -> Result<(Vec<Result<Record>>, KeptFiles)> {
         let new_id = &self.store.platform.new_id;
         let files = imports.iter().map(|import| (new_id(), import.range.clone())).collect();
-        let limits = self.common_limits();
+        let limit = self.memory_limit();
         let prepare = move |store: &Store| {
-            let check = |header: &Header| check_fits(store, limits, header.memory_bytes());
+            let check = |header: &Header| store.room.check_fits(header.memory_bytes(), limit);
             store.preparer.prepare_imports(spool, files, check)
         };
         let mut records = Vec::new();
@@ -165,6 +219,9 @@ impl FilterChanges {
         options: MergeOptions,
     ) -> Result<JudgedMerge> {
         let (target, announced) = self.get_caught_up(name).await?;
+        if !options.dry_run {
+            self.expiry.renew_if_needed(name, &target).await?;
+        }
         let lock = self.lock_for_merge(target.uid).await;
         let source = match source {
             MergeSource::Filter(name) => {
@@ -173,8 +230,13 @@ impl FilterChanges {
             }
             MergeSource::File(file) => LocalSource::File(file),
         };
-        let (source, _set_aside) =
-            self.claim_for_merge(&target, announced.as_ref(), source, options).await?;
+        let (header, source) = self.store.blocking(|_| Ok((source.header()?, source))).await?;
+        target.filter.check_compatible(&header)?;
+        let hold = self.make_room_for_merge(&target, announced.as_ref(), &header, options).await?;
+        // The keys of earlier writers need not lie in the last layer.
+        let inherited_keys = announced.as_ref().map(Announcement::inherited_keys);
+        let _set_aside =
+            inherited_keys.map(|keys| target.filter.growth().set_aside_in_each(&header, keys));
         let entry = Arc::clone(&target);
         let judge = move |store: &Store| store.preparer.prepare_merge(id, &entry, source, options);
         let (report, prepared) = self.store.blocking(judge).await?;
@@ -182,7 +244,7 @@ impl FilterChanges {
             return Ok(JudgedMerge { target, report, held: None });
         };
         let staged = self.stage(vec![prepared], Some(target.uid)).await?;
-        Ok(JudgedMerge { target, report, held: Some(Box::new((staged, announced, lock))) })
+        Ok(JudgedMerge { target, report, held: Some(Box::new((staged, announced, lock, hold))) })
     }
 
     /// The filter `name`, with every acknowledged key in this server's own bits.
@@ -211,35 +273,35 @@ impl FilterChanges {
         lock.lock_owned().await
     }
 
-    /// In a cluster, sees that every member can hold the layers that the merge brings, and counts
-    /// the keys of earlier writers in each, since they need not lie in the last.
-    async fn claim_for_merge(
+    /// Sees that the layers which the merge brings fit: in a cluster by a claim, and on a single
+    /// server by the hold that is returned.
+    async fn make_room_for_merge(
         &self,
-        target: &Arc<FilterEntry>,
+        target: &FilterEntry,
         announced: Option<&Announcement>,
-        source: LocalSource,
+        source: &Header,
         options: MergeOptions,
-    ) -> Result<(LocalSource, Option<SetAside>)> {
-        let (Some(in_flight), Some(announced)) = (&self.in_flight, announced) else {
-            return Ok((source, None));
+    ) -> Result<Option<Hold>> {
+        let room = &self.store.room;
+        let needed = target.filter.growth().bytes_after_merge(source);
+        if needed > target.filter.size_bytes() {
+            Room::check_cap(target, needed)?;
+        }
+        let Some((in_flight, announced)) = self.in_flight.as_ref().zip(announced) else {
+            return room.hold_growth(target, needed).map(Some);
         };
-        let (header, source) = self.store.blocking(|_| Ok((source.header()?, source))).await?;
-        target.filter.check_compatible(&header)?;
-        let needed = target.filter.growth().bytes_after_merge(&header);
         if options.dry_run {
-            let growth = needed.saturating_sub(target.filter.size_bytes());
-            check_fits(&self.store, self.common_limits(), growth.into())?;
+            room.hold_claim(target, needed, 0, self.memory_limit())?;
         } else {
             in_flight.claim_bytes(announced, target, needed).await?;
         }
-        let set_aside =
-            target.filter.growth().set_aside_in_each(&header, announced.inherited_keys());
-        Ok((source, Some(set_aside)))
+        Ok(None)
     }
 
-    /// None on a single server.
-    fn common_limits(&self) -> Option<StorageLimits> {
-        self.tenure().map(|tenure| tenure.replica.membership.common_limits())
+    /// What every server can hold.
+    fn memory_limit(&self) -> u64 {
+        let common = |tenure: &Tenure| tenure.replica.membership.common_limits().memory_bytes;
+        self.tenure().map_or(self.store.resources.budget.limit(), common)
     }
 
     async fn stage(&self, prepared: Vec<Prepared>, target: Option<Uid>) -> Result<KeptFiles> {
@@ -267,11 +329,4 @@ impl FilterChanges {
     fn tenure(&self) -> Option<&Tenure> {
         self.in_flight.as_ref().map(|in_flight| &*in_flight.tenure)
     }
-}
-
-/// Refuses `bytes` that some member could not hold. A single server has no `common_limits`, since
-/// its own budget refuses as it allocates.
-fn check_fits(store: &Store, common_limits: Option<StorageLimits>, bytes: u128) -> Result<()> {
-    let Some(limits) = common_limits else { return Ok(()) };
-    check_memory(limits, store.filters.committed_bytes(), bytes)
 }

@@ -215,7 +215,7 @@ impl InFlight {
     /// Gives back what filters have claimed and have not needed since the last call.
     pub(super) fn lower_claims(&self) {
         let store = &self.tenure.store;
-        self.by_uid.lock().retain(|uid, _| store.filters.by_uid(*uid).is_some());
+        self.by_uid.lock().retain(|uid, state| self.must_remember(*uid, state));
         let agreed: Vec<_> = store
             .manifest
             .claims(|claims| claims.iter().map(|(uid, it)| (uid, it.clone())).collect());
@@ -230,16 +230,23 @@ impl InFlight {
             let peak = std::mem::take(&mut counts.peak_keys).max(counts.in_flight);
             let keys =
                 if peak > spare_keys(&entry) { counts.claimed_keys.min(2 * peak) } else { 0 };
-            let needed_bytes = match entry.filter.growth().bytes_after_keys(2 * peak) {
-                0 => 0,
-                bytes => bytes.max(full_size(&entry)),
-            };
+            let needed_bytes = entry.filter.growth().bytes_after_keys(2 * peak);
             let bytes = needed_bytes.max(counts.inherited_bytes).min(counts.claimed_bytes);
             // A small change in the keys is not worth the claim that would undo it.
             if bytes < claim.bytes || 2 * keys < claim.keys_of(self.tenure.id) {
                 self.lower_claim(&mut counts, uid, bytes, keys);
             }
         }
+    }
+
+    /// False if a state made afresh would do as well, so that idle filters cost nothing here.
+    fn must_remember(&self, uid: Uid, state: &Arc<FilterState>) -> bool {
+        let store = &self.tenure.store;
+        let is_in_use = Arc::strong_count(state) > 1 || state.counts.lock().in_flight > 0;
+        let has_claim = || store.manifest.claims(|claims| claims.get(uid).is_some());
+        let is_granted = || state.counts.lock().has_claim();
+        store.filters.by_uid(uid).is_some()
+            && (is_in_use || !self.tenure.is_caught_up() || is_granted() || has_claim())
     }
 
     fn try_permit(
@@ -252,13 +259,14 @@ impl InFlight {
         let permit = |keys, max_bytes| {
             Some(AddPermit { state: Arc::clone(state), keys, max_bytes, is_unconfirmed: false })
         };
-        // A filter that never grows keeps no rate, and has all its memory from the start.
-        let Some(spare) = entry.filter.growth().spare_keys() else { return permit(0, u64::MAX) };
+        let promised = entry.promised_bytes();
+        // A filter that never grows keeps no rate, and needs no more than it was promised.
+        let Some(spare) = entry.filter.growth().spare_keys() else { return permit(0, promised) };
         let mut counts = state.counts.lock();
         counts.is_caught_up |= self.tenure.is_caught_up();
         if counts.must_catch_up(keys, spare)
             || counts.must_claim_keys(keys, spare)
-            || needed_bytes > counts.claimed_bytes
+            || needed_bytes > counts.claimed_bytes.max(promised)
         {
             return None;
         }
@@ -267,7 +275,7 @@ impl InFlight {
             counts.added_before_caught_up += keys;
         }
         counts.in_flight += keys;
-        permit(keys, counts.claimed_bytes)
+        permit(keys, counts.claimed_bytes.max(promised))
     }
 
     /// Enough for the batches that wait behind this one too, so that one claim serves all. Of this
@@ -292,11 +300,7 @@ impl InFlight {
             tenure: self.tenure.id,
             keys,
             needed_bytes: needed_bytes.max(counts.claimed_bytes),
-            ample_bytes: entry
-                .filter
-                .growth()
-                .bytes_after_keys(coming.max(keys))
-                .max(full_size(entry)),
+            ample_bytes: entry.filter.growth().bytes_after_keys(coming.max(keys)),
         }
     }
 
@@ -398,6 +402,10 @@ impl InFlight {
 }
 
 impl Counts {
+    fn has_claim(&self) -> bool {
+        self.claimed_keys > 0 || self.claimed_bytes > 0
+    }
+
     fn must_catch_up(&self, keys: u64, spare: u64) -> bool {
         keys > 0 && !self.is_caught_up && self.added_before_caught_up + keys > spare
     }
@@ -450,9 +458,4 @@ impl Drop for AddPermit {
 
 fn spare_keys(entry: &FilterEntry) -> u64 {
     entry.filter.growth().spare_keys().unwrap_or(u64::MAX)
-}
-
-/// With a window, a claim covers every slot, so that the start of a slot needs none.
-fn full_size(entry: &FilterEntry) -> u64 {
-    u64::try_from(entry.filter.growth().bytes_at_capacity()).unwrap_or(u64::MAX)
 }

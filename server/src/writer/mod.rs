@@ -4,9 +4,11 @@
 //! [`Adder`] and [`FilterChanges`] within an [`ElectedWriter`]. The other replicas forward to it, in `routing`.
 
 mod adds;
+mod clock;
 mod committer;
 mod decisions;
 mod elected;
+mod expiry;
 mod filter_changes;
 mod in_flight;
 mod order;

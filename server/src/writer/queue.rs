@@ -7,7 +7,7 @@ use crate::catalog::{ClaimChange, Command, PreparedId, Record, TenureId, Uid};
 use crate::error::{Error, Result};
 
 /// Bounds the size of an entry in Raft's log, and how long a claim waits behind creates.
-const MAX_GROUP: usize = 1024;
+pub(super) const MAX_GROUP: usize = 1024;
 
 /// Whatever must live until it is known whether a change was applied.
 pub(super) type Held = Box<dyn Send>;
@@ -28,7 +28,7 @@ pub(super) enum ChangeRequest {
     Command {
         command: Command,
         import: Option<Held>,
-        reply: Replier<Record>,
+        reply: Replier<Option<Record>>,
     },
     Merge {
         uid: Uid,
@@ -45,6 +45,9 @@ pub(super) enum ChangeRequest {
         change: ClaimChange,
         reply: Replier<()>,
     },
+    NoteTime {
+        reply: Replier<()>,
+    },
 }
 
 impl ChangeRequest {
@@ -52,7 +55,7 @@ impl ChangeRequest {
     pub(super) fn is_abandoned(&self) -> bool {
         match self {
             Self::Command { reply, .. } => reply.is_closed(),
-            Self::Merge { reply, .. } => reply.is_closed(),
+            Self::Merge { reply, .. } | Self::NoteTime { reply } => reply.is_closed(),
             Self::Claim { reply, .. } => reply.is_closed(),
             Self::LowerClaim { .. } => false,
         }
@@ -62,9 +65,9 @@ impl ChangeRequest {
         match self {
             Self::Command { reply, .. } => send_reply(reply, Err(error)),
             Self::Claim { reply, .. } => send_reply(reply, Err(error)),
-            Self::Merge { reply, .. } | Self::LowerClaim { reply, .. } => {
-                send_reply(reply, Err(error))
-            }
+            Self::Merge { reply, .. }
+            | Self::LowerClaim { reply, .. }
+            | Self::NoteTime { reply } => send_reply(reply, Err(error)),
         }
     }
 }
@@ -91,7 +94,11 @@ impl Queue {
         (Self(sender), QueuedRequests { queued, postponed: Vec::new() })
     }
 
-    pub(super) async fn command(&self, command: Command, import: Option<Held>) -> Result<Record> {
+    pub(super) async fn command(
+        &self,
+        command: Command,
+        import: Option<Held>,
+    ) -> Result<Option<Record>> {
         let (reply, replied) = oneshot::channel();
         self.send(ChangeRequest::Command { command, import, reply });
         wait_for_reply(replied).await
@@ -100,6 +107,12 @@ impl Queue {
     pub(super) async fn merge(&self, uid: Uid, prepared: PreparedId, held: Held) -> Result<()> {
         let (reply, replied) = oneshot::channel();
         self.send(ChangeRequest::Merge { uid, prepared, held, reply });
+        wait_for_reply(replied).await
+    }
+
+    pub(super) async fn note_time(&self) -> Result<()> {
+        let (reply, replied) = oneshot::channel();
+        self.send(ChangeRequest::NoteTime { reply });
         wait_for_reply(replied).await
     }
 

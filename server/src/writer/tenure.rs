@@ -9,6 +9,7 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::clock::WriterClock;
 use crate::catalog::{Name, TenureId, Uid};
 use crate::error::{Error, Result};
 use crate::platform::Safeguard;
@@ -24,6 +25,7 @@ pub(super) struct Tenure {
     pub(super) term: Term,
     pub(super) id: TenureId,
     pub(super) began: Instant,
+    pub(super) clock: WriterClock,
     pub(super) ended: CancellationToken,
     /// Names whose command other replicas may have applied, while this one has not.
     changing_names: watch::Sender<BTreeSet<Name>>,
@@ -47,6 +49,7 @@ impl Tenure {
         let store = Arc::clone(&replica.me.store);
         Self {
             id: store.manifest.version(),
+            clock: WriterClock::resume(&store),
             is_caught_up: AtomicBool::new(!store.platform.keeps(Safeguard::CatchUp)),
             store,
             replica,

@@ -165,10 +165,10 @@ impl Driver {
         let error = &error;
         match error.kind() {
             // The calls of a message agree on all that these depend on.
-            FilterNotFound | InvalidName | WrongKeyType | DataLoss => {
+            FilterNotFound | InvalidName | WrongKeyType | DataLoss | Forbidden | TooManyFilters => {
                 self.on_refusal(error, Blame::EveryCall)
             }
-            InvalidBatch | InvalidRequest | MessageTooLarge | MemoryExhausted => {
+            InvalidBatch | InvalidRequest | MessageTooLarge | MemoryExhausted | OverCap => {
                 self.on_refusal(error, Blame::SomeCall);
             }
             // The stream failed as a whole, which is no fault of any one call.
@@ -198,7 +198,9 @@ impl Driver {
             }
             Some(group) => {
                 for call in group.calls.drain(..) {
-                    if call.must_go_alone && error.kind() == ErrorKind::MemoryExhausted {
+                    let lacks_room =
+                        matches!(error.kind(), ErrorKind::MemoryExhausted | ErrorKind::OverCap);
+                    if call.must_go_alone && lacks_room {
                         unfitting = Some((Arc::clone(&call.name), call.batch.len()));
                     }
                     call.finish(Err(error.clone()));

@@ -2,5 +2,6 @@
 
 pub(super) mod batches;
 pub(super) mod enums;
+pub(super) mod policy;
 pub(super) mod spec;
 pub(super) mod transfers;

@@ -1,8 +1,11 @@
 //! Specs, and descriptions of filters.
 
+use std::time::{Duration, SystemTime};
+
 use bloomsmith_filter::Spec;
 use bloomsmith_proto::{self as pb, convert};
 
+use super::policy::filter_policy;
 use crate::error::{Error, Result};
 use crate::service::FilterInfo;
 
@@ -11,11 +14,17 @@ pub(in crate::grpc) fn spec(given: Option<pb::FilterSpec>) -> Result<Spec> {
 }
 
 pub(in crate::grpc) fn filter_info(info: FilterInfo) -> pb::FilterInfo {
+    let timestamp = |millis| (SystemTime::UNIX_EPOCH + Duration::from_millis(millis)).into();
     pb::FilterInfo {
         name: info.name.as_str().into(),
         uid: info.uid.to_string(),
         digest: info.digest.map(|digest| digest.to_vec().into()).unwrap_or_default(),
         damage: info.damage.unwrap_or_default(),
+        policy: Some(filter_policy(info.policy)),
+        reserved_bytes: info.reserved_bytes,
+        create_time: info.created.map(timestamp),
+        write_time: info.written.map(timestamp),
+        expire_time: info.expires.map(timestamp),
         ..convert::filter_info(&info.spec, info.size_bytes, info.load, &info.layers)
     }
 }

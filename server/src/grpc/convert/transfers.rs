@@ -3,6 +3,8 @@
 use bloomsmith_filter::MergeReport;
 use bloomsmith_proto::{self as pb, convert};
 
+use super::policy::policy;
+use crate::catalog::is_default;
 use crate::error::{Error, Result};
 use crate::peers::{PeerRequest, PeerTls};
 use crate::service::{ImportRequest, MergeRequest};
@@ -17,11 +19,16 @@ pub(in crate::grpc) fn import_request(
     } else {
         pb::ImportFilterRequest { data: request.data, ..Default::default() }
     };
+    let policy = policy(request.policy)?;
+    if request.merge && !is_default(&policy) {
+        return Err(Error::InvalidRequest("policy is set, but a merge keeps its target's".into()));
+    }
     Ok(ImportRequest {
         name: request.name,
         origin: convert::origin(request.format, request.funnel).map_err(Error::InvalidRequest)?,
         merge: request.merge,
         force: request.force,
+        policy,
         data: request.data,
     })
 }

@@ -58,6 +58,7 @@ pub(crate) fn vitals_of(store: &Store, warnings: Vec<String>) -> Vitals {
     Vitals {
         release: env!("CARGO_PKG_VERSION").into(),
         memory_bytes: store.resources.budget.used(),
+        memory_reserved_bytes: store.room.reserved_bytes(),
         memory_limit_bytes: store.resources.budget.limit(),
         disk_free_bytes: store.disk_guard.free_bytes(),
         warnings,
@@ -144,7 +145,7 @@ impl OwnStatus {
             listed: me.listed.clone(),
             standing: self.standing.current(),
             former_version: identity.and_then(|identity| identity.former_version),
-            has_filters: me.store.manifest.filter_count() > 0,
+            has_filters: !me.store.manifest.is_empty(),
             damaged: me.store.manifest.damaged().into_iter().take(MAX_DAMAGED_TOLD).collect(),
             is_ready,
             is_fit_to_write: self.is_fit_to_write() && self.membership.reaches_majority(),

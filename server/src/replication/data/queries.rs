@@ -15,9 +15,10 @@ use tokio_util::sync::CancellationToken;
 use super::damage::Damage;
 use super::quorum::{Miss, Quorum, Round, RoundEnd, check_verdict};
 use super::reliability::{check_reliable_from, check_undamaged};
-use crate::catalog::Name;
+use crate::catalog::{Catalog, Name};
 use crate::contract::bitmap;
 use crate::error::{Error, Result};
+use crate::platform::Safeguard;
 use crate::replication::control::clocks::Clocks;
 use crate::replication::control::membership::Membership;
 use crate::replication::control::this_replica::ThisReplica;
@@ -127,14 +128,21 @@ impl Queries {
         timeout(CATALOG_TIMEOUT, applying).await.map_err(behind)
     }
 
-    /// Puts in `request` what the others are to confirm: the uid, and the keys that are absent here.
+    /// Puts in `request` what the others are to confirm: the uid or the templates, and the keys that
+    /// are absent here or else the policy.
     async fn look_here(
         &self,
         name: &Name,
         keys: Option<Arc<dyn Keys>>,
         request: &mut CheckRequest,
     ) -> Result<OwnLookup> {
-        let entry = self.me.store.filters.get_even_damaged(name)?;
+        let store = &self.me.store;
+        let confirmed = |revision| store.platform.keeps(Safeguard::Revision).then_some(revision);
+        // Before the look-up, so that no older template than a majority's can answer.
+        request.revision = confirmed(store.manifest.catalog(Catalog::templates_revision));
+        let entry = store.filters.get_even_damaged(name)?;
+        // Whether a filter has a key does not depend on its policy.
+        request.revision = keys.is_none().then(|| entry.record().life.revision).and_then(confirmed);
         request.uid = uid_bytes(entry.uid);
         request.oldest_slot = entry.filter.replication().oldest_needed_slot();
         let was_undamaged = check_undamaged(&entry);

@@ -87,9 +87,12 @@ impl Responder {
         let uid = Uid::from_slice(&request.uid).ok();
         let name = (!request.name.is_empty()).then(|| Name::trusted(request.name.clone()));
         let has_same_catalog = |store: &Store| match &name {
-            Some(name) => {
-                store.manifest.catalog(|it| it.get(name).ok().map(|record| record.uid)) == uid
-            }
+            Some(name) => store.manifest.catalog(|catalog| {
+                let record = catalog.get(name).ok();
+                let revision = record.map_or(catalog.templates_revision(), |it| it.life.revision);
+                record.map(|record| record.uid) == uid
+                    && request.revision.is_none_or(|theirs| theirs == revision)
+            }),
             None => store.manifest.version() >= stamp.version,
         };
         if !self.agrees(stamp, has_same_catalog).await {

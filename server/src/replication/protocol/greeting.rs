@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::raft_forms::Term;
 use super::view::{ReplicaId, View};
-use crate::catalog::Uid;
+use crate::catalog::{Uid, is_default};
 use crate::limits::StorageLimits;
 
 /// A [`Hello`], with what changes too often to count as news.
@@ -34,6 +34,7 @@ pub(crate) struct Greeting {
 pub(crate) struct Vitals {
     pub(crate) release: String,
     pub(crate) memory_bytes: u64,
+    pub(crate) memory_reserved_bytes: u64,
     pub(crate) memory_limit_bytes: u64,
     /// None if the disk cannot tell.
     pub(crate) disk_free_bytes: Option<u64>,
@@ -151,8 +152,4 @@ pub(crate) struct Mark {
     pub(crate) run_id: u64,
     /// Counts the periods of the run in which the disk took changes.
     pub(crate) step: u64,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

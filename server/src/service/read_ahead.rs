@@ -1,0 +1,73 @@
+//! Creating and renewing the filters of a stream's adds together.
+//!
+//! A single server applies a stream's batches one by one. Were each to wait for its own write to
+//! the catalog, a client that serves many tenants would get one first add for each sync.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use futures_util::stream::{self, BoxStream, Fuse};
+use futures_util::{FutureExt, Stream, StreamExt};
+
+use super::access::{Permit, Write};
+use super::backend::Backend;
+use crate::error::Result;
+use crate::store::Keys;
+
+/// As many as the client libraries have in flight.
+const MAX_BATCHES_AHEAD: usize = 64;
+
+/// Larger batches are worth a sync of their own.
+const MAX_BYTES_AHEAD: usize = 64 << 10;
+
+/// An add that has passed the checks that need no filter. `T` is the rest of its request.
+pub(super) struct PermittedAdd<T> {
+    pub(super) filter: Permit<Write>,
+    pub(super) keys: Arc<dyn Keys>,
+    pub(super) size_bytes: usize,
+    pub(super) options: T,
+}
+
+struct Reader<T> {
+    backend: Arc<Backend>,
+    adds: Fuse<BoxStream<'static, Result<PermittedAdd<T>>>>,
+    ahead: VecDeque<Result<PermittedAdd<T>>>,
+}
+
+/// The same adds in the same order.
+pub(super) fn prepare_ahead<T: Send + Sync + 'static>(
+    backend: Arc<Backend>,
+    adds: BoxStream<'static, Result<PermittedAdd<T>>>,
+) -> impl Stream<Item = Result<PermittedAdd<T>>> + Send {
+    let reader = Reader { backend, adds: adds.fuse(), ahead: VecDeque::new() };
+    stream::unfold(reader, |mut reader| async move { Some((reader.next().await?, reader)) })
+}
+
+impl<T> Reader<T> {
+    async fn next(&mut self) -> Option<Result<PermittedAdd<T>>> {
+        if self.ahead.is_empty() {
+            match self.adds.next().await? {
+                Ok(add) if self.backend.must_prepare_add(&add.filter) => self.read_ahead(add),
+                add => return Some(add),
+            }
+            let adds = self.ahead.iter().flatten();
+            let preparing = adds.map(|add| self.backend.prepare_add(&add.filter, &add.keys));
+            join_all(preparing.collect::<Vec<_>>()).await;
+        }
+        self.ahead.pop_front()
+    }
+
+    /// Takes those that have arrived behind `first`, up to the first that is refused.
+    fn read_ahead(&mut self, first: PermittedAdd<T>) {
+        let mut bytes = first.size_bytes;
+        self.ahead.push_back(Ok(first));
+        while self.ahead.len() < MAX_BATCHES_AHEAD
+            && bytes < MAX_BYTES_AHEAD
+            && let Some(Some(add)) = self.adds.next().now_or_never()
+        {
+            bytes = add.as_ref().map_or(MAX_BYTES_AHEAD, |add| bytes + add.size_bytes);
+            self.ahead.push_back(add);
+        }
+    }
+}
