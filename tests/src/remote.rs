@@ -44,7 +44,7 @@ impl Remote {
 
     /// `CreateFilter`.
     pub async fn create(&self, spec: pb::FilterSpec) -> Result<pb::CreateFilterResponse, Status> {
-        let request = pb::CreateFilterRequest { name: self.name(), spec: Some(spec) };
+        let request = pb::CreateFilterRequest { name: self.name(), spec: Some(spec), policy: None };
         Ok(self.stub().create_filter(request).await?.into_inner())
     }
 

@@ -113,7 +113,7 @@ async fn a_field_that_is_wrong_or_contradicts_another_is_named() {
     for &(spec, phrases) in cases {
         refused(filter.create(spec).await, Reason::InvalidSpec, phrases);
     }
-    let no_spec = pb::CreateFilterRequest { name: "f".into(), spec: None };
+    let no_spec = pb::CreateFilterRequest { name: "f".into(), spec: None, policy: None };
     refused(filter.stub().create_filter(no_spec).await, Reason::InvalidSpec, &["capacity"]);
     refused(filter.get().await, Reason::FilterNotFound, &[]);
 }

@@ -40,7 +40,7 @@ impl Sample {
         uids.insert("c".into(), store.create("c", spec).unwrap());
         store
             .bits
-            .add(&store.filters.get(&name("b")).unwrap(), &hashes(&spec, 7..9), u64::MAX)
+            .add(&store.filters.get(&name("b")).unwrap(), &hashes(&spec, 7..9), None)
             .unwrap();
         store.add_keys("c", 9..11).unwrap();
         store.add_keys("a", 11..12).unwrap();

@@ -56,7 +56,7 @@ pub fn write() -> Files {
     let uid = machine.new_id();
     let spec = kinds()[0];
     let create =
-        Command::Create { name: name("brief"), record: Record { uid, spec }, or_keep: true };
+        Command::Create { name: name("brief"), record: Record::new(uid, spec), or_keep: true };
     let delete = Command::Delete { name: name("deleted"), expected: None };
     let claim = ClaimChange::Set { uid, bytes: 4096, tenure: 1, keys: 100 };
     let batch = [Change::Command(create), Change::Command(delete), Change::Claim(claim)];
@@ -65,7 +65,7 @@ pub fn write() -> Files {
     store.merge_in("plain", &machine.filter(kinds()[0], 300..350)).unwrap();
     for filter in FILTERS {
         let entry = store.filters.get(&name(filter)).unwrap();
-        store.bits.add(&entry, &hashes(entry.filter.spec(), 100..250), u64::MAX).unwrap();
+        store.bits.add(&entry, &hashes(entry.filter.spec(), 100..250), None).unwrap();
     }
     store.bits.flush().unwrap();
     machine.disk.files()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
-use bloomsmith::catalog::{Change, Command, Name, Record, Uid};
+use bloomsmith::catalog::{Change, Command, Moment, Name, Record, Uid};
 use bloomsmith::error::Result;
 use bloomsmith::platform::{Platform, SteadyClock, Workers};
 use bloomsmith::store::{FilterEntry, LocalSource, MergeOptions, OpenError, Spool, Store};
@@ -155,7 +155,9 @@ pub trait Shortcuts {
 
 impl Shortcuts for Store {
     fn execute(&self, command: Command) -> Result<Record> {
-        let record = self.manifest.catalog(|catalog| catalog.check(&command))?.record;
+        let checked =
+            self.manifest.catalog(|catalog| catalog.check(&command, Moment::default()))?;
+        let record = checked.record.expect("a command for a filter");
         let is_create = matches!(command, Command::Create { .. });
         let _prepared = is_create.then(|| self.preparer.prepare_create(record)).transpose()?;
         self.changes.apply(&[Change::Command(command)], None).map(|()| record)
@@ -186,7 +188,7 @@ impl Shortcuts for Store {
     }
 
     fn create(&self, filter: &str, spec: Spec) -> Result<Uid> {
-        let record = Record { uid: (self.platform.new_id)(), spec };
+        let record = Record::new((self.platform.new_id)(), spec);
         Ok(self.execute(Command::Create { name: name(filter), record, or_keep: false })?.uid)
     }
 
@@ -196,7 +198,7 @@ impl Shortcuts for Store {
 
     fn add_keys(&self, filter: &str, numbers: Range<u32>) -> Result<()> {
         let entry = self.filters.get(&name(filter))?;
-        let (_, ticket) = self.bits.add(&entry, &hashes(entry.filter.spec(), numbers), u64::MAX)?;
+        let (_, ticket) = self.bits.add(&entry, &hashes(entry.filter.spec(), numbers), None)?;
         // The ticket decides.
         let _ = self.bits.flush();
         outcome(&ticket)

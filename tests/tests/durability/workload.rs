@@ -89,7 +89,7 @@ impl Workload {
             let hashes = hashes(entry.filter.spec(), keys.clone());
             let added;
             (added, ticket) =
-                store.bits.add(entry, &hashes, u64::MAX).map(|(added, it)| (added, Some(it)))?;
+                store.bits.add(entry, &hashes, None).map(|(added, it)| (added, Some(it)))?;
             assert!(!entry.filter.contains_hashes(&hashes).contains(&false));
             batches.push((name, Rc::new(Bits::Keys(keys, added.placement))));
         }
@@ -125,7 +125,7 @@ impl Workload {
         let uid = self.machine.new_id();
         let spec = self.rng.choice(kinds()).unwrap();
         let name = name(&uid.to_string());
-        let record = Record { uid, spec };
+        let record = Record::new(uid, spec);
         let result = store.execute(Command::Create { name, record, or_keep: false });
         let held = Held { uid: Some(uid), spec, bits: Vec::new() };
         self.note(store, result, |state| drop(state.insert(uid.to_string(), held.clone())))

@@ -15,7 +15,7 @@ impl Client {
         name: &str,
         spec: pb::FilterSpec,
     ) -> Option<pb::CreateFilterResponse> {
-        let request = pb::CreateFilterRequest { name: name.into(), spec: Some(spec) };
+        let request = pb::CreateFilterRequest { name: name.into(), spec: Some(spec), policy: None };
         let (span, reply) = self.attempt("a create", self.stub(node).create_filter(request)).await;
         let reply = reply.ok()?.into_inner();
         let filter = reply.filter.as_ref()?;
