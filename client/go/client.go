@@ -80,10 +80,17 @@ func (c *Client) Filter(name string) *Filter[string] {
 
 // Create makes an empty filter. If it exists with the same spec, it keeps its keys.
 func (c *Client) Create(ctx context.Context, name string, spec Spec) (*Filter[string], error) {
+	return c.CreateWithPolicy(ctx, name, spec, Policy{})
+}
+
+// CreateWithPolicy is [Client.Create] with a policy. A filter that exists keeps its own.
+func (c *Client) CreateWithPolicy(
+	ctx context.Context, name string, spec Spec, policy Policy,
+) (*Filter[string], error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	request := &pb.CreateFilterRequest{Name: name, Spec: spec.toWire()}
+	request := &pb.CreateFilterRequest{Name: name, Spec: spec.toWire(), Policy: policy.toWire()}
 	_, err := unary(ctx, c.majority.router, patient, request, pb.FilterServiceClient.CreateFilter)
 	if err != nil {
 		return nil, err

@@ -22,11 +22,11 @@ func (k Kind) Error() string { return string(k) }
 
 // The kinds of error, which are the same in every language.
 const (
-	ErrFilterNotFound  Kind = "filter_not_found"  // No filter has that name.
+	ErrFilterNotFound  Kind = "filter_not_found"  // No such filter or template.
 	ErrFilterExists    Kind = "filter_exists"     // The name is taken.
 	ErrUIDMismatch     Kind = "uid_mismatch"      // The filter was replaced during the call.
 	ErrInvalidName     Kind = "invalid_name"      // Not 1 to 200 printable ASCII characters.
-	ErrInvalidSpec     Kind = "invalid_spec"      // A field of the spec is wrong.
+	ErrInvalidSpec     Kind = "invalid_spec"      // A field of the spec or the policy is wrong.
 	ErrInvalidBatch    Kind = "invalid_batch"     // A key is too long or does not fit the funnel.
 	ErrWrongKeyType    Kind = "wrong_key_type"    // The keys are not of the filter's type.
 	ErrInvalidRequest  Kind = "invalid_request"   // Another argument or a setting is wrong.
@@ -39,11 +39,13 @@ const (
 	ErrInvalidFile     Kind = "invalid_file"      // An imported file is damaged.
 	ErrStorageFailed   Kind = "storage_failed"    // The server's disk is full or failing.
 	ErrUnauthenticated Kind = "unauthenticated"   // The token is missing or unknown.
-	ErrForbidden       Kind = "forbidden"         // The token's role does not allow the call.
+	ErrForbidden       Kind = "forbidden"         // The token's role or scope forbids the call.
 	ErrInvalidToken    Kind = "invalid_token"     // A token is empty, too long or not ASCII.
 	ErrTLS             Kind = "tls"               // TLS failed, or a token would go without it.
 	ErrDataLoss        Kind = "data_loss"         // The filter may have lost keys.
 	ErrTooManyFilters  Kind = "too_many_filters"  // The server is at its limit of filters.
+	ErrOverCap         Kind = "over_cap"          // A filter's cap or a template's bound is reached.
+	ErrProtected       Kind = "protected"         // It may not be cleared, deleted or replaced.
 	ErrClusterState    Kind = "cluster_state"     // The cluster cannot make this change now.
 	ErrInvalidAddress  Kind = "invalid_address"   // An address is not HOST:PORT.
 	ErrUnavailable     Kind = "unavailable"       // No ready server could be reached.

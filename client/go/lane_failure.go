@@ -13,10 +13,11 @@ func (l *lane) endLink(k *link, err *Error) {
 		k.route.endWait()
 	}
 	switch err.Kind {
-	case ErrFilterNotFound, ErrInvalidName, ErrWrongKeyType, ErrDataLoss:
+	case ErrFilterNotFound, ErrInvalidName, ErrWrongKeyType, ErrDataLoss, ErrForbidden,
+		ErrTooManyFilters:
 		// The calls of a message agree on all that these depend on.
 		l.onRefusal(k.inFlight, err, true)
-	case ErrInvalidBatch, ErrInvalidRequest, ErrMessageTooLarge, ErrMemoryExhausted:
+	case ErrInvalidBatch, ErrInvalidRequest, ErrMessageTooLarge, ErrMemoryExhausted, ErrOverCap:
 		l.onRefusal(k.inFlight, err, false)
 	default:
 		l.onBreak(k.inFlight, err)
@@ -43,8 +44,9 @@ func (l *lane) onRefusal(unanswered []*message, err *Error, blamesEveryCall bool
 		return
 	}
 	l.requeue(unanswered[1:], false)
+	lacksRoom := err.Kind == ErrMemoryExhausted || err.Kind == ErrOverCap
 	for _, c := range refused {
-		if c.mustGoAlone && err.Kind == ErrMemoryExhausted {
+		if c.mustGoAlone && lacksRoom {
 			// Each refusal costs a new stream, so trying them all would hold up every other filter.
 			l.failCalls(err, func(other *call) bool {
 				return other.mustGoAlone && other.name == c.name && other.keys.count() >= c.keys.count()

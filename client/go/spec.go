@@ -3,8 +3,6 @@ package bloomsmith
 import (
 	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-
 	pb "example.com/bloomsmith/bloomsmithv1"
 )
 
@@ -41,19 +39,17 @@ const (
 	WhenFullDegrade = pb.WhenFull_WHEN_FULL_DEGRADE
 )
 
-// Info describes a filter and how full it is.
+// Info describes a filter: its spec, its policy, its times and how full it is.
 type Info = pb.FilterInfo
 
 func (s Spec) toWire() *pb.FilterSpec {
 	wire := &pb.FilterSpec{
 		Capacity: s.Capacity, KeyType: s.KeyType, WhenFull: s.WhenFull,
 		Bits: s.Bits, Hashes: s.Hashes, Seed: s.Seed, Scheme: s.Scheme, Funnel: s.Funnel,
+		Window: durationUnlessZero(s.Window),
 	}
 	if s.FPRate != 0 {
 		wire.FpRate = &s.FPRate
-	}
-	if s.Window != 0 {
-		wire.Window = durationpb.New(s.Window)
 	}
 	return wire
 }

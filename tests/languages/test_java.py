@@ -8,6 +8,7 @@ from pathlib import Path
 
 from programs import HERE, ROOT, Client, http_status, run, start
 from servers import Server, cluster
+from test_go import server_of_a_tenant
 
 RUN_CLASS = [HERE / "drivers/java/run", "class"]
 EXAMPLES = ROOT / "client/examples/java/src/main/java/example"
@@ -72,12 +73,13 @@ class Java(unittest.TestCase):
         self.client = Client(self.server.address)
 
     def test_the_pages_code_is_what_is_run(self):
-        tour, stub, recipe = re.findall(r"```java\n(.*?)```", PAGE, re.DOTALL)
+        tour, stub, tenants, recipe = re.findall(r"```java\n(.*?)```", PAGE, re.DOTALL)
         self.assertEqual(tour, (EXAMPLES / "Main.java").read_text())
         self.assertEqual(recipe, (EXAMPLES / "RequestPath.java").read_text())
-        particulars = (HERE / "drivers/java/driver/Particulars.java").read_text()
-        for line in stub.splitlines():
-            self.assertIn(line, particulars)
+        for fragment, name in (stub, "Particulars"), (tenants, "Tenants"):
+            source = (HERE / f"drivers/java/driver/{name}.java").read_text()
+            for line in fragment.splitlines():
+                self.assertIn(line, source)
 
     def test_the_tour(self):
         printed = run(*RUN_CLASS, "example.Main", variables=self.client.variables)
@@ -112,6 +114,12 @@ class Java(unittest.TestCase):
     def test_what_only_java_has(self):
         command = [*RUN_CLASS, "driver.Particulars", self.server.process.pid]
         self.assertEqual(run(*command, variables=self.client.variables), ["passed"])
+
+
+class Tenants(unittest.TestCase):
+    def test_policies_templates_and_refusals(self):
+        variables, token = server_of_a_tenant(self)
+        self.assertEqual(run(*RUN_CLASS, "driver.Tenants", token, variables=variables), ["passed"])
 
 
 class Stubs(unittest.TestCase):

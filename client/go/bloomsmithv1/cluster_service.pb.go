@@ -145,8 +145,10 @@ type GetStatusResponse struct {
 	MemoryBytes uint64 `protobuf:"varint,6,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	// The memory that they may take. In a cluster it is the smallest budget of any member.
 	MemoryLimitBytes uint64 `protobuf:"varint,7,opt,name=memory_limit_bytes,json=memoryLimitBytes,proto3" json:"memory_limit_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The memory that is kept for them beyond memory_bytes, mostly for windows.
+	MemoryReservedBytes uint64 `protobuf:"varint,8,opt,name=memory_reserved_bytes,json=memoryReservedBytes,proto3" json:"memory_reserved_bytes,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -228,6 +230,13 @@ func (x *GetStatusResponse) GetMemoryLimitBytes() uint64 {
 	return 0
 }
 
+func (x *GetStatusResponse) GetMemoryReservedBytes() uint64 {
+	if x != nil {
+		return x.MemoryReservedBytes
+	}
+	return 0
+}
+
 // One replica, as the called server sees it.
 type ReplicaStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -260,9 +269,11 @@ type ReplicaStatus struct {
 	DiskFreeBytes *uint64 `protobuf:"varint,12,opt,name=disk_free_bytes,json=diskFreeBytes,proto3,oneof" json:"disk_free_bytes,omitempty"`
 	// What needs attention although it may still serve, such as a certificate
 	// near its expiry. For an operator to read.
-	Warnings      []string `protobuf:"bytes,13,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Warnings []string `protobuf:"bytes,13,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The memory that is kept for its filters beyond memory_bytes.
+	MemoryReservedBytes *uint64 `protobuf:"varint,14,opt,name=memory_reserved_bytes,json=memoryReservedBytes,proto3,oneof" json:"memory_reserved_bytes,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *ReplicaStatus) Reset() {
@@ -384,6 +395,13 @@ func (x *ReplicaStatus) GetWarnings() []string {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *ReplicaStatus) GetMemoryReservedBytes() uint64 {
+	if x != nil && x.MemoryReservedBytes != nil {
+		return *x.MemoryReservedBytes
+	}
+	return 0
 }
 
 // The request of RemoveReplicas.
@@ -649,7 +667,7 @@ var File_bloomsmith_v1_cluster_service_proto protoreflect.FileDescriptor
 const file_bloomsmith_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
 	"#bloomsmith/v1/cluster_service.proto\x12\rbloomsmith.v1\x1a\x1egoogle/protobuf/duration.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x92\x02\n" +
+	"\x10GetStatusRequest\"\xc6\x02\n" +
 	"\x11GetStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x14\n" +
@@ -658,7 +676,8 @@ const file_bloomsmith_v1_cluster_service_proto_rawDesc = "" +
 	"\bchanging\x18\x04 \x01(\bR\bchanging\x12!\n" +
 	"\ffilter_count\x18\x05 \x01(\x04R\vfilterCount\x12!\n" +
 	"\fmemory_bytes\x18\x06 \x01(\x04R\vmemoryBytes\x12,\n" +
-	"\x12memory_limit_bytes\x18\a \x01(\x04R\x10memoryLimitBytes\"\xa4\x04\n" +
+	"\x12memory_limit_bytes\x18\a \x01(\x04R\x10memoryLimitBytes\x122\n" +
+	"\x15memory_reserved_bytes\x18\b \x01(\x04R\x13memoryReservedBytes\"\xf7\x04\n" +
 	"\rReplicaStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x121\n" +
@@ -673,11 +692,13 @@ const file_bloomsmith_v1_cluster_service_proto_rawDesc = "" +
 	" \x01(\x04H\x01R\vmemoryBytes\x88\x01\x01\x121\n" +
 	"\x12memory_limit_bytes\x18\v \x01(\x04H\x02R\x10memoryLimitBytes\x88\x01\x01\x12+\n" +
 	"\x0fdisk_free_bytes\x18\f \x01(\x04H\x03R\rdiskFreeBytes\x88\x01\x01\x12\x1a\n" +
-	"\bwarnings\x18\r \x03(\tR\bwarningsB\x14\n" +
+	"\bwarnings\x18\r \x03(\tR\bwarnings\x127\n" +
+	"\x15memory_reserved_bytes\x18\x0e \x01(\x04H\x04R\x13memoryReservedBytes\x88\x01\x01B\x14\n" +
 	"\x12_clock_skew_millisB\x0f\n" +
 	"\r_memory_bytesB\x15\n" +
 	"\x13_memory_limit_bytesB\x12\n" +
-	"\x10_disk_free_bytes\"5\n" +
+	"\x10_disk_free_bytesB\x18\n" +
+	"\x16_memory_reserved_bytes\"5\n" +
 	"\x15RemoveReplicasRequest\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\"6\n" +
 	"\x16RemoveReplicasResponse\x12\x1c\n" +

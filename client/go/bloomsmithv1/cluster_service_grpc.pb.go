@@ -32,7 +32,7 @@ const (
 // The replicas of a cluster. A single server is a cluster of one.
 //
 // With tokens, GetStatus and NoteBackup need the role read, and the other calls
-// admin.
+// admin. A token that is scoped to prefixes can make none of them.
 type ClusterServiceClient interface {
 	// What the called server knows of every replica. It asks nobody, so it works
 	// without a majority.
@@ -107,7 +107,7 @@ func (c *clusterServiceClient) NoteBackup(ctx context.Context, in *NoteBackupReq
 // The replicas of a cluster. A single server is a cluster of one.
 //
 // With tokens, GetStatus and NoteBackup need the role read, and the other calls
-// admin.
+// admin. A token that is scoped to prefixes can make none of them.
 type ClusterServiceServer interface {
 	// What the called server knows of every replica. It asks nobody, so it works
 	// without a majority.

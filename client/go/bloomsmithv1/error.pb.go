@@ -35,7 +35,7 @@ type ErrorReason int32
 const (
 	// Never sent.
 	ErrorReason_ERROR_REASON_UNSPECIFIED ErrorReason = 0
-	// NOT_FOUND: no filter has that name.
+	// NOT_FOUND: no filter has that name, or no template that prefix.
 	ErrorReason_ERROR_REASON_FILTER_NOT_FOUND ErrorReason = 1
 	// ALREADY_EXISTS: the name is taken.
 	ErrorReason_ERROR_REASON_FILTER_EXISTS ErrorReason = 2
@@ -44,8 +44,8 @@ const (
 	// INVALID_ARGUMENT: a name is not 1 to 200 printable ASCII characters
 	// without spaces.
 	ErrorReason_ERROR_REASON_INVALID_NAME ErrorReason = 4
-	// INVALID_ARGUMENT: a field of the spec is out of range or contradicts
-	// another.
+	// INVALID_ARGUMENT: a field of the spec, the policy or the template is out of
+	// range or contradicts another.
 	ErrorReason_ERROR_REASON_INVALID_SPEC ErrorReason = 5
 	// INVALID_ARGUMENT: the batch is malformed or has too many keys, or a key is
 	// too long or does not fit the funnel. Nothing was added.
@@ -100,7 +100,8 @@ const (
 	// UNAUTHENTICATED: the call has no "authorization: Bearer TOKEN" metadata,
 	// or the server does not know the token.
 	ErrorReason_ERROR_REASON_UNAUTHENTICATED ErrorReason = 25
-	// PERMISSION_DENIED: the token's role does not allow this call.
+	// PERMISSION_DENIED: the token's role or scope does not allow this call. It
+	// does not tell whether the filter exists.
 	ErrorReason_ERROR_REASON_FORBIDDEN ErrorReason = 26
 	// UNAVAILABLE: the replica reaches no writer that can take a change now.
 	// Nothing was done. Retry elsewhere.
@@ -111,6 +112,12 @@ const (
 	// DEADLINE_EXCEEDED: the call's deadline passed, and its work was stopped. A
 	// change may or may not have been applied.
 	ErrorReason_ERROR_REASON_DEADLINE_EXCEEDED ErrorReason = 29
+	// RESOURCE_EXHAUSTED: the filter would pass its max_bytes, or its template
+	// one of its bounds. Nothing was changed.
+	ErrorReason_ERROR_REASON_OVER_CAP ErrorReason = 30
+	// FAILED_PRECONDITION: the filter is protected against being cleared, deleted
+	// or replaced.
+	ErrorReason_ERROR_REASON_PROTECTED ErrorReason = 31
 )
 
 // Enum value maps for ErrorReason.
@@ -146,6 +153,8 @@ var (
 		27: "ERROR_REASON_NO_WRITER",
 		28: "ERROR_REASON_INTERRUPTED",
 		29: "ERROR_REASON_DEADLINE_EXCEEDED",
+		30: "ERROR_REASON_OVER_CAP",
+		31: "ERROR_REASON_PROTECTED",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":       0,
@@ -178,6 +187,8 @@ var (
 		"ERROR_REASON_NO_WRITER":         27,
 		"ERROR_REASON_INTERRUPTED":       28,
 		"ERROR_REASON_DEADLINE_EXCEEDED": 29,
+		"ERROR_REASON_OVER_CAP":          30,
+		"ERROR_REASON_PROTECTED":         31,
 	}
 )
 
@@ -212,7 +223,7 @@ var File_bloomsmith_v1_error_proto protoreflect.FileDescriptor
 
 const file_bloomsmith_v1_error_proto_rawDesc = "" +
 	"\n" +
-	"\x19bloomsmith/v1/error.proto\x12\rbloomsmith.v1*\xbe\a\n" +
+	"\x19bloomsmith/v1/error.proto\x12\rbloomsmith.v1*\xf5\a\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_FILTER_NOT_FOUND\x10\x01\x12\x1e\n" +
@@ -244,7 +255,9 @@ const file_bloomsmith_v1_error_proto_rawDesc = "" +
 	"\x16ERROR_REASON_FORBIDDEN\x10\x1a\x12\x1a\n" +
 	"\x16ERROR_REASON_NO_WRITER\x10\x1b\x12\x1c\n" +
 	"\x18ERROR_REASON_INTERRUPTED\x10\x1c\x12\"\n" +
-	"\x1eERROR_REASON_DEADLINE_EXCEEDED\x10\x1dB9\n" +
+	"\x1eERROR_REASON_DEADLINE_EXCEEDED\x10\x1d\x12\x19\n" +
+	"\x15ERROR_REASON_OVER_CAP\x10\x1e\x12\x1a\n" +
+	"\x16ERROR_REASON_PROTECTED\x10\x1fB9\n" +
 	"\rbloomsmith.v1B\n" +
 	"ErrorProtoP\x01Z\x1abloomsmith/v1;bloomsmithv1b\x06proto3"
 

@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -317,7 +318,8 @@ type FilterSpec struct {
 	Bits uint64 `protobuf:"varint,3,opt,name=bits,proto3" json:"bits,omitempty"`
 	// Raw number of bits that a key sets: 1 to 64, or to 255 in a Guava scheme.
 	Hashes uint32 `protobuf:"varint,4,opt,name=hashes,proto3" json:"hashes,omitempty"`
-	// What happens past the capacity.
+	// What happens past the capacity. This is policy: UpdateFilter can change
+	// it, and creating the filter again does not compare it.
 	WhenFull WhenFull `protobuf:"varint,5,opt,name=when_full,json=whenFull,proto3,enum=bloomsmith.v1.WhenFull" json:"when_full,omitempty"`
 	// If set, a key is present for at least this long after its latest add, and
 	// gone by 1.25 times as long. Whole milliseconds, from 1 second to 10 years.
@@ -436,6 +438,233 @@ func (x *FilterSpec) GetFunnel() Funnel {
 	return Funnel_FUNNEL_UNSPECIFIED
 }
 
+// The rules that a filter lives by, which UpdateFilter can change. A time is
+// from 1 second to 100 years, and counts only while the service is running, so
+// no wrong clock can shorten it. An expired filter is deleted, even a protected
+// one.
+type FilterPolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, the filter expires this long after it was created, or after this
+	// was last set.
+	Ttl *durationpb.Duration `protobuf:"bytes,1,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// If set, the filter expires this long after its latest add, merge or clear,
+	// and up to a twentieth or 2 seconds later. Queries do not count.
+	IdleTtl *durationpb.Duration `protobuf:"bytes,2,opt,name=idle_ttl,json=idleTtl,proto3" json:"idle_ttl,omitempty"`
+	// If not 0, an add or a merge that would grow the filter past this much
+	// memory is OVER_CAP. No key is ever dropped for it.
+	MaxBytes uint64 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// To clear, delete or replace the filter is PROTECTED.
+	Protect       bool `protobuf:"varint,4,opt,name=protect,proto3" json:"protect,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterPolicy) Reset() {
+	*x = FilterPolicy{}
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterPolicy) ProtoMessage() {}
+
+func (x *FilterPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterPolicy.ProtoReflect.Descriptor instead.
+func (*FilterPolicy) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *FilterPolicy) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *FilterPolicy) GetIdleTtl() *durationpb.Duration {
+	if x != nil {
+		return x.IdleTtl
+	}
+	return nil
+}
+
+func (x *FilterPolicy) GetMaxBytes() uint64 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *FilterPolicy) GetProtect() bool {
+	if x != nil {
+		return x.Protect
+	}
+	return false
+}
+
+// What the names that start with a prefix become on their first add. Of
+// several templates, the one with the longest prefix covers a name.
+type Template struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 200 printable ASCII characters without spaces. Empty covers every
+	// name.
+	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// Of the filters that it creates from now on.
+	Spec *FilterSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Of the filters that it creates from now on.
+	Policy *FilterPolicy `protobuf:"bytes,3,opt,name=policy,proto3" json:"policy,omitempty"`
+	// If not 0, the most filters that it may cover, however they were made.
+	MaxFilters uint64 `protobuf:"varint,4,opt,name=max_filters,json=maxFilters,proto3" json:"max_filters,omitempty"`
+	// If not 0, the most memory that they may take and reserve together.
+	MaxTotalBytes uint64 `protobuf:"varint,5,opt,name=max_total_bytes,json=maxTotalBytes,proto3" json:"max_total_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Template) Reset() {
+	*x = Template{}
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Template) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Template) ProtoMessage() {}
+
+func (x *Template) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Template.ProtoReflect.Descriptor instead.
+func (*Template) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Template) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *Template) GetSpec() *FilterSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Template) GetPolicy() *FilterPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *Template) GetMaxFilters() uint64 {
+	if x != nil {
+		return x.MaxFilters
+	}
+	return 0
+}
+
+func (x *Template) GetMaxTotalBytes() uint64 {
+	if x != nil {
+		return x.MaxTotalBytes
+	}
+	return 0
+}
+
+// A template and what it covers.
+type TemplateInfo struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The template, with its defaults filled in.
+	Template *Template `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
+	// The filters that it covers. Not set for a token that may not read them all.
+	FilterCount *uint64 `protobuf:"varint,2,opt,name=filter_count,json=filterCount,proto3,oneof" json:"filter_count,omitempty"`
+	// The memory that they take and reserve. Set if filter_count is.
+	TotalBytes    *uint64 `protobuf:"varint,3,opt,name=total_bytes,json=totalBytes,proto3,oneof" json:"total_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplateInfo) Reset() {
+	*x = TemplateInfo{}
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplateInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplateInfo) ProtoMessage() {}
+
+func (x *TemplateInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplateInfo.ProtoReflect.Descriptor instead.
+func (*TemplateInfo) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TemplateInfo) GetTemplate() *Template {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+func (x *TemplateInfo) GetFilterCount() uint64 {
+	if x != nil && x.FilterCount != nil {
+		return *x.FilterCount
+	}
+	return 0
+}
+
+func (x *TemplateInfo) GetTotalBytes() uint64 {
+	if x != nil && x.TotalBytes != nil {
+		return *x.TotalBytes
+	}
+	return 0
+}
+
 // A filter and how full it is.
 type FilterInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -461,15 +690,28 @@ type FilterInfo struct {
 	// windowed filter has some for each live slot that was written to.
 	Layers []*LayerInfo `protobuf:"bytes,9,rep,name=layers,proto3" json:"layers,omitempty"`
 	// Why the filter may have lost keys, or empty. Only ListFilters,
-	// ClearFilter, DeleteFilter and RenameFilter work on such a filter.
-	Damage        string `protobuf:"bytes,10,opt,name=damage,proto3" json:"damage,omitempty"`
+	// UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+	// filter.
+	Damage string `protobuf:"bytes,10,opt,name=damage,proto3" json:"damage,omitempty"`
+	// The rules that it lives by.
+	Policy *FilterPolicy `protobuf:"bytes,11,opt,name=policy,proto3" json:"policy,omitempty"`
+	// Memory that is kept for it beyond size_bytes: that of a window's slots.
+	ReservedBytes uint64 `protobuf:"varint,12,opt,name=reserved_bytes,json=reservedBytes,proto3" json:"reserved_bytes,omitempty"`
+	// When it was created. Not set if a release made it that did not record that.
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// When it was last added to, merged into or cleared, or else created. After
+	// a restart it can be up to a minute early.
+	WriteTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
+	// When it will expire, unless an add or an update puts that off. Not set if
+	// it never will.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FilterInfo) Reset() {
 	*x = FilterInfo{}
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[1]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +723,7 @@ func (x *FilterInfo) String() string {
 func (*FilterInfo) ProtoMessage() {}
 
 func (x *FilterInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[1]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +736,7 @@ func (x *FilterInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterInfo.ProtoReflect.Descriptor instead.
 func (*FilterInfo) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{1}
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FilterInfo) GetName() string {
@@ -567,6 +809,41 @@ func (x *FilterInfo) GetDamage() string {
 	return ""
 }
 
+func (x *FilterInfo) GetPolicy() *FilterPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *FilterInfo) GetReservedBytes() uint64 {
+	if x != nil {
+		return x.ReservedBytes
+	}
+	return 0
+}
+
+func (x *FilterInfo) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
+func (x *FilterInfo) GetWriteTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WriteTime
+	}
+	return nil
+}
+
+func (x *FilterInfo) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 // One bit array of a filter.
 type LayerInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -582,7 +859,7 @@ type LayerInfo struct {
 
 func (x *LayerInfo) Reset() {
 	*x = LayerInfo{}
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[2]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +871,7 @@ func (x *LayerInfo) String() string {
 func (*LayerInfo) ProtoMessage() {}
 
 func (x *LayerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[2]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +884,7 @@ func (x *LayerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LayerInfo.ProtoReflect.Descriptor instead.
 func (*LayerInfo) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{2}
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LayerInfo) GetBits() uint64 {
@@ -648,7 +925,7 @@ type MergeReport struct {
 
 func (x *MergeReport) Reset() {
 	*x = MergeReport{}
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[3]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +937,7 @@ func (x *MergeReport) String() string {
 func (*MergeReport) ProtoMessage() {}
 
 func (x *MergeReport) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[3]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +950,7 @@ func (x *MergeReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeReport.ProtoReflect.Descriptor instead.
 func (*MergeReport) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{3}
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MergeReport) GetAddedBits() uint64 {
@@ -708,7 +985,7 @@ var File_bloomsmith_v1_filter_proto protoreflect.FileDescriptor
 
 const file_bloomsmith_v1_filter_proto_rawDesc = "" +
 	"\n" +
-	"\x1abloomsmith/v1/filter.proto\x12\rbloomsmith.v1\x1a\x1egoogle/protobuf/duration.proto\"\x8c\x03\n" +
+	"\x1abloomsmith/v1/filter.proto\x12\rbloomsmith.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x03\n" +
 	"\n" +
 	"FilterSpec\x12\x1a\n" +
 	"\bcapacity\x18\x01 \x01(\x04R\bcapacity\x12\x1c\n" +
@@ -723,7 +1000,26 @@ const file_bloomsmith_v1_filter_proto_rawDesc = "" +
 	"\x06funnel\x18\n" +
 	" \x01(\x0e2\x15.bloomsmith.v1.FunnelR\x06funnelB\n" +
 	"\n" +
-	"\b_fp_rate\"\xdc\x02\n" +
+	"\b_fp_rate\"\xa8\x01\n" +
+	"\fFilterPolicy\x12+\n" +
+	"\x03ttl\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x124\n" +
+	"\bidle_ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aidleTtl\x12\x1b\n" +
+	"\tmax_bytes\x18\x03 \x01(\x04R\bmaxBytes\x12\x18\n" +
+	"\aprotect\x18\x04 \x01(\bR\aprotect\"\xcf\x01\n" +
+	"\bTemplate\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12-\n" +
+	"\x04spec\x18\x02 \x01(\v2\x19.bloomsmith.v1.FilterSpecR\x04spec\x123\n" +
+	"\x06policy\x18\x03 \x01(\v2\x1b.bloomsmith.v1.FilterPolicyR\x06policy\x12\x1f\n" +
+	"\vmax_filters\x18\x04 \x01(\x04R\n" +
+	"maxFilters\x12&\n" +
+	"\x0fmax_total_bytes\x18\x05 \x01(\x04R\rmaxTotalBytes\"\xb2\x01\n" +
+	"\fTemplateInfo\x123\n" +
+	"\btemplate\x18\x01 \x01(\v2\x17.bloomsmith.v1.TemplateR\btemplate\x12&\n" +
+	"\ffilter_count\x18\x02 \x01(\x04H\x00R\vfilterCount\x88\x01\x01\x12$\n" +
+	"\vtotal_bytes\x18\x03 \x01(\x04H\x01R\n" +
+	"totalBytes\x88\x01\x01B\x0f\n" +
+	"\r_filter_countB\x0e\n" +
+	"\f_total_bytes\"\xed\x04\n" +
 	"\n" +
 	"FilterInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -737,7 +1033,15 @@ const file_bloomsmith_v1_filter_proto_rawDesc = "" +
 	"\x06digest\x18\b \x01(\fR\x06digest\x120\n" +
 	"\x06layers\x18\t \x03(\v2\x18.bloomsmith.v1.LayerInfoR\x06layers\x12\x16\n" +
 	"\x06damage\x18\n" +
-	" \x01(\tR\x06damage\"R\n" +
+	" \x01(\tR\x06damage\x123\n" +
+	"\x06policy\x18\v \x01(\v2\x1b.bloomsmith.v1.FilterPolicyR\x06policy\x12%\n" +
+	"\x0ereserved_bytes\x18\f \x01(\x04R\rreservedBytes\x12;\n" +
+	"\vcreate_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\x129\n" +
+	"\n" +
+	"write_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\twriteTime\x12;\n" +
+	"\vexpire_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"R\n" +
 	"\tLayerInfo\x12\x12\n" +
 	"\x04bits\x18\x01 \x01(\x04R\x04bits\x12\x16\n" +
 	"\x06hashes\x18\x02 \x01(\rR\x06hashes\x12\x19\n" +
@@ -789,32 +1093,45 @@ func file_bloomsmith_v1_filter_proto_rawDescGZIP() []byte {
 }
 
 var file_bloomsmith_v1_filter_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_bloomsmith_v1_filter_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_bloomsmith_v1_filter_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_bloomsmith_v1_filter_proto_goTypes = []any{
-	(WhenFull)(0),               // 0: bloomsmith.v1.WhenFull
-	(KeyType)(0),                // 1: bloomsmith.v1.KeyType
-	(Scheme)(0),                 // 2: bloomsmith.v1.Scheme
-	(Funnel)(0),                 // 3: bloomsmith.v1.Funnel
-	(FileFormat)(0),             // 4: bloomsmith.v1.FileFormat
-	(*FilterSpec)(nil),          // 5: bloomsmith.v1.FilterSpec
-	(*FilterInfo)(nil),          // 6: bloomsmith.v1.FilterInfo
-	(*LayerInfo)(nil),           // 7: bloomsmith.v1.LayerInfo
-	(*MergeReport)(nil),         // 8: bloomsmith.v1.MergeReport
-	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(WhenFull)(0),                 // 0: bloomsmith.v1.WhenFull
+	(KeyType)(0),                  // 1: bloomsmith.v1.KeyType
+	(Scheme)(0),                   // 2: bloomsmith.v1.Scheme
+	(Funnel)(0),                   // 3: bloomsmith.v1.Funnel
+	(FileFormat)(0),               // 4: bloomsmith.v1.FileFormat
+	(*FilterSpec)(nil),            // 5: bloomsmith.v1.FilterSpec
+	(*FilterPolicy)(nil),          // 6: bloomsmith.v1.FilterPolicy
+	(*Template)(nil),              // 7: bloomsmith.v1.Template
+	(*TemplateInfo)(nil),          // 8: bloomsmith.v1.TemplateInfo
+	(*FilterInfo)(nil),            // 9: bloomsmith.v1.FilterInfo
+	(*LayerInfo)(nil),             // 10: bloomsmith.v1.LayerInfo
+	(*MergeReport)(nil),           // 11: bloomsmith.v1.MergeReport
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_bloomsmith_v1_filter_proto_depIdxs = []int32{
-	0, // 0: bloomsmith.v1.FilterSpec.when_full:type_name -> bloomsmith.v1.WhenFull
-	9, // 1: bloomsmith.v1.FilterSpec.window:type_name -> google.protobuf.Duration
-	1, // 2: bloomsmith.v1.FilterSpec.key_type:type_name -> bloomsmith.v1.KeyType
-	2, // 3: bloomsmith.v1.FilterSpec.scheme:type_name -> bloomsmith.v1.Scheme
-	3, // 4: bloomsmith.v1.FilterSpec.funnel:type_name -> bloomsmith.v1.Funnel
-	5, // 5: bloomsmith.v1.FilterInfo.spec:type_name -> bloomsmith.v1.FilterSpec
-	7, // 6: bloomsmith.v1.FilterInfo.layers:type_name -> bloomsmith.v1.LayerInfo
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	0,  // 0: bloomsmith.v1.FilterSpec.when_full:type_name -> bloomsmith.v1.WhenFull
+	12, // 1: bloomsmith.v1.FilterSpec.window:type_name -> google.protobuf.Duration
+	1,  // 2: bloomsmith.v1.FilterSpec.key_type:type_name -> bloomsmith.v1.KeyType
+	2,  // 3: bloomsmith.v1.FilterSpec.scheme:type_name -> bloomsmith.v1.Scheme
+	3,  // 4: bloomsmith.v1.FilterSpec.funnel:type_name -> bloomsmith.v1.Funnel
+	12, // 5: bloomsmith.v1.FilterPolicy.ttl:type_name -> google.protobuf.Duration
+	12, // 6: bloomsmith.v1.FilterPolicy.idle_ttl:type_name -> google.protobuf.Duration
+	5,  // 7: bloomsmith.v1.Template.spec:type_name -> bloomsmith.v1.FilterSpec
+	6,  // 8: bloomsmith.v1.Template.policy:type_name -> bloomsmith.v1.FilterPolicy
+	7,  // 9: bloomsmith.v1.TemplateInfo.template:type_name -> bloomsmith.v1.Template
+	5,  // 10: bloomsmith.v1.FilterInfo.spec:type_name -> bloomsmith.v1.FilterSpec
+	10, // 11: bloomsmith.v1.FilterInfo.layers:type_name -> bloomsmith.v1.LayerInfo
+	6,  // 12: bloomsmith.v1.FilterInfo.policy:type_name -> bloomsmith.v1.FilterPolicy
+	13, // 13: bloomsmith.v1.FilterInfo.create_time:type_name -> google.protobuf.Timestamp
+	13, // 14: bloomsmith.v1.FilterInfo.write_time:type_name -> google.protobuf.Timestamp
+	13, // 15: bloomsmith.v1.FilterInfo.expire_time:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_bloomsmith_v1_filter_proto_init() }
@@ -823,13 +1140,14 @@ func file_bloomsmith_v1_filter_proto_init() {
 		return
 	}
 	file_bloomsmith_v1_filter_proto_msgTypes[0].OneofWrappers = []any{}
+	file_bloomsmith_v1_filter_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bloomsmith_v1_filter_proto_rawDesc), len(file_bloomsmith_v1_filter_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   4,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@ package bloomsmithv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -32,7 +33,8 @@ const (
 	Consistency_CONSISTENCY_MAJORITY Consistency = 1
 	// Only the replica that is called, even if it is cut off. A query may miss
 	// keys added elsewhere, and an add is not safe from other replicas' queries,
-	// or from the loss of this one's disk, until it has spread.
+	// or from the loss of this one's disk, until it has spread. An add that
+	// creates its filter, or to one with an idle_ttl, is made at MAJORITY.
 	Consistency_CONSISTENCY_LOCAL Consistency = 2
 )
 
@@ -83,7 +85,9 @@ type CreateFilterRequest struct {
 	// The filter's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What to create.
-	Spec          *FilterSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	Spec *FilterSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Its policy, unless it is there already.
+	Policy        *FilterPolicy `protobuf:"bytes,3,opt,name=policy,proto3" json:"policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +132,13 @@ func (x *CreateFilterRequest) GetName() string {
 func (x *CreateFilterRequest) GetSpec() *FilterSpec {
 	if x != nil {
 		return x.Spec
+	}
+	return nil
+}
+
+func (x *CreateFilterRequest) GetPolicy() *FilterPolicy {
+	if x != nil {
+		return x.Policy
 	}
 	return nil
 }
@@ -425,6 +436,144 @@ func (x *ListFiltersResponse) GetNextPageToken() string {
 	return ""
 }
 
+// The request of UpdateFilter. What is not set stays as it is.
+type UpdateFilterRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The filter's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Expire it this long from now. Zero removes the time to live.
+	Ttl *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Expire it once it has had no add for this long, from now on. Zero removes
+	// the idle time to live.
+	IdleTtl *durationpb.Duration `protobuf:"bytes,3,opt,name=idle_ttl,json=idleTtl,proto3" json:"idle_ttl,omitempty"`
+	// The cap on its memory. 0 removes it.
+	MaxBytes *uint64 `protobuf:"varint,4,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
+	// Whether it is protected.
+	Protect *bool `protobuf:"varint,5,opt,name=protect,proto3,oneof" json:"protect,omitempty"`
+	// What it does past its capacity.
+	WhenFull      WhenFull `protobuf:"varint,6,opt,name=when_full,json=whenFull,proto3,enum=bloomsmith.v1.WhenFull" json:"when_full,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateFilterRequest) Reset() {
+	*x = UpdateFilterRequest{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateFilterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateFilterRequest) ProtoMessage() {}
+
+func (x *UpdateFilterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateFilterRequest.ProtoReflect.Descriptor instead.
+func (*UpdateFilterRequest) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *UpdateFilterRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UpdateFilterRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *UpdateFilterRequest) GetIdleTtl() *durationpb.Duration {
+	if x != nil {
+		return x.IdleTtl
+	}
+	return nil
+}
+
+func (x *UpdateFilterRequest) GetMaxBytes() uint64 {
+	if x != nil && x.MaxBytes != nil {
+		return *x.MaxBytes
+	}
+	return 0
+}
+
+func (x *UpdateFilterRequest) GetProtect() bool {
+	if x != nil && x.Protect != nil {
+		return *x.Protect
+	}
+	return false
+}
+
+func (x *UpdateFilterRequest) GetWhenFull() WhenFull {
+	if x != nil {
+		return x.WhenFull
+	}
+	return WhenFull_WHEN_FULL_UNSPECIFIED
+}
+
+// The reply of UpdateFilter.
+type UpdateFilterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The filter afterwards.
+	Filter        *FilterInfo `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateFilterResponse) Reset() {
+	*x = UpdateFilterResponse{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateFilterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateFilterResponse) ProtoMessage() {}
+
+func (x *UpdateFilterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateFilterResponse.ProtoReflect.Descriptor instead.
+func (*UpdateFilterResponse) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *UpdateFilterResponse) GetFilter() *FilterInfo {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
 // The request of ClearFilter.
 type ClearFilterRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -439,7 +588,7 @@ type ClearFilterRequest struct {
 
 func (x *ClearFilterRequest) Reset() {
 	*x = ClearFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[6]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +600,7 @@ func (x *ClearFilterRequest) String() string {
 func (*ClearFilterRequest) ProtoMessage() {}
 
 func (x *ClearFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[6]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +613,7 @@ func (x *ClearFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearFilterRequest.ProtoReflect.Descriptor instead.
 func (*ClearFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{6}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ClearFilterRequest) GetName() string {
@@ -492,7 +641,7 @@ type ClearFilterResponse struct {
 
 func (x *ClearFilterResponse) Reset() {
 	*x = ClearFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[7]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +653,7 @@ func (x *ClearFilterResponse) String() string {
 func (*ClearFilterResponse) ProtoMessage() {}
 
 func (x *ClearFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[7]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +666,7 @@ func (x *ClearFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearFilterResponse.ProtoReflect.Descriptor instead.
 func (*ClearFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{7}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ClearFilterResponse) GetFilter() *FilterInfo {
@@ -540,7 +689,7 @@ type DeleteFilterRequest struct {
 
 func (x *DeleteFilterRequest) Reset() {
 	*x = DeleteFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[8]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +701,7 @@ func (x *DeleteFilterRequest) String() string {
 func (*DeleteFilterRequest) ProtoMessage() {}
 
 func (x *DeleteFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[8]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,7 +714,7 @@ func (x *DeleteFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteFilterRequest.ProtoReflect.Descriptor instead.
 func (*DeleteFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{8}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DeleteFilterRequest) GetName() string {
@@ -591,7 +740,7 @@ type DeleteFilterResponse struct {
 
 func (x *DeleteFilterResponse) Reset() {
 	*x = DeleteFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[9]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +752,7 @@ func (x *DeleteFilterResponse) String() string {
 func (*DeleteFilterResponse) ProtoMessage() {}
 
 func (x *DeleteFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[9]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +765,7 @@ func (x *DeleteFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteFilterResponse.ProtoReflect.Descriptor instead.
 func (*DeleteFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{9}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{11}
 }
 
 // The request of RenameFilter.
@@ -636,7 +785,7 @@ type RenameFilterRequest struct {
 
 func (x *RenameFilterRequest) Reset() {
 	*x = RenameFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[10]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +797,7 @@ func (x *RenameFilterRequest) String() string {
 func (*RenameFilterRequest) ProtoMessage() {}
 
 func (x *RenameFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[10]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +810,7 @@ func (x *RenameFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenameFilterRequest.ProtoReflect.Descriptor instead.
 func (*RenameFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{10}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RenameFilterRequest) GetName() string {
@@ -703,7 +852,7 @@ type RenameFilterResponse struct {
 
 func (x *RenameFilterResponse) Reset() {
 	*x = RenameFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[11]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +864,7 @@ func (x *RenameFilterResponse) String() string {
 func (*RenameFilterResponse) ProtoMessage() {}
 
 func (x *RenameFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[11]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +877,7 @@ func (x *RenameFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenameFilterResponse.ProtoReflect.Descriptor instead.
 func (*RenameFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{11}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RenameFilterResponse) GetFilter() *FilterInfo {
@@ -736,6 +885,282 @@ func (x *RenameFilterResponse) GetFilter() *FilterInfo {
 		return x.Filter
 	}
 	return nil
+}
+
+// The request of SetTemplate.
+type SetTemplateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The template.
+	Template      *Template `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetTemplateRequest) Reset() {
+	*x = SetTemplateRequest{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetTemplateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetTemplateRequest) ProtoMessage() {}
+
+func (x *SetTemplateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetTemplateRequest.ProtoReflect.Descriptor instead.
+func (*SetTemplateRequest) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SetTemplateRequest) GetTemplate() *Template {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+// The reply of SetTemplate.
+type SetTemplateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The template afterwards.
+	Template      *TemplateInfo `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetTemplateResponse) Reset() {
+	*x = SetTemplateResponse{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetTemplateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetTemplateResponse) ProtoMessage() {}
+
+func (x *SetTemplateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetTemplateResponse.ProtoReflect.Descriptor instead.
+func (*SetTemplateResponse) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SetTemplateResponse) GetTemplate() *TemplateInfo {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+// The request of ListTemplates.
+type ListTemplatesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// List only those that may cover a name which starts with this.
+	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// Which replicas take part.
+	Consistency   Consistency `protobuf:"varint,2,opt,name=consistency,proto3,enum=bloomsmith.v1.Consistency" json:"consistency,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTemplatesRequest) Reset() {
+	*x = ListTemplatesRequest{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTemplatesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTemplatesRequest) ProtoMessage() {}
+
+func (x *ListTemplatesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTemplatesRequest.ProtoReflect.Descriptor instead.
+func (*ListTemplatesRequest) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ListTemplatesRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *ListTemplatesRequest) GetConsistency() Consistency {
+	if x != nil {
+		return x.Consistency
+	}
+	return Consistency_CONSISTENCY_UNSPECIFIED
+}
+
+// The reply of ListTemplates.
+type ListTemplatesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The templates.
+	Templates     []*TemplateInfo `protobuf:"bytes,1,rep,name=templates,proto3" json:"templates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTemplatesResponse) Reset() {
+	*x = ListTemplatesResponse{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTemplatesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTemplatesResponse) ProtoMessage() {}
+
+func (x *ListTemplatesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTemplatesResponse.ProtoReflect.Descriptor instead.
+func (*ListTemplatesResponse) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListTemplatesResponse) GetTemplates() []*TemplateInfo {
+	if x != nil {
+		return x.Templates
+	}
+	return nil
+}
+
+// The request of DeleteTemplate.
+type DeleteTemplateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The template's prefix.
+	Prefix        string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteTemplateRequest) Reset() {
+	*x = DeleteTemplateRequest{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteTemplateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteTemplateRequest) ProtoMessage() {}
+
+func (x *DeleteTemplateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteTemplateRequest.ProtoReflect.Descriptor instead.
+func (*DeleteTemplateRequest) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DeleteTemplateRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+// The reply of DeleteTemplate.
+type DeleteTemplateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteTemplateResponse) Reset() {
+	*x = DeleteTemplateResponse{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteTemplateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteTemplateResponse) ProtoMessage() {}
+
+func (x *DeleteTemplateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteTemplateResponse.ProtoReflect.Descriptor instead.
+func (*DeleteTemplateResponse) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{19}
 }
 
 // The request of Add.
@@ -759,7 +1184,7 @@ type AddRequest struct {
 
 func (x *AddRequest) Reset() {
 	*x = AddRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[12]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +1196,7 @@ func (x *AddRequest) String() string {
 func (*AddRequest) ProtoMessage() {}
 
 func (x *AddRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[12]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +1209,7 @@ func (x *AddRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddRequest.ProtoReflect.Descriptor instead.
 func (*AddRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{12}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AddRequest) GetName() string {
@@ -856,7 +1281,7 @@ type AddResponse struct {
 
 func (x *AddResponse) Reset() {
 	*x = AddResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[13]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1293,7 @@ func (x *AddResponse) String() string {
 func (*AddResponse) ProtoMessage() {}
 
 func (x *AddResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[13]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1306,7 @@ func (x *AddResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddResponse.ProtoReflect.Descriptor instead.
 func (*AddResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{13}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AddResponse) GetIsNew() []bool {
@@ -943,7 +1368,7 @@ type ContainsRequest struct {
 
 func (x *ContainsRequest) Reset() {
 	*x = ContainsRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[14]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1380,7 @@ func (x *ContainsRequest) String() string {
 func (*ContainsRequest) ProtoMessage() {}
 
 func (x *ContainsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[14]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1393,7 @@ func (x *ContainsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainsRequest.ProtoReflect.Descriptor instead.
 func (*ContainsRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{14}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ContainsRequest) GetName() string {
@@ -1014,7 +1439,7 @@ type ContainsResponse struct {
 
 func (x *ContainsResponse) Reset() {
 	*x = ContainsResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[15]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1451,7 @@ func (x *ContainsResponse) String() string {
 func (*ContainsResponse) ProtoMessage() {}
 
 func (x *ContainsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[15]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1464,7 @@ func (x *ContainsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainsResponse.ProtoReflect.Descriptor instead.
 func (*ContainsResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{15}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ContainsResponse) GetMaybe() []bool {
@@ -1077,7 +1502,7 @@ type AddStreamRequest struct {
 
 func (x *AddStreamRequest) Reset() {
 	*x = AddStreamRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[16]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1514,7 @@ func (x *AddStreamRequest) String() string {
 func (*AddStreamRequest) ProtoMessage() {}
 
 func (x *AddStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[16]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1527,7 @@ func (x *AddStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddStreamRequest.ProtoReflect.Descriptor instead.
 func (*AddStreamRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{16}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AddStreamRequest) GetName() string {
@@ -1174,7 +1599,7 @@ type AddStreamResponse struct {
 
 func (x *AddStreamResponse) Reset() {
 	*x = AddStreamResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[17]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1611,7 @@ func (x *AddStreamResponse) String() string {
 func (*AddStreamResponse) ProtoMessage() {}
 
 func (x *AddStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[17]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1624,7 @@ func (x *AddStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddStreamResponse.ProtoReflect.Descriptor instead.
 func (*AddStreamResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{17}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AddStreamResponse) GetIsNew() []bool {
@@ -1261,7 +1686,7 @@ type ContainsStreamRequest struct {
 
 func (x *ContainsStreamRequest) Reset() {
 	*x = ContainsStreamRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[18]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1698,7 @@ func (x *ContainsStreamRequest) String() string {
 func (*ContainsStreamRequest) ProtoMessage() {}
 
 func (x *ContainsStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[18]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1711,7 @@ func (x *ContainsStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainsStreamRequest.ProtoReflect.Descriptor instead.
 func (*ContainsStreamRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{18}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ContainsStreamRequest) GetName() string {
@@ -1332,7 +1757,7 @@ type ContainsStreamResponse struct {
 
 func (x *ContainsStreamResponse) Reset() {
 	*x = ContainsStreamResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[19]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1344,7 +1769,7 @@ func (x *ContainsStreamResponse) String() string {
 func (*ContainsStreamResponse) ProtoMessage() {}
 
 func (x *ContainsStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[19]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1357,7 +1782,7 @@ func (x *ContainsStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainsStreamResponse.ProtoReflect.Descriptor instead.
 func (*ContainsStreamResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{19}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ContainsStreamResponse) GetMaybe() []bool {
@@ -1391,7 +1816,7 @@ type BulkAddRequest struct {
 
 func (x *BulkAddRequest) Reset() {
 	*x = BulkAddRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[20]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1828,7 @@ func (x *BulkAddRequest) String() string {
 func (*BulkAddRequest) ProtoMessage() {}
 
 func (x *BulkAddRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[20]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1841,7 @@ func (x *BulkAddRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BulkAddRequest.ProtoReflect.Descriptor instead.
 func (*BulkAddRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{20}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *BulkAddRequest) GetName() string {
@@ -1466,7 +1891,7 @@ type BulkAddResponse struct {
 
 func (x *BulkAddResponse) Reset() {
 	*x = BulkAddResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[21]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1478,7 +1903,7 @@ func (x *BulkAddResponse) String() string {
 func (*BulkAddResponse) ProtoMessage() {}
 
 func (x *BulkAddResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[21]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1491,7 +1916,7 @@ func (x *BulkAddResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BulkAddResponse.ProtoReflect.Descriptor instead.
 func (*BulkAddResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{21}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *BulkAddResponse) GetKeyCount() uint64 {
@@ -1548,7 +1973,7 @@ type MergeRequest struct {
 
 func (x *MergeRequest) Reset() {
 	*x = MergeRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[22]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1985,7 @@ func (x *MergeRequest) String() string {
 func (*MergeRequest) ProtoMessage() {}
 
 func (x *MergeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[22]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1998,7 @@ func (x *MergeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeRequest.ProtoReflect.Descriptor instead.
 func (*MergeRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{22}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *MergeRequest) GetName() string {
@@ -1627,7 +2052,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[23]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +2064,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[23]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +2077,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{23}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Peer) GetAddress() string {
@@ -1689,7 +2114,7 @@ type PeerTls struct {
 
 func (x *PeerTls) Reset() {
 	*x = PeerTls{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[24]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +2126,7 @@ func (x *PeerTls) String() string {
 func (*PeerTls) ProtoMessage() {}
 
 func (x *PeerTls) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[24]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +2139,7 @@ func (x *PeerTls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerTls.ProtoReflect.Descriptor instead.
 func (*PeerTls) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{24}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PeerTls) GetCaPem() string {
@@ -1742,7 +2167,7 @@ type MergeResponse struct {
 
 func (x *MergeResponse) Reset() {
 	*x = MergeResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[25]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +2179,7 @@ func (x *MergeResponse) String() string {
 func (*MergeResponse) ProtoMessage() {}
 
 func (x *MergeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[25]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +2192,7 @@ func (x *MergeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeResponse.ProtoReflect.Descriptor instead.
 func (*MergeResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{25}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *MergeResponse) GetReport() *MergeReport {
@@ -1795,7 +2220,7 @@ type ExportFilterRequest struct {
 
 func (x *ExportFilterRequest) Reset() {
 	*x = ExportFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[26]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +2232,7 @@ func (x *ExportFilterRequest) String() string {
 func (*ExportFilterRequest) ProtoMessage() {}
 
 func (x *ExportFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[26]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +2245,7 @@ func (x *ExportFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFilterRequest.ProtoReflect.Descriptor instead.
 func (*ExportFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{26}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ExportFilterRequest) GetName() string {
@@ -1864,7 +2289,7 @@ type ExportFilterResponse struct {
 
 func (x *ExportFilterResponse) Reset() {
 	*x = ExportFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[27]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +2301,7 @@ func (x *ExportFilterResponse) String() string {
 func (*ExportFilterResponse) ProtoMessage() {}
 
 func (x *ExportFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[27]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2314,7 @@ func (x *ExportFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFilterResponse.ProtoReflect.Descriptor instead.
 func (*ExportFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{27}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ExportFilterResponse) GetData() []byte {
@@ -1923,14 +2348,16 @@ type ImportFilterRequest struct {
 	// name must be free.
 	Merge bool `protobuf:"varint,5,opt,name=merge,proto3" json:"merge,omitempty"`
 	// With merge: go on even if the target ends above twice its rate.
-	Force         bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
+	// Without merge: the new filter's policy. The file may be over its max_bytes.
+	Policy        *FilterPolicy `protobuf:"bytes,7,opt,name=policy,proto3" json:"policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ImportFilterRequest) Reset() {
 	*x = ImportFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[28]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1942,7 +2369,7 @@ func (x *ImportFilterRequest) String() string {
 func (*ImportFilterRequest) ProtoMessage() {}
 
 func (x *ImportFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[28]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1955,7 +2382,7 @@ func (x *ImportFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportFilterRequest.ProtoReflect.Descriptor instead.
 func (*ImportFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{28}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ImportFilterRequest) GetName() string {
@@ -2000,6 +2427,13 @@ func (x *ImportFilterRequest) GetForce() bool {
 	return false
 }
 
+func (x *ImportFilterRequest) GetPolicy() *FilterPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
 // The reply of ImportFilter.
 type ImportFilterResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2011,7 +2445,7 @@ type ImportFilterResponse struct {
 
 func (x *ImportFilterResponse) Reset() {
 	*x = ImportFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[29]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2023,7 +2457,7 @@ func (x *ImportFilterResponse) String() string {
 func (*ImportFilterResponse) ProtoMessage() {}
 
 func (x *ImportFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[29]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2036,7 +2470,7 @@ func (x *ImportFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportFilterResponse.ProtoReflect.Descriptor instead.
 func (*ImportFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{29}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ImportFilterResponse) GetFilter() *FilterInfo {
@@ -2050,10 +2484,11 @@ var File_bloomsmith_v1_filter_service_proto protoreflect.FileDescriptor
 
 const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\n" +
-	"\"bloomsmith/v1/filter_service.proto\x12\rbloomsmith.v1\x1a\x19bloomsmith/v1/batch.proto\x1a\x1abloomsmith/v1/filter.proto\"X\n" +
+	"\"bloomsmith/v1/filter_service.proto\x12\rbloomsmith.v1\x1a\x19bloomsmith/v1/batch.proto\x1a\x1abloomsmith/v1/filter.proto\x1a\x1egoogle/protobuf/duration.proto\"\x8d\x01\n" +
 	"\x13CreateFilterRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04spec\x18\x02 \x01(\v2\x19.bloomsmith.v1.FilterSpecR\x04spec\"c\n" +
+	"\x04spec\x18\x02 \x01(\v2\x19.bloomsmith.v1.FilterSpecR\x04spec\x123\n" +
+	"\x06policy\x18\x03 \x01(\v2\x1b.bloomsmith.v1.FilterPolicyR\x06policy\"c\n" +
 	"\x14CreateFilterResponse\x121\n" +
 	"\x06filter\x18\x01 \x01(\v2\x19.bloomsmith.v1.FilterInfoR\x06filter\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\bR\acreated\"\x85\x01\n" +
@@ -2072,7 +2507,20 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\vconsistency\x18\x04 \x01(\x0e2\x1a.bloomsmith.v1.ConsistencyR\vconsistency\"r\n" +
 	"\x13ListFiltersResponse\x123\n" +
 	"\afilters\x18\x01 \x03(\v2\x19.bloomsmith.v1.FilterInfoR\afilters\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"K\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9d\x02\n" +
+	"\x13UpdateFilterRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x124\n" +
+	"\bidle_ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\aidleTtl\x12 \n" +
+	"\tmax_bytes\x18\x04 \x01(\x04H\x00R\bmaxBytes\x88\x01\x01\x12\x1d\n" +
+	"\aprotect\x18\x05 \x01(\bH\x01R\aprotect\x88\x01\x01\x124\n" +
+	"\twhen_full\x18\x06 \x01(\x0e2\x17.bloomsmith.v1.WhenFullR\bwhenFullB\f\n" +
+	"\n" +
+	"_max_bytesB\n" +
+	"\n" +
+	"\b_protect\"I\n" +
+	"\x14UpdateFilterResponse\x121\n" +
+	"\x06filter\x18\x01 \x01(\v2\x19.bloomsmith.v1.FilterInfoR\x06filter\"K\n" +
 	"\x12ClearFilterRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\fexpected_uid\x18\x02 \x01(\tR\vexpectedUid\"H\n" +
@@ -2088,7 +2536,19 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\areplace\x18\x03 \x01(\bR\areplace\x12!\n" +
 	"\fexpected_uid\x18\x04 \x01(\tR\vexpectedUid\"I\n" +
 	"\x14RenameFilterResponse\x121\n" +
-	"\x06filter\x18\x01 \x01(\v2\x19.bloomsmith.v1.FilterInfoR\x06filter\"\xd3\x01\n" +
+	"\x06filter\x18\x01 \x01(\v2\x19.bloomsmith.v1.FilterInfoR\x06filter\"I\n" +
+	"\x12SetTemplateRequest\x123\n" +
+	"\btemplate\x18\x01 \x01(\v2\x17.bloomsmith.v1.TemplateR\btemplate\"N\n" +
+	"\x13SetTemplateResponse\x127\n" +
+	"\btemplate\x18\x01 \x01(\v2\x1b.bloomsmith.v1.TemplateInfoR\btemplate\"l\n" +
+	"\x14ListTemplatesRequest\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12<\n" +
+	"\vconsistency\x18\x02 \x01(\x0e2\x1a.bloomsmith.v1.ConsistencyR\vconsistency\"R\n" +
+	"\x15ListTemplatesResponse\x129\n" +
+	"\ttemplates\x18\x01 \x03(\v2\x1b.bloomsmith.v1.TemplateInfoR\ttemplates\"/\n" +
+	"\x15DeleteTemplateRequest\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\"\x18\n" +
+	"\x16DeleteTemplateResponse\"\xd3\x01\n" +
 	"\n" +
 	"AddRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
@@ -2169,27 +2629,32 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\x14ExportFilterResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1f\n" +
 	"\vtotal_bytes\x18\x02 \x01(\x04R\n" +
-	"totalBytes\"\xcb\x01\n" +
+	"totalBytes\"\x80\x02\n" +
 	"\x13ImportFilterRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x121\n" +
 	"\x06format\x18\x03 \x01(\x0e2\x19.bloomsmith.v1.FileFormatR\x06format\x12-\n" +
 	"\x06funnel\x18\x04 \x01(\x0e2\x15.bloomsmith.v1.FunnelR\x06funnel\x12\x14\n" +
 	"\x05merge\x18\x05 \x01(\bR\x05merge\x12\x14\n" +
-	"\x05force\x18\x06 \x01(\bR\x05force\"I\n" +
+	"\x05force\x18\x06 \x01(\bR\x05force\x123\n" +
+	"\x06policy\x18\a \x01(\v2\x1b.bloomsmith.v1.FilterPolicyR\x06policy\"I\n" +
 	"\x14ImportFilterResponse\x121\n" +
 	"\x06filter\x18\x01 \x01(\v2\x19.bloomsmith.v1.FilterInfoR\x06filter*[\n" +
 	"\vConsistency\x12\x1b\n" +
 	"\x17CONSISTENCY_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CONSISTENCY_MAJORITY\x10\x01\x12\x15\n" +
-	"\x11CONSISTENCY_LOCAL\x10\x022\xbc\t\n" +
+	"\x11CONSISTENCY_LOCAL\x10\x022\xb5\f\n" +
 	"\rFilterService\x12\\\n" +
 	"\fCreateFilter\x12\".bloomsmith.v1.CreateFilterRequest\x1a#.bloomsmith.v1.CreateFilterResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\tGetFilter\x12\x1f.bloomsmith.v1.GetFilterRequest\x1a .bloomsmith.v1.GetFilterResponse\"\x03\x90\x02\x01\x12Y\n" +
-	"\vListFilters\x12!.bloomsmith.v1.ListFiltersRequest\x1a\".bloomsmith.v1.ListFiltersResponse\"\x03\x90\x02\x01\x12T\n" +
+	"\vListFilters\x12!.bloomsmith.v1.ListFiltersRequest\x1a\".bloomsmith.v1.ListFiltersResponse\"\x03\x90\x02\x01\x12\\\n" +
+	"\fUpdateFilter\x12\".bloomsmith.v1.UpdateFilterRequest\x1a#.bloomsmith.v1.UpdateFilterResponse\"\x03\x90\x02\x02\x12T\n" +
 	"\vClearFilter\x12!.bloomsmith.v1.ClearFilterRequest\x1a\".bloomsmith.v1.ClearFilterResponse\x12W\n" +
 	"\fDeleteFilter\x12\".bloomsmith.v1.DeleteFilterRequest\x1a#.bloomsmith.v1.DeleteFilterResponse\x12W\n" +
-	"\fRenameFilter\x12\".bloomsmith.v1.RenameFilterRequest\x1a#.bloomsmith.v1.RenameFilterResponse\x12<\n" +
+	"\fRenameFilter\x12\".bloomsmith.v1.RenameFilterRequest\x1a#.bloomsmith.v1.RenameFilterResponse\x12Y\n" +
+	"\vSetTemplate\x12!.bloomsmith.v1.SetTemplateRequest\x1a\".bloomsmith.v1.SetTemplateResponse\"\x03\x90\x02\x02\x12_\n" +
+	"\rListTemplates\x12#.bloomsmith.v1.ListTemplatesRequest\x1a$.bloomsmith.v1.ListTemplatesResponse\"\x03\x90\x02\x01\x12]\n" +
+	"\x0eDeleteTemplate\x12$.bloomsmith.v1.DeleteTemplateRequest\x1a%.bloomsmith.v1.DeleteTemplateResponse\x12<\n" +
 	"\x03Add\x12\x19.bloomsmith.v1.AddRequest\x1a\x1a.bloomsmith.v1.AddResponse\x12P\n" +
 	"\bContains\x12\x1e.bloomsmith.v1.ContainsRequest\x1a\x1f.bloomsmith.v1.ContainsResponse\"\x03\x90\x02\x01\x12R\n" +
 	"\tAddStream\x12\x1f.bloomsmith.v1.AddStreamRequest\x1a .bloomsmith.v1.AddStreamResponse(\x010\x01\x12a\n" +
@@ -2213,7 +2678,7 @@ func file_bloomsmith_v1_filter_service_proto_rawDescGZIP() []byte {
 }
 
 var file_bloomsmith_v1_filter_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bloomsmith_v1_filter_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_bloomsmith_v1_filter_service_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_bloomsmith_v1_filter_service_proto_goTypes = []any{
 	(Consistency)(0),               // 0: bloomsmith.v1.Consistency
 	(*CreateFilterRequest)(nil),    // 1: bloomsmith.v1.CreateFilterRequest
@@ -2222,97 +2687,128 @@ var file_bloomsmith_v1_filter_service_proto_goTypes = []any{
 	(*GetFilterResponse)(nil),      // 4: bloomsmith.v1.GetFilterResponse
 	(*ListFiltersRequest)(nil),     // 5: bloomsmith.v1.ListFiltersRequest
 	(*ListFiltersResponse)(nil),    // 6: bloomsmith.v1.ListFiltersResponse
-	(*ClearFilterRequest)(nil),     // 7: bloomsmith.v1.ClearFilterRequest
-	(*ClearFilterResponse)(nil),    // 8: bloomsmith.v1.ClearFilterResponse
-	(*DeleteFilterRequest)(nil),    // 9: bloomsmith.v1.DeleteFilterRequest
-	(*DeleteFilterResponse)(nil),   // 10: bloomsmith.v1.DeleteFilterResponse
-	(*RenameFilterRequest)(nil),    // 11: bloomsmith.v1.RenameFilterRequest
-	(*RenameFilterResponse)(nil),   // 12: bloomsmith.v1.RenameFilterResponse
-	(*AddRequest)(nil),             // 13: bloomsmith.v1.AddRequest
-	(*AddResponse)(nil),            // 14: bloomsmith.v1.AddResponse
-	(*ContainsRequest)(nil),        // 15: bloomsmith.v1.ContainsRequest
-	(*ContainsResponse)(nil),       // 16: bloomsmith.v1.ContainsResponse
-	(*AddStreamRequest)(nil),       // 17: bloomsmith.v1.AddStreamRequest
-	(*AddStreamResponse)(nil),      // 18: bloomsmith.v1.AddStreamResponse
-	(*ContainsStreamRequest)(nil),  // 19: bloomsmith.v1.ContainsStreamRequest
-	(*ContainsStreamResponse)(nil), // 20: bloomsmith.v1.ContainsStreamResponse
-	(*BulkAddRequest)(nil),         // 21: bloomsmith.v1.BulkAddRequest
-	(*BulkAddResponse)(nil),        // 22: bloomsmith.v1.BulkAddResponse
-	(*MergeRequest)(nil),           // 23: bloomsmith.v1.MergeRequest
-	(*Peer)(nil),                   // 24: bloomsmith.v1.Peer
-	(*PeerTls)(nil),                // 25: bloomsmith.v1.PeerTls
-	(*MergeResponse)(nil),          // 26: bloomsmith.v1.MergeResponse
-	(*ExportFilterRequest)(nil),    // 27: bloomsmith.v1.ExportFilterRequest
-	(*ExportFilterResponse)(nil),   // 28: bloomsmith.v1.ExportFilterResponse
-	(*ImportFilterRequest)(nil),    // 29: bloomsmith.v1.ImportFilterRequest
-	(*ImportFilterResponse)(nil),   // 30: bloomsmith.v1.ImportFilterResponse
-	(*FilterSpec)(nil),             // 31: bloomsmith.v1.FilterSpec
-	(*FilterInfo)(nil),             // 32: bloomsmith.v1.FilterInfo
-	(*Batch)(nil),                  // 33: bloomsmith.v1.Batch
-	(*MergeReport)(nil),            // 34: bloomsmith.v1.MergeReport
-	(FileFormat)(0),                // 35: bloomsmith.v1.FileFormat
-	(Funnel)(0),                    // 36: bloomsmith.v1.Funnel
+	(*UpdateFilterRequest)(nil),    // 7: bloomsmith.v1.UpdateFilterRequest
+	(*UpdateFilterResponse)(nil),   // 8: bloomsmith.v1.UpdateFilterResponse
+	(*ClearFilterRequest)(nil),     // 9: bloomsmith.v1.ClearFilterRequest
+	(*ClearFilterResponse)(nil),    // 10: bloomsmith.v1.ClearFilterResponse
+	(*DeleteFilterRequest)(nil),    // 11: bloomsmith.v1.DeleteFilterRequest
+	(*DeleteFilterResponse)(nil),   // 12: bloomsmith.v1.DeleteFilterResponse
+	(*RenameFilterRequest)(nil),    // 13: bloomsmith.v1.RenameFilterRequest
+	(*RenameFilterResponse)(nil),   // 14: bloomsmith.v1.RenameFilterResponse
+	(*SetTemplateRequest)(nil),     // 15: bloomsmith.v1.SetTemplateRequest
+	(*SetTemplateResponse)(nil),    // 16: bloomsmith.v1.SetTemplateResponse
+	(*ListTemplatesRequest)(nil),   // 17: bloomsmith.v1.ListTemplatesRequest
+	(*ListTemplatesResponse)(nil),  // 18: bloomsmith.v1.ListTemplatesResponse
+	(*DeleteTemplateRequest)(nil),  // 19: bloomsmith.v1.DeleteTemplateRequest
+	(*DeleteTemplateResponse)(nil), // 20: bloomsmith.v1.DeleteTemplateResponse
+	(*AddRequest)(nil),             // 21: bloomsmith.v1.AddRequest
+	(*AddResponse)(nil),            // 22: bloomsmith.v1.AddResponse
+	(*ContainsRequest)(nil),        // 23: bloomsmith.v1.ContainsRequest
+	(*ContainsResponse)(nil),       // 24: bloomsmith.v1.ContainsResponse
+	(*AddStreamRequest)(nil),       // 25: bloomsmith.v1.AddStreamRequest
+	(*AddStreamResponse)(nil),      // 26: bloomsmith.v1.AddStreamResponse
+	(*ContainsStreamRequest)(nil),  // 27: bloomsmith.v1.ContainsStreamRequest
+	(*ContainsStreamResponse)(nil), // 28: bloomsmith.v1.ContainsStreamResponse
+	(*BulkAddRequest)(nil),         // 29: bloomsmith.v1.BulkAddRequest
+	(*BulkAddResponse)(nil),        // 30: bloomsmith.v1.BulkAddResponse
+	(*MergeRequest)(nil),           // 31: bloomsmith.v1.MergeRequest
+	(*Peer)(nil),                   // 32: bloomsmith.v1.Peer
+	(*PeerTls)(nil),                // 33: bloomsmith.v1.PeerTls
+	(*MergeResponse)(nil),          // 34: bloomsmith.v1.MergeResponse
+	(*ExportFilterRequest)(nil),    // 35: bloomsmith.v1.ExportFilterRequest
+	(*ExportFilterResponse)(nil),   // 36: bloomsmith.v1.ExportFilterResponse
+	(*ImportFilterRequest)(nil),    // 37: bloomsmith.v1.ImportFilterRequest
+	(*ImportFilterResponse)(nil),   // 38: bloomsmith.v1.ImportFilterResponse
+	(*FilterSpec)(nil),             // 39: bloomsmith.v1.FilterSpec
+	(*FilterPolicy)(nil),           // 40: bloomsmith.v1.FilterPolicy
+	(*FilterInfo)(nil),             // 41: bloomsmith.v1.FilterInfo
+	(*durationpb.Duration)(nil),    // 42: google.protobuf.Duration
+	(WhenFull)(0),                  // 43: bloomsmith.v1.WhenFull
+	(*Template)(nil),               // 44: bloomsmith.v1.Template
+	(*TemplateInfo)(nil),           // 45: bloomsmith.v1.TemplateInfo
+	(*Batch)(nil),                  // 46: bloomsmith.v1.Batch
+	(*MergeReport)(nil),            // 47: bloomsmith.v1.MergeReport
+	(FileFormat)(0),                // 48: bloomsmith.v1.FileFormat
+	(Funnel)(0),                    // 49: bloomsmith.v1.Funnel
 }
 var file_bloomsmith_v1_filter_service_proto_depIdxs = []int32{
-	31, // 0: bloomsmith.v1.CreateFilterRequest.spec:type_name -> bloomsmith.v1.FilterSpec
-	32, // 1: bloomsmith.v1.CreateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	0,  // 2: bloomsmith.v1.GetFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	32, // 3: bloomsmith.v1.GetFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	0,  // 4: bloomsmith.v1.ListFiltersRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	32, // 5: bloomsmith.v1.ListFiltersResponse.filters:type_name -> bloomsmith.v1.FilterInfo
-	32, // 6: bloomsmith.v1.ClearFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	32, // 7: bloomsmith.v1.RenameFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	33, // 8: bloomsmith.v1.AddRequest.batch:type_name -> bloomsmith.v1.Batch
-	0,  // 9: bloomsmith.v1.AddRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	33, // 10: bloomsmith.v1.ContainsRequest.batch:type_name -> bloomsmith.v1.Batch
-	0,  // 11: bloomsmith.v1.ContainsRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	33, // 12: bloomsmith.v1.AddStreamRequest.batch:type_name -> bloomsmith.v1.Batch
-	0,  // 13: bloomsmith.v1.AddStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	33, // 14: bloomsmith.v1.ContainsStreamRequest.batch:type_name -> bloomsmith.v1.Batch
-	0,  // 15: bloomsmith.v1.ContainsStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	33, // 16: bloomsmith.v1.BulkAddRequest.batch:type_name -> bloomsmith.v1.Batch
-	0,  // 17: bloomsmith.v1.BulkAddRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	24, // 18: bloomsmith.v1.MergeRequest.peer:type_name -> bloomsmith.v1.Peer
-	25, // 19: bloomsmith.v1.Peer.tls:type_name -> bloomsmith.v1.PeerTls
-	34, // 20: bloomsmith.v1.MergeResponse.report:type_name -> bloomsmith.v1.MergeReport
-	35, // 21: bloomsmith.v1.ExportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
-	0,  // 22: bloomsmith.v1.ExportFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	35, // 23: bloomsmith.v1.ImportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
-	36, // 24: bloomsmith.v1.ImportFilterRequest.funnel:type_name -> bloomsmith.v1.Funnel
-	32, // 25: bloomsmith.v1.ImportFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	1,  // 26: bloomsmith.v1.FilterService.CreateFilter:input_type -> bloomsmith.v1.CreateFilterRequest
-	3,  // 27: bloomsmith.v1.FilterService.GetFilter:input_type -> bloomsmith.v1.GetFilterRequest
-	5,  // 28: bloomsmith.v1.FilterService.ListFilters:input_type -> bloomsmith.v1.ListFiltersRequest
-	7,  // 29: bloomsmith.v1.FilterService.ClearFilter:input_type -> bloomsmith.v1.ClearFilterRequest
-	9,  // 30: bloomsmith.v1.FilterService.DeleteFilter:input_type -> bloomsmith.v1.DeleteFilterRequest
-	11, // 31: bloomsmith.v1.FilterService.RenameFilter:input_type -> bloomsmith.v1.RenameFilterRequest
-	13, // 32: bloomsmith.v1.FilterService.Add:input_type -> bloomsmith.v1.AddRequest
-	15, // 33: bloomsmith.v1.FilterService.Contains:input_type -> bloomsmith.v1.ContainsRequest
-	17, // 34: bloomsmith.v1.FilterService.AddStream:input_type -> bloomsmith.v1.AddStreamRequest
-	19, // 35: bloomsmith.v1.FilterService.ContainsStream:input_type -> bloomsmith.v1.ContainsStreamRequest
-	21, // 36: bloomsmith.v1.FilterService.BulkAdd:input_type -> bloomsmith.v1.BulkAddRequest
-	23, // 37: bloomsmith.v1.FilterService.Merge:input_type -> bloomsmith.v1.MergeRequest
-	27, // 38: bloomsmith.v1.FilterService.ExportFilter:input_type -> bloomsmith.v1.ExportFilterRequest
-	29, // 39: bloomsmith.v1.FilterService.ImportFilter:input_type -> bloomsmith.v1.ImportFilterRequest
-	2,  // 40: bloomsmith.v1.FilterService.CreateFilter:output_type -> bloomsmith.v1.CreateFilterResponse
-	4,  // 41: bloomsmith.v1.FilterService.GetFilter:output_type -> bloomsmith.v1.GetFilterResponse
-	6,  // 42: bloomsmith.v1.FilterService.ListFilters:output_type -> bloomsmith.v1.ListFiltersResponse
-	8,  // 43: bloomsmith.v1.FilterService.ClearFilter:output_type -> bloomsmith.v1.ClearFilterResponse
-	10, // 44: bloomsmith.v1.FilterService.DeleteFilter:output_type -> bloomsmith.v1.DeleteFilterResponse
-	12, // 45: bloomsmith.v1.FilterService.RenameFilter:output_type -> bloomsmith.v1.RenameFilterResponse
-	14, // 46: bloomsmith.v1.FilterService.Add:output_type -> bloomsmith.v1.AddResponse
-	16, // 47: bloomsmith.v1.FilterService.Contains:output_type -> bloomsmith.v1.ContainsResponse
-	18, // 48: bloomsmith.v1.FilterService.AddStream:output_type -> bloomsmith.v1.AddStreamResponse
-	20, // 49: bloomsmith.v1.FilterService.ContainsStream:output_type -> bloomsmith.v1.ContainsStreamResponse
-	22, // 50: bloomsmith.v1.FilterService.BulkAdd:output_type -> bloomsmith.v1.BulkAddResponse
-	26, // 51: bloomsmith.v1.FilterService.Merge:output_type -> bloomsmith.v1.MergeResponse
-	28, // 52: bloomsmith.v1.FilterService.ExportFilter:output_type -> bloomsmith.v1.ExportFilterResponse
-	30, // 53: bloomsmith.v1.FilterService.ImportFilter:output_type -> bloomsmith.v1.ImportFilterResponse
-	40, // [40:54] is the sub-list for method output_type
-	26, // [26:40] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	39, // 0: bloomsmith.v1.CreateFilterRequest.spec:type_name -> bloomsmith.v1.FilterSpec
+	40, // 1: bloomsmith.v1.CreateFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
+	41, // 2: bloomsmith.v1.CreateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	0,  // 3: bloomsmith.v1.GetFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	41, // 4: bloomsmith.v1.GetFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	0,  // 5: bloomsmith.v1.ListFiltersRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	41, // 6: bloomsmith.v1.ListFiltersResponse.filters:type_name -> bloomsmith.v1.FilterInfo
+	42, // 7: bloomsmith.v1.UpdateFilterRequest.ttl:type_name -> google.protobuf.Duration
+	42, // 8: bloomsmith.v1.UpdateFilterRequest.idle_ttl:type_name -> google.protobuf.Duration
+	43, // 9: bloomsmith.v1.UpdateFilterRequest.when_full:type_name -> bloomsmith.v1.WhenFull
+	41, // 10: bloomsmith.v1.UpdateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	41, // 11: bloomsmith.v1.ClearFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	41, // 12: bloomsmith.v1.RenameFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	44, // 13: bloomsmith.v1.SetTemplateRequest.template:type_name -> bloomsmith.v1.Template
+	45, // 14: bloomsmith.v1.SetTemplateResponse.template:type_name -> bloomsmith.v1.TemplateInfo
+	0,  // 15: bloomsmith.v1.ListTemplatesRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	45, // 16: bloomsmith.v1.ListTemplatesResponse.templates:type_name -> bloomsmith.v1.TemplateInfo
+	46, // 17: bloomsmith.v1.AddRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 18: bloomsmith.v1.AddRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	46, // 19: bloomsmith.v1.ContainsRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 20: bloomsmith.v1.ContainsRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	46, // 21: bloomsmith.v1.AddStreamRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 22: bloomsmith.v1.AddStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	46, // 23: bloomsmith.v1.ContainsStreamRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 24: bloomsmith.v1.ContainsStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	46, // 25: bloomsmith.v1.BulkAddRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 26: bloomsmith.v1.BulkAddRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	32, // 27: bloomsmith.v1.MergeRequest.peer:type_name -> bloomsmith.v1.Peer
+	33, // 28: bloomsmith.v1.Peer.tls:type_name -> bloomsmith.v1.PeerTls
+	47, // 29: bloomsmith.v1.MergeResponse.report:type_name -> bloomsmith.v1.MergeReport
+	48, // 30: bloomsmith.v1.ExportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
+	0,  // 31: bloomsmith.v1.ExportFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	48, // 32: bloomsmith.v1.ImportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
+	49, // 33: bloomsmith.v1.ImportFilterRequest.funnel:type_name -> bloomsmith.v1.Funnel
+	40, // 34: bloomsmith.v1.ImportFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
+	41, // 35: bloomsmith.v1.ImportFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	1,  // 36: bloomsmith.v1.FilterService.CreateFilter:input_type -> bloomsmith.v1.CreateFilterRequest
+	3,  // 37: bloomsmith.v1.FilterService.GetFilter:input_type -> bloomsmith.v1.GetFilterRequest
+	5,  // 38: bloomsmith.v1.FilterService.ListFilters:input_type -> bloomsmith.v1.ListFiltersRequest
+	7,  // 39: bloomsmith.v1.FilterService.UpdateFilter:input_type -> bloomsmith.v1.UpdateFilterRequest
+	9,  // 40: bloomsmith.v1.FilterService.ClearFilter:input_type -> bloomsmith.v1.ClearFilterRequest
+	11, // 41: bloomsmith.v1.FilterService.DeleteFilter:input_type -> bloomsmith.v1.DeleteFilterRequest
+	13, // 42: bloomsmith.v1.FilterService.RenameFilter:input_type -> bloomsmith.v1.RenameFilterRequest
+	15, // 43: bloomsmith.v1.FilterService.SetTemplate:input_type -> bloomsmith.v1.SetTemplateRequest
+	17, // 44: bloomsmith.v1.FilterService.ListTemplates:input_type -> bloomsmith.v1.ListTemplatesRequest
+	19, // 45: bloomsmith.v1.FilterService.DeleteTemplate:input_type -> bloomsmith.v1.DeleteTemplateRequest
+	21, // 46: bloomsmith.v1.FilterService.Add:input_type -> bloomsmith.v1.AddRequest
+	23, // 47: bloomsmith.v1.FilterService.Contains:input_type -> bloomsmith.v1.ContainsRequest
+	25, // 48: bloomsmith.v1.FilterService.AddStream:input_type -> bloomsmith.v1.AddStreamRequest
+	27, // 49: bloomsmith.v1.FilterService.ContainsStream:input_type -> bloomsmith.v1.ContainsStreamRequest
+	29, // 50: bloomsmith.v1.FilterService.BulkAdd:input_type -> bloomsmith.v1.BulkAddRequest
+	31, // 51: bloomsmith.v1.FilterService.Merge:input_type -> bloomsmith.v1.MergeRequest
+	35, // 52: bloomsmith.v1.FilterService.ExportFilter:input_type -> bloomsmith.v1.ExportFilterRequest
+	37, // 53: bloomsmith.v1.FilterService.ImportFilter:input_type -> bloomsmith.v1.ImportFilterRequest
+	2,  // 54: bloomsmith.v1.FilterService.CreateFilter:output_type -> bloomsmith.v1.CreateFilterResponse
+	4,  // 55: bloomsmith.v1.FilterService.GetFilter:output_type -> bloomsmith.v1.GetFilterResponse
+	6,  // 56: bloomsmith.v1.FilterService.ListFilters:output_type -> bloomsmith.v1.ListFiltersResponse
+	8,  // 57: bloomsmith.v1.FilterService.UpdateFilter:output_type -> bloomsmith.v1.UpdateFilterResponse
+	10, // 58: bloomsmith.v1.FilterService.ClearFilter:output_type -> bloomsmith.v1.ClearFilterResponse
+	12, // 59: bloomsmith.v1.FilterService.DeleteFilter:output_type -> bloomsmith.v1.DeleteFilterResponse
+	14, // 60: bloomsmith.v1.FilterService.RenameFilter:output_type -> bloomsmith.v1.RenameFilterResponse
+	16, // 61: bloomsmith.v1.FilterService.SetTemplate:output_type -> bloomsmith.v1.SetTemplateResponse
+	18, // 62: bloomsmith.v1.FilterService.ListTemplates:output_type -> bloomsmith.v1.ListTemplatesResponse
+	20, // 63: bloomsmith.v1.FilterService.DeleteTemplate:output_type -> bloomsmith.v1.DeleteTemplateResponse
+	22, // 64: bloomsmith.v1.FilterService.Add:output_type -> bloomsmith.v1.AddResponse
+	24, // 65: bloomsmith.v1.FilterService.Contains:output_type -> bloomsmith.v1.ContainsResponse
+	26, // 66: bloomsmith.v1.FilterService.AddStream:output_type -> bloomsmith.v1.AddStreamResponse
+	28, // 67: bloomsmith.v1.FilterService.ContainsStream:output_type -> bloomsmith.v1.ContainsStreamResponse
+	30, // 68: bloomsmith.v1.FilterService.BulkAdd:output_type -> bloomsmith.v1.BulkAddResponse
+	34, // 69: bloomsmith.v1.FilterService.Merge:output_type -> bloomsmith.v1.MergeResponse
+	36, // 70: bloomsmith.v1.FilterService.ExportFilter:output_type -> bloomsmith.v1.ExportFilterResponse
+	38, // 71: bloomsmith.v1.FilterService.ImportFilter:output_type -> bloomsmith.v1.ImportFilterResponse
+	54, // [54:72] is the sub-list for method output_type
+	36, // [36:54] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_bloomsmith_v1_filter_service_proto_init() }
@@ -2322,13 +2818,14 @@ func file_bloomsmith_v1_filter_service_proto_init() {
 	}
 	file_bloomsmith_v1_batch_proto_init()
 	file_bloomsmith_v1_filter_proto_init()
+	file_bloomsmith_v1_filter_service_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bloomsmith_v1_filter_service_proto_rawDesc), len(file_bloomsmith_v1_filter_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,9 +22,13 @@ const (
 	FilterService_CreateFilter_FullMethodName   = "/bloomsmith.v1.FilterService/CreateFilter"
 	FilterService_GetFilter_FullMethodName      = "/bloomsmith.v1.FilterService/GetFilter"
 	FilterService_ListFilters_FullMethodName    = "/bloomsmith.v1.FilterService/ListFilters"
+	FilterService_UpdateFilter_FullMethodName   = "/bloomsmith.v1.FilterService/UpdateFilter"
 	FilterService_ClearFilter_FullMethodName    = "/bloomsmith.v1.FilterService/ClearFilter"
 	FilterService_DeleteFilter_FullMethodName   = "/bloomsmith.v1.FilterService/DeleteFilter"
 	FilterService_RenameFilter_FullMethodName   = "/bloomsmith.v1.FilterService/RenameFilter"
+	FilterService_SetTemplate_FullMethodName    = "/bloomsmith.v1.FilterService/SetTemplate"
+	FilterService_ListTemplates_FullMethodName  = "/bloomsmith.v1.FilterService/ListTemplates"
+	FilterService_DeleteTemplate_FullMethodName = "/bloomsmith.v1.FilterService/DeleteTemplate"
 	FilterService_Add_FullMethodName            = "/bloomsmith.v1.FilterService/Add"
 	FilterService_Contains_FullMethodName       = "/bloomsmith.v1.FilterService/Contains"
 	FilterService_AddStream_FullMethodName      = "/bloomsmith.v1.FilterService/AddStream"
@@ -40,32 +44,46 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-// answers "absent" for that key until its filter is cleared, deleted or
-// replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-// never created on the fly.
+// answers "absent" for that key until its filter is cleared, deleted, replaced
+// or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+// a template covers its name: then an add creates it, and a query answers
+// "absent" and creates nothing.
 //
 // A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
 // lists the errors.
 //
 // A server with tokens needs the metadata "authorization: Bearer TOKEN".
-// Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-// role write, and all other calls the role admin.
+// Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+// read, adds the role write, and all other calls the role admin. A token that
+// is scoped to prefixes needs the role for each name in a call, sees only its
+// own in a list, and cannot change templates.
 type FilterServiceClient interface {
 	// Creates an empty filter. Repeating it with the same spec succeeds and
-	// keeps the keys; with another spec it is ALREADY_EXISTS.
+	// keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
 	CreateFilter(ctx context.Context, in *CreateFilterRequest, opts ...grpc.CallOption) (*CreateFilterResponse, error)
 	// Describes a filter: its spec, its size and how full it is.
 	GetFilter(ctx context.Context, in *GetFilterRequest, opts ...grpc.CallOption) (*GetFilterResponse, error)
 	// Describes filters in the byte order of their names, a page at a time.
 	ListFilters(ctx context.Context, in *ListFiltersRequest, opts ...grpc.CallOption) (*ListFiltersResponse, error)
-	// Forgets every key. The filter keeps its name and spec, and gets a new uid.
+	// Changes the parts of a filter's policy that are given.
+	UpdateFilter(ctx context.Context, in *UpdateFilterRequest, opts ...grpc.CallOption) (*UpdateFilterResponse, error)
+	// Forgets every key. The filter keeps its name, spec and policy, and gets a
+	// new uid.
 	ClearFilter(ctx context.Context, in *ClearFilterRequest, opts ...grpc.CallOption) (*ClearFilterResponse, error)
 	// Deletes a filter and frees its name. An unknown name is NOT_FOUND.
 	DeleteFilter(ctx context.Context, in *DeleteFilterRequest, opts ...grpc.CallOption) (*DeleteFilterResponse, error)
 	// Renames a filter, and can replace another in the same atomic step. The
-	// filter keeps its uid and its keys. The keys of a replaced filter are gone,
-	// even those added a moment before.
+	// filter keeps its uid, its policy and its keys. The keys of a replaced filter
+	// are gone, even those added a moment before.
 	RenameFilter(ctx context.Context, in *RenameFilterRequest, opts ...grpc.CallOption) (*RenameFilterResponse, error)
+	// Gives a prefix a template, in place of any that it had. Filters that exist
+	// keep their spec and policy, and count against its bounds. A server holds up
+	// to 10,000 templates.
+	SetTemplate(ctx context.Context, in *SetTemplateRequest, opts ...grpc.CallOption) (*SetTemplateResponse, error)
+	// Describes templates in the byte order of their prefixes.
+	ListTemplates(ctx context.Context, in *ListTemplatesRequest, opts ...grpc.CallOption) (*ListTemplatesResponse, error)
+	// Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+	DeleteTemplate(ctx context.Context, in *DeleteTemplateRequest, opts ...grpc.CallOption) (*DeleteTemplateResponse, error)
 	// Adds one batch, and says which of its keys were new. A bad batch changes
 	// nothing. Sending a batch again is harmless, but set retry.
 	Add(ctx context.Context, in *AddRequest, opts ...grpc.CallOption) (*AddResponse, error)
@@ -74,9 +92,9 @@ type FilterServiceClient interface {
 	// Adds batches, with one reply for each, in order. Send without waiting, but
 	// keep reading: the server stops taking batches when replies go unread. The
 	// first refused batch ends the stream, after the replies to those before it;
-	// no later batch is applied. ErrorReason lists the few errors after which
-	// any batch without a reply may have been applied. The name is looked up
-	// anew for each batch.
+	// no later batch is applied, though a template may have made its filter,
+	// empty. ErrorReason lists the few errors after which any batch without a
+	// reply may have been applied. The name is looked up anew for each batch.
 	AddStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AddStreamRequest, AddStreamResponse], error)
 	// Queries batches, under the same rules as AddStream.
 	ContainsStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ContainsStreamRequest, ContainsStreamResponse], error)
@@ -138,6 +156,16 @@ func (c *filterServiceClient) ListFilters(ctx context.Context, in *ListFiltersRe
 	return out, nil
 }
 
+func (c *filterServiceClient) UpdateFilter(ctx context.Context, in *UpdateFilterRequest, opts ...grpc.CallOption) (*UpdateFilterResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateFilterResponse)
+	err := c.cc.Invoke(ctx, FilterService_UpdateFilter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *filterServiceClient) ClearFilter(ctx context.Context, in *ClearFilterRequest, opts ...grpc.CallOption) (*ClearFilterResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ClearFilterResponse)
@@ -162,6 +190,36 @@ func (c *filterServiceClient) RenameFilter(ctx context.Context, in *RenameFilter
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RenameFilterResponse)
 	err := c.cc.Invoke(ctx, FilterService_RenameFilter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *filterServiceClient) SetTemplate(ctx context.Context, in *SetTemplateRequest, opts ...grpc.CallOption) (*SetTemplateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetTemplateResponse)
+	err := c.cc.Invoke(ctx, FilterService_SetTemplate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *filterServiceClient) ListTemplates(ctx context.Context, in *ListTemplatesRequest, opts ...grpc.CallOption) (*ListTemplatesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTemplatesResponse)
+	err := c.cc.Invoke(ctx, FilterService_ListTemplates_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *filterServiceClient) DeleteTemplate(ctx context.Context, in *DeleteTemplateRequest, opts ...grpc.CallOption) (*DeleteTemplateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteTemplateResponse)
+	err := c.cc.Invoke(ctx, FilterService_DeleteTemplate_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -274,32 +332,46 @@ type FilterService_ImportFilterClient = grpc.ClientStreamingClient[ImportFilterR
 // for forward compatibility.
 //
 // Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-// answers "absent" for that key until its filter is cleared, deleted or
-// replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-// never created on the fly.
+// answers "absent" for that key until its filter is cleared, deleted, replaced
+// or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+// a template covers its name: then an add creates it, and a query answers
+// "absent" and creates nothing.
 //
 // A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
 // lists the errors.
 //
 // A server with tokens needs the metadata "authorization: Bearer TOKEN".
-// Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-// role write, and all other calls the role admin.
+// Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+// read, adds the role write, and all other calls the role admin. A token that
+// is scoped to prefixes needs the role for each name in a call, sees only its
+// own in a list, and cannot change templates.
 type FilterServiceServer interface {
 	// Creates an empty filter. Repeating it with the same spec succeeds and
-	// keeps the keys; with another spec it is ALREADY_EXISTS.
+	// keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
 	CreateFilter(context.Context, *CreateFilterRequest) (*CreateFilterResponse, error)
 	// Describes a filter: its spec, its size and how full it is.
 	GetFilter(context.Context, *GetFilterRequest) (*GetFilterResponse, error)
 	// Describes filters in the byte order of their names, a page at a time.
 	ListFilters(context.Context, *ListFiltersRequest) (*ListFiltersResponse, error)
-	// Forgets every key. The filter keeps its name and spec, and gets a new uid.
+	// Changes the parts of a filter's policy that are given.
+	UpdateFilter(context.Context, *UpdateFilterRequest) (*UpdateFilterResponse, error)
+	// Forgets every key. The filter keeps its name, spec and policy, and gets a
+	// new uid.
 	ClearFilter(context.Context, *ClearFilterRequest) (*ClearFilterResponse, error)
 	// Deletes a filter and frees its name. An unknown name is NOT_FOUND.
 	DeleteFilter(context.Context, *DeleteFilterRequest) (*DeleteFilterResponse, error)
 	// Renames a filter, and can replace another in the same atomic step. The
-	// filter keeps its uid and its keys. The keys of a replaced filter are gone,
-	// even those added a moment before.
+	// filter keeps its uid, its policy and its keys. The keys of a replaced filter
+	// are gone, even those added a moment before.
 	RenameFilter(context.Context, *RenameFilterRequest) (*RenameFilterResponse, error)
+	// Gives a prefix a template, in place of any that it had. Filters that exist
+	// keep their spec and policy, and count against its bounds. A server holds up
+	// to 10,000 templates.
+	SetTemplate(context.Context, *SetTemplateRequest) (*SetTemplateResponse, error)
+	// Describes templates in the byte order of their prefixes.
+	ListTemplates(context.Context, *ListTemplatesRequest) (*ListTemplatesResponse, error)
+	// Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+	DeleteTemplate(context.Context, *DeleteTemplateRequest) (*DeleteTemplateResponse, error)
 	// Adds one batch, and says which of its keys were new. A bad batch changes
 	// nothing. Sending a batch again is harmless, but set retry.
 	Add(context.Context, *AddRequest) (*AddResponse, error)
@@ -308,9 +380,9 @@ type FilterServiceServer interface {
 	// Adds batches, with one reply for each, in order. Send without waiting, but
 	// keep reading: the server stops taking batches when replies go unread. The
 	// first refused batch ends the stream, after the replies to those before it;
-	// no later batch is applied. ErrorReason lists the few errors after which
-	// any batch without a reply may have been applied. The name is looked up
-	// anew for each batch.
+	// no later batch is applied, though a template may have made its filter,
+	// empty. ErrorReason lists the few errors after which any batch without a
+	// reply may have been applied. The name is looked up anew for each batch.
 	AddStream(grpc.BidiStreamingServer[AddStreamRequest, AddStreamResponse]) error
 	// Queries batches, under the same rules as AddStream.
 	ContainsStream(grpc.BidiStreamingServer[ContainsStreamRequest, ContainsStreamResponse]) error
@@ -351,6 +423,9 @@ func (UnimplementedFilterServiceServer) GetFilter(context.Context, *GetFilterReq
 func (UnimplementedFilterServiceServer) ListFilters(context.Context, *ListFiltersRequest) (*ListFiltersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListFilters not implemented")
 }
+func (UnimplementedFilterServiceServer) UpdateFilter(context.Context, *UpdateFilterRequest) (*UpdateFilterResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateFilter not implemented")
+}
 func (UnimplementedFilterServiceServer) ClearFilter(context.Context, *ClearFilterRequest) (*ClearFilterResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ClearFilter not implemented")
 }
@@ -359,6 +434,15 @@ func (UnimplementedFilterServiceServer) DeleteFilter(context.Context, *DeleteFil
 }
 func (UnimplementedFilterServiceServer) RenameFilter(context.Context, *RenameFilterRequest) (*RenameFilterResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RenameFilter not implemented")
+}
+func (UnimplementedFilterServiceServer) SetTemplate(context.Context, *SetTemplateRequest) (*SetTemplateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetTemplate not implemented")
+}
+func (UnimplementedFilterServiceServer) ListTemplates(context.Context, *ListTemplatesRequest) (*ListTemplatesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTemplates not implemented")
+}
+func (UnimplementedFilterServiceServer) DeleteTemplate(context.Context, *DeleteTemplateRequest) (*DeleteTemplateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteTemplate not implemented")
 }
 func (UnimplementedFilterServiceServer) Add(context.Context, *AddRequest) (*AddResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Add not implemented")
@@ -459,6 +543,24 @@ func _FilterService_ListFilters_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FilterService_UpdateFilter_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateFilterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FilterServiceServer).UpdateFilter(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FilterService_UpdateFilter_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FilterServiceServer).UpdateFilter(ctx, req.(*UpdateFilterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FilterService_ClearFilter_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ClearFilterRequest)
 	if err := dec(in); err != nil {
@@ -509,6 +611,60 @@ func _FilterService_RenameFilter_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(FilterServiceServer).RenameFilter(ctx, req.(*RenameFilterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FilterService_SetTemplate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetTemplateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FilterServiceServer).SetTemplate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FilterService_SetTemplate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FilterServiceServer).SetTemplate(ctx, req.(*SetTemplateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FilterService_ListTemplates_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTemplatesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FilterServiceServer).ListTemplates(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FilterService_ListTemplates_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FilterServiceServer).ListTemplates(ctx, req.(*ListTemplatesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FilterService_DeleteTemplate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteTemplateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FilterServiceServer).DeleteTemplate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FilterService_DeleteTemplate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FilterServiceServer).DeleteTemplate(ctx, req.(*DeleteTemplateRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -626,6 +782,10 @@ var FilterService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _FilterService_ListFilters_Handler,
 		},
 		{
+			MethodName: "UpdateFilter",
+			Handler:    _FilterService_UpdateFilter_Handler,
+		},
+		{
 			MethodName: "ClearFilter",
 			Handler:    _FilterService_ClearFilter_Handler,
 		},
@@ -636,6 +796,18 @@ var FilterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RenameFilter",
 			Handler:    _FilterService_RenameFilter_Handler,
+		},
+		{
+			MethodName: "SetTemplate",
+			Handler:    _FilterService_SetTemplate_Handler,
+		},
+		{
+			MethodName: "ListTemplates",
+			Handler:    _FilterService_ListTemplates_Handler,
+		},
+		{
+			MethodName: "DeleteTemplate",
+			Handler:    _FilterService_DeleteTemplate_Handler,
 		},
 		{
 			MethodName: "Add",

@@ -170,7 +170,7 @@ public final class Particulars {
     }
   }
 
-  private static BloomsmithException fails(ErrorKind kind, Runnable call) {
+  static BloomsmithException fails(ErrorKind kind, Runnable call) {
     var error = (BloomsmithException) thrownBy(call);
     equal(kind, error.kind());
     return error;
@@ -185,7 +185,7 @@ public final class Particulars {
     throw new AssertionError("the call succeeded");
   }
 
-  private static void equal(Object expected, Object actual) {
+  static void equal(Object expected, Object actual) {
     if (!expected.equals(actual)) {
       throw new AssertionError("expected " + expected + ", got " + actual);
     }

@@ -1,11 +1,15 @@
 package bloomsmith;
 
 import bloomsmith.v1.CreateFilterRequest;
+import bloomsmith.v1.DeleteTemplateRequest;
 import bloomsmith.v1.FilterInfo;
 import bloomsmith.v1.FilterServiceGrpc;
 import bloomsmith.v1.GetFilterRequest;
 import bloomsmith.v1.ListFiltersRequest;
 import bloomsmith.v1.ListFiltersResponse;
+import bloomsmith.v1.ListTemplatesRequest;
+import bloomsmith.v1.SetTemplateRequest;
+import bloomsmith.v1.TemplateInfo;
 import io.grpc.Channel;
 import io.grpc.MethodDescriptor;
 import java.time.Duration;
@@ -83,10 +87,14 @@ public final class Client implements AutoCloseable {
 
   /** Creates a filter. If one of that name and spec exists, it keeps its keys. */
   public Filter create(String name, Spec spec) {
+    return create(name, spec, new Policy());
+  }
+
+  /** Creates a filter with a policy. One of that name and spec keeps its keys and its policy. */
+  public Filter create(String name, Spec spec, Policy policy) {
     Filter filter = filter(name);
-    var request = CreateFilterRequest.newBuilder().setName(name).setSpec(spec.wire).build();
-    withConsistency(Consistency.MAJORITY)
-        .call(FilterServiceGrpc.getCreateFilterMethod(), request, Unary.Patience.PATIENT, limit());
+    var request = CreateFilterRequest.newBuilder().setName(name).setSpec(spec.wire);
+    callWriter(FilterServiceGrpc.getCreateFilterMethod(), request.setPolicy(policy.wire).build());
     return filter;
   }
 
@@ -114,6 +122,36 @@ public final class Client implements AutoCloseable {
   }
 
   /**
+   * Gives a prefix a template, in place of any that it had. Filters that exist keep their spec and
+   * policy, and count against its bounds.
+   */
+  public TemplateInfo setTemplate(Template template) {
+    var request = SetTemplateRequest.newBuilder().setTemplate(template.wire).build();
+    return callWriter(FilterServiceGrpc.getSetTemplateMethod(), request).getTemplate();
+  }
+
+  /** Describes the templates that may cover a name which starts with this, in order. */
+  public List<TemplateInfo> listTemplates(String prefix) {
+    var request = ListTemplatesRequest.newBuilder().setPrefix(Wire.prefix(prefix));
+    request.setConsistency(consistency().wire);
+    var method = FilterServiceGrpc.getListTemplatesMethod();
+    return call(method, request.build(), Unary.Patience.SHORT, limit()).getTemplatesList();
+  }
+
+  /** Deletes a template, and leaves its filters. */
+  public void deleteTemplate(String prefix) {
+    var request = DeleteTemplateRequest.newBuilder().setPrefix(Wire.prefix(prefix)).build();
+    try {
+      callWriter(FilterServiceGrpc.getDeleteTemplateMethod(), request);
+    } catch (BloomsmithException error) {
+      // An earlier try may have deleted it.
+      if (error.kind() != ErrorKind.FILTER_NOT_FOUND || !error.isUncertain()) {
+        throw error;
+      }
+    }
+  }
+
+  /**
    * Returns a channel for the generated stubs of bloomsmith.v1. It has this client's TLS and token,
    * and follows its failover, but it retries nothing. Starting a call blocks while the client
    * looks for a replica.
@@ -137,6 +175,12 @@ public final class Client implements AutoCloseable {
   <Q, R> R call(
       MethodDescriptor<Q, R> method, Q request, Unary.Patience patience, CallLimit limit) {
     return new Unary<>(session.connection(), method, patience, limit).call(request);
+  }
+
+  /** Makes a change that is safe to repeat. A change always needs a majority. */
+  <Q, R> R callWriter(MethodDescriptor<Q, R> method, Q request) {
+    Client majority = withConsistency(Consistency.MAJORITY);
+    return majority.call(method, request, Unary.Patience.PATIENT, limit());
   }
 
   Session session() {

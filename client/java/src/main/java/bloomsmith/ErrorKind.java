@@ -2,7 +2,7 @@ package bloomsmith;
 
 /** Why a call failed. Later versions may add kinds. */
 public enum ErrorKind {
-  /** No filter has that name. */
+  /** No filter has that name, or no template that prefix. */
   FILTER_NOT_FOUND,
   /** The name is taken. */
   FILTER_EXISTS,
@@ -10,7 +10,7 @@ public enum ErrorKind {
   UID_MISMATCH,
   /** A name is not 1 to 200 printable ASCII characters without spaces. */
   INVALID_NAME,
-  /** A field of the spec is out of range or contradicts another. */
+  /** A field of the spec or the policy is out of range or contradicts another. */
   INVALID_SPEC,
   /** A key is too long or does not fit the funnel. */
   INVALID_BATCH,
@@ -36,7 +36,7 @@ public enum ErrorKind {
   STORAGE_FAILED,
   /** The server needs a token, and was given none or one that it does not know. */
   UNAUTHENTICATED,
-  /** The token's role does not allow the call. */
+  /** The token's role or scope does not allow the call. */
   FORBIDDEN,
   /** A token is empty, too long or not printable ASCII. */
   INVALID_TOKEN,
@@ -46,6 +46,10 @@ public enum ErrorKind {
   DATA_LOSS,
   /** The server is at its limit of filters. */
   TOO_MANY_FILTERS,
+  /** The filter would pass its cap, or its template one of its bounds. */
+  OVER_CAP,
+  /** The filter is protected against being cleared, deleted or replaced. */
+  PROTECTED,
   /** The cluster is not in a state for this change. */
   CLUSTER_STATE,
   /** An address is not HOST:PORT. */

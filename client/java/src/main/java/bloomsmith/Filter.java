@@ -208,6 +208,12 @@ public final class Filter {
     return client.info(name(), client.limit());
   }
 
+  /** Changes parts of the filter's policy, and describes the result. */
+  public FilterInfo update(Update update) {
+    var request = update.wire.toBuilder().setName(name()).build();
+    return client.callWriter(FilterServiceGrpc.getUpdateFilterMethod(), request).getFilter();
+  }
+
   /** Forgets every key. A retry never wipes keys that were added after the first try. */
   public void clear() {
     var request = ClearFilterRequest.newBuilder().setName(name());

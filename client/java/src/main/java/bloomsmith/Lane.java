@@ -164,8 +164,9 @@ final class Lane {
     BloomsmithException error = failure.error();
     switch (error.kind()) {
       // The calls of a message agree on all that these depend on.
-      case FILTER_NOT_FOUND, INVALID_NAME, WRONG_KEY_TYPE, DATA_LOSS -> onRefusal(error, true);
-      case INVALID_BATCH, INVALID_REQUEST, MESSAGE_TOO_LARGE, MEMORY_EXHAUSTED ->
+      case FILTER_NOT_FOUND, INVALID_NAME, WRONG_KEY_TYPE, DATA_LOSS, FORBIDDEN, TOO_MANY_FILTERS ->
+          onRefusal(error, true);
+      case INVALID_BATCH, INVALID_REQUEST, MESSAGE_TOO_LARGE, MEMORY_EXHAUSTED, OVER_CAP ->
           onRefusal(error, false);
       default -> onBreak(failure);
     }
@@ -194,7 +195,9 @@ final class Lane {
       refused.calls.forEach(call -> fail(call, error));
       waiting.removeIf(Call::isDone);
       Call first = refused.first();
-      if (first.mustGoAlone && error.kind() == ErrorKind.MEMORY_EXHAUSTED) {
+      boolean lacksRoom =
+          error.kind() == ErrorKind.MEMORY_EXHAUSTED || error.kind() == ErrorKind.OVER_CAP;
+      if (first.mustGoAlone && lacksRoom) {
         // Each refusal costs a new stream, so trying them all would hold up every other filter.
         failWaiting(
             error,

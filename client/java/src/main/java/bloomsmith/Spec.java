@@ -32,9 +32,7 @@ public final class Spec {
 
   /** Makes the filter forget a key between 1 and 1.25 times this long after its latest add. */
   public Spec window(Duration window) {
-    var length = com.google.protobuf.Duration.newBuilder();
-    length.setSeconds(window.getSeconds()).setNanos(window.getNano());
-    return new Spec(wire.toBuilder().setWindow(length));
+    return new Spec(wire.toBuilder().setWindow(Wire.duration("window", window)));
   }
 
   /** Makes the filter take integers in place of text and bytes. */

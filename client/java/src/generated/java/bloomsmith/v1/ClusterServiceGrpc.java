@@ -6,7 +6,7 @@ import static io.grpc.MethodDescriptor.generateFullMethodName;
  * <pre>
  * The replicas of a cluster. A single server is a cluster of one.
  * With tokens, GetStatus and NoteBackup need the role read, and the other calls
- * admin.
+ * admin. A token that is scoped to prefixes can make none of them.
  * </pre>
  */
 @io.grpc.stub.annotations.GrpcGenerated
@@ -207,7 +207,7 @@ public final class ClusterServiceGrpc {
    * <pre>
    * The replicas of a cluster. A single server is a cluster of one.
    * With tokens, GetStatus and NoteBackup need the role read, and the other calls
-   * admin.
+   * admin. A token that is scoped to prefixes can make none of them.
    * </pre>
    */
   public interface AsyncService {
@@ -266,7 +266,7 @@ public final class ClusterServiceGrpc {
    * <pre>
    * The replicas of a cluster. A single server is a cluster of one.
    * With tokens, GetStatus and NoteBackup need the role read, and the other calls
-   * admin.
+   * admin. A token that is scoped to prefixes can make none of them.
    * </pre>
    */
   public static abstract class ClusterServiceImplBase
@@ -282,7 +282,7 @@ public final class ClusterServiceGrpc {
    * <pre>
    * The replicas of a cluster. A single server is a cluster of one.
    * With tokens, GetStatus and NoteBackup need the role read, and the other calls
-   * admin.
+   * admin. A token that is scoped to prefixes can make none of them.
    * </pre>
    */
   public static final class ClusterServiceStub
@@ -356,7 +356,7 @@ public final class ClusterServiceGrpc {
    * <pre>
    * The replicas of a cluster. A single server is a cluster of one.
    * With tokens, GetStatus and NoteBackup need the role read, and the other calls
-   * admin.
+   * admin. A token that is scoped to prefixes can make none of them.
    * </pre>
    */
   public static final class ClusterServiceBlockingV2Stub
@@ -426,7 +426,7 @@ public final class ClusterServiceGrpc {
    * <pre>
    * The replicas of a cluster. A single server is a cluster of one.
    * With tokens, GetStatus and NoteBackup need the role read, and the other calls
-   * admin.
+   * admin. A token that is scoped to prefixes can make none of them.
    * </pre>
    */
   public static final class ClusterServiceBlockingStub
@@ -496,7 +496,7 @@ public final class ClusterServiceGrpc {
    * <pre>
    * The replicas of a cluster. A single server is a cluster of one.
    * With tokens, GetStatus and NoteBackup need the role read, and the other calls
-   * admin.
+   * admin. A token that is scoped to prefixes can make none of them.
    * </pre>
    */
   public static final class ClusterServiceFutureStub

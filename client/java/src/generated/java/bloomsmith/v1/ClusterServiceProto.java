@@ -82,44 +82,46 @@ public final class ClusterServiceProto extends com.google.protobuf.GeneratedFile
     java.lang.String[] descriptorData = {
       "\n#bloomsmith/v1/cluster_service.proto\022\rb" +
       "loomsmith.v1\032\036google/protobuf/duration.p" +
-      "roto\"\022\n\020GetStatusRequest\"\300\001\n\021GetStatusRe" +
+      "roto\"\022\n\020GetStatusRequest\"\337\001\n\021GetStatusRe" +
       "sponse\022\022\n\ncluster_id\030\001 \001(\t\022\r\n\005ready\030\002 \001(" +
       "\010\022.\n\010replicas\030\003 \003(\0132\034.bloomsmith.v1.Repl" +
       "icaStatus\022\020\n\010changing\030\004 \001(\010\022\024\n\014filter_co" +
       "unt\030\005 \001(\004\022\024\n\014memory_bytes\030\006 \001(\004\022\032\n\022memor" +
-      "y_limit_bytes\030\007 \001(\004\"\240\003\n\rReplicaStatus\022\017\n" +
-      "\007address\030\001 \001(\t\022\n\n\002id\030\002 \001(\t\022*\n\005state\030\003 \001(" +
-      "\0162\033.bloomsmith.v1.ReplicaState\022\016\n\006called" +
-      "\030\004 \001(\010\022\016\n\006leader\030\005 \001(\010\022&\n\003lag\030\006 \001(\0132\031.go" +
-      "ogle.protobuf.Duration\022\017\n\007problem\030\007 \001(\t\022" +
-      "\036\n\021clock_skew_millis\030\010 \001(\022H\000\210\001\001\022\017\n\007versi" +
-      "on\030\t \001(\t\022\031\n\014memory_bytes\030\n \001(\004H\001\210\001\001\022\037\n\022m" +
-      "emory_limit_bytes\030\013 \001(\004H\002\210\001\001\022\034\n\017disk_fre" +
-      "e_bytes\030\014 \001(\004H\003\210\001\001\022\020\n\010warnings\030\r \003(\tB\024\n\022" +
-      "_clock_skew_millisB\017\n\r_memory_bytesB\025\n\023_" +
-      "memory_limit_bytesB\022\n\020_disk_free_bytes\"*" +
-      "\n\025RemoveReplicasRequest\022\021\n\taddresses\030\001 \003" +
-      "(\t\"+\n\026RemoveReplicasResponse\022\021\n\taddresse" +
-      "s\030\001 \003(\t\"%\n\016RecoverRequest\022\023\n\013accept_loss" +
-      "\030\001 \001(\010\"\'\n\017RecoverResponse\022\024\n\014consequence" +
-      "s\030\001 \001(\t\"\023\n\021NoteBackupRequest\"\024\n\022NoteBack" +
-      "upResponse*\322\001\n\014ReplicaState\022\035\n\031REPLICA_S" +
-      "TATE_UNSPECIFIED\020\000\022\027\n\023REPLICA_STATE_READ" +
-      "Y\020\001\022\032\n\026REPLICA_STATE_DEGRADED\020\002\022\031\n\025REPLI" +
-      "CA_STATE_JOINING\020\003\022\031\n\025REPLICA_STATE_LEAV" +
-      "ING\020\004\022\031\n\025REPLICA_STATE_OUTSIDE\020\005\022\035\n\031REPL" +
-      "ICA_STATE_UNREACHABLE\020\0062\353\002\n\016ClusterServi" +
-      "ce\022S\n\tGetStatus\022\037.bloomsmith.v1.GetStatu" +
-      "sRequest\032 .bloomsmith.v1.GetStatusRespon" +
-      "se\"\003\220\002\001\022b\n\016RemoveReplicas\022$.bloomsmith.v" +
-      "1.RemoveReplicasRequest\032%.bloomsmith.v1." +
-      "RemoveReplicasResponse\"\003\220\002\002\022H\n\007Recover\022\035" +
-      ".bloomsmith.v1.RecoverRequest\032\036.bloomsmi" +
-      "th.v1.RecoverResponse\022V\n\nNoteBackup\022 .bl" +
-      "oomsmith.v1.NoteBackupRequest\032!.bloomsmi" +
-      "th.v1.NoteBackupResponse\"\003\220\002\002BB\n\rbloomsm" +
-      "ith.v1B\023ClusterServiceProtoP\001Z\032bloomsmit" +
-      "h/v1;bloomsmithv1b\006proto3"
+      "y_limit_bytes\030\007 \001(\004\022\035\n\025memory_reserved_b" +
+      "ytes\030\010 \001(\004\"\336\003\n\rReplicaStatus\022\017\n\007address\030" +
+      "\001 \001(\t\022\n\n\002id\030\002 \001(\t\022*\n\005state\030\003 \001(\0162\033.bloom" +
+      "smith.v1.ReplicaState\022\016\n\006called\030\004 \001(\010\022\016\n" +
+      "\006leader\030\005 \001(\010\022&\n\003lag\030\006 \001(\0132\031.google.prot" +
+      "obuf.Duration\022\017\n\007problem\030\007 \001(\t\022\036\n\021clock_" +
+      "skew_millis\030\010 \001(\022H\000\210\001\001\022\017\n\007version\030\t \001(\t\022" +
+      "\031\n\014memory_bytes\030\n \001(\004H\001\210\001\001\022\037\n\022memory_lim" +
+      "it_bytes\030\013 \001(\004H\002\210\001\001\022\034\n\017disk_free_bytes\030\014" +
+      " \001(\004H\003\210\001\001\022\020\n\010warnings\030\r \003(\t\022\"\n\025memory_re" +
+      "served_bytes\030\016 \001(\004H\004\210\001\001B\024\n\022_clock_skew_m" +
+      "illisB\017\n\r_memory_bytesB\025\n\023_memory_limit_" +
+      "bytesB\022\n\020_disk_free_bytesB\030\n\026_memory_res" +
+      "erved_bytes\"*\n\025RemoveReplicasRequest\022\021\n\t" +
+      "addresses\030\001 \003(\t\"+\n\026RemoveReplicasRespons" +
+      "e\022\021\n\taddresses\030\001 \003(\t\"%\n\016RecoverRequest\022\023" +
+      "\n\013accept_loss\030\001 \001(\010\"\'\n\017RecoverResponse\022\024" +
+      "\n\014consequences\030\001 \001(\t\"\023\n\021NoteBackupReques" +
+      "t\"\024\n\022NoteBackupResponse*\322\001\n\014ReplicaState" +
+      "\022\035\n\031REPLICA_STATE_UNSPECIFIED\020\000\022\027\n\023REPLI" +
+      "CA_STATE_READY\020\001\022\032\n\026REPLICA_STATE_DEGRAD" +
+      "ED\020\002\022\031\n\025REPLICA_STATE_JOINING\020\003\022\031\n\025REPLI" +
+      "CA_STATE_LEAVING\020\004\022\031\n\025REPLICA_STATE_OUTS" +
+      "IDE\020\005\022\035\n\031REPLICA_STATE_UNREACHABLE\020\0062\353\002\n" +
+      "\016ClusterService\022S\n\tGetStatus\022\037.bloomsmit" +
+      "h.v1.GetStatusRequest\032 .bloomsmith.v1.Ge" +
+      "tStatusResponse\"\003\220\002\001\022b\n\016RemoveReplicas\022$" +
+      ".bloomsmith.v1.RemoveReplicasRequest\032%.b" +
+      "loomsmith.v1.RemoveReplicasResponse\"\003\220\002\002" +
+      "\022H\n\007Recover\022\035.bloomsmith.v1.RecoverReque" +
+      "st\032\036.bloomsmith.v1.RecoverResponse\022V\n\nNo" +
+      "teBackup\022 .bloomsmith.v1.NoteBackupReque" +
+      "st\032!.bloomsmith.v1.NoteBackupResponse\"\003\220" +
+      "\002\002BB\n\rbloomsmith.v1B\023ClusterServiceProto" +
+      "P\001Z\032bloomsmith/v1;bloomsmithv1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -137,13 +139,13 @@ public final class ClusterServiceProto extends com.google.protobuf.GeneratedFile
     internal_static_bloomsmith_v1_GetStatusResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_GetStatusResponse_descriptor,
-        new java.lang.String[] { "ClusterId", "Ready", "Replicas", "Changing", "FilterCount", "MemoryBytes", "MemoryLimitBytes", });
+        new java.lang.String[] { "ClusterId", "Ready", "Replicas", "Changing", "FilterCount", "MemoryBytes", "MemoryLimitBytes", "MemoryReservedBytes", });
     internal_static_bloomsmith_v1_ReplicaStatus_descriptor =
       getDescriptor().getMessageType(2);
     internal_static_bloomsmith_v1_ReplicaStatus_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ReplicaStatus_descriptor,
-        new java.lang.String[] { "Address", "Id", "State", "Called", "Leader", "Lag", "Problem", "ClockSkewMillis", "Version", "MemoryBytes", "MemoryLimitBytes", "DiskFreeBytes", "Warnings", });
+        new java.lang.String[] { "Address", "Id", "State", "Called", "Leader", "Lag", "Problem", "ClockSkewMillis", "Version", "MemoryBytes", "MemoryLimitBytes", "DiskFreeBytes", "Warnings", "MemoryReservedBytes", });
     internal_static_bloomsmith_v1_RemoveReplicasRequest_descriptor =
       getDescriptor().getMessageType(3);
     internal_static_bloomsmith_v1_RemoveReplicasRequest_fieldAccessorTable = new

@@ -36,7 +36,8 @@ public enum Consistency
    * <pre>
    * Only the replica that is called, even if it is cut off. A query may miss
    * keys added elsewhere, and an add is not safe from other replicas' queries,
-   * or from the loss of this one's disk, until it has spread.
+   * or from the loss of this one's disk, until it has spread. An add that
+   * creates its filter, or to one with an idle_ttl, is made at MAJORITY.
    * </pre>
    *
    * <code>CONSISTENCY_LOCAL = 2;</code>
@@ -75,7 +76,8 @@ public enum Consistency
    * <pre>
    * Only the replica that is called, even if it is cut off. A query may miss
    * keys added elsewhere, and an add is not safe from other replicas' queries,
-   * or from the loss of this one's disk, until it has spread.
+   * or from the loss of this one's disk, until it has spread. An add that
+   * creates its filter, or to one with an idle_ttl, is made at MAJORITY.
    * </pre>
    *
    * <code>CONSISTENCY_LOCAL = 2;</code>

@@ -139,6 +139,44 @@ private static final long serialVersionUID = 0L;
     return spec_ == null ? bloomsmith.v1.FilterSpec.getDefaultInstance() : spec_;
   }
 
+  public static final int POLICY_FIELD_NUMBER = 3;
+  private bloomsmith.v1.FilterPolicy policy_;
+  /**
+   * <pre>
+   * Its policy, unless it is there already.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+   * @return Whether the policy field is set.
+   */
+  @java.lang.Override
+  public boolean hasPolicy() {
+    return ((bitField0_ & 0x00000002) != 0);
+  }
+  /**
+   * <pre>
+   * Its policy, unless it is there already.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+   * @return The policy.
+   */
+  @java.lang.Override
+  public bloomsmith.v1.FilterPolicy getPolicy() {
+    return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+  }
+  /**
+   * <pre>
+   * Its policy, unless it is there already.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+   */
+  @java.lang.Override
+  public bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder() {
+    return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -159,6 +197,9 @@ private static final long serialVersionUID = 0L;
     if (((bitField0_ & 0x00000001) != 0)) {
       output.writeMessage(2, getSpec());
     }
+    if (((bitField0_ & 0x00000002) != 0)) {
+      output.writeMessage(3, getPolicy());
+    }
     getUnknownFields().writeTo(output);
   }
   private int computeSerializedSize_0() {
@@ -169,6 +210,10 @@ private static final long serialVersionUID = 0L;
     if (((bitField0_ & 0x00000001) != 0)) {
       size += com.google.protobuf.CodedOutputStream
         .computeMessageSize(2, getSpec());
+    }
+    if (((bitField0_ & 0x00000002) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(3, getPolicy());
     }
     return size;
   }
@@ -201,6 +246,11 @@ private static final long serialVersionUID = 0L;
       if (!getSpec()
           .equals(other.getSpec())) return false;
     }
+    if (hasPolicy() != other.hasPolicy()) return false;
+    if (hasPolicy()) {
+      if (!getPolicy()
+          .equals(other.getPolicy())) return false;
+    }
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -217,6 +267,10 @@ private static final long serialVersionUID = 0L;
     if (hasSpec()) {
       hash = (37 * hash) + SPEC_FIELD_NUMBER;
       hash = (53 * hash) + getSpec().hashCode();
+    }
+    if (hasPolicy()) {
+      hash = (37 * hash) + POLICY_FIELD_NUMBER;
+      hash = (53 * hash) + getPolicy().hashCode();
     }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
@@ -353,6 +407,7 @@ private static final long serialVersionUID = 0L;
       if (com.google.protobuf.GeneratedMessage
               .alwaysUseFieldBuilders) {
         internalGetSpecFieldBuilder();
+        internalGetPolicyFieldBuilder();
       }
     }
     @java.lang.Override
@@ -364,6 +419,11 @@ private static final long serialVersionUID = 0L;
       if (specBuilder_ != null) {
         specBuilder_.dispose();
         specBuilder_ = null;
+      }
+      policy_ = null;
+      if (policyBuilder_ != null) {
+        policyBuilder_.dispose();
+        policyBuilder_ = null;
       }
       return this;
     }
@@ -408,6 +468,12 @@ private static final long serialVersionUID = 0L;
             : specBuilder_.build();
         to_bitField0_ |= 0x00000001;
       }
+      if (((from_bitField0_ & 0x00000004) != 0)) {
+        result.policy_ = policyBuilder_ == null
+            ? policy_
+            : policyBuilder_.build();
+        to_bitField0_ |= 0x00000002;
+      }
       result.bitField0_ |= to_bitField0_;
     }
 
@@ -430,6 +496,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.hasSpec()) {
         mergeSpec(other.getSpec());
+      }
+      if (other.hasPolicy()) {
+        mergePolicy(other.getPolicy());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -467,6 +536,13 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000002;
               break;
             } // case 18
+            case 26: {
+              input.readMessage(
+                  internalGetPolicyFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00000004;
+              break;
+            } // case 26
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -729,6 +805,161 @@ private static final long serialVersionUID = 0L;
         spec_ = null;
       }
       return specBuilder_;
+    }
+
+    private bloomsmith.v1.FilterPolicy policy_;
+    private com.google.protobuf.SingleFieldBuilder<
+        bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder> policyBuilder_;
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     * @return Whether the policy field is set.
+     */
+    public boolean hasPolicy() {
+      return ((bitField0_ & 0x00000004) != 0);
+    }
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     * @return The policy.
+     */
+    public bloomsmith.v1.FilterPolicy getPolicy() {
+      if (policyBuilder_ == null) {
+        return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+      } else {
+        return policyBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     */
+    public Builder setPolicy(bloomsmith.v1.FilterPolicy value) {
+      if (policyBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        policy_ = value;
+      } else {
+        policyBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00000004;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     */
+    public Builder setPolicy(
+        bloomsmith.v1.FilterPolicy.Builder builderForValue) {
+      if (policyBuilder_ == null) {
+        policy_ = builderForValue.build();
+      } else {
+        policyBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00000004;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     */
+    public Builder mergePolicy(bloomsmith.v1.FilterPolicy value) {
+      if (policyBuilder_ == null) {
+        if (((bitField0_ & 0x00000004) != 0) &&
+          policy_ != null &&
+          policy_ != bloomsmith.v1.FilterPolicy.getDefaultInstance()) {
+          getPolicyBuilder().mergeFrom(value);
+        } else {
+          policy_ = value;
+        }
+      } else {
+        policyBuilder_.mergeFrom(value);
+      }
+      if (policy_ != null) {
+        bitField0_ |= 0x00000004;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     */
+    public Builder clearPolicy() {
+      bitField0_ = (bitField0_ & ~0x00000004);
+      policy_ = null;
+      if (policyBuilder_ != null) {
+        policyBuilder_.dispose();
+        policyBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     */
+    public bloomsmith.v1.FilterPolicy.Builder getPolicyBuilder() {
+      bitField0_ |= 0x00000004;
+      onChanged();
+      return internalGetPolicyFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     */
+    public bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder() {
+      if (policyBuilder_ != null) {
+        return policyBuilder_.getMessageOrBuilder();
+      } else {
+        return policy_ == null ?
+            bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+      }
+    }
+    /**
+     * <pre>
+     * Its policy, unless it is there already.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+     */
+    private com.google.protobuf.SingleFieldBuilder<
+        bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder> 
+        internalGetPolicyFieldBuilder() {
+      if (policyBuilder_ == null) {
+        policyBuilder_ = new com.google.protobuf.SingleFieldBuilder<
+            bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder>(
+                getPolicy(),
+                getParentForChildren(),
+                isClean());
+        policy_ = null;
+      }
+      return policyBuilder_;
     }
 
     // @@protoc_insertion_point(builder_scope:bloomsmith.v1.CreateFilterRequest)

@@ -56,4 +56,31 @@ public interface CreateFilterRequestOrBuilder extends
    * <code>.bloomsmith.v1.FilterSpec spec = 2;</code>
    */
   bloomsmith.v1.FilterSpecOrBuilder getSpecOrBuilder();
+
+  /**
+   * <pre>
+   * Its policy, unless it is there already.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+   * @return Whether the policy field is set.
+   */
+  boolean hasPolicy();
+  /**
+   * <pre>
+   * Its policy, unless it is there already.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+   * @return The policy.
+   */
+  bloomsmith.v1.FilterPolicy getPolicy();
+  /**
+   * <pre>
+   * Its policy, unless it is there already.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 3;</code>
+   */
+  bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder();
 }

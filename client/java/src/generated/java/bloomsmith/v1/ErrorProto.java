@@ -36,7 +36,7 @@ public final class ErrorProto extends com.google.protobuf.GeneratedFile {
   static {
     java.lang.String[] descriptorData = {
       "\n\031bloomsmith/v1/error.proto\022\rbloomsmith." +
-      "v1*\276\007\n\013ErrorReason\022\034\n\030ERROR_REASON_UNSPE" +
+      "v1*\365\007\n\013ErrorReason\022\034\n\030ERROR_REASON_UNSPE" +
       "CIFIED\020\000\022!\n\035ERROR_REASON_FILTER_NOT_FOUN" +
       "D\020\001\022\036\n\032ERROR_REASON_FILTER_EXISTS\020\002\022\035\n\031E" +
       "RROR_REASON_UID_MISMATCH\020\003\022\035\n\031ERROR_REAS" +
@@ -60,8 +60,10 @@ public final class ErrorProto extends com.google.protobuf.GeneratedFile {
       "\031\022\032\n\026ERROR_REASON_FORBIDDEN\020\032\022\032\n\026ERROR_R" +
       "EASON_NO_WRITER\020\033\022\034\n\030ERROR_REASON_INTERR" +
       "UPTED\020\034\022\"\n\036ERROR_REASON_DEADLINE_EXCEEDE" +
-      "D\020\035B9\n\rbloomsmith.v1B\nErrorProtoP\001Z\032bloo" +
-      "msmith/v1;bloomsmithv1b\006proto3"
+      "D\020\035\022\031\n\025ERROR_REASON_OVER_CAP\020\036\022\032\n\026ERROR_" +
+      "REASON_PROTECTED\020\037B9\n\rbloomsmith.v1B\nErr" +
+      "orProtoP\001Z\032bloomsmith/v1;bloomsmithv1b\006p" +
+      "roto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,

@@ -33,7 +33,7 @@ public enum ErrorReason
   ERROR_REASON_UNSPECIFIED(0),
   /**
    * <pre>
-   * NOT_FOUND: no filter has that name.
+   * NOT_FOUND: no filter has that name, or no template that prefix.
    * </pre>
    *
    * <code>ERROR_REASON_FILTER_NOT_FOUND = 1;</code>
@@ -66,8 +66,8 @@ public enum ErrorReason
   ERROR_REASON_INVALID_NAME(4),
   /**
    * <pre>
-   * INVALID_ARGUMENT: a field of the spec is out of range or contradicts
-   * another.
+   * INVALID_ARGUMENT: a field of the spec, the policy or the template is out of
+   * range or contradicts another.
    * </pre>
    *
    * <code>ERROR_REASON_INVALID_SPEC = 5;</code>
@@ -248,7 +248,8 @@ public enum ErrorReason
   ERROR_REASON_UNAUTHENTICATED(25),
   /**
    * <pre>
-   * PERMISSION_DENIED: the token's role does not allow this call.
+   * PERMISSION_DENIED: the token's role or scope does not allow this call. It
+   * does not tell whether the filter exists.
    * </pre>
    *
    * <code>ERROR_REASON_FORBIDDEN = 26;</code>
@@ -281,6 +282,24 @@ public enum ErrorReason
    * <code>ERROR_REASON_DEADLINE_EXCEEDED = 29;</code>
    */
   ERROR_REASON_DEADLINE_EXCEEDED(29),
+  /**
+   * <pre>
+   * RESOURCE_EXHAUSTED: the filter would pass its max_bytes, or its template
+   * one of its bounds. Nothing was changed.
+   * </pre>
+   *
+   * <code>ERROR_REASON_OVER_CAP = 30;</code>
+   */
+  ERROR_REASON_OVER_CAP(30),
+  /**
+   * <pre>
+   * FAILED_PRECONDITION: the filter is protected against being cleared, deleted
+   * or replaced.
+   * </pre>
+   *
+   * <code>ERROR_REASON_PROTECTED = 31;</code>
+   */
+  ERROR_REASON_PROTECTED(31),
   UNRECOGNIZED(-1),
   ;
 
@@ -303,7 +322,7 @@ public enum ErrorReason
   public static final int ERROR_REASON_UNSPECIFIED_VALUE = 0;
   /**
    * <pre>
-   * NOT_FOUND: no filter has that name.
+   * NOT_FOUND: no filter has that name, or no template that prefix.
    * </pre>
    *
    * <code>ERROR_REASON_FILTER_NOT_FOUND = 1;</code>
@@ -336,8 +355,8 @@ public enum ErrorReason
   public static final int ERROR_REASON_INVALID_NAME_VALUE = 4;
   /**
    * <pre>
-   * INVALID_ARGUMENT: a field of the spec is out of range or contradicts
-   * another.
+   * INVALID_ARGUMENT: a field of the spec, the policy or the template is out of
+   * range or contradicts another.
    * </pre>
    *
    * <code>ERROR_REASON_INVALID_SPEC = 5;</code>
@@ -518,7 +537,8 @@ public enum ErrorReason
   public static final int ERROR_REASON_UNAUTHENTICATED_VALUE = 25;
   /**
    * <pre>
-   * PERMISSION_DENIED: the token's role does not allow this call.
+   * PERMISSION_DENIED: the token's role or scope does not allow this call. It
+   * does not tell whether the filter exists.
    * </pre>
    *
    * <code>ERROR_REASON_FORBIDDEN = 26;</code>
@@ -551,6 +571,24 @@ public enum ErrorReason
    * <code>ERROR_REASON_DEADLINE_EXCEEDED = 29;</code>
    */
   public static final int ERROR_REASON_DEADLINE_EXCEEDED_VALUE = 29;
+  /**
+   * <pre>
+   * RESOURCE_EXHAUSTED: the filter would pass its max_bytes, or its template
+   * one of its bounds. Nothing was changed.
+   * </pre>
+   *
+   * <code>ERROR_REASON_OVER_CAP = 30;</code>
+   */
+  public static final int ERROR_REASON_OVER_CAP_VALUE = 30;
+  /**
+   * <pre>
+   * FAILED_PRECONDITION: the filter is protected against being cleared, deleted
+   * or replaced.
+   * </pre>
+   *
+   * <code>ERROR_REASON_PROTECTED = 31;</code>
+   */
+  public static final int ERROR_REASON_PROTECTED_VALUE = 31;
 
 
   public final int getNumber() {
@@ -607,6 +645,8 @@ public enum ErrorReason
       case 27: return ERROR_REASON_NO_WRITER;
       case 28: return ERROR_REASON_INTERRUPTED;
       case 29: return ERROR_REASON_DEADLINE_EXCEEDED;
+      case 30: return ERROR_REASON_OVER_CAP;
+      case 31: return ERROR_REASON_PROTECTED;
       default: return null;
     }
   }

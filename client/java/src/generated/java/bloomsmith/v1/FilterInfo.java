@@ -340,7 +340,8 @@ private static final long serialVersionUID = 0L;
   /**
    * <pre>
    * Why the filter may have lost keys, or empty. Only ListFilters,
-   * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+   * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+   * filter.
    * </pre>
    *
    * <code>string damage = 10;</code>
@@ -362,7 +363,8 @@ private static final long serialVersionUID = 0L;
   /**
    * <pre>
    * Why the filter may have lost keys, or empty. Only ListFilters,
-   * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+   * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+   * filter.
    * </pre>
    *
    * <code>string damage = 10;</code>
@@ -381,6 +383,179 @@ private static final long serialVersionUID = 0L;
     } else {
       return (com.google.protobuf.ByteString) ref;
     }
+  }
+
+  public static final int POLICY_FIELD_NUMBER = 11;
+  private bloomsmith.v1.FilterPolicy policy_;
+  /**
+   * <pre>
+   * The rules that it lives by.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+   * @return Whether the policy field is set.
+   */
+  @java.lang.Override
+  public boolean hasPolicy() {
+    return ((bitField0_ & 0x00000002) != 0);
+  }
+  /**
+   * <pre>
+   * The rules that it lives by.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+   * @return The policy.
+   */
+  @java.lang.Override
+  public bloomsmith.v1.FilterPolicy getPolicy() {
+    return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+  }
+  /**
+   * <pre>
+   * The rules that it lives by.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+   */
+  @java.lang.Override
+  public bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder() {
+    return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+  }
+
+  public static final int RESERVED_BYTES_FIELD_NUMBER = 12;
+  private long reservedBytes_ = 0L;
+  /**
+   * <pre>
+   * Memory that is kept for it beyond size_bytes: that of a window's slots.
+   * </pre>
+   *
+   * <code>uint64 reserved_bytes = 12;</code>
+   * @return The reservedBytes.
+   */
+  @java.lang.Override
+  public long getReservedBytes() {
+    return reservedBytes_;
+  }
+
+  public static final int CREATE_TIME_FIELD_NUMBER = 13;
+  private com.google.protobuf.Timestamp createTime_;
+  /**
+   * <pre>
+   * When it was created. Not set if a release made it that did not record that.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp create_time = 13;</code>
+   * @return Whether the createTime field is set.
+   */
+  @java.lang.Override
+  public boolean hasCreateTime() {
+    return ((bitField0_ & 0x00000004) != 0);
+  }
+  /**
+   * <pre>
+   * When it was created. Not set if a release made it that did not record that.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp create_time = 13;</code>
+   * @return The createTime.
+   */
+  @java.lang.Override
+  public com.google.protobuf.Timestamp getCreateTime() {
+    return createTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : createTime_;
+  }
+  /**
+   * <pre>
+   * When it was created. Not set if a release made it that did not record that.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp create_time = 13;</code>
+   */
+  @java.lang.Override
+  public com.google.protobuf.TimestampOrBuilder getCreateTimeOrBuilder() {
+    return createTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : createTime_;
+  }
+
+  public static final int WRITE_TIME_FIELD_NUMBER = 14;
+  private com.google.protobuf.Timestamp writeTime_;
+  /**
+   * <pre>
+   * When it was last added to, merged into or cleared, or else created. After
+   * a restart it can be up to a minute early.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp write_time = 14;</code>
+   * @return Whether the writeTime field is set.
+   */
+  @java.lang.Override
+  public boolean hasWriteTime() {
+    return ((bitField0_ & 0x00000008) != 0);
+  }
+  /**
+   * <pre>
+   * When it was last added to, merged into or cleared, or else created. After
+   * a restart it can be up to a minute early.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp write_time = 14;</code>
+   * @return The writeTime.
+   */
+  @java.lang.Override
+  public com.google.protobuf.Timestamp getWriteTime() {
+    return writeTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : writeTime_;
+  }
+  /**
+   * <pre>
+   * When it was last added to, merged into or cleared, or else created. After
+   * a restart it can be up to a minute early.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp write_time = 14;</code>
+   */
+  @java.lang.Override
+  public com.google.protobuf.TimestampOrBuilder getWriteTimeOrBuilder() {
+    return writeTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : writeTime_;
+  }
+
+  public static final int EXPIRE_TIME_FIELD_NUMBER = 15;
+  private com.google.protobuf.Timestamp expireTime_;
+  /**
+   * <pre>
+   * When it will expire, unless an add or an update puts that off. Not set if
+   * it never will.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+   * @return Whether the expireTime field is set.
+   */
+  @java.lang.Override
+  public boolean hasExpireTime() {
+    return ((bitField0_ & 0x00000010) != 0);
+  }
+  /**
+   * <pre>
+   * When it will expire, unless an add or an update puts that off. Not set if
+   * it never will.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+   * @return The expireTime.
+   */
+  @java.lang.Override
+  public com.google.protobuf.Timestamp getExpireTime() {
+    return expireTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : expireTime_;
+  }
+  /**
+   * <pre>
+   * When it will expire, unless an add or an update puts that off. Not set if
+   * it never will.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+   */
+  @java.lang.Override
+  public com.google.protobuf.TimestampOrBuilder getExpireTimeOrBuilder() {
+    return expireTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : expireTime_;
   }
 
   private byte memoizedIsInitialized = -1;
@@ -427,6 +602,21 @@ private static final long serialVersionUID = 0L;
     if (!com.google.protobuf.GeneratedMessage.isStringEmpty(damage_)) {
       com.google.protobuf.GeneratedMessage.writeString(output, 10, damage_);
     }
+    if (((bitField0_ & 0x00000002) != 0)) {
+      output.writeMessage(11, getPolicy());
+    }
+    if (reservedBytes_ != 0L) {
+      output.writeUInt64(12, reservedBytes_);
+    }
+    if (((bitField0_ & 0x00000004) != 0)) {
+      output.writeMessage(13, getCreateTime());
+    }
+    if (((bitField0_ & 0x00000008) != 0)) {
+      output.writeMessage(14, getWriteTime());
+    }
+    if (((bitField0_ & 0x00000010) != 0)) {
+      output.writeMessage(15, getExpireTime());
+    }
     getUnknownFields().writeTo(output);
   }
   private int computeSerializedSize_0() {
@@ -472,6 +662,26 @@ private static final long serialVersionUID = 0L;
         }
     if (!com.google.protobuf.GeneratedMessage.isStringEmpty(damage_)) {
       size += com.google.protobuf.GeneratedMessage.computeStringSize(10, damage_);
+    }
+    if (((bitField0_ & 0x00000002) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(11, getPolicy());
+    }
+    if (reservedBytes_ != 0L) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt64Size(12, reservedBytes_);
+    }
+    if (((bitField0_ & 0x00000004) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(13, getCreateTime());
+    }
+    if (((bitField0_ & 0x00000008) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(14, getWriteTime());
+    }
+    if (((bitField0_ & 0x00000010) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(15, getExpireTime());
     }
     return size;
   }
@@ -521,6 +731,28 @@ private static final long serialVersionUID = 0L;
         .equals(other.getLayersList())) return false;
     if (!getDamage()
         .equals(other.getDamage())) return false;
+    if (hasPolicy() != other.hasPolicy()) return false;
+    if (hasPolicy()) {
+      if (!getPolicy()
+          .equals(other.getPolicy())) return false;
+    }
+    if (getReservedBytes()
+        != other.getReservedBytes()) return false;
+    if (hasCreateTime() != other.hasCreateTime()) return false;
+    if (hasCreateTime()) {
+      if (!getCreateTime()
+          .equals(other.getCreateTime())) return false;
+    }
+    if (hasWriteTime() != other.hasWriteTime()) return false;
+    if (hasWriteTime()) {
+      if (!getWriteTime()
+          .equals(other.getWriteTime())) return false;
+    }
+    if (hasExpireTime() != other.hasExpireTime()) return false;
+    if (hasExpireTime()) {
+      if (!getExpireTime()
+          .equals(other.getExpireTime())) return false;
+    }
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -560,6 +792,25 @@ private static final long serialVersionUID = 0L;
     }
     hash = (37 * hash) + DAMAGE_FIELD_NUMBER;
     hash = (53 * hash) + getDamage().hashCode();
+    if (hasPolicy()) {
+      hash = (37 * hash) + POLICY_FIELD_NUMBER;
+      hash = (53 * hash) + getPolicy().hashCode();
+    }
+    hash = (37 * hash) + RESERVED_BYTES_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashLong(
+        getReservedBytes());
+    if (hasCreateTime()) {
+      hash = (37 * hash) + CREATE_TIME_FIELD_NUMBER;
+      hash = (53 * hash) + getCreateTime().hashCode();
+    }
+    if (hasWriteTime()) {
+      hash = (37 * hash) + WRITE_TIME_FIELD_NUMBER;
+      hash = (53 * hash) + getWriteTime().hashCode();
+    }
+    if (hasExpireTime()) {
+      hash = (37 * hash) + EXPIRE_TIME_FIELD_NUMBER;
+      hash = (53 * hash) + getExpireTime().hashCode();
+    }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -696,6 +947,10 @@ private static final long serialVersionUID = 0L;
               .alwaysUseFieldBuilders) {
         internalGetSpecFieldBuilder();
         internalGetLayersFieldBuilder();
+        internalGetPolicyFieldBuilder();
+        internalGetCreateTimeFieldBuilder();
+        internalGetWriteTimeFieldBuilder();
+        internalGetExpireTimeFieldBuilder();
       }
     }
     @java.lang.Override
@@ -722,6 +977,27 @@ private static final long serialVersionUID = 0L;
       }
       bitField0_ = (bitField0_ & ~0x00000100);
       damage_ = "";
+      policy_ = null;
+      if (policyBuilder_ != null) {
+        policyBuilder_.dispose();
+        policyBuilder_ = null;
+      }
+      reservedBytes_ = 0L;
+      createTime_ = null;
+      if (createTimeBuilder_ != null) {
+        createTimeBuilder_.dispose();
+        createTimeBuilder_ = null;
+      }
+      writeTime_ = null;
+      if (writeTimeBuilder_ != null) {
+        writeTimeBuilder_.dispose();
+        writeTimeBuilder_ = null;
+      }
+      expireTime_ = null;
+      if (expireTimeBuilder_ != null) {
+        expireTimeBuilder_.dispose();
+        expireTimeBuilder_ = null;
+      }
       return this;
     }
 
@@ -799,6 +1075,33 @@ private static final long serialVersionUID = 0L;
       if (((from_bitField0_ & 0x00000200) != 0)) {
         result.damage_ = damage_;
       }
+      if (((from_bitField0_ & 0x00000400) != 0)) {
+        result.policy_ = policyBuilder_ == null
+            ? policy_
+            : policyBuilder_.build();
+        to_bitField0_ |= 0x00000002;
+      }
+      if (((from_bitField0_ & 0x00000800) != 0)) {
+        result.reservedBytes_ = reservedBytes_;
+      }
+      if (((from_bitField0_ & 0x00001000) != 0)) {
+        result.createTime_ = createTimeBuilder_ == null
+            ? createTime_
+            : createTimeBuilder_.build();
+        to_bitField0_ |= 0x00000004;
+      }
+      if (((from_bitField0_ & 0x00002000) != 0)) {
+        result.writeTime_ = writeTimeBuilder_ == null
+            ? writeTime_
+            : writeTimeBuilder_.build();
+        to_bitField0_ |= 0x00000008;
+      }
+      if (((from_bitField0_ & 0x00004000) != 0)) {
+        result.expireTime_ = expireTimeBuilder_ == null
+            ? expireTime_
+            : expireTimeBuilder_.build();
+        to_bitField0_ |= 0x00000010;
+      }
       result.bitField0_ |= to_bitField0_;
     }
 
@@ -872,6 +1175,21 @@ private static final long serialVersionUID = 0L;
         damage_ = other.damage_;
         bitField0_ |= 0x00000200;
         onChanged();
+      }
+      if (other.hasPolicy()) {
+        mergePolicy(other.getPolicy());
+      }
+      if (other.getReservedBytes() != 0L) {
+        setReservedBytes(other.getReservedBytes());
+      }
+      if (other.hasCreateTime()) {
+        mergeCreateTime(other.getCreateTime());
+      }
+      if (other.hasWriteTime()) {
+        mergeWriteTime(other.getWriteTime());
+      }
+      if (other.hasExpireTime()) {
+        mergeExpireTime(other.getExpireTime());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -957,6 +1275,39 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000200;
               break;
             } // case 82
+            case 90: {
+              input.readMessage(
+                  internalGetPolicyFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00000400;
+              break;
+            } // case 90
+            case 96: {
+              reservedBytes_ = input.readUInt64();
+              bitField0_ |= 0x00000800;
+              break;
+            } // case 96
+            case 106: {
+              input.readMessage(
+                  internalGetCreateTimeFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00001000;
+              break;
+            } // case 106
+            case 114: {
+              input.readMessage(
+                  internalGetWriteTimeFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00002000;
+              break;
+            } // case 114
+            case 122: {
+              input.readMessage(
+                  internalGetExpireTimeFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00004000;
+              break;
+            } // case 122
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -1869,7 +2220,8 @@ private static final long serialVersionUID = 0L;
     /**
      * <pre>
      * Why the filter may have lost keys, or empty. Only ListFilters,
-     * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+     * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+     * filter.
      * </pre>
      *
      * <code>string damage = 10;</code>
@@ -1890,7 +2242,8 @@ private static final long serialVersionUID = 0L;
     /**
      * <pre>
      * Why the filter may have lost keys, or empty. Only ListFilters,
-     * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+     * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+     * filter.
      * </pre>
      *
      * <code>string damage = 10;</code>
@@ -1912,7 +2265,8 @@ private static final long serialVersionUID = 0L;
     /**
      * <pre>
      * Why the filter may have lost keys, or empty. Only ListFilters,
-     * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+     * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+     * filter.
      * </pre>
      *
      * <code>string damage = 10;</code>
@@ -1930,7 +2284,8 @@ private static final long serialVersionUID = 0L;
     /**
      * <pre>
      * Why the filter may have lost keys, or empty. Only ListFilters,
-     * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+     * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+     * filter.
      * </pre>
      *
      * <code>string damage = 10;</code>
@@ -1945,7 +2300,8 @@ private static final long serialVersionUID = 0L;
     /**
      * <pre>
      * Why the filter may have lost keys, or empty. Only ListFilters,
-     * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+     * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+     * filter.
      * </pre>
      *
      * <code>string damage = 10;</code>
@@ -1960,6 +2316,688 @@ private static final long serialVersionUID = 0L;
       bitField0_ |= 0x00000200;
       onChanged();
       return this;
+    }
+
+    private bloomsmith.v1.FilterPolicy policy_;
+    private com.google.protobuf.SingleFieldBuilder<
+        bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder> policyBuilder_;
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     * @return Whether the policy field is set.
+     */
+    public boolean hasPolicy() {
+      return ((bitField0_ & 0x00000400) != 0);
+    }
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     * @return The policy.
+     */
+    public bloomsmith.v1.FilterPolicy getPolicy() {
+      if (policyBuilder_ == null) {
+        return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+      } else {
+        return policyBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     */
+    public Builder setPolicy(bloomsmith.v1.FilterPolicy value) {
+      if (policyBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        policy_ = value;
+      } else {
+        policyBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00000400;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     */
+    public Builder setPolicy(
+        bloomsmith.v1.FilterPolicy.Builder builderForValue) {
+      if (policyBuilder_ == null) {
+        policy_ = builderForValue.build();
+      } else {
+        policyBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00000400;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     */
+    public Builder mergePolicy(bloomsmith.v1.FilterPolicy value) {
+      if (policyBuilder_ == null) {
+        if (((bitField0_ & 0x00000400) != 0) &&
+          policy_ != null &&
+          policy_ != bloomsmith.v1.FilterPolicy.getDefaultInstance()) {
+          getPolicyBuilder().mergeFrom(value);
+        } else {
+          policy_ = value;
+        }
+      } else {
+        policyBuilder_.mergeFrom(value);
+      }
+      if (policy_ != null) {
+        bitField0_ |= 0x00000400;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     */
+    public Builder clearPolicy() {
+      bitField0_ = (bitField0_ & ~0x00000400);
+      policy_ = null;
+      if (policyBuilder_ != null) {
+        policyBuilder_.dispose();
+        policyBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     */
+    public bloomsmith.v1.FilterPolicy.Builder getPolicyBuilder() {
+      bitField0_ |= 0x00000400;
+      onChanged();
+      return internalGetPolicyFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     */
+    public bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder() {
+      if (policyBuilder_ != null) {
+        return policyBuilder_.getMessageOrBuilder();
+      } else {
+        return policy_ == null ?
+            bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+      }
+    }
+    /**
+     * <pre>
+     * The rules that it lives by.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+     */
+    private com.google.protobuf.SingleFieldBuilder<
+        bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder> 
+        internalGetPolicyFieldBuilder() {
+      if (policyBuilder_ == null) {
+        policyBuilder_ = new com.google.protobuf.SingleFieldBuilder<
+            bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder>(
+                getPolicy(),
+                getParentForChildren(),
+                isClean());
+        policy_ = null;
+      }
+      return policyBuilder_;
+    }
+
+    private long reservedBytes_ ;
+    /**
+     * <pre>
+     * Memory that is kept for it beyond size_bytes: that of a window's slots.
+     * </pre>
+     *
+     * <code>uint64 reserved_bytes = 12;</code>
+     * @return The reservedBytes.
+     */
+    @java.lang.Override
+    public long getReservedBytes() {
+      return reservedBytes_;
+    }
+    /**
+     * <pre>
+     * Memory that is kept for it beyond size_bytes: that of a window's slots.
+     * </pre>
+     *
+     * <code>uint64 reserved_bytes = 12;</code>
+     * @param value The reservedBytes to set.
+     * @return This builder for chaining.
+     */
+    public Builder setReservedBytes(long value) {
+
+      reservedBytes_ = value;
+      bitField0_ |= 0x00000800;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Memory that is kept for it beyond size_bytes: that of a window's slots.
+     * </pre>
+     *
+     * <code>uint64 reserved_bytes = 12;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearReservedBytes() {
+      bitField0_ = (bitField0_ & ~0x00000800);
+      reservedBytes_ = 0L;
+      onChanged();
+      return this;
+    }
+
+    private com.google.protobuf.Timestamp createTime_;
+    private com.google.protobuf.SingleFieldBuilder<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> createTimeBuilder_;
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     * @return Whether the createTime field is set.
+     */
+    public boolean hasCreateTime() {
+      return ((bitField0_ & 0x00001000) != 0);
+    }
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     * @return The createTime.
+     */
+    public com.google.protobuf.Timestamp getCreateTime() {
+      if (createTimeBuilder_ == null) {
+        return createTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : createTime_;
+      } else {
+        return createTimeBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     */
+    public Builder setCreateTime(com.google.protobuf.Timestamp value) {
+      if (createTimeBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        createTime_ = value;
+      } else {
+        createTimeBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00001000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     */
+    public Builder setCreateTime(
+        com.google.protobuf.Timestamp.Builder builderForValue) {
+      if (createTimeBuilder_ == null) {
+        createTime_ = builderForValue.build();
+      } else {
+        createTimeBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00001000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     */
+    public Builder mergeCreateTime(com.google.protobuf.Timestamp value) {
+      if (createTimeBuilder_ == null) {
+        if (((bitField0_ & 0x00001000) != 0) &&
+          createTime_ != null &&
+          createTime_ != com.google.protobuf.Timestamp.getDefaultInstance()) {
+          getCreateTimeBuilder().mergeFrom(value);
+        } else {
+          createTime_ = value;
+        }
+      } else {
+        createTimeBuilder_.mergeFrom(value);
+      }
+      if (createTime_ != null) {
+        bitField0_ |= 0x00001000;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     */
+    public Builder clearCreateTime() {
+      bitField0_ = (bitField0_ & ~0x00001000);
+      createTime_ = null;
+      if (createTimeBuilder_ != null) {
+        createTimeBuilder_.dispose();
+        createTimeBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     */
+    public com.google.protobuf.Timestamp.Builder getCreateTimeBuilder() {
+      bitField0_ |= 0x00001000;
+      onChanged();
+      return internalGetCreateTimeFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     */
+    public com.google.protobuf.TimestampOrBuilder getCreateTimeOrBuilder() {
+      if (createTimeBuilder_ != null) {
+        return createTimeBuilder_.getMessageOrBuilder();
+      } else {
+        return createTime_ == null ?
+            com.google.protobuf.Timestamp.getDefaultInstance() : createTime_;
+      }
+    }
+    /**
+     * <pre>
+     * When it was created. Not set if a release made it that did not record that.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp create_time = 13;</code>
+     */
+    private com.google.protobuf.SingleFieldBuilder<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 
+        internalGetCreateTimeFieldBuilder() {
+      if (createTimeBuilder_ == null) {
+        createTimeBuilder_ = new com.google.protobuf.SingleFieldBuilder<
+            com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder>(
+                getCreateTime(),
+                getParentForChildren(),
+                isClean());
+        createTime_ = null;
+      }
+      return createTimeBuilder_;
+    }
+
+    private com.google.protobuf.Timestamp writeTime_;
+    private com.google.protobuf.SingleFieldBuilder<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> writeTimeBuilder_;
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     * @return Whether the writeTime field is set.
+     */
+    public boolean hasWriteTime() {
+      return ((bitField0_ & 0x00002000) != 0);
+    }
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     * @return The writeTime.
+     */
+    public com.google.protobuf.Timestamp getWriteTime() {
+      if (writeTimeBuilder_ == null) {
+        return writeTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : writeTime_;
+      } else {
+        return writeTimeBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     */
+    public Builder setWriteTime(com.google.protobuf.Timestamp value) {
+      if (writeTimeBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        writeTime_ = value;
+      } else {
+        writeTimeBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00002000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     */
+    public Builder setWriteTime(
+        com.google.protobuf.Timestamp.Builder builderForValue) {
+      if (writeTimeBuilder_ == null) {
+        writeTime_ = builderForValue.build();
+      } else {
+        writeTimeBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00002000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     */
+    public Builder mergeWriteTime(com.google.protobuf.Timestamp value) {
+      if (writeTimeBuilder_ == null) {
+        if (((bitField0_ & 0x00002000) != 0) &&
+          writeTime_ != null &&
+          writeTime_ != com.google.protobuf.Timestamp.getDefaultInstance()) {
+          getWriteTimeBuilder().mergeFrom(value);
+        } else {
+          writeTime_ = value;
+        }
+      } else {
+        writeTimeBuilder_.mergeFrom(value);
+      }
+      if (writeTime_ != null) {
+        bitField0_ |= 0x00002000;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     */
+    public Builder clearWriteTime() {
+      bitField0_ = (bitField0_ & ~0x00002000);
+      writeTime_ = null;
+      if (writeTimeBuilder_ != null) {
+        writeTimeBuilder_.dispose();
+        writeTimeBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     */
+    public com.google.protobuf.Timestamp.Builder getWriteTimeBuilder() {
+      bitField0_ |= 0x00002000;
+      onChanged();
+      return internalGetWriteTimeFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     */
+    public com.google.protobuf.TimestampOrBuilder getWriteTimeOrBuilder() {
+      if (writeTimeBuilder_ != null) {
+        return writeTimeBuilder_.getMessageOrBuilder();
+      } else {
+        return writeTime_ == null ?
+            com.google.protobuf.Timestamp.getDefaultInstance() : writeTime_;
+      }
+    }
+    /**
+     * <pre>
+     * When it was last added to, merged into or cleared, or else created. After
+     * a restart it can be up to a minute early.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp write_time = 14;</code>
+     */
+    private com.google.protobuf.SingleFieldBuilder<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 
+        internalGetWriteTimeFieldBuilder() {
+      if (writeTimeBuilder_ == null) {
+        writeTimeBuilder_ = new com.google.protobuf.SingleFieldBuilder<
+            com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder>(
+                getWriteTime(),
+                getParentForChildren(),
+                isClean());
+        writeTime_ = null;
+      }
+      return writeTimeBuilder_;
+    }
+
+    private com.google.protobuf.Timestamp expireTime_;
+    private com.google.protobuf.SingleFieldBuilder<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> expireTimeBuilder_;
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     * @return Whether the expireTime field is set.
+     */
+    public boolean hasExpireTime() {
+      return ((bitField0_ & 0x00004000) != 0);
+    }
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     * @return The expireTime.
+     */
+    public com.google.protobuf.Timestamp getExpireTime() {
+      if (expireTimeBuilder_ == null) {
+        return expireTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : expireTime_;
+      } else {
+        return expireTimeBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     */
+    public Builder setExpireTime(com.google.protobuf.Timestamp value) {
+      if (expireTimeBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        expireTime_ = value;
+      } else {
+        expireTimeBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     */
+    public Builder setExpireTime(
+        com.google.protobuf.Timestamp.Builder builderForValue) {
+      if (expireTimeBuilder_ == null) {
+        expireTime_ = builderForValue.build();
+      } else {
+        expireTimeBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     */
+    public Builder mergeExpireTime(com.google.protobuf.Timestamp value) {
+      if (expireTimeBuilder_ == null) {
+        if (((bitField0_ & 0x00004000) != 0) &&
+          expireTime_ != null &&
+          expireTime_ != com.google.protobuf.Timestamp.getDefaultInstance()) {
+          getExpireTimeBuilder().mergeFrom(value);
+        } else {
+          expireTime_ = value;
+        }
+      } else {
+        expireTimeBuilder_.mergeFrom(value);
+      }
+      if (expireTime_ != null) {
+        bitField0_ |= 0x00004000;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     */
+    public Builder clearExpireTime() {
+      bitField0_ = (bitField0_ & ~0x00004000);
+      expireTime_ = null;
+      if (expireTimeBuilder_ != null) {
+        expireTimeBuilder_.dispose();
+        expireTimeBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     */
+    public com.google.protobuf.Timestamp.Builder getExpireTimeBuilder() {
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return internalGetExpireTimeFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     */
+    public com.google.protobuf.TimestampOrBuilder getExpireTimeOrBuilder() {
+      if (expireTimeBuilder_ != null) {
+        return expireTimeBuilder_.getMessageOrBuilder();
+      } else {
+        return expireTime_ == null ?
+            com.google.protobuf.Timestamp.getDefaultInstance() : expireTime_;
+      }
+    }
+    /**
+     * <pre>
+     * When it will expire, unless an add or an update puts that off. Not set if
+     * it never will.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+     */
+    private com.google.protobuf.SingleFieldBuilder<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 
+        internalGetExpireTimeFieldBuilder() {
+      if (expireTimeBuilder_ == null) {
+        expireTimeBuilder_ = new com.google.protobuf.SingleFieldBuilder<
+            com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder>(
+                getExpireTime(),
+                getParentForChildren(),
+                isClean());
+        expireTime_ = null;
+      }
+      return expireTimeBuilder_;
     }
 
     // @@protoc_insertion_point(builder_scope:bloomsmith.v1.FilterInfo)

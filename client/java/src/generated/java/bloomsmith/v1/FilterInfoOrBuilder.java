@@ -182,7 +182,8 @@ public interface FilterInfoOrBuilder extends
   /**
    * <pre>
    * Why the filter may have lost keys, or empty. Only ListFilters,
-   * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+   * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+   * filter.
    * </pre>
    *
    * <code>string damage = 10;</code>
@@ -192,7 +193,8 @@ public interface FilterInfoOrBuilder extends
   /**
    * <pre>
    * Why the filter may have lost keys, or empty. Only ListFilters,
-   * ClearFilter, DeleteFilter and RenameFilter work on such a filter.
+   * UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
+   * filter.
    * </pre>
    *
    * <code>string damage = 10;</code>
@@ -200,4 +202,128 @@ public interface FilterInfoOrBuilder extends
    */
   com.google.protobuf.ByteString
       getDamageBytes();
+
+  /**
+   * <pre>
+   * The rules that it lives by.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+   * @return Whether the policy field is set.
+   */
+  boolean hasPolicy();
+  /**
+   * <pre>
+   * The rules that it lives by.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+   * @return The policy.
+   */
+  bloomsmith.v1.FilterPolicy getPolicy();
+  /**
+   * <pre>
+   * The rules that it lives by.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 11;</code>
+   */
+  bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder();
+
+  /**
+   * <pre>
+   * Memory that is kept for it beyond size_bytes: that of a window's slots.
+   * </pre>
+   *
+   * <code>uint64 reserved_bytes = 12;</code>
+   * @return The reservedBytes.
+   */
+  long getReservedBytes();
+
+  /**
+   * <pre>
+   * When it was created. Not set if a release made it that did not record that.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp create_time = 13;</code>
+   * @return Whether the createTime field is set.
+   */
+  boolean hasCreateTime();
+  /**
+   * <pre>
+   * When it was created. Not set if a release made it that did not record that.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp create_time = 13;</code>
+   * @return The createTime.
+   */
+  com.google.protobuf.Timestamp getCreateTime();
+  /**
+   * <pre>
+   * When it was created. Not set if a release made it that did not record that.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp create_time = 13;</code>
+   */
+  com.google.protobuf.TimestampOrBuilder getCreateTimeOrBuilder();
+
+  /**
+   * <pre>
+   * When it was last added to, merged into or cleared, or else created. After
+   * a restart it can be up to a minute early.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp write_time = 14;</code>
+   * @return Whether the writeTime field is set.
+   */
+  boolean hasWriteTime();
+  /**
+   * <pre>
+   * When it was last added to, merged into or cleared, or else created. After
+   * a restart it can be up to a minute early.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp write_time = 14;</code>
+   * @return The writeTime.
+   */
+  com.google.protobuf.Timestamp getWriteTime();
+  /**
+   * <pre>
+   * When it was last added to, merged into or cleared, or else created. After
+   * a restart it can be up to a minute early.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp write_time = 14;</code>
+   */
+  com.google.protobuf.TimestampOrBuilder getWriteTimeOrBuilder();
+
+  /**
+   * <pre>
+   * When it will expire, unless an add or an update puts that off. Not set if
+   * it never will.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+   * @return Whether the expireTime field is set.
+   */
+  boolean hasExpireTime();
+  /**
+   * <pre>
+   * When it will expire, unless an add or an update puts that off. Not set if
+   * it never will.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+   * @return The expireTime.
+   */
+  com.google.protobuf.Timestamp getExpireTime();
+  /**
+   * <pre>
+   * When it will expire, unless an add or an update puts that off. Not set if
+   * it never will.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp expire_time = 15;</code>
+   */
+  com.google.protobuf.TimestampOrBuilder getExpireTimeOrBuilder();
 }

@@ -32,6 +32,21 @@ public final class FilterProto extends com.google.protobuf.GeneratedFile {
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
       internal_static_bloomsmith_v1_FilterSpec_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_FilterPolicy_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_FilterPolicy_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_Template_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_Template_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_TemplateInfo_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_TemplateInfo_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
     internal_static_bloomsmith_v1_FilterInfo_descriptor;
   static final 
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
@@ -56,44 +71,63 @@ public final class FilterProto extends com.google.protobuf.GeneratedFile {
   static {
     java.lang.String[] descriptorData = {
       "\n\032bloomsmith/v1/filter.proto\022\rbloomsmith" +
-      ".v1\032\036google/protobuf/duration.proto\"\273\002\n\n" +
-      "FilterSpec\022\020\n\010capacity\030\001 \001(\004\022\024\n\007fp_rate\030" +
-      "\002 \001(\001H\000\210\001\001\022\014\n\004bits\030\003 \001(\004\022\016\n\006hashes\030\004 \001(\r" +
-      "\022*\n\twhen_full\030\005 \001(\0162\027.bloomsmith.v1.When" +
-      "Full\022)\n\006window\030\006 \001(\0132\031.google.protobuf.D" +
-      "uration\022(\n\010key_type\030\007 \001(\0162\026.bloomsmith.v" +
-      "1.KeyType\022\014\n\004seed\030\010 \001(\004\022%\n\006scheme\030\t \001(\0162" +
-      "\025.bloomsmith.v1.Scheme\022%\n\006funnel\030\n \001(\0162\025" +
-      ".bloomsmith.v1.FunnelB\n\n\010_fp_rate\"\371\001\n\nFi" +
-      "lterInfo\022\014\n\004name\030\001 \001(\t\022\013\n\003uid\030\002 \001(\t\022\'\n\004s" +
-      "pec\030\003 \001(\0132\031.bloomsmith.v1.FilterSpec\022\022\n\n" +
-      "size_bytes\030\004 \001(\004\022\027\n\017estimated_count\030\005 \001(" +
-      "\004\022\031\n\021estimated_fp_rate\030\006 \001(\001\022\025\n\rover_cap" +
-      "acity\030\007 \001(\010\022\016\n\006digest\030\010 \001(\014\022(\n\006layers\030\t " +
-      "\003(\0132\030.bloomsmith.v1.LayerInfo\022\016\n\006damage\030" +
-      "\n \001(\t\";\n\tLayerInfo\022\014\n\004bits\030\001 \001(\004\022\016\n\006hash" +
-      "es\030\002 \001(\r\022\020\n\010set_bits\030\003 \001(\004\"l\n\013MergeRepor" +
-      "t\022\022\n\nadded_bits\030\001 \001(\004\022\027\n\017estimated_count" +
-      "\030\002 \001(\004\022\031\n\021estimated_fp_rate\030\003 \001(\001\022\025\n\rove" +
-      "r_capacity\030\004 \001(\010*P\n\010WhenFull\022\031\n\025WHEN_FUL" +
-      "L_UNSPECIFIED\020\000\022\022\n\016WHEN_FULL_GROW\020\001\022\025\n\021W" +
-      "HEN_FULL_DEGRADE\020\002*K\n\007KeyType\022\030\n\024KEY_TYP" +
-      "E_UNSPECIFIED\020\000\022\022\n\016KEY_TYPE_BYTES\020\001\022\022\n\016K" +
-      "EY_TYPE_INT64\020\002*^\n\006Scheme\022\026\n\022SCHEME_UNSP" +
-      "ECIFIED\020\000\022\021\n\rSCHEME_NATIVE\020\001\022\020\n\014SCHEME_G" +
-      "UAVA\020\002\022\027\n\023SCHEME_GUAVA_MITZ32\020\003*v\n\006Funne" +
-      "l\022\026\n\022FUNNEL_UNSPECIFIED\020\000\022\020\n\014FUNNEL_BYTE" +
-      "S\020\001\022\017\n\013FUNNEL_UTF8\020\002\022\020\n\014FUNNEL_UTF16\020\003\022\016" +
-      "\n\nFUNNEL_INT\020\004\022\017\n\013FUNNEL_LONG\020\005*X\n\nFileF" +
-      "ormat\022\033\n\027FILE_FORMAT_UNSPECIFIED\020\000\022\026\n\022FI" +
-      "LE_FORMAT_NATIVE\020\001\022\025\n\021FILE_FORMAT_GUAVA\020" +
-      "\002B:\n\rbloomsmith.v1B\013FilterProtoP\001Z\032bloom" +
-      "smith/v1;bloomsmithv1b\006proto3"
+      ".v1\032\036google/protobuf/duration.proto\032\037goo" +
+      "gle/protobuf/timestamp.proto\"\273\002\n\nFilterS" +
+      "pec\022\020\n\010capacity\030\001 \001(\004\022\024\n\007fp_rate\030\002 \001(\001H\000" +
+      "\210\001\001\022\014\n\004bits\030\003 \001(\004\022\016\n\006hashes\030\004 \001(\r\022*\n\twhe" +
+      "n_full\030\005 \001(\0162\027.bloomsmith.v1.WhenFull\022)\n" +
+      "\006window\030\006 \001(\0132\031.google.protobuf.Duration" +
+      "\022(\n\010key_type\030\007 \001(\0162\026.bloomsmith.v1.KeyTy" +
+      "pe\022\014\n\004seed\030\010 \001(\004\022%\n\006scheme\030\t \001(\0162\025.bloom" +
+      "smith.v1.Scheme\022%\n\006funnel\030\n \001(\0162\025.blooms" +
+      "mith.v1.FunnelB\n\n\010_fp_rate\"\207\001\n\014FilterPol" +
+      "icy\022&\n\003ttl\030\001 \001(\0132\031.google.protobuf.Durat" +
+      "ion\022+\n\010idle_ttl\030\002 \001(\0132\031.google.protobuf." +
+      "Duration\022\021\n\tmax_bytes\030\003 \001(\004\022\017\n\007protect\030\004" +
+      " \001(\010\"\236\001\n\010Template\022\016\n\006prefix\030\001 \001(\t\022\'\n\004spe" +
+      "c\030\002 \001(\0132\031.bloomsmith.v1.FilterSpec\022+\n\006po" +
+      "licy\030\003 \001(\0132\033.bloomsmith.v1.FilterPolicy\022" +
+      "\023\n\013max_filters\030\004 \001(\004\022\027\n\017max_total_bytes\030" +
+      "\005 \001(\004\"\217\001\n\014TemplateInfo\022)\n\010template\030\001 \001(\013" +
+      "2\027.bloomsmith.v1.Template\022\031\n\014filter_coun" +
+      "t\030\002 \001(\004H\000\210\001\001\022\030\n\013total_bytes\030\003 \001(\004H\001\210\001\001B\017" +
+      "\n\r_filter_countB\016\n\014_total_bytes\"\320\003\n\nFilt" +
+      "erInfo\022\014\n\004name\030\001 \001(\t\022\013\n\003uid\030\002 \001(\t\022\'\n\004spe" +
+      "c\030\003 \001(\0132\031.bloomsmith.v1.FilterSpec\022\022\n\nsi" +
+      "ze_bytes\030\004 \001(\004\022\027\n\017estimated_count\030\005 \001(\004\022" +
+      "\031\n\021estimated_fp_rate\030\006 \001(\001\022\025\n\rover_capac" +
+      "ity\030\007 \001(\010\022\016\n\006digest\030\010 \001(\014\022(\n\006layers\030\t \003(" +
+      "\0132\030.bloomsmith.v1.LayerInfo\022\016\n\006damage\030\n " +
+      "\001(\t\022+\n\006policy\030\013 \001(\0132\033.bloomsmith.v1.Filt" +
+      "erPolicy\022\026\n\016reserved_bytes\030\014 \001(\004\022/\n\013crea" +
+      "te_time\030\r \001(\0132\032.google.protobuf.Timestam" +
+      "p\022.\n\nwrite_time\030\016 \001(\0132\032.google.protobuf." +
+      "Timestamp\022/\n\013expire_time\030\017 \001(\0132\032.google." +
+      "protobuf.Timestamp\";\n\tLayerInfo\022\014\n\004bits\030" +
+      "\001 \001(\004\022\016\n\006hashes\030\002 \001(\r\022\020\n\010set_bits\030\003 \001(\004\"" +
+      "l\n\013MergeReport\022\022\n\nadded_bits\030\001 \001(\004\022\027\n\017es" +
+      "timated_count\030\002 \001(\004\022\031\n\021estimated_fp_rate" +
+      "\030\003 \001(\001\022\025\n\rover_capacity\030\004 \001(\010*P\n\010WhenFul" +
+      "l\022\031\n\025WHEN_FULL_UNSPECIFIED\020\000\022\022\n\016WHEN_FUL" +
+      "L_GROW\020\001\022\025\n\021WHEN_FULL_DEGRADE\020\002*K\n\007KeyTy" +
+      "pe\022\030\n\024KEY_TYPE_UNSPECIFIED\020\000\022\022\n\016KEY_TYPE" +
+      "_BYTES\020\001\022\022\n\016KEY_TYPE_INT64\020\002*^\n\006Scheme\022\026" +
+      "\n\022SCHEME_UNSPECIFIED\020\000\022\021\n\rSCHEME_NATIVE\020" +
+      "\001\022\020\n\014SCHEME_GUAVA\020\002\022\027\n\023SCHEME_GUAVA_MITZ" +
+      "32\020\003*v\n\006Funnel\022\026\n\022FUNNEL_UNSPECIFIED\020\000\022\020" +
+      "\n\014FUNNEL_BYTES\020\001\022\017\n\013FUNNEL_UTF8\020\002\022\020\n\014FUN" +
+      "NEL_UTF16\020\003\022\016\n\nFUNNEL_INT\020\004\022\017\n\013FUNNEL_LO" +
+      "NG\020\005*X\n\nFileFormat\022\033\n\027FILE_FORMAT_UNSPEC" +
+      "IFIED\020\000\022\026\n\022FILE_FORMAT_NATIVE\020\001\022\025\n\021FILE_" +
+      "FORMAT_GUAVA\020\002B:\n\rbloomsmith.v1B\013FilterP" +
+      "rotoP\001Z\032bloomsmith/v1;bloomsmithv1b\006prot" +
+      "o3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
         new com.google.protobuf.Descriptors.FileDescriptor[] {
           com.google.protobuf.DurationProto.getDescriptor(),
+          com.google.protobuf.TimestampProto.getDescriptor(),
         });
     internal_static_bloomsmith_v1_FilterSpec_descriptor =
       getDescriptor().getMessageType(0);
@@ -101,26 +135,45 @@ public final class FilterProto extends com.google.protobuf.GeneratedFile {
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_FilterSpec_descriptor,
         new java.lang.String[] { "Capacity", "FpRate", "Bits", "Hashes", "WhenFull", "Window", "KeyType", "Seed", "Scheme", "Funnel", });
-    internal_static_bloomsmith_v1_FilterInfo_descriptor =
+    internal_static_bloomsmith_v1_FilterPolicy_descriptor =
       getDescriptor().getMessageType(1);
+    internal_static_bloomsmith_v1_FilterPolicy_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_FilterPolicy_descriptor,
+        new java.lang.String[] { "Ttl", "IdleTtl", "MaxBytes", "Protect", });
+    internal_static_bloomsmith_v1_Template_descriptor =
+      getDescriptor().getMessageType(2);
+    internal_static_bloomsmith_v1_Template_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_Template_descriptor,
+        new java.lang.String[] { "Prefix", "Spec", "Policy", "MaxFilters", "MaxTotalBytes", });
+    internal_static_bloomsmith_v1_TemplateInfo_descriptor =
+      getDescriptor().getMessageType(3);
+    internal_static_bloomsmith_v1_TemplateInfo_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_TemplateInfo_descriptor,
+        new java.lang.String[] { "Template", "FilterCount", "TotalBytes", });
+    internal_static_bloomsmith_v1_FilterInfo_descriptor =
+      getDescriptor().getMessageType(4);
     internal_static_bloomsmith_v1_FilterInfo_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_FilterInfo_descriptor,
-        new java.lang.String[] { "Name", "Uid", "Spec", "SizeBytes", "EstimatedCount", "EstimatedFpRate", "OverCapacity", "Digest", "Layers", "Damage", });
+        new java.lang.String[] { "Name", "Uid", "Spec", "SizeBytes", "EstimatedCount", "EstimatedFpRate", "OverCapacity", "Digest", "Layers", "Damage", "Policy", "ReservedBytes", "CreateTime", "WriteTime", "ExpireTime", });
     internal_static_bloomsmith_v1_LayerInfo_descriptor =
-      getDescriptor().getMessageType(2);
+      getDescriptor().getMessageType(5);
     internal_static_bloomsmith_v1_LayerInfo_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_LayerInfo_descriptor,
         new java.lang.String[] { "Bits", "Hashes", "SetBits", });
     internal_static_bloomsmith_v1_MergeReport_descriptor =
-      getDescriptor().getMessageType(3);
+      getDescriptor().getMessageType(6);
     internal_static_bloomsmith_v1_MergeReport_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_MergeReport_descriptor,
         new java.lang.String[] { "AddedBits", "EstimatedCount", "EstimatedFpRate", "OverCapacity", });
     descriptor.resolveAllFeaturesImmutable();
     com.google.protobuf.DurationProto.getDescriptor();
+    com.google.protobuf.TimestampProto.getDescriptor();
   }
 
   // @@protoc_insertion_point(outer_class_scope)

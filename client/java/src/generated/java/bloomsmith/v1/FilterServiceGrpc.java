@@ -5,14 +5,17 @@ import static io.grpc.MethodDescriptor.generateFullMethodName;
 /**
  * <pre>
  * Named Bloom filters. Once an add is acknowledged it is on disk, and no call
- * answers "absent" for that key until its filter is cleared, deleted or
- * replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
- * never created on the fly.
+ * answers "absent" for that key until its filter is cleared, deleted, replaced
+ * or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+ * a template covers its name: then an add creates it, and a query answers
+ * "absent" and creates nothing.
  * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
  * lists the errors.
  * A server with tokens needs the metadata "authorization: Bearer TOKEN".
- * Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
- * role write, and all other calls the role admin.
+ * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+ * read, adds the role write, and all other calls the role admin. A token that
+ * is scoped to prefixes needs the role for each name in a call, sees only its
+ * own in a list, and cannot change templates.
  * </pre>
  */
 @io.grpc.stub.annotations.GrpcGenerated
@@ -119,6 +122,38 @@ public final class FilterServiceGrpc {
     return getListFiltersMethod;
   }
 
+  private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.UpdateFilterRequest,
+      bloomsmith.v1.UpdateFilterResponse> getUpdateFilterMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "UpdateFilter",
+      requestType = bloomsmith.v1.UpdateFilterRequest.class,
+      responseType = bloomsmith.v1.UpdateFilterResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<bloomsmith.v1.UpdateFilterRequest,
+      bloomsmith.v1.UpdateFilterResponse> getUpdateFilterMethod() {
+    io.grpc.MethodDescriptor<bloomsmith.v1.UpdateFilterRequest, bloomsmith.v1.UpdateFilterResponse> getUpdateFilterMethod;
+    if ((getUpdateFilterMethod = FilterServiceGrpc.getUpdateFilterMethod) == null) {
+      synchronized (FilterServiceGrpc.class) {
+        if ((getUpdateFilterMethod = FilterServiceGrpc.getUpdateFilterMethod) == null) {
+          FilterServiceGrpc.getUpdateFilterMethod = getUpdateFilterMethod =
+              io.grpc.MethodDescriptor.<bloomsmith.v1.UpdateFilterRequest, bloomsmith.v1.UpdateFilterResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "UpdateFilter"))
+              .setIdempotent(true)
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.UpdateFilterRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.UpdateFilterResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new FilterServiceMethodDescriptorSupplier("UpdateFilter"))
+              .build();
+        }
+      }
+    }
+    return getUpdateFilterMethod;
+  }
+
   private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.ClearFilterRequest,
       bloomsmith.v1.ClearFilterResponse> getClearFilterMethod;
 
@@ -210,6 +245,101 @@ public final class FilterServiceGrpc {
       }
     }
     return getRenameFilterMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.SetTemplateRequest,
+      bloomsmith.v1.SetTemplateResponse> getSetTemplateMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "SetTemplate",
+      requestType = bloomsmith.v1.SetTemplateRequest.class,
+      responseType = bloomsmith.v1.SetTemplateResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<bloomsmith.v1.SetTemplateRequest,
+      bloomsmith.v1.SetTemplateResponse> getSetTemplateMethod() {
+    io.grpc.MethodDescriptor<bloomsmith.v1.SetTemplateRequest, bloomsmith.v1.SetTemplateResponse> getSetTemplateMethod;
+    if ((getSetTemplateMethod = FilterServiceGrpc.getSetTemplateMethod) == null) {
+      synchronized (FilterServiceGrpc.class) {
+        if ((getSetTemplateMethod = FilterServiceGrpc.getSetTemplateMethod) == null) {
+          FilterServiceGrpc.getSetTemplateMethod = getSetTemplateMethod =
+              io.grpc.MethodDescriptor.<bloomsmith.v1.SetTemplateRequest, bloomsmith.v1.SetTemplateResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "SetTemplate"))
+              .setIdempotent(true)
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.SetTemplateRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.SetTemplateResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new FilterServiceMethodDescriptorSupplier("SetTemplate"))
+              .build();
+        }
+      }
+    }
+    return getSetTemplateMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.ListTemplatesRequest,
+      bloomsmith.v1.ListTemplatesResponse> getListTemplatesMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "ListTemplates",
+      requestType = bloomsmith.v1.ListTemplatesRequest.class,
+      responseType = bloomsmith.v1.ListTemplatesResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<bloomsmith.v1.ListTemplatesRequest,
+      bloomsmith.v1.ListTemplatesResponse> getListTemplatesMethod() {
+    io.grpc.MethodDescriptor<bloomsmith.v1.ListTemplatesRequest, bloomsmith.v1.ListTemplatesResponse> getListTemplatesMethod;
+    if ((getListTemplatesMethod = FilterServiceGrpc.getListTemplatesMethod) == null) {
+      synchronized (FilterServiceGrpc.class) {
+        if ((getListTemplatesMethod = FilterServiceGrpc.getListTemplatesMethod) == null) {
+          FilterServiceGrpc.getListTemplatesMethod = getListTemplatesMethod =
+              io.grpc.MethodDescriptor.<bloomsmith.v1.ListTemplatesRequest, bloomsmith.v1.ListTemplatesResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "ListTemplates"))
+              .setSafe(true)
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.ListTemplatesRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.ListTemplatesResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new FilterServiceMethodDescriptorSupplier("ListTemplates"))
+              .build();
+        }
+      }
+    }
+    return getListTemplatesMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.DeleteTemplateRequest,
+      bloomsmith.v1.DeleteTemplateResponse> getDeleteTemplateMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "DeleteTemplate",
+      requestType = bloomsmith.v1.DeleteTemplateRequest.class,
+      responseType = bloomsmith.v1.DeleteTemplateResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<bloomsmith.v1.DeleteTemplateRequest,
+      bloomsmith.v1.DeleteTemplateResponse> getDeleteTemplateMethod() {
+    io.grpc.MethodDescriptor<bloomsmith.v1.DeleteTemplateRequest, bloomsmith.v1.DeleteTemplateResponse> getDeleteTemplateMethod;
+    if ((getDeleteTemplateMethod = FilterServiceGrpc.getDeleteTemplateMethod) == null) {
+      synchronized (FilterServiceGrpc.class) {
+        if ((getDeleteTemplateMethod = FilterServiceGrpc.getDeleteTemplateMethod) == null) {
+          FilterServiceGrpc.getDeleteTemplateMethod = getDeleteTemplateMethod =
+              io.grpc.MethodDescriptor.<bloomsmith.v1.DeleteTemplateRequest, bloomsmith.v1.DeleteTemplateResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "DeleteTemplate"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.DeleteTemplateRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.DeleteTemplateResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new FilterServiceMethodDescriptorSupplier("DeleteTemplate"))
+              .build();
+        }
+      }
+    }
+    return getDeleteTemplateMethod;
   }
 
   private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.AddRequest,
@@ -525,14 +655,17 @@ public final class FilterServiceGrpc {
   /**
    * <pre>
    * Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-   * answers "absent" for that key until its filter is cleared, deleted or
-   * replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-   * never created on the fly.
+   * answers "absent" for that key until its filter is cleared, deleted, replaced
+   * or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+   * a template covers its name: then an add creates it, and a query answers
+   * "absent" and creates nothing.
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-   * role write, and all other calls the role admin.
+   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+   * read, adds the role write, and all other calls the role admin. A token that
+   * is scoped to prefixes needs the role for each name in a call, sees only its
+   * own in a list, and cannot change templates.
    * </pre>
    */
   public interface AsyncService {
@@ -540,7 +673,7 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Creates an empty filter. Repeating it with the same spec succeeds and
-     * keeps the keys; with another spec it is ALREADY_EXISTS.
+     * keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
      * </pre>
      */
     default void createFilter(bloomsmith.v1.CreateFilterRequest request,
@@ -570,7 +703,18 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
-     * Forgets every key. The filter keeps its name and spec, and gets a new uid.
+     * Changes the parts of a filter's policy that are given.
+     * </pre>
+     */
+    default void updateFilter(bloomsmith.v1.UpdateFilterRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.UpdateFilterResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getUpdateFilterMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Forgets every key. The filter keeps its name, spec and policy, and gets a
+     * new uid.
      * </pre>
      */
     default void clearFilter(bloomsmith.v1.ClearFilterRequest request,
@@ -591,13 +735,45 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Renames a filter, and can replace another in the same atomic step. The
-     * filter keeps its uid and its keys. The keys of a replaced filter are gone,
-     * even those added a moment before.
+     * filter keeps its uid, its policy and its keys. The keys of a replaced filter
+     * are gone, even those added a moment before.
      * </pre>
      */
     default void renameFilter(bloomsmith.v1.RenameFilterRequest request,
         io.grpc.stub.StreamObserver<bloomsmith.v1.RenameFilterResponse> responseObserver) {
       io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getRenameFilterMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Gives a prefix a template, in place of any that it had. Filters that exist
+     * keep their spec and policy, and count against its bounds. A server holds up
+     * to 10,000 templates.
+     * </pre>
+     */
+    default void setTemplate(bloomsmith.v1.SetTemplateRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.SetTemplateResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getSetTemplateMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Describes templates in the byte order of their prefixes.
+     * </pre>
+     */
+    default void listTemplates(bloomsmith.v1.ListTemplatesRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.ListTemplatesResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getListTemplatesMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+     * </pre>
+     */
+    default void deleteTemplate(bloomsmith.v1.DeleteTemplateRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.DeleteTemplateResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getDeleteTemplateMethod(), responseObserver);
     }
 
     /**
@@ -626,9 +802,9 @@ public final class FilterServiceGrpc {
      * Adds batches, with one reply for each, in order. Send without waiting, but
      * keep reading: the server stops taking batches when replies go unread. The
      * first refused batch ends the stream, after the replies to those before it;
-     * no later batch is applied. ErrorReason lists the few errors after which
-     * any batch without a reply may have been applied. The name is looked up
-     * anew for each batch.
+     * no later batch is applied, though a template may have made its filter,
+     * empty. ErrorReason lists the few errors after which any batch without a
+     * reply may have been applied. The name is looked up anew for each batch.
      * </pre>
      */
     default io.grpc.stub.StreamObserver<bloomsmith.v1.AddStreamRequest> addStream(
@@ -701,14 +877,17 @@ public final class FilterServiceGrpc {
    * Base class for the server implementation of the service FilterService.
    * <pre>
    * Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-   * answers "absent" for that key until its filter is cleared, deleted or
-   * replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-   * never created on the fly.
+   * answers "absent" for that key until its filter is cleared, deleted, replaced
+   * or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+   * a template covers its name: then an add creates it, and a query answers
+   * "absent" and creates nothing.
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-   * role write, and all other calls the role admin.
+   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+   * read, adds the role write, and all other calls the role admin. A token that
+   * is scoped to prefixes needs the role for each name in a call, sees only its
+   * own in a list, and cannot change templates.
    * </pre>
    */
   public static abstract class FilterServiceImplBase
@@ -723,14 +902,17 @@ public final class FilterServiceGrpc {
    * A stub to allow clients to do asynchronous rpc calls to service FilterService.
    * <pre>
    * Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-   * answers "absent" for that key until its filter is cleared, deleted or
-   * replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-   * never created on the fly.
+   * answers "absent" for that key until its filter is cleared, deleted, replaced
+   * or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+   * a template covers its name: then an add creates it, and a query answers
+   * "absent" and creates nothing.
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-   * role write, and all other calls the role admin.
+   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+   * read, adds the role write, and all other calls the role admin. A token that
+   * is scoped to prefixes needs the role for each name in a call, sees only its
+   * own in a list, and cannot change templates.
    * </pre>
    */
   public static final class FilterServiceStub
@@ -749,7 +931,7 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Creates an empty filter. Repeating it with the same spec succeeds and
-     * keeps the keys; with another spec it is ALREADY_EXISTS.
+     * keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
      * </pre>
      */
     public void createFilter(bloomsmith.v1.CreateFilterRequest request,
@@ -782,7 +964,19 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
-     * Forgets every key. The filter keeps its name and spec, and gets a new uid.
+     * Changes the parts of a filter's policy that are given.
+     * </pre>
+     */
+    public void updateFilter(bloomsmith.v1.UpdateFilterRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.UpdateFilterResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getUpdateFilterMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Forgets every key. The filter keeps its name, spec and policy, and gets a
+     * new uid.
      * </pre>
      */
     public void clearFilter(bloomsmith.v1.ClearFilterRequest request,
@@ -805,14 +999,49 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Renames a filter, and can replace another in the same atomic step. The
-     * filter keeps its uid and its keys. The keys of a replaced filter are gone,
-     * even those added a moment before.
+     * filter keeps its uid, its policy and its keys. The keys of a replaced filter
+     * are gone, even those added a moment before.
      * </pre>
      */
     public void renameFilter(bloomsmith.v1.RenameFilterRequest request,
         io.grpc.stub.StreamObserver<bloomsmith.v1.RenameFilterResponse> responseObserver) {
       io.grpc.stub.ClientCalls.asyncUnaryCall(
           getChannel().newCall(getRenameFilterMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Gives a prefix a template, in place of any that it had. Filters that exist
+     * keep their spec and policy, and count against its bounds. A server holds up
+     * to 10,000 templates.
+     * </pre>
+     */
+    public void setTemplate(bloomsmith.v1.SetTemplateRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.SetTemplateResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getSetTemplateMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Describes templates in the byte order of their prefixes.
+     * </pre>
+     */
+    public void listTemplates(bloomsmith.v1.ListTemplatesRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.ListTemplatesResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getListTemplatesMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+     * </pre>
+     */
+    public void deleteTemplate(bloomsmith.v1.DeleteTemplateRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.DeleteTemplateResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getDeleteTemplateMethod(), getCallOptions()), request, responseObserver);
     }
 
     /**
@@ -843,9 +1072,9 @@ public final class FilterServiceGrpc {
      * Adds batches, with one reply for each, in order. Send without waiting, but
      * keep reading: the server stops taking batches when replies go unread. The
      * first refused batch ends the stream, after the replies to those before it;
-     * no later batch is applied. ErrorReason lists the few errors after which
-     * any batch without a reply may have been applied. The name is looked up
-     * anew for each batch.
+     * no later batch is applied, though a template may have made its filter,
+     * empty. ErrorReason lists the few errors after which any batch without a
+     * reply may have been applied. The name is looked up anew for each batch.
      * </pre>
      */
     public io.grpc.stub.StreamObserver<bloomsmith.v1.AddStreamRequest> addStream(
@@ -924,14 +1153,17 @@ public final class FilterServiceGrpc {
    * A stub to allow clients to do synchronous rpc calls to service FilterService.
    * <pre>
    * Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-   * answers "absent" for that key until its filter is cleared, deleted or
-   * replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-   * never created on the fly.
+   * answers "absent" for that key until its filter is cleared, deleted, replaced
+   * or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+   * a template covers its name: then an add creates it, and a query answers
+   * "absent" and creates nothing.
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-   * role write, and all other calls the role admin.
+   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+   * read, adds the role write, and all other calls the role admin. A token that
+   * is scoped to prefixes needs the role for each name in a call, sees only its
+   * own in a list, and cannot change templates.
    * </pre>
    */
   public static final class FilterServiceBlockingV2Stub
@@ -950,7 +1182,7 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Creates an empty filter. Repeating it with the same spec succeeds and
-     * keeps the keys; with another spec it is ALREADY_EXISTS.
+     * keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
      * </pre>
      */
     public bloomsmith.v1.CreateFilterResponse createFilter(bloomsmith.v1.CreateFilterRequest request) throws io.grpc.StatusException {
@@ -980,7 +1212,18 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
-     * Forgets every key. The filter keeps its name and spec, and gets a new uid.
+     * Changes the parts of a filter's policy that are given.
+     * </pre>
+     */
+    public bloomsmith.v1.UpdateFilterResponse updateFilter(bloomsmith.v1.UpdateFilterRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getUpdateFilterMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Forgets every key. The filter keeps its name, spec and policy, and gets a
+     * new uid.
      * </pre>
      */
     public bloomsmith.v1.ClearFilterResponse clearFilter(bloomsmith.v1.ClearFilterRequest request) throws io.grpc.StatusException {
@@ -1001,13 +1244,45 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Renames a filter, and can replace another in the same atomic step. The
-     * filter keeps its uid and its keys. The keys of a replaced filter are gone,
-     * even those added a moment before.
+     * filter keeps its uid, its policy and its keys. The keys of a replaced filter
+     * are gone, even those added a moment before.
      * </pre>
      */
     public bloomsmith.v1.RenameFilterResponse renameFilter(bloomsmith.v1.RenameFilterRequest request) throws io.grpc.StatusException {
       return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
           getChannel(), getRenameFilterMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Gives a prefix a template, in place of any that it had. Filters that exist
+     * keep their spec and policy, and count against its bounds. A server holds up
+     * to 10,000 templates.
+     * </pre>
+     */
+    public bloomsmith.v1.SetTemplateResponse setTemplate(bloomsmith.v1.SetTemplateRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getSetTemplateMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Describes templates in the byte order of their prefixes.
+     * </pre>
+     */
+    public bloomsmith.v1.ListTemplatesResponse listTemplates(bloomsmith.v1.ListTemplatesRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getListTemplatesMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+     * </pre>
+     */
+    public bloomsmith.v1.DeleteTemplateResponse deleteTemplate(bloomsmith.v1.DeleteTemplateRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getDeleteTemplateMethod(), getCallOptions(), request);
     }
 
     /**
@@ -1036,9 +1311,9 @@ public final class FilterServiceGrpc {
      * Adds batches, with one reply for each, in order. Send without waiting, but
      * keep reading: the server stops taking batches when replies go unread. The
      * first refused batch ends the stream, after the replies to those before it;
-     * no later batch is applied. ErrorReason lists the few errors after which
-     * any batch without a reply may have been applied. The name is looked up
-     * anew for each batch.
+     * no later batch is applied, though a template may have made its filter,
+     * empty. ErrorReason lists the few errors after which any batch without a
+     * reply may have been applied. The name is looked up anew for each batch.
      * </pre>
      */
     @io.grpc.ExperimentalApi("https://github.com/grpc/grpc-java/issues/10918")
@@ -1121,14 +1396,17 @@ public final class FilterServiceGrpc {
    * A stub to allow clients to do limited synchronous rpc calls to service FilterService.
    * <pre>
    * Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-   * answers "absent" for that key until its filter is cleared, deleted or
-   * replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-   * never created on the fly.
+   * answers "absent" for that key until its filter is cleared, deleted, replaced
+   * or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+   * a template covers its name: then an add creates it, and a query answers
+   * "absent" and creates nothing.
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-   * role write, and all other calls the role admin.
+   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+   * read, adds the role write, and all other calls the role admin. A token that
+   * is scoped to prefixes needs the role for each name in a call, sees only its
+   * own in a list, and cannot change templates.
    * </pre>
    */
   public static final class FilterServiceBlockingStub
@@ -1147,7 +1425,7 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Creates an empty filter. Repeating it with the same spec succeeds and
-     * keeps the keys; with another spec it is ALREADY_EXISTS.
+     * keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
      * </pre>
      */
     public bloomsmith.v1.CreateFilterResponse createFilter(bloomsmith.v1.CreateFilterRequest request) {
@@ -1177,7 +1455,18 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
-     * Forgets every key. The filter keeps its name and spec, and gets a new uid.
+     * Changes the parts of a filter's policy that are given.
+     * </pre>
+     */
+    public bloomsmith.v1.UpdateFilterResponse updateFilter(bloomsmith.v1.UpdateFilterRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getUpdateFilterMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Forgets every key. The filter keeps its name, spec and policy, and gets a
+     * new uid.
      * </pre>
      */
     public bloomsmith.v1.ClearFilterResponse clearFilter(bloomsmith.v1.ClearFilterRequest request) {
@@ -1198,13 +1487,45 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Renames a filter, and can replace another in the same atomic step. The
-     * filter keeps its uid and its keys. The keys of a replaced filter are gone,
-     * even those added a moment before.
+     * filter keeps its uid, its policy and its keys. The keys of a replaced filter
+     * are gone, even those added a moment before.
      * </pre>
      */
     public bloomsmith.v1.RenameFilterResponse renameFilter(bloomsmith.v1.RenameFilterRequest request) {
       return io.grpc.stub.ClientCalls.blockingUnaryCall(
           getChannel(), getRenameFilterMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Gives a prefix a template, in place of any that it had. Filters that exist
+     * keep their spec and policy, and count against its bounds. A server holds up
+     * to 10,000 templates.
+     * </pre>
+     */
+    public bloomsmith.v1.SetTemplateResponse setTemplate(bloomsmith.v1.SetTemplateRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getSetTemplateMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Describes templates in the byte order of their prefixes.
+     * </pre>
+     */
+    public bloomsmith.v1.ListTemplatesResponse listTemplates(bloomsmith.v1.ListTemplatesRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getListTemplatesMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+     * </pre>
+     */
+    public bloomsmith.v1.DeleteTemplateResponse deleteTemplate(bloomsmith.v1.DeleteTemplateRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getDeleteTemplateMethod(), getCallOptions(), request);
     }
 
     /**
@@ -1261,14 +1582,17 @@ public final class FilterServiceGrpc {
    * A stub to allow clients to do ListenableFuture-style rpc calls to service FilterService.
    * <pre>
    * Named Bloom filters. Once an add is acknowledged it is on disk, and no call
-   * answers "absent" for that key until its filter is cleared, deleted or
-   * replaced, or its window has passed. An unknown filter is NOT_FOUND, and is
-   * never created on the fly.
+   * answers "absent" for that key until its filter is cleared, deleted, replaced
+   * or expired, or its window has passed. An unknown filter is NOT_FOUND, unless
+   * a template covers its name: then an add creates it, and a query answers
+   * "absent" and creates nothing.
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters and ExportFilter need the role read, adds the
-   * role write, and all other calls the role admin.
+   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
+   * read, adds the role write, and all other calls the role admin. A token that
+   * is scoped to prefixes needs the role for each name in a call, sees only its
+   * own in a list, and cannot change templates.
    * </pre>
    */
   public static final class FilterServiceFutureStub
@@ -1287,7 +1611,7 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Creates an empty filter. Repeating it with the same spec succeeds and
-     * keeps the keys; with another spec it is ALREADY_EXISTS.
+     * keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.CreateFilterResponse> createFilter(
@@ -1320,7 +1644,19 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
-     * Forgets every key. The filter keeps its name and spec, and gets a new uid.
+     * Changes the parts of a filter's policy that are given.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.UpdateFilterResponse> updateFilter(
+        bloomsmith.v1.UpdateFilterRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getUpdateFilterMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Forgets every key. The filter keeps its name, spec and policy, and gets a
+     * new uid.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.ClearFilterResponse> clearFilter(
@@ -1343,14 +1679,49 @@ public final class FilterServiceGrpc {
     /**
      * <pre>
      * Renames a filter, and can replace another in the same atomic step. The
-     * filter keeps its uid and its keys. The keys of a replaced filter are gone,
-     * even those added a moment before.
+     * filter keeps its uid, its policy and its keys. The keys of a replaced filter
+     * are gone, even those added a moment before.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.RenameFilterResponse> renameFilter(
         bloomsmith.v1.RenameFilterRequest request) {
       return io.grpc.stub.ClientCalls.futureUnaryCall(
           getChannel().newCall(getRenameFilterMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Gives a prefix a template, in place of any that it had. Filters that exist
+     * keep their spec and policy, and count against its bounds. A server holds up
+     * to 10,000 templates.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.SetTemplateResponse> setTemplate(
+        bloomsmith.v1.SetTemplateRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getSetTemplateMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Describes templates in the byte order of their prefixes.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.ListTemplatesResponse> listTemplates(
+        bloomsmith.v1.ListTemplatesRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getListTemplatesMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Deletes a template, and leaves its filters. An unknown prefix is NOT_FOUND.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.DeleteTemplateResponse> deleteTemplate(
+        bloomsmith.v1.DeleteTemplateRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getDeleteTemplateMethod(), getCallOptions()), request);
     }
 
     /**
@@ -1397,17 +1768,21 @@ public final class FilterServiceGrpc {
   private static final int METHODID_CREATE_FILTER = 0;
   private static final int METHODID_GET_FILTER = 1;
   private static final int METHODID_LIST_FILTERS = 2;
-  private static final int METHODID_CLEAR_FILTER = 3;
-  private static final int METHODID_DELETE_FILTER = 4;
-  private static final int METHODID_RENAME_FILTER = 5;
-  private static final int METHODID_ADD = 6;
-  private static final int METHODID_CONTAINS = 7;
-  private static final int METHODID_MERGE = 8;
-  private static final int METHODID_EXPORT_FILTER = 9;
-  private static final int METHODID_ADD_STREAM = 10;
-  private static final int METHODID_CONTAINS_STREAM = 11;
-  private static final int METHODID_BULK_ADD = 12;
-  private static final int METHODID_IMPORT_FILTER = 13;
+  private static final int METHODID_UPDATE_FILTER = 3;
+  private static final int METHODID_CLEAR_FILTER = 4;
+  private static final int METHODID_DELETE_FILTER = 5;
+  private static final int METHODID_RENAME_FILTER = 6;
+  private static final int METHODID_SET_TEMPLATE = 7;
+  private static final int METHODID_LIST_TEMPLATES = 8;
+  private static final int METHODID_DELETE_TEMPLATE = 9;
+  private static final int METHODID_ADD = 10;
+  private static final int METHODID_CONTAINS = 11;
+  private static final int METHODID_MERGE = 12;
+  private static final int METHODID_EXPORT_FILTER = 13;
+  private static final int METHODID_ADD_STREAM = 14;
+  private static final int METHODID_CONTAINS_STREAM = 15;
+  private static final int METHODID_BULK_ADD = 16;
+  private static final int METHODID_IMPORT_FILTER = 17;
 
   private static final class MethodHandlers<Req, Resp> implements
       io.grpc.stub.ServerCalls.UnaryMethod<Req, Resp>,
@@ -1438,6 +1813,10 @@ public final class FilterServiceGrpc {
           serviceImpl.listFilters((bloomsmith.v1.ListFiltersRequest) request,
               (io.grpc.stub.StreamObserver<bloomsmith.v1.ListFiltersResponse>) responseObserver);
           break;
+        case METHODID_UPDATE_FILTER:
+          serviceImpl.updateFilter((bloomsmith.v1.UpdateFilterRequest) request,
+              (io.grpc.stub.StreamObserver<bloomsmith.v1.UpdateFilterResponse>) responseObserver);
+          break;
         case METHODID_CLEAR_FILTER:
           serviceImpl.clearFilter((bloomsmith.v1.ClearFilterRequest) request,
               (io.grpc.stub.StreamObserver<bloomsmith.v1.ClearFilterResponse>) responseObserver);
@@ -1449,6 +1828,18 @@ public final class FilterServiceGrpc {
         case METHODID_RENAME_FILTER:
           serviceImpl.renameFilter((bloomsmith.v1.RenameFilterRequest) request,
               (io.grpc.stub.StreamObserver<bloomsmith.v1.RenameFilterResponse>) responseObserver);
+          break;
+        case METHODID_SET_TEMPLATE:
+          serviceImpl.setTemplate((bloomsmith.v1.SetTemplateRequest) request,
+              (io.grpc.stub.StreamObserver<bloomsmith.v1.SetTemplateResponse>) responseObserver);
+          break;
+        case METHODID_LIST_TEMPLATES:
+          serviceImpl.listTemplates((bloomsmith.v1.ListTemplatesRequest) request,
+              (io.grpc.stub.StreamObserver<bloomsmith.v1.ListTemplatesResponse>) responseObserver);
+          break;
+        case METHODID_DELETE_TEMPLATE:
+          serviceImpl.deleteTemplate((bloomsmith.v1.DeleteTemplateRequest) request,
+              (io.grpc.stub.StreamObserver<bloomsmith.v1.DeleteTemplateResponse>) responseObserver);
           break;
         case METHODID_ADD:
           serviceImpl.add((bloomsmith.v1.AddRequest) request,
@@ -1518,6 +1909,13 @@ public final class FilterServiceGrpc {
               bloomsmith.v1.ListFiltersResponse>(
                 service, METHODID_LIST_FILTERS)))
         .addMethod(
+          getUpdateFilterMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              bloomsmith.v1.UpdateFilterRequest,
+              bloomsmith.v1.UpdateFilterResponse>(
+                service, METHODID_UPDATE_FILTER)))
+        .addMethod(
           getClearFilterMethod(),
           io.grpc.stub.ServerCalls.asyncUnaryCall(
             new MethodHandlers<
@@ -1538,6 +1936,27 @@ public final class FilterServiceGrpc {
               bloomsmith.v1.RenameFilterRequest,
               bloomsmith.v1.RenameFilterResponse>(
                 service, METHODID_RENAME_FILTER)))
+        .addMethod(
+          getSetTemplateMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              bloomsmith.v1.SetTemplateRequest,
+              bloomsmith.v1.SetTemplateResponse>(
+                service, METHODID_SET_TEMPLATE)))
+        .addMethod(
+          getListTemplatesMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              bloomsmith.v1.ListTemplatesRequest,
+              bloomsmith.v1.ListTemplatesResponse>(
+                service, METHODID_LIST_TEMPLATES)))
+        .addMethod(
+          getDeleteTemplateMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              bloomsmith.v1.DeleteTemplateRequest,
+              bloomsmith.v1.DeleteTemplateResponse>(
+                service, METHODID_DELETE_TEMPLATE)))
         .addMethod(
           getAddMethod(),
           io.grpc.stub.ServerCalls.asyncUnaryCall(
@@ -1645,9 +2064,13 @@ public final class FilterServiceGrpc {
               .addMethod(getCreateFilterMethod())
               .addMethod(getGetFilterMethod())
               .addMethod(getListFiltersMethod())
+              .addMethod(getUpdateFilterMethod())
               .addMethod(getClearFilterMethod())
               .addMethod(getDeleteFilterMethod())
               .addMethod(getRenameFilterMethod())
+              .addMethod(getSetTemplateMethod())
+              .addMethod(getListTemplatesMethod())
+              .addMethod(getDeleteTemplateMethod())
               .addMethod(getAddMethod())
               .addMethod(getContainsMethod())
               .addMethod(getAddStreamMethod())

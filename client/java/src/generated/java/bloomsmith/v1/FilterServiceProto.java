@@ -57,6 +57,16 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
       internal_static_bloomsmith_v1_ListFiltersResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_UpdateFilterRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_UpdateFilterRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_UpdateFilterResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_UpdateFilterResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
     internal_static_bloomsmith_v1_ClearFilterRequest_descriptor;
   static final 
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
@@ -86,6 +96,36 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
   static final 
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
       internal_static_bloomsmith_v1_RenameFilterResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_SetTemplateRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_SetTemplateRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_SetTemplateResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_SetTemplateResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_ListTemplatesRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_ListTemplatesRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_ListTemplatesResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_ListTemplatesResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_DeleteTemplateRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_DeleteTemplateRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_DeleteTemplateResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_DeleteTemplateResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
     internal_static_bloomsmith_v1_AddRequest_descriptor;
   static final 
@@ -187,128 +227,158 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
     java.lang.String[] descriptorData = {
       "\n\"bloomsmith/v1/filter_service.proto\022\rbl" +
       "oomsmith.v1\032\031bloomsmith/v1/batch.proto\032\032" +
-      "bloomsmith/v1/filter.proto\"L\n\023CreateFilt" +
-      "erRequest\022\014\n\004name\030\001 \001(\t\022\'\n\004spec\030\002 \001(\0132\031." +
-      "bloomsmith.v1.FilterSpec\"R\n\024CreateFilter" +
-      "Response\022)\n\006filter\030\001 \001(\0132\031.bloomsmith.v1" +
-      ".FilterInfo\022\017\n\007created\030\002 \001(\010\"f\n\020GetFilte" +
-      "rRequest\022\014\n\004name\030\001 \001(\t\022\023\n\013with_digest\030\002 " +
-      "\001(\010\022/\n\013consistency\030\003 \001(\0162\032.bloomsmith.v1" +
-      ".Consistency\">\n\021GetFilterResponse\022)\n\006fil" +
-      "ter\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo\"|\n\022" +
-      "ListFiltersRequest\022\016\n\006prefix\030\001 \001(\t\022\021\n\tpa" +
-      "ge_size\030\002 \001(\r\022\022\n\npage_token\030\003 \001(\t\022/\n\013con" +
-      "sistency\030\004 \001(\0162\032.bloomsmith.v1.Consisten" +
-      "cy\"Z\n\023ListFiltersResponse\022*\n\007filters\030\001 \003" +
-      "(\0132\031.bloomsmith.v1.FilterInfo\022\027\n\017next_pa" +
-      "ge_token\030\002 \001(\t\"8\n\022ClearFilterRequest\022\014\n\004" +
-      "name\030\001 \001(\t\022\024\n\014expected_uid\030\002 \001(\t\"@\n\023Clea" +
-      "rFilterResponse\022)\n\006filter\030\001 \001(\0132\031.blooms" +
-      "mith.v1.FilterInfo\"9\n\023DeleteFilterReques" +
-      "t\022\014\n\004name\030\001 \001(\t\022\024\n\014expected_uid\030\002 \001(\t\"\026\n" +
-      "\024DeleteFilterResponse\"\\\n\023RenameFilterReq" +
-      "uest\022\014\n\004name\030\001 \001(\t\022\020\n\010new_name\030\002 \001(\t\022\017\n\007" +
-      "replace\030\003 \001(\010\022\024\n\014expected_uid\030\004 \001(\t\"A\n\024R" +
-      "enameFilterResponse\022)\n\006filter\030\001 \001(\0132\031.bl" +
-      "oomsmith.v1.FilterInfo\"\241\001\n\nAddRequest\022\014\n" +
-      "\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmith." +
-      "v1.Batch\022\r\n\005retry\030\003 \001(\010\022\016\n\006bitmap\030\004 \001(\010\022" +
-      "\020\n\010skip_new\030\005 \001(\010\022/\n\013consistency\030\006 \001(\0162\032" +
-      ".bloomsmith.v1.Consistency\"\214\001\n\013AddRespon" +
-      "se\022\016\n\006is_new\030\001 \003(\010\022\025\n\ris_new_bitmap\030\002 \001(" +
-      "\014\022\021\n\tnew_count\030\003 \001(\004\022\021\n\tuncertain\030\004 \001(\010\022" +
-      "\025\n\rover_capacity\030\005 \001(\010\022\031\n\021estimated_fp_r" +
-      "ate\030\006 \001(\001\"\205\001\n\017ContainsRequest\022\014\n\004name\030\001 " +
-      "\001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmith.v1.Batch" +
-      "\022\016\n\006bitmap\030\003 \001(\010\022/\n\013consistency\030\004 \001(\0162\032." +
-      "bloomsmith.v1.Consistency\"7\n\020ContainsRes" +
-      "ponse\022\r\n\005maybe\030\001 \003(\010\022\024\n\014maybe_bitmap\030\002 \001" +
-      "(\014\"\247\001\n\020AddStreamRequest\022\014\n\004name\030\001 \001(\t\022#\n" +
-      "\005batch\030\002 \001(\0132\024.bloomsmith.v1.Batch\022\r\n\005re" +
-      "try\030\003 \001(\010\022\016\n\006bitmap\030\004 \001(\010\022\020\n\010skip_new\030\005 " +
-      "\001(\010\022/\n\013consistency\030\006 \001(\0162\032.bloomsmith.v1" +
-      ".Consistency\"\222\001\n\021AddStreamResponse\022\016\n\006is" +
-      "_new\030\001 \003(\010\022\025\n\ris_new_bitmap\030\002 \001(\014\022\021\n\tnew" +
-      "_count\030\003 \001(\004\022\021\n\tuncertain\030\004 \001(\010\022\025\n\rover_" +
-      "capacity\030\005 \001(\010\022\031\n\021estimated_fp_rate\030\006 \001(" +
-      "\001\"\213\001\n\025ContainsStreamRequest\022\014\n\004name\030\001 \001(" +
-      "\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmith.v1.Batch\022\016" +
-      "\n\006bitmap\030\003 \001(\010\022/\n\013consistency\030\004 \001(\0162\032.bl" +
-      "oomsmith.v1.Consistency\"=\n\026ContainsStrea" +
-      "mResponse\022\r\n\005maybe\030\001 \003(\010\022\024\n\014maybe_bitmap" +
-      "\030\002 \001(\014\"\203\001\n\016BulkAddRequest\022\014\n\004name\030\001 \001(\t\022" +
-      "#\n\005batch\030\002 \001(\0132\024.bloomsmith.v1.Batch\022\r\n\005" +
-      "retry\030\003 \001(\010\022/\n\013consistency\030\004 \001(\0162\032.bloom" +
-      "smith.v1.Consistency\"|\n\017BulkAddResponse\022" +
-      "\021\n\tkey_count\030\001 \001(\004\022\021\n\tnew_count\030\002 \001(\004\022\021\n" +
-      "\tuncertain\030\003 \001(\010\022\025\n\rover_capacity\030\004 \001(\010\022" +
-      "\031\n\021estimated_fp_rate\030\005 \001(\001\"o\n\014MergeReque" +
-      "st\022\014\n\004name\030\001 \001(\t\022\016\n\006source\030\002 \001(\t\022!\n\004peer" +
-      "\030\003 \001(\0132\023.bloomsmith.v1.Peer\022\017\n\007dry_run\030\004" +
-      " \001(\010\022\r\n\005force\030\005 \001(\010\"K\n\004Peer\022\017\n\007address\030\001" +
-      " \001(\t\022#\n\003tls\030\002 \001(\0132\026.bloomsmith.v1.PeerTl" +
-      "s\022\r\n\005token\030\003 \001(\t\".\n\007PeerTls\022\016\n\006ca_pem\030\001 " +
-      "\001(\t\022\023\n\013server_name\030\002 \001(\t\";\n\rMergeRespons" +
-      "e\022*\n\006report\030\001 \001(\0132\032.bloomsmith.v1.MergeR" +
-      "eport\"\225\001\n\023ExportFilterRequest\022\014\n\004name\030\001 " +
-      "\001(\t\022)\n\006format\030\002 \001(\0162\031.bloomsmith.v1.File" +
-      "Format\022/\n\013consistency\030\003 \001(\0162\032.bloomsmith" +
-      ".v1.Consistency\022\024\n\014expected_uid\030\004 \001(\t\"9\n" +
-      "\024ExportFilterResponse\022\014\n\004data\030\001 \001(\014\022\023\n\013t" +
-      "otal_bytes\030\002 \001(\004\"\241\001\n\023ImportFilterRequest" +
-      "\022\014\n\004name\030\001 \001(\t\022\014\n\004data\030\002 \001(\014\022)\n\006format\030\003" +
-      " \001(\0162\031.bloomsmith.v1.FileFormat\022%\n\006funne" +
-      "l\030\004 \001(\0162\025.bloomsmith.v1.Funnel\022\r\n\005merge\030" +
-      "\005 \001(\010\022\r\n\005force\030\006 \001(\010\"A\n\024ImportFilterResp" +
-      "onse\022)\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.Fil" +
-      "terInfo*[\n\013Consistency\022\033\n\027CONSISTENCY_UN" +
-      "SPECIFIED\020\000\022\030\n\024CONSISTENCY_MAJORITY\020\001\022\025\n" +
-      "\021CONSISTENCY_LOCAL\020\0022\274\t\n\rFilterService\022\\" +
-      "\n\014CreateFilter\022\".bloomsmith.v1.CreateFil" +
-      "terRequest\032#.bloomsmith.v1.CreateFilterR" +
-      "esponse\"\003\220\002\002\022S\n\tGetFilter\022\037.bloomsmith.v" +
-      "1.GetFilterRequest\032 .bloomsmith.v1.GetFi" +
-      "lterResponse\"\003\220\002\001\022Y\n\013ListFilters\022!.bloom" +
-      "smith.v1.ListFiltersRequest\032\".bloomsmith" +
-      ".v1.ListFiltersResponse\"\003\220\002\001\022T\n\013ClearFil" +
-      "ter\022!.bloomsmith.v1.ClearFilterRequest\032\"" +
-      ".bloomsmith.v1.ClearFilterResponse\022W\n\014De" +
-      "leteFilter\022\".bloomsmith.v1.DeleteFilterR" +
-      "equest\032#.bloomsmith.v1.DeleteFilterRespo" +
-      "nse\022W\n\014RenameFilter\022\".bloomsmith.v1.Rena" +
-      "meFilterRequest\032#.bloomsmith.v1.RenameFi" +
-      "lterResponse\022<\n\003Add\022\031.bloomsmith.v1.AddR" +
-      "equest\032\032.bloomsmith.v1.AddResponse\022P\n\010Co" +
-      "ntains\022\036.bloomsmith.v1.ContainsRequest\032\037" +
-      ".bloomsmith.v1.ContainsResponse\"\003\220\002\001\022R\n\t" +
-      "AddStream\022\037.bloomsmith.v1.AddStreamReque" +
-      "st\032 .bloomsmith.v1.AddStreamResponse(\0010\001" +
-      "\022a\n\016ContainsStream\022$.bloomsmith.v1.Conta" +
-      "insStreamRequest\032%.bloomsmith.v1.Contain" +
-      "sStreamResponse(\0010\001\022J\n\007BulkAdd\022\035.bloomsm" +
-      "ith.v1.BulkAddRequest\032\036.bloomsmith.v1.Bu" +
-      "lkAddResponse(\001\022G\n\005Merge\022\033.bloomsmith.v1" +
-      ".MergeRequest\032\034.bloomsmith.v1.MergeRespo" +
-      "nse\"\003\220\002\002\022^\n\014ExportFilter\022\".bloomsmith.v1" +
-      ".ExportFilterRequest\032#.bloomsmith.v1.Exp" +
-      "ortFilterResponse\"\003\220\002\0010\001\022Y\n\014ImportFilter" +
-      "\022\".bloomsmith.v1.ImportFilterRequest\032#.b" +
-      "loomsmith.v1.ImportFilterResponse(\001BA\n\rb" +
-      "loomsmith.v1B\022FilterServiceProtoP\001Z\032bloo" +
-      "msmith/v1;bloomsmithv1b\006proto3"
+      "bloomsmith/v1/filter.proto\032\036google/proto" +
+      "buf/duration.proto\"y\n\023CreateFilterReques" +
+      "t\022\014\n\004name\030\001 \001(\t\022\'\n\004spec\030\002 \001(\0132\031.bloomsmi" +
+      "th.v1.FilterSpec\022+\n\006policy\030\003 \001(\0132\033.bloom" +
+      "smith.v1.FilterPolicy\"R\n\024CreateFilterRes" +
+      "ponse\022)\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.Fi" +
+      "lterInfo\022\017\n\007created\030\002 \001(\010\"f\n\020GetFilterRe" +
+      "quest\022\014\n\004name\030\001 \001(\t\022\023\n\013with_digest\030\002 \001(\010" +
+      "\022/\n\013consistency\030\003 \001(\0162\032.bloomsmith.v1.Co" +
+      "nsistency\">\n\021GetFilterResponse\022)\n\006filter" +
+      "\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo\"|\n\022Lis" +
+      "tFiltersRequest\022\016\n\006prefix\030\001 \001(\t\022\021\n\tpage_" +
+      "size\030\002 \001(\r\022\022\n\npage_token\030\003 \001(\t\022/\n\013consis" +
+      "tency\030\004 \001(\0162\032.bloomsmith.v1.Consistency\"" +
+      "Z\n\023ListFiltersResponse\022*\n\007filters\030\001 \003(\0132" +
+      "\031.bloomsmith.v1.FilterInfo\022\027\n\017next_page_" +
+      "token\030\002 \001(\t\"\354\001\n\023UpdateFilterRequest\022\014\n\004n" +
+      "ame\030\001 \001(\t\022&\n\003ttl\030\002 \001(\0132\031.google.protobuf" +
+      ".Duration\022+\n\010idle_ttl\030\003 \001(\0132\031.google.pro" +
+      "tobuf.Duration\022\026\n\tmax_bytes\030\004 \001(\004H\000\210\001\001\022\024" +
+      "\n\007protect\030\005 \001(\010H\001\210\001\001\022*\n\twhen_full\030\006 \001(\0162" +
+      "\027.bloomsmith.v1.WhenFullB\014\n\n_max_bytesB\n" +
+      "\n\010_protect\"A\n\024UpdateFilterResponse\022)\n\006fi" +
+      "lter\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo\"8\n" +
+      "\022ClearFilterRequest\022\014\n\004name\030\001 \001(\t\022\024\n\014exp" +
+      "ected_uid\030\002 \001(\t\"@\n\023ClearFilterResponse\022)" +
+      "\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.FilterInf" +
+      "o\"9\n\023DeleteFilterRequest\022\014\n\004name\030\001 \001(\t\022\024" +
+      "\n\014expected_uid\030\002 \001(\t\"\026\n\024DeleteFilterResp" +
+      "onse\"\\\n\023RenameFilterRequest\022\014\n\004name\030\001 \001(" +
+      "\t\022\020\n\010new_name\030\002 \001(\t\022\017\n\007replace\030\003 \001(\010\022\024\n\014" +
+      "expected_uid\030\004 \001(\t\"A\n\024RenameFilterRespon" +
+      "se\022)\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.Filte" +
+      "rInfo\"?\n\022SetTemplateRequest\022)\n\010template\030" +
+      "\001 \001(\0132\027.bloomsmith.v1.Template\"D\n\023SetTem" +
+      "plateResponse\022-\n\010template\030\001 \001(\0132\033.blooms" +
+      "mith.v1.TemplateInfo\"W\n\024ListTemplatesReq" +
+      "uest\022\016\n\006prefix\030\001 \001(\t\022/\n\013consistency\030\002 \001(" +
+      "\0162\032.bloomsmith.v1.Consistency\"G\n\025ListTem" +
+      "platesResponse\022.\n\ttemplates\030\001 \003(\0132\033.bloo" +
+      "msmith.v1.TemplateInfo\"\'\n\025DeleteTemplate" +
+      "Request\022\016\n\006prefix\030\001 \001(\t\"\030\n\026DeleteTemplat" +
+      "eResponse\"\241\001\n\nAddRequest\022\014\n\004name\030\001 \001(\t\022#" +
+      "\n\005batch\030\002 \001(\0132\024.bloomsmith.v1.Batch\022\r\n\005r" +
+      "etry\030\003 \001(\010\022\016\n\006bitmap\030\004 \001(\010\022\020\n\010skip_new\030\005" +
+      " \001(\010\022/\n\013consistency\030\006 \001(\0162\032.bloomsmith.v" +
+      "1.Consistency\"\214\001\n\013AddResponse\022\016\n\006is_new\030" +
+      "\001 \003(\010\022\025\n\ris_new_bitmap\030\002 \001(\014\022\021\n\tnew_coun" +
+      "t\030\003 \001(\004\022\021\n\tuncertain\030\004 \001(\010\022\025\n\rover_capac" +
+      "ity\030\005 \001(\010\022\031\n\021estimated_fp_rate\030\006 \001(\001\"\205\001\n" +
+      "\017ContainsRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030" +
+      "\002 \001(\0132\024.bloomsmith.v1.Batch\022\016\n\006bitmap\030\003 " +
+      "\001(\010\022/\n\013consistency\030\004 \001(\0162\032.bloomsmith.v1" +
+      ".Consistency\"7\n\020ContainsResponse\022\r\n\005mayb" +
+      "e\030\001 \003(\010\022\024\n\014maybe_bitmap\030\002 \001(\014\"\247\001\n\020AddStr" +
+      "eamRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132" +
+      "\024.bloomsmith.v1.Batch\022\r\n\005retry\030\003 \001(\010\022\016\n\006" +
+      "bitmap\030\004 \001(\010\022\020\n\010skip_new\030\005 \001(\010\022/\n\013consis" +
+      "tency\030\006 \001(\0162\032.bloomsmith.v1.Consistency\"" +
+      "\222\001\n\021AddStreamResponse\022\016\n\006is_new\030\001 \003(\010\022\025\n" +
+      "\ris_new_bitmap\030\002 \001(\014\022\021\n\tnew_count\030\003 \001(\004\022" +
+      "\021\n\tuncertain\030\004 \001(\010\022\025\n\rover_capacity\030\005 \001(" +
+      "\010\022\031\n\021estimated_fp_rate\030\006 \001(\001\"\213\001\n\025Contain" +
+      "sStreamRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 " +
+      "\001(\0132\024.bloomsmith.v1.Batch\022\016\n\006bitmap\030\003 \001(" +
+      "\010\022/\n\013consistency\030\004 \001(\0162\032.bloomsmith.v1.C" +
+      "onsistency\"=\n\026ContainsStreamResponse\022\r\n\005" +
+      "maybe\030\001 \003(\010\022\024\n\014maybe_bitmap\030\002 \001(\014\"\203\001\n\016Bu" +
+      "lkAddRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(" +
+      "\0132\024.bloomsmith.v1.Batch\022\r\n\005retry\030\003 \001(\010\022/" +
+      "\n\013consistency\030\004 \001(\0162\032.bloomsmith.v1.Cons" +
+      "istency\"|\n\017BulkAddResponse\022\021\n\tkey_count\030" +
+      "\001 \001(\004\022\021\n\tnew_count\030\002 \001(\004\022\021\n\tuncertain\030\003 " +
+      "\001(\010\022\025\n\rover_capacity\030\004 \001(\010\022\031\n\021estimated_" +
+      "fp_rate\030\005 \001(\001\"o\n\014MergeRequest\022\014\n\004name\030\001 " +
+      "\001(\t\022\016\n\006source\030\002 \001(\t\022!\n\004peer\030\003 \001(\0132\023.bloo" +
+      "msmith.v1.Peer\022\017\n\007dry_run\030\004 \001(\010\022\r\n\005force" +
+      "\030\005 \001(\010\"K\n\004Peer\022\017\n\007address\030\001 \001(\t\022#\n\003tls\030\002" +
+      " \001(\0132\026.bloomsmith.v1.PeerTls\022\r\n\005token\030\003 " +
+      "\001(\t\".\n\007PeerTls\022\016\n\006ca_pem\030\001 \001(\t\022\023\n\013server" +
+      "_name\030\002 \001(\t\";\n\rMergeResponse\022*\n\006report\030\001" +
+      " \001(\0132\032.bloomsmith.v1.MergeReport\"\225\001\n\023Exp" +
+      "ortFilterRequest\022\014\n\004name\030\001 \001(\t\022)\n\006format" +
+      "\030\002 \001(\0162\031.bloomsmith.v1.FileFormat\022/\n\013con" +
+      "sistency\030\003 \001(\0162\032.bloomsmith.v1.Consisten" +
+      "cy\022\024\n\014expected_uid\030\004 \001(\t\"9\n\024ExportFilter" +
+      "Response\022\014\n\004data\030\001 \001(\014\022\023\n\013total_bytes\030\002 " +
+      "\001(\004\"\316\001\n\023ImportFilterRequest\022\014\n\004name\030\001 \001(" +
+      "\t\022\014\n\004data\030\002 \001(\014\022)\n\006format\030\003 \001(\0162\031.blooms" +
+      "mith.v1.FileFormat\022%\n\006funnel\030\004 \001(\0162\025.blo" +
+      "omsmith.v1.Funnel\022\r\n\005merge\030\005 \001(\010\022\r\n\005forc" +
+      "e\030\006 \001(\010\022+\n\006policy\030\007 \001(\0132\033.bloomsmith.v1." +
+      "FilterPolicy\"A\n\024ImportFilterResponse\022)\n\006" +
+      "filter\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo*" +
+      "[\n\013Consistency\022\033\n\027CONSISTENCY_UNSPECIFIE" +
+      "D\020\000\022\030\n\024CONSISTENCY_MAJORITY\020\001\022\025\n\021CONSIST" +
+      "ENCY_LOCAL\020\0022\265\014\n\rFilterService\022\\\n\014Create" +
+      "Filter\022\".bloomsmith.v1.CreateFilterReque" +
+      "st\032#.bloomsmith.v1.CreateFilterResponse\"" +
+      "\003\220\002\002\022S\n\tGetFilter\022\037.bloomsmith.v1.GetFil" +
+      "terRequest\032 .bloomsmith.v1.GetFilterResp" +
+      "onse\"\003\220\002\001\022Y\n\013ListFilters\022!.bloomsmith.v1" +
+      ".ListFiltersRequest\032\".bloomsmith.v1.List" +
+      "FiltersResponse\"\003\220\002\001\022\\\n\014UpdateFilter\022\".b" +
+      "loomsmith.v1.UpdateFilterRequest\032#.bloom" +
+      "smith.v1.UpdateFilterResponse\"\003\220\002\002\022T\n\013Cl" +
+      "earFilter\022!.bloomsmith.v1.ClearFilterReq" +
+      "uest\032\".bloomsmith.v1.ClearFilterResponse" +
+      "\022W\n\014DeleteFilter\022\".bloomsmith.v1.DeleteF" +
+      "ilterRequest\032#.bloomsmith.v1.DeleteFilte" +
+      "rResponse\022W\n\014RenameFilter\022\".bloomsmith.v" +
+      "1.RenameFilterRequest\032#.bloomsmith.v1.Re" +
+      "nameFilterResponse\022Y\n\013SetTemplate\022!.bloo" +
+      "msmith.v1.SetTemplateRequest\032\".bloomsmit" +
+      "h.v1.SetTemplateResponse\"\003\220\002\002\022_\n\rListTem" +
+      "plates\022#.bloomsmith.v1.ListTemplatesRequ" +
+      "est\032$.bloomsmith.v1.ListTemplatesRespons" +
+      "e\"\003\220\002\001\022]\n\016DeleteTemplate\022$.bloomsmith.v1" +
+      ".DeleteTemplateRequest\032%.bloomsmith.v1.D" +
+      "eleteTemplateResponse\022<\n\003Add\022\031.bloomsmit" +
+      "h.v1.AddRequest\032\032.bloomsmith.v1.AddRespo" +
+      "nse\022P\n\010Contains\022\036.bloomsmith.v1.Contains" +
+      "Request\032\037.bloomsmith.v1.ContainsResponse" +
+      "\"\003\220\002\001\022R\n\tAddStream\022\037.bloomsmith.v1.AddSt" +
+      "reamRequest\032 .bloomsmith.v1.AddStreamRes" +
+      "ponse(\0010\001\022a\n\016ContainsStream\022$.bloomsmith" +
+      ".v1.ContainsStreamRequest\032%.bloomsmith.v" +
+      "1.ContainsStreamResponse(\0010\001\022J\n\007BulkAdd\022" +
+      "\035.bloomsmith.v1.BulkAddRequest\032\036.bloomsm" +
+      "ith.v1.BulkAddResponse(\001\022G\n\005Merge\022\033.bloo" +
+      "msmith.v1.MergeRequest\032\034.bloomsmith.v1.M" +
+      "ergeResponse\"\003\220\002\002\022^\n\014ExportFilter\022\".bloo" +
+      "msmith.v1.ExportFilterRequest\032#.bloomsmi" +
+      "th.v1.ExportFilterResponse\"\003\220\002\0010\001\022Y\n\014Imp" +
+      "ortFilter\022\".bloomsmith.v1.ImportFilterRe" +
+      "quest\032#.bloomsmith.v1.ImportFilterRespon" +
+      "se(\001BA\n\rbloomsmith.v1B\022FilterServiceProt" +
+      "oP\001Z\032bloomsmith/v1;bloomsmithv1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
         new com.google.protobuf.Descriptors.FileDescriptor[] {
           bloomsmith.v1.BatchProto.getDescriptor(),
           bloomsmith.v1.FilterProto.getDescriptor(),
+          com.google.protobuf.DurationProto.getDescriptor(),
         });
     internal_static_bloomsmith_v1_CreateFilterRequest_descriptor =
       getDescriptor().getMessageType(0);
     internal_static_bloomsmith_v1_CreateFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_CreateFilterRequest_descriptor,
-        new java.lang.String[] { "Name", "Spec", });
+        new java.lang.String[] { "Name", "Spec", "Policy", });
     internal_static_bloomsmith_v1_CreateFilterResponse_descriptor =
       getDescriptor().getMessageType(1);
     internal_static_bloomsmith_v1_CreateFilterResponse_fieldAccessorTable = new
@@ -339,146 +409,194 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ListFiltersResponse_descriptor,
         new java.lang.String[] { "Filters", "NextPageToken", });
-    internal_static_bloomsmith_v1_ClearFilterRequest_descriptor =
+    internal_static_bloomsmith_v1_UpdateFilterRequest_descriptor =
       getDescriptor().getMessageType(6);
+    internal_static_bloomsmith_v1_UpdateFilterRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_UpdateFilterRequest_descriptor,
+        new java.lang.String[] { "Name", "Ttl", "IdleTtl", "MaxBytes", "Protect", "WhenFull", });
+    internal_static_bloomsmith_v1_UpdateFilterResponse_descriptor =
+      getDescriptor().getMessageType(7);
+    internal_static_bloomsmith_v1_UpdateFilterResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_UpdateFilterResponse_descriptor,
+        new java.lang.String[] { "Filter", });
+    internal_static_bloomsmith_v1_ClearFilterRequest_descriptor =
+      getDescriptor().getMessageType(8);
     internal_static_bloomsmith_v1_ClearFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ClearFilterRequest_descriptor,
         new java.lang.String[] { "Name", "ExpectedUid", });
     internal_static_bloomsmith_v1_ClearFilterResponse_descriptor =
-      getDescriptor().getMessageType(7);
+      getDescriptor().getMessageType(9);
     internal_static_bloomsmith_v1_ClearFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ClearFilterResponse_descriptor,
         new java.lang.String[] { "Filter", });
     internal_static_bloomsmith_v1_DeleteFilterRequest_descriptor =
-      getDescriptor().getMessageType(8);
+      getDescriptor().getMessageType(10);
     internal_static_bloomsmith_v1_DeleteFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_DeleteFilterRequest_descriptor,
         new java.lang.String[] { "Name", "ExpectedUid", });
     internal_static_bloomsmith_v1_DeleteFilterResponse_descriptor =
-      getDescriptor().getMessageType(9);
+      getDescriptor().getMessageType(11);
     internal_static_bloomsmith_v1_DeleteFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_DeleteFilterResponse_descriptor,
         new java.lang.String[] { });
     internal_static_bloomsmith_v1_RenameFilterRequest_descriptor =
-      getDescriptor().getMessageType(10);
+      getDescriptor().getMessageType(12);
     internal_static_bloomsmith_v1_RenameFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_RenameFilterRequest_descriptor,
         new java.lang.String[] { "Name", "NewName", "Replace", "ExpectedUid", });
     internal_static_bloomsmith_v1_RenameFilterResponse_descriptor =
-      getDescriptor().getMessageType(11);
+      getDescriptor().getMessageType(13);
     internal_static_bloomsmith_v1_RenameFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_RenameFilterResponse_descriptor,
         new java.lang.String[] { "Filter", });
+    internal_static_bloomsmith_v1_SetTemplateRequest_descriptor =
+      getDescriptor().getMessageType(14);
+    internal_static_bloomsmith_v1_SetTemplateRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_SetTemplateRequest_descriptor,
+        new java.lang.String[] { "Template", });
+    internal_static_bloomsmith_v1_SetTemplateResponse_descriptor =
+      getDescriptor().getMessageType(15);
+    internal_static_bloomsmith_v1_SetTemplateResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_SetTemplateResponse_descriptor,
+        new java.lang.String[] { "Template", });
+    internal_static_bloomsmith_v1_ListTemplatesRequest_descriptor =
+      getDescriptor().getMessageType(16);
+    internal_static_bloomsmith_v1_ListTemplatesRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_ListTemplatesRequest_descriptor,
+        new java.lang.String[] { "Prefix", "Consistency", });
+    internal_static_bloomsmith_v1_ListTemplatesResponse_descriptor =
+      getDescriptor().getMessageType(17);
+    internal_static_bloomsmith_v1_ListTemplatesResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_ListTemplatesResponse_descriptor,
+        new java.lang.String[] { "Templates", });
+    internal_static_bloomsmith_v1_DeleteTemplateRequest_descriptor =
+      getDescriptor().getMessageType(18);
+    internal_static_bloomsmith_v1_DeleteTemplateRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_DeleteTemplateRequest_descriptor,
+        new java.lang.String[] { "Prefix", });
+    internal_static_bloomsmith_v1_DeleteTemplateResponse_descriptor =
+      getDescriptor().getMessageType(19);
+    internal_static_bloomsmith_v1_DeleteTemplateResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_DeleteTemplateResponse_descriptor,
+        new java.lang.String[] { });
     internal_static_bloomsmith_v1_AddRequest_descriptor =
-      getDescriptor().getMessageType(12);
+      getDescriptor().getMessageType(20);
     internal_static_bloomsmith_v1_AddRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_AddRequest_descriptor,
         new java.lang.String[] { "Name", "Batch", "Retry", "Bitmap", "SkipNew", "Consistency", });
     internal_static_bloomsmith_v1_AddResponse_descriptor =
-      getDescriptor().getMessageType(13);
+      getDescriptor().getMessageType(21);
     internal_static_bloomsmith_v1_AddResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_AddResponse_descriptor,
         new java.lang.String[] { "IsNew", "IsNewBitmap", "NewCount", "Uncertain", "OverCapacity", "EstimatedFpRate", });
     internal_static_bloomsmith_v1_ContainsRequest_descriptor =
-      getDescriptor().getMessageType(14);
+      getDescriptor().getMessageType(22);
     internal_static_bloomsmith_v1_ContainsRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ContainsRequest_descriptor,
         new java.lang.String[] { "Name", "Batch", "Bitmap", "Consistency", });
     internal_static_bloomsmith_v1_ContainsResponse_descriptor =
-      getDescriptor().getMessageType(15);
+      getDescriptor().getMessageType(23);
     internal_static_bloomsmith_v1_ContainsResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ContainsResponse_descriptor,
         new java.lang.String[] { "Maybe", "MaybeBitmap", });
     internal_static_bloomsmith_v1_AddStreamRequest_descriptor =
-      getDescriptor().getMessageType(16);
+      getDescriptor().getMessageType(24);
     internal_static_bloomsmith_v1_AddStreamRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_AddStreamRequest_descriptor,
         new java.lang.String[] { "Name", "Batch", "Retry", "Bitmap", "SkipNew", "Consistency", });
     internal_static_bloomsmith_v1_AddStreamResponse_descriptor =
-      getDescriptor().getMessageType(17);
+      getDescriptor().getMessageType(25);
     internal_static_bloomsmith_v1_AddStreamResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_AddStreamResponse_descriptor,
         new java.lang.String[] { "IsNew", "IsNewBitmap", "NewCount", "Uncertain", "OverCapacity", "EstimatedFpRate", });
     internal_static_bloomsmith_v1_ContainsStreamRequest_descriptor =
-      getDescriptor().getMessageType(18);
+      getDescriptor().getMessageType(26);
     internal_static_bloomsmith_v1_ContainsStreamRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ContainsStreamRequest_descriptor,
         new java.lang.String[] { "Name", "Batch", "Bitmap", "Consistency", });
     internal_static_bloomsmith_v1_ContainsStreamResponse_descriptor =
-      getDescriptor().getMessageType(19);
+      getDescriptor().getMessageType(27);
     internal_static_bloomsmith_v1_ContainsStreamResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ContainsStreamResponse_descriptor,
         new java.lang.String[] { "Maybe", "MaybeBitmap", });
     internal_static_bloomsmith_v1_BulkAddRequest_descriptor =
-      getDescriptor().getMessageType(20);
+      getDescriptor().getMessageType(28);
     internal_static_bloomsmith_v1_BulkAddRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_BulkAddRequest_descriptor,
         new java.lang.String[] { "Name", "Batch", "Retry", "Consistency", });
     internal_static_bloomsmith_v1_BulkAddResponse_descriptor =
-      getDescriptor().getMessageType(21);
+      getDescriptor().getMessageType(29);
     internal_static_bloomsmith_v1_BulkAddResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_BulkAddResponse_descriptor,
         new java.lang.String[] { "KeyCount", "NewCount", "Uncertain", "OverCapacity", "EstimatedFpRate", });
     internal_static_bloomsmith_v1_MergeRequest_descriptor =
-      getDescriptor().getMessageType(22);
+      getDescriptor().getMessageType(30);
     internal_static_bloomsmith_v1_MergeRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_MergeRequest_descriptor,
         new java.lang.String[] { "Name", "Source", "Peer", "DryRun", "Force", });
     internal_static_bloomsmith_v1_Peer_descriptor =
-      getDescriptor().getMessageType(23);
+      getDescriptor().getMessageType(31);
     internal_static_bloomsmith_v1_Peer_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_Peer_descriptor,
         new java.lang.String[] { "Address", "Tls", "Token", });
     internal_static_bloomsmith_v1_PeerTls_descriptor =
-      getDescriptor().getMessageType(24);
+      getDescriptor().getMessageType(32);
     internal_static_bloomsmith_v1_PeerTls_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_PeerTls_descriptor,
         new java.lang.String[] { "CaPem", "ServerName", });
     internal_static_bloomsmith_v1_MergeResponse_descriptor =
-      getDescriptor().getMessageType(25);
+      getDescriptor().getMessageType(33);
     internal_static_bloomsmith_v1_MergeResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_MergeResponse_descriptor,
         new java.lang.String[] { "Report", });
     internal_static_bloomsmith_v1_ExportFilterRequest_descriptor =
-      getDescriptor().getMessageType(26);
+      getDescriptor().getMessageType(34);
     internal_static_bloomsmith_v1_ExportFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ExportFilterRequest_descriptor,
         new java.lang.String[] { "Name", "Format", "Consistency", "ExpectedUid", });
     internal_static_bloomsmith_v1_ExportFilterResponse_descriptor =
-      getDescriptor().getMessageType(27);
+      getDescriptor().getMessageType(35);
     internal_static_bloomsmith_v1_ExportFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ExportFilterResponse_descriptor,
         new java.lang.String[] { "Data", "TotalBytes", });
     internal_static_bloomsmith_v1_ImportFilterRequest_descriptor =
-      getDescriptor().getMessageType(28);
+      getDescriptor().getMessageType(36);
     internal_static_bloomsmith_v1_ImportFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ImportFilterRequest_descriptor,
-        new java.lang.String[] { "Name", "Data", "Format", "Funnel", "Merge", "Force", });
+        new java.lang.String[] { "Name", "Data", "Format", "Funnel", "Merge", "Force", "Policy", });
     internal_static_bloomsmith_v1_ImportFilterResponse_descriptor =
-      getDescriptor().getMessageType(29);
+      getDescriptor().getMessageType(37);
     internal_static_bloomsmith_v1_ImportFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ImportFilterResponse_descriptor,
@@ -486,6 +604,7 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
     descriptor.resolveAllFeaturesImmutable();
     bloomsmith.v1.BatchProto.getDescriptor();
     bloomsmith.v1.FilterProto.getDescriptor();
+    com.google.protobuf.DurationProto.getDescriptor();
   }
 
   // @@protoc_insertion_point(outer_class_scope)

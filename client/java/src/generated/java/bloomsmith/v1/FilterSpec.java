@@ -137,7 +137,8 @@ private static final long serialVersionUID = 0L;
   private int whenFull_ = 0;
   /**
    * <pre>
-   * What happens past the capacity.
+   * What happens past the capacity. This is policy: UpdateFilter can change
+   * it, and creating the filter again does not compare it.
    * </pre>
    *
    * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>
@@ -148,7 +149,8 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * What happens past the capacity.
+   * What happens past the capacity. This is policy: UpdateFilter can change
+   * it, and creating the filter again does not compare it.
    * </pre>
    *
    * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>
@@ -1032,7 +1034,8 @@ private static final long serialVersionUID = 0L;
     private int whenFull_ = 0;
     /**
      * <pre>
-     * What happens past the capacity.
+     * What happens past the capacity. This is policy: UpdateFilter can change
+     * it, and creating the filter again does not compare it.
      * </pre>
      *
      * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>
@@ -1043,7 +1046,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * What happens past the capacity.
+     * What happens past the capacity. This is policy: UpdateFilter can change
+     * it, and creating the filter again does not compare it.
      * </pre>
      *
      * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>
@@ -1058,7 +1062,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * What happens past the capacity.
+     * What happens past the capacity. This is policy: UpdateFilter can change
+     * it, and creating the filter again does not compare it.
      * </pre>
      *
      * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>
@@ -1071,7 +1076,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * What happens past the capacity.
+     * What happens past the capacity. This is policy: UpdateFilter can change
+     * it, and creating the filter again does not compare it.
      * </pre>
      *
      * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>
@@ -1088,7 +1094,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * What happens past the capacity.
+     * What happens past the capacity. This is policy: UpdateFilter can change
+     * it, and creating the filter again does not compare it.
      * </pre>
      *
      * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>

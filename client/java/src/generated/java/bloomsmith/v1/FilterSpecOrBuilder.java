@@ -64,7 +64,8 @@ public interface FilterSpecOrBuilder extends
 
   /**
    * <pre>
-   * What happens past the capacity.
+   * What happens past the capacity. This is policy: UpdateFilter can change
+   * it, and creating the filter again does not compare it.
    * </pre>
    *
    * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>
@@ -73,7 +74,8 @@ public interface FilterSpecOrBuilder extends
   int getWhenFullValue();
   /**
    * <pre>
-   * What happens past the capacity.
+   * What happens past the capacity. This is policy: UpdateFilter can change
+   * it, and creating the filter again does not compare it.
    * </pre>
    *
    * <code>.bloomsmith.v1.WhenFull when_full = 5;</code>

@@ -237,6 +237,21 @@ private static final long serialVersionUID = 0L;
     return memoryLimitBytes_;
   }
 
+  public static final int MEMORY_RESERVED_BYTES_FIELD_NUMBER = 8;
+  private long memoryReservedBytes_ = 0L;
+  /**
+   * <pre>
+   * The memory that is kept for them beyond memory_bytes, mostly for windows.
+   * </pre>
+   *
+   * <code>uint64 memory_reserved_bytes = 8;</code>
+   * @return The memoryReservedBytes.
+   */
+  @java.lang.Override
+  public long getMemoryReservedBytes() {
+    return memoryReservedBytes_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -271,6 +286,9 @@ private static final long serialVersionUID = 0L;
     }
     if (memoryLimitBytes_ != 0L) {
       output.writeUInt64(7, memoryLimitBytes_);
+    }
+    if (memoryReservedBytes_ != 0L) {
+      output.writeUInt64(8, memoryReservedBytes_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -307,6 +325,10 @@ private static final long serialVersionUID = 0L;
     if (memoryLimitBytes_ != 0L) {
       size += com.google.protobuf.CodedOutputStream
         .computeUInt64Size(7, memoryLimitBytes_);
+    }
+    if (memoryReservedBytes_ != 0L) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt64Size(8, memoryReservedBytes_);
     }
     return size;
   }
@@ -346,6 +368,8 @@ private static final long serialVersionUID = 0L;
         != other.getMemoryBytes()) return false;
     if (getMemoryLimitBytes()
         != other.getMemoryLimitBytes()) return false;
+    if (getMemoryReservedBytes()
+        != other.getMemoryReservedBytes()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -378,6 +402,9 @@ private static final long serialVersionUID = 0L;
     hash = (37 * hash) + MEMORY_LIMIT_BYTES_FIELD_NUMBER;
     hash = (53 * hash) + com.google.protobuf.Internal.hashLong(
         getMemoryLimitBytes());
+    hash = (37 * hash) + MEMORY_RESERVED_BYTES_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashLong(
+        getMemoryReservedBytes());
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -526,6 +553,7 @@ private static final long serialVersionUID = 0L;
       filterCount_ = 0L;
       memoryBytes_ = 0L;
       memoryLimitBytes_ = 0L;
+      memoryReservedBytes_ = 0L;
       return this;
     }
 
@@ -590,6 +618,9 @@ private static final long serialVersionUID = 0L;
       if (((from_bitField0_ & 0x00000040) != 0)) {
         result.memoryLimitBytes_ = memoryLimitBytes_;
       }
+      if (((from_bitField0_ & 0x00000080) != 0)) {
+        result.memoryReservedBytes_ = memoryReservedBytes_;
+      }
     }
 
     @java.lang.Override
@@ -649,6 +680,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.getMemoryLimitBytes() != 0L) {
         setMemoryLimitBytes(other.getMemoryLimitBytes());
+      }
+      if (other.getMemoryReservedBytes() != 0L) {
+        setMemoryReservedBytes(other.getMemoryReservedBytes());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -717,6 +751,11 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000040;
               break;
             } // case 56
+            case 64: {
+              memoryReservedBytes_ = input.readUInt64();
+              bitField0_ |= 0x00000080;
+              break;
+            } // case 64
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -1348,6 +1387,50 @@ private static final long serialVersionUID = 0L;
     public Builder clearMemoryLimitBytes() {
       bitField0_ = (bitField0_ & ~0x00000040);
       memoryLimitBytes_ = 0L;
+      onChanged();
+      return this;
+    }
+
+    private long memoryReservedBytes_ ;
+    /**
+     * <pre>
+     * The memory that is kept for them beyond memory_bytes, mostly for windows.
+     * </pre>
+     *
+     * <code>uint64 memory_reserved_bytes = 8;</code>
+     * @return The memoryReservedBytes.
+     */
+    @java.lang.Override
+    public long getMemoryReservedBytes() {
+      return memoryReservedBytes_;
+    }
+    /**
+     * <pre>
+     * The memory that is kept for them beyond memory_bytes, mostly for windows.
+     * </pre>
+     *
+     * <code>uint64 memory_reserved_bytes = 8;</code>
+     * @param value The memoryReservedBytes to set.
+     * @return This builder for chaining.
+     */
+    public Builder setMemoryReservedBytes(long value) {
+
+      memoryReservedBytes_ = value;
+      bitField0_ |= 0x00000080;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The memory that is kept for them beyond memory_bytes, mostly for windows.
+     * </pre>
+     *
+     * <code>uint64 memory_reserved_bytes = 8;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearMemoryReservedBytes() {
+      bitField0_ = (bitField0_ & ~0x00000080);
+      memoryReservedBytes_ = 0L;
       onChanged();
       return this;
     }

@@ -123,4 +123,14 @@ public interface GetStatusResponseOrBuilder extends
    * @return The memoryLimitBytes.
    */
   long getMemoryLimitBytes();
+
+  /**
+   * <pre>
+   * The memory that is kept for them beyond memory_bytes, mostly for windows.
+   * </pre>
+   *
+   * <code>uint64 memory_reserved_bytes = 8;</code>
+   * @return The memoryReservedBytes.
+   */
+  long getMemoryReservedBytes();
 }

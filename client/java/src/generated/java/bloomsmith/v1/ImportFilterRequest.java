@@ -57,6 +57,7 @@ private static final long serialVersionUID = 0L;
             bloomsmith.v1.ImportFilterRequest.class, bloomsmith.v1.ImportFilterRequest.Builder.class);
   }
 
+  private int bitField0_;
   public static final int NAME_FIELD_NUMBER = 1;
   @SuppressWarnings("serial")
   private volatile java.lang.Object name_ = "";
@@ -204,6 +205,44 @@ private static final long serialVersionUID = 0L;
     return force_;
   }
 
+  public static final int POLICY_FIELD_NUMBER = 7;
+  private bloomsmith.v1.FilterPolicy policy_;
+  /**
+   * <pre>
+   * Without merge: the new filter's policy. The file may be over its max_bytes.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+   * @return Whether the policy field is set.
+   */
+  @java.lang.Override
+  public boolean hasPolicy() {
+    return ((bitField0_ & 0x00000001) != 0);
+  }
+  /**
+   * <pre>
+   * Without merge: the new filter's policy. The file may be over its max_bytes.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+   * @return The policy.
+   */
+  @java.lang.Override
+  public bloomsmith.v1.FilterPolicy getPolicy() {
+    return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+  }
+  /**
+   * <pre>
+   * Without merge: the new filter's policy. The file may be over its max_bytes.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+   */
+  @java.lang.Override
+  public bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder() {
+    return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -236,6 +275,9 @@ private static final long serialVersionUID = 0L;
     if (force_ != false) {
       output.writeBool(6, force_);
     }
+    if (((bitField0_ & 0x00000001) != 0)) {
+      output.writeMessage(7, getPolicy());
+    }
     getUnknownFields().writeTo(output);
   }
   private int computeSerializedSize_0() {
@@ -262,6 +304,10 @@ private static final long serialVersionUID = 0L;
     if (force_ != false) {
       size += com.google.protobuf.CodedOutputStream
         .computeBoolSize(6, force_);
+    }
+    if (((bitField0_ & 0x00000001) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(7, getPolicy());
     }
     return size;
   }
@@ -297,6 +343,11 @@ private static final long serialVersionUID = 0L;
         != other.getMerge()) return false;
     if (getForce()
         != other.getForce()) return false;
+    if (hasPolicy() != other.hasPolicy()) return false;
+    if (hasPolicy()) {
+      if (!getPolicy()
+          .equals(other.getPolicy())) return false;
+    }
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -322,6 +373,10 @@ private static final long serialVersionUID = 0L;
     hash = (37 * hash) + FORCE_FIELD_NUMBER;
     hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
         getForce());
+    if (hasPolicy()) {
+      hash = (37 * hash) + POLICY_FIELD_NUMBER;
+      hash = (53 * hash) + getPolicy().hashCode();
+    }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -446,13 +501,19 @@ private static final long serialVersionUID = 0L;
 
     // Construct using bloomsmith.v1.ImportFilterRequest.newBuilder()
     private Builder() {
-
+      maybeForceBuilderInitialization();
     }
 
     private Builder(
         com.google.protobuf.GeneratedMessage.BuilderParent parent) {
       super(parent);
-
+      maybeForceBuilderInitialization();
+    }
+    private void maybeForceBuilderInitialization() {
+      if (com.google.protobuf.GeneratedMessage
+              .alwaysUseFieldBuilders) {
+        internalGetPolicyFieldBuilder();
+      }
     }
     @java.lang.Override
     public Builder clear() {
@@ -464,6 +525,11 @@ private static final long serialVersionUID = 0L;
       funnel_ = 0;
       merge_ = false;
       force_ = false;
+      policy_ = null;
+      if (policyBuilder_ != null) {
+        policyBuilder_.dispose();
+        policyBuilder_ = null;
+      }
       return this;
     }
 
@@ -515,6 +581,14 @@ private static final long serialVersionUID = 0L;
       if (((from_bitField0_ & 0x00000020) != 0)) {
         result.force_ = force_;
       }
+      int to_bitField0_ = 0;
+      if (((from_bitField0_ & 0x00000040) != 0)) {
+        result.policy_ = policyBuilder_ == null
+            ? policy_
+            : policyBuilder_.build();
+        to_bitField0_ |= 0x00000001;
+      }
+      result.bitField0_ |= to_bitField0_;
     }
 
     @java.lang.Override
@@ -548,6 +622,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.getForce() != false) {
         setForce(other.getForce());
+      }
+      if (other.hasPolicy()) {
+        mergePolicy(other.getPolicy());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -603,6 +680,13 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000020;
               break;
             } // case 48
+            case 58: {
+              input.readMessage(
+                  internalGetPolicyFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00000040;
+              break;
+            } // case 58
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -994,6 +1078,161 @@ private static final long serialVersionUID = 0L;
       force_ = false;
       onChanged();
       return this;
+    }
+
+    private bloomsmith.v1.FilterPolicy policy_;
+    private com.google.protobuf.SingleFieldBuilder<
+        bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder> policyBuilder_;
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     * @return Whether the policy field is set.
+     */
+    public boolean hasPolicy() {
+      return ((bitField0_ & 0x00000040) != 0);
+    }
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     * @return The policy.
+     */
+    public bloomsmith.v1.FilterPolicy getPolicy() {
+      if (policyBuilder_ == null) {
+        return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+      } else {
+        return policyBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     */
+    public Builder setPolicy(bloomsmith.v1.FilterPolicy value) {
+      if (policyBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        policy_ = value;
+      } else {
+        policyBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00000040;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     */
+    public Builder setPolicy(
+        bloomsmith.v1.FilterPolicy.Builder builderForValue) {
+      if (policyBuilder_ == null) {
+        policy_ = builderForValue.build();
+      } else {
+        policyBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00000040;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     */
+    public Builder mergePolicy(bloomsmith.v1.FilterPolicy value) {
+      if (policyBuilder_ == null) {
+        if (((bitField0_ & 0x00000040) != 0) &&
+          policy_ != null &&
+          policy_ != bloomsmith.v1.FilterPolicy.getDefaultInstance()) {
+          getPolicyBuilder().mergeFrom(value);
+        } else {
+          policy_ = value;
+        }
+      } else {
+        policyBuilder_.mergeFrom(value);
+      }
+      if (policy_ != null) {
+        bitField0_ |= 0x00000040;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     */
+    public Builder clearPolicy() {
+      bitField0_ = (bitField0_ & ~0x00000040);
+      policy_ = null;
+      if (policyBuilder_ != null) {
+        policyBuilder_.dispose();
+        policyBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     */
+    public bloomsmith.v1.FilterPolicy.Builder getPolicyBuilder() {
+      bitField0_ |= 0x00000040;
+      onChanged();
+      return internalGetPolicyFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     */
+    public bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder() {
+      if (policyBuilder_ != null) {
+        return policyBuilder_.getMessageOrBuilder();
+      } else {
+        return policy_ == null ?
+            bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
+      }
+    }
+    /**
+     * <pre>
+     * Without merge: the new filter's policy. The file may be over its max_bytes.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+     */
+    private com.google.protobuf.SingleFieldBuilder<
+        bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder> 
+        internalGetPolicyFieldBuilder() {
+      if (policyBuilder_ == null) {
+        policyBuilder_ = new com.google.protobuf.SingleFieldBuilder<
+            bloomsmith.v1.FilterPolicy, bloomsmith.v1.FilterPolicy.Builder, bloomsmith.v1.FilterPolicyOrBuilder>(
+                getPolicy(),
+                getParentForChildren(),
+                isClean());
+        policy_ = null;
+      }
+      return policyBuilder_;
     }
 
     // @@protoc_insertion_point(builder_scope:bloomsmith.v1.ImportFilterRequest)

@@ -100,4 +100,31 @@ public interface ImportFilterRequestOrBuilder extends
    * @return The force.
    */
   boolean getForce();
+
+  /**
+   * <pre>
+   * Without merge: the new filter's policy. The file may be over its max_bytes.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+   * @return Whether the policy field is set.
+   */
+  boolean hasPolicy();
+  /**
+   * <pre>
+   * Without merge: the new filter's policy. The file may be over its max_bytes.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+   * @return The policy.
+   */
+  bloomsmith.v1.FilterPolicy getPolicy();
+  /**
+   * <pre>
+   * Without merge: the new filter's policy. The file may be over its max_bytes.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
+   */
+  bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder();
 }

@@ -514,6 +514,33 @@ private static final long serialVersionUID = 0L;
     return warnings_.getByteString(index);
   }
 
+  public static final int MEMORY_RESERVED_BYTES_FIELD_NUMBER = 14;
+  private long memoryReservedBytes_ = 0L;
+  /**
+   * <pre>
+   * The memory that is kept for its filters beyond memory_bytes.
+   * </pre>
+   *
+   * <code>optional uint64 memory_reserved_bytes = 14;</code>
+   * @return Whether the memoryReservedBytes field is set.
+   */
+  @java.lang.Override
+  public boolean hasMemoryReservedBytes() {
+    return ((bitField0_ & 0x00000020) != 0);
+  }
+  /**
+   * <pre>
+   * The memory that is kept for its filters beyond memory_bytes.
+   * </pre>
+   *
+   * <code>optional uint64 memory_reserved_bytes = 14;</code>
+   * @return The memoryReservedBytes.
+   */
+  @java.lang.Override
+  public long getMemoryReservedBytes() {
+    return memoryReservedBytes_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -566,6 +593,9 @@ private static final long serialVersionUID = 0L;
     }
     for (int i = 0; i < warnings_.size(); i++) {
       com.google.protobuf.GeneratedMessage.writeString(output, 13, warnings_.getRaw(i));
+    }
+    if (((bitField0_ & 0x00000020) != 0)) {
+      output.writeUInt64(14, memoryReservedBytes_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -622,6 +652,10 @@ private static final long serialVersionUID = 0L;
       }
       size += dataSize;
       size += 1 * getWarningsList().size();
+    }
+    if (((bitField0_ & 0x00000020) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt64Size(14, memoryReservedBytes_);
     }
     return size;
   }
@@ -687,6 +721,11 @@ private static final long serialVersionUID = 0L;
     }
     if (!getWarningsList()
         .equals(other.getWarningsList())) return false;
+    if (hasMemoryReservedBytes() != other.hasMemoryReservedBytes()) return false;
+    if (hasMemoryReservedBytes()) {
+      if (getMemoryReservedBytes()
+          != other.getMemoryReservedBytes()) return false;
+    }
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -741,6 +780,11 @@ private static final long serialVersionUID = 0L;
     if (getWarningsCount() > 0) {
       hash = (37 * hash) + WARNINGS_FIELD_NUMBER;
       hash = (53 * hash) + getWarningsList().hashCode();
+    }
+    if (hasMemoryReservedBytes()) {
+      hash = (37 * hash) + MEMORY_RESERVED_BYTES_FIELD_NUMBER;
+      hash = (53 * hash) + com.google.protobuf.Internal.hashLong(
+          getMemoryReservedBytes());
     }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
@@ -901,6 +945,7 @@ private static final long serialVersionUID = 0L;
       diskFreeBytes_ = 0L;
       warnings_ =
           com.google.protobuf.LazyStringArrayList.emptyList();
+      memoryReservedBytes_ = 0L;
       return this;
     }
 
@@ -982,6 +1027,10 @@ private static final long serialVersionUID = 0L;
         warnings_.makeImmutable();
         result.warnings_ = warnings_;
       }
+      if (((from_bitField0_ & 0x00002000) != 0)) {
+        result.memoryReservedBytes_ = memoryReservedBytes_;
+        to_bitField0_ |= 0x00000020;
+      }
       result.bitField0_ |= to_bitField0_;
     }
 
@@ -1050,6 +1099,9 @@ private static final long serialVersionUID = 0L;
           warnings_.addAll(other.warnings_);
         }
         onChanged();
+      }
+      if (other.hasMemoryReservedBytes()) {
+        setMemoryReservedBytes(other.getMemoryReservedBytes());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1142,6 +1194,11 @@ private static final long serialVersionUID = 0L;
               warnings_.add(input.readStringRequireUtf8());
               break;
             } // case 106
+            case 112: {
+              memoryReservedBytes_ = input.readUInt64();
+              bitField0_ |= 0x00002000;
+              break;
+            } // case 112
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -2236,6 +2293,62 @@ private static final long serialVersionUID = 0L;
       ensureWarningsIsMutable();
       warnings_.add(value);
       bitField0_ |= 0x00001000;
+      onChanged();
+      return this;
+    }
+
+    private long memoryReservedBytes_ ;
+    /**
+     * <pre>
+     * The memory that is kept for its filters beyond memory_bytes.
+     * </pre>
+     *
+     * <code>optional uint64 memory_reserved_bytes = 14;</code>
+     * @return Whether the memoryReservedBytes field is set.
+     */
+    @java.lang.Override
+    public boolean hasMemoryReservedBytes() {
+      return ((bitField0_ & 0x00002000) != 0);
+    }
+    /**
+     * <pre>
+     * The memory that is kept for its filters beyond memory_bytes.
+     * </pre>
+     *
+     * <code>optional uint64 memory_reserved_bytes = 14;</code>
+     * @return The memoryReservedBytes.
+     */
+    @java.lang.Override
+    public long getMemoryReservedBytes() {
+      return memoryReservedBytes_;
+    }
+    /**
+     * <pre>
+     * The memory that is kept for its filters beyond memory_bytes.
+     * </pre>
+     *
+     * <code>optional uint64 memory_reserved_bytes = 14;</code>
+     * @param value The memoryReservedBytes to set.
+     * @return This builder for chaining.
+     */
+    public Builder setMemoryReservedBytes(long value) {
+
+      memoryReservedBytes_ = value;
+      bitField0_ |= 0x00002000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The memory that is kept for its filters beyond memory_bytes.
+     * </pre>
+     *
+     * <code>optional uint64 memory_reserved_bytes = 14;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearMemoryReservedBytes() {
+      bitField0_ = (bitField0_ & ~0x00002000);
+      memoryReservedBytes_ = 0L;
       onChanged();
       return this;
     }

@@ -283,4 +283,23 @@ public interface ReplicaStatusOrBuilder extends
    */
   com.google.protobuf.ByteString
       getWarningsBytes(int index);
+
+  /**
+   * <pre>
+   * The memory that is kept for its filters beyond memory_bytes.
+   * </pre>
+   *
+   * <code>optional uint64 memory_reserved_bytes = 14;</code>
+   * @return Whether the memoryReservedBytes field is set.
+   */
+  boolean hasMemoryReservedBytes();
+  /**
+   * <pre>
+   * The memory that is kept for its filters beyond memory_bytes.
+   * </pre>
+   *
+   * <code>optional uint64 memory_reserved_bytes = 14;</code>
+   * @return The memoryReservedBytes.
+   */
+  long getMemoryReservedBytes();
 }
