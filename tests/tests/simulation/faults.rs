@@ -48,8 +48,9 @@ pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
 async fn episode(client: &Client) {
     let cluster = &*client.cluster;
     let machine = &cluster.machines[cluster.any()];
-    match fastrand::u8(..if cluster.plant.is_some() { 15 } else { 23 }) {
+    match fastrand::u8(..if cluster.plant.is_some() { 15 } else { 26 }) {
         _ if cluster.plant == Some(Plant::WipedVoter) => relay(cluster).await,
+        _ if cluster.plant == Some(Plant::StaleRules) => oversleep(client).await,
         _ if cluster.plant.and_then(Plant::safeguard).is_some() => depose(client).await,
         12..15 => depose(client).await,
         15 | 16 => mishaps::wrong_clock(cluster, machine).await,
@@ -57,6 +58,7 @@ async fn episode(client: &Client) {
         18 => mishaps::fill_disk(cluster, machine).await,
         19..22 => mishaps::roll_back(client).await,
         22 => mishaps::clone_disk(client, machine).await,
+        23..26 => oversleep(client).await,
         0..3 => relay(cluster).await,
         3 => cluster.set_troubles(isolate(cluster, &minority(cluster))),
         4 => cluster.set_troubles(scattered(cluster)),
@@ -130,6 +132,39 @@ async fn depose(client: &Client) {
     let after = [add(other, PLAIN, &missed), add(other, PLAIN, &raced), add(other, &tiny, &later)];
     let _ = timeout(millis(500..3000), join_all(after)).await;
     cluster.set_troubles(Vec::new());
+}
+
+/// A replica, which may be the writer, misses some edits. It is asked before and as it hears of them.
+async fn oversleep(client: &Client) {
+    let cluster = &client.cluster;
+    cluster.set_troubles(Vec::new());
+    let Some(rules) = workload::Rules::create(client).await else { return };
+    let Some(writer) = operator::writer(client).await else { return };
+    let sleeper = cluster.any();
+    let others = cluster.wanted().into_iter().filter(|&it| it != sleeper);
+    let Some(editor) = fastrand::choice(others.collect::<Vec<_>>()) else { return };
+    // Long enough for the rules to reach every replica.
+    pause(50..100).await;
+    if sleeper == writer || one_in(4) {
+        cluster.set_troubles(isolate(cluster, &[sleeper]));
+    } else {
+        // It still reaches a majority, which has the same filters.
+        cluster.set_troubles(vec![(writer, sleeper, Trouble::Stall)]);
+    }
+    if sleeper == writer {
+        // By then the others no longer forward to it.
+        pause(1000..1100).await;
+    } else if one_in(4) {
+        kill(cluster, &cluster.machines[sleeper]);
+    }
+    let edits = rules.edit(editor).await;
+    cluster.history().count("edits slept through");
+    let wake = async {
+        pause(50..500).await;
+        cluster.set_troubles(Vec::new());
+        rules.check(sleeper, edits).await;
+    };
+    tokio::join!(rules.check(sleeper, edits), wake);
 }
 
 fn minority(cluster: &Cluster) -> Vec<usize> {

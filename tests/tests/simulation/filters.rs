@@ -26,6 +26,14 @@ pub const RATED: &str = "rated";
 pub const LIVE: &str = "live";
 pub const STAGING: &str = "staging";
 
+/// The prefixes of two templates. The filters of the second expire after [`IDLE_TTL`].
+pub const TENANT: &str = "tenant";
+pub const IDLE: &str = "idle";
+pub const IDLE_TTL: Duration = Duration::from_secs(1);
+
+/// Starts the names of filters with a time to live.
+pub const AGING: &str = "aging";
+
 pub const GROWING_RATE: f64 = 0.01;
 pub const WINDOW: Duration = Duration::from_secs(6);
 
@@ -34,6 +42,21 @@ const EXACT_RATE: f64 = 1e-11;
 
 pub fn is_exact(name: &str) -> bool {
     [PLAIN, WINDOWED, SWELLING, LIVE, STAGING].contains(&name)
+        || [TENANT, IDLE].iter().any(|prefix| name.starts_with(prefix))
+}
+
+pub fn expires(name: &str) -> bool {
+    [IDLE, AGING].iter().any(|prefix| name.starts_with(prefix))
+}
+
+pub fn template(prefix: &str, idle_ttl: Option<Duration>) -> pb::Template {
+    let idle_ttl = idle_ttl.and_then(|ttl| ttl.try_into().ok());
+    pb::Template {
+        prefix: prefix.into(),
+        spec: Some(exact_spec(40)),
+        policy: Some(pb::FilterPolicy { idle_ttl, ..Default::default() }),
+        ..Default::default()
+    }
 }
 
 pub fn exact_spec(capacity: u64) -> pb::FilterSpec {

@@ -67,6 +67,12 @@ impl KeyCall {
         matches!(self.answer, Answer::Flags(_) | Answer::Done)
     }
 
+    /// From when a window or an idle time counts. Only an add with a reply of its own is
+    /// acknowledged as its keys are stored.
+    pub fn stored_at(&self) -> Duration {
+        if self.flags().is_empty() { self.span.begin } else { self.span.end }
+    }
+
     pub fn flags(&self) -> &[bool] {
         if let Answer::Flags(flags) = &self.answer { flags } else { &[] }
     }
@@ -80,7 +86,7 @@ pub struct Sighting {
     pub span: Span,
 }
 
-/// A call that took a filter from its name, or may have.
+/// A call or an expiry that took a filter from its name, or may have.
 #[derive(Debug)]
 pub struct Forgetting {
     pub name: String,

@@ -9,6 +9,7 @@ use futures_util::future::{join_all, try_join_all};
 
 use crate::calls::Client;
 use crate::cluster::Cluster;
+use crate::filters::expires;
 use crate::seed::{Plant, now, one_in, pause};
 
 const TIGHT_BUDGET: u64 = 400 << 10;
@@ -154,7 +155,8 @@ pub fn count_ready(status: &pb::GetStatusResponse) -> usize {
     status.replicas.iter().filter(|it| it.state() == pb::ReplicaState::Ready).count()
 }
 
-/// Waits until the members are those wanted, and all are ready and have the same filters.
+/// Waits until the members are those wanted, and all are ready and have the same filters,
+/// of which none is left to expire.
 pub async fn settle(client: &Client, time_allowed: Duration) -> anyhow::Result<()> {
     let deadline = now() + time_allowed;
     while let Err(error) = check_at_rest(client).await {
@@ -185,6 +187,11 @@ async fn check_at_rest(client: &Client) -> anyhow::Result<()> {
             members.len() == nodes.len() && members.iter().all(is_ready),
             "n{node} does not see just the wanted members, all ready"
         );
+    }
+    for &node in &nodes {
+        let filters = client.list_locally(node).await?;
+        let left: Vec<_> = filters.iter().map(|it| &it.name).filter(|it| expires(it)).collect();
+        ensure!(left.is_empty(), "{left:?} have not expired on n{node}");
     }
     let catalogs = try_join_all(nodes.iter().map(|&node| client.digests(node))).await?;
     for ((node, catalog), status) in nodes.iter().zip(&catalogs).zip(&statuses) {

@@ -16,7 +16,14 @@ pub const PROBES: &str = "absent keys probed";
 pub const HITS: &str = "false positives";
 
 /// A run that never met one of these has too few seeds.
-const EXPECTED: [&str; 39] = [
+const EXPECTED: [&str; 46] = [
+    "adds just after expiry",
+    "adds just before expiry",
+    "answers after edits",
+    "answers within a time to live",
+    "answers within an idle time",
+    "edits slept through",
+    "races for a template's filter",
     "cloned disks",
     "disks rolled back",
     "full disks",

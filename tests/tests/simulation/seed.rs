@@ -42,16 +42,22 @@ pub enum Plant {
     StaleWriter,
     /// A new writer leaves no room for the bits of the one before.
     OverfilledLayer,
+    /// Adds are acknowledged without a lease, so they do not put off an idle filter's expiry.
+    UnleasedAdd,
+    /// A replica answers by its own policies and templates.
+    StaleRules,
 }
 
 impl Plant {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::LocalRead,
         Self::EarlyAck,
         Self::WipedVoter,
         Self::UnfencedWriter,
         Self::StaleWriter,
         Self::OverfilledLayer,
+        Self::UnleasedAdd,
+        Self::StaleRules,
     ];
 
     pub fn name(self) -> &'static str {
@@ -62,6 +68,8 @@ impl Plant {
             Self::UnfencedWriter => "unfenced-writer",
             Self::StaleWriter => "stale-writer",
             Self::OverfilledLayer => "overfilled-layer",
+            Self::UnleasedAdd => "unleased-add",
+            Self::StaleRules => "stale-rules",
         }
     }
 
@@ -72,6 +80,8 @@ impl Plant {
             Self::UnfencedWriter => checks::TWO_WINNERS,
             Self::StaleWriter => checks::NEW_AGAIN,
             Self::OverfilledLayer => checks::RATE_RUINED,
+            Self::UnleasedAdd => checks::EXPIRED_IN_USE,
+            Self::StaleRules => checks::OLD_RULES,
         }
     }
 
@@ -82,6 +92,8 @@ impl Plant {
             Self::UnfencedWriter => Some(Safeguard::Fence),
             Self::StaleWriter => Some(Safeguard::CatchUp),
             Self::OverfilledLayer => Some(Safeguard::SetAside),
+            Self::UnleasedAdd => Some(Safeguard::Lease),
+            Self::StaleRules => Some(Safeguard::Revision),
         }
     }
 

@@ -15,7 +15,17 @@ impl Client {
         name: &str,
         spec: pb::FilterSpec,
     ) -> Option<pb::CreateFilterResponse> {
-        let request = pb::CreateFilterRequest { name: name.into(), spec: Some(spec), policy: None };
+        self.create_with(node, name, spec, None).await
+    }
+
+    pub async fn create_with(
+        &self,
+        node: usize,
+        name: &str,
+        spec: pb::FilterSpec,
+        policy: Option<pb::FilterPolicy>,
+    ) -> Option<pb::CreateFilterResponse> {
+        let request = pb::CreateFilterRequest { name: name.into(), spec: Some(spec), policy };
         let (span, reply) = self.attempt("a create", self.stub(node).create_filter(request)).await;
         let reply = reply.ok()?.into_inner();
         let filter = reply.filter.as_ref()?;
@@ -52,10 +62,12 @@ impl Client {
         reply.iter().for_each(|it| self.sight(name, it.get_ref().filter.as_ref(), span));
     }
 
-    pub async fn delete(&self, node: usize, name: &str, expected_uid: String) {
+    /// Says whether it was acknowledged.
+    pub async fn delete(&self, node: usize, name: &str, expected_uid: String) -> bool {
         let request = pb::DeleteFilterRequest { name: name.into(), expected_uid };
         let (span, reply) = self.attempt("a delete", self.stub(node).delete_filter(request)).await;
         self.forget(name, true, span, &reply);
+        reply.is_ok()
     }
 
     pub async fn replace(&self, node: usize, name: &str, new_name: &str, expected_uid: String) {

@@ -2,6 +2,7 @@
 
 mod keys;
 mod lifecycle;
+mod policies;
 mod transfers;
 
 use std::collections::BTreeSet;
@@ -70,7 +71,7 @@ impl Client {
         Ok(self.list_locally(node).await?.iter().map(|filter| filter.size_bytes).sum())
     }
 
-    async fn list_locally(&self, node: usize) -> Result<Vec<pb::FilterInfo>, Status> {
+    pub async fn list_locally(&self, node: usize) -> Result<Vec<pb::FilterInfo>, Status> {
         let consistency = pb::Consistency::Local.into();
         let list = pb::ListFiltersRequest { consistency, page_size: 1000, ..Default::default() };
         Ok(self.stub(node).list_filters(list).await?.into_inner().filters)
@@ -111,7 +112,7 @@ impl Client {
             use ErrorReason::*;
             let is_tight = self.cluster.is_tight;
             match reason(status) {
-                Some(FilterNotFound | FilterExists | UidMismatch) => {}
+                Some(FilterNotFound | FilterExists | UidMismatch | Protected) => {}
                 Some(NoMajority) => history.count("calls refused for want of a majority"),
                 Some(NoWriter) => history.count("calls refused for want of a writer"),
                 Some(Interrupted) => history.count("calls interrupted"),

@@ -56,9 +56,7 @@ fn check_kept(
             (Reach::Local, _) => add.disk == call.disk,
             (_, reach) => reach != Reach::Local,
         };
-        // Only an add with a reply of its own is acknowledged as its keys are stored.
-        let born = if add.flags().is_empty() { add.span.begin } else { add.span.end };
-        let is_young = !has_window(history, call) || call.span.end <= born + WINDOW;
+        let is_young = !has_window(history, call) || call.span.end <= add.stored_at() + WINDOW;
         is_visible && is_young && add.span.precedes(call.span)
     };
     let Some((add, _)) = adds.iter().find(|(add, theirs)| *theirs == uid && binds(add)) else {
@@ -169,7 +167,7 @@ fn check_races(history: &History, adds: &[Placed<'_>], findings: &mut Findings) 
     }
 }
 
-fn brief(KeyCall { is_add, name, batch, disk, reach, span, .. }: &KeyCall) -> String {
+pub(super) fn brief(KeyCall { is_add, name, batch, disk, reach, span, .. }: &KeyCall) -> String {
     let kind = if *is_add { "add" } else { "query" };
     format!(
         "the {reach:?} {kind} of {batch:?} in {name} on n{} at {:?}..{:?}",

@@ -1,5 +1,6 @@
 //! The promises, checked on a whole history.
 
+mod idleness;
 mod keys;
 mod names;
 
@@ -13,6 +14,8 @@ pub const FALSE_NEGATIVE: &str = "promise 1: a false negative";
 pub const RATE_RUINED: &str = "promise 2: the rate is ruined";
 pub const NEW_AGAIN: &str = "promise 4: an acknowledged key was new";
 pub const TWO_WINNERS: &str = "promise 4: two racing adds were new";
+pub const EXPIRED_IN_USE: &str = "a filter expired within the idle time of an add";
+pub const OLD_RULES: &str = "an answer by rules that had been edited";
 
 /// What the checks found, and how much they had to look at.
 #[derive(Default)]
@@ -36,6 +39,7 @@ pub fn run(history: &mut History) -> anyhow::Result<Tally> {
     let mut findings = Findings::default();
     keys::check(history, &names, &mut findings);
     names.check(&mut findings);
+    idleness::check(history, &mut findings);
     let Findings { mut violations, mut tally } = findings;
     violations.dedup_by(|one, other| one.get(..24) == other.get(..24));
     violations.append(&mut history.violations);

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::create_rated;
+use super::{Rules, create_rated};
 use crate::calls::Client;
 use crate::filters::{
     Batch, GROWING, GUAVA, LASTING, LIVE, PLAIN, STAGING, SWELLING, WINDOW, WINDOWED, exact_spec,
@@ -13,7 +13,7 @@ use crate::seed::{now, one_in, pause};
 pub async fn any(client: Client) {
     let errand = Errand(client);
     let name = fastrand::choice(LASTING).unwrap();
-    match fastrand::u8(..47) {
+    match fastrand::u8(..55) {
         0..8 => errand.add_and_ask(name).await,
         8..11 => errand.fill().await,
         11..19 => errand.ask(name, &errand.known(&[name], 8)).await,
@@ -29,31 +29,35 @@ pub async fn any(client: Client) {
         42 => errand.race_merges().await,
         43 => errand.merge_both_ways().await,
         44 | 45 => errand.hog().await,
+        46 | 47 => errand.race_first_adds().await,
+        48..51 => errand.race_expiry().await,
+        51 | 52 => errand.watch_aging().await,
+        53 => errand.edit_rules().await,
         _ => errand.0.list(errand.node()).await,
     }
 }
 
-struct Errand(Client);
+pub(super) struct Errand(pub(super) Client);
 
 impl Errand {
-    fn node(&self) -> usize {
+    pub(super) fn node(&self) -> usize {
         self.0.cluster.any()
     }
 
-    fn fresh(&self, batches: usize, most_keys: u64) -> Vec<Batch> {
+    pub(super) fn fresh(&self, batches: usize, most_keys: u64) -> Vec<Batch> {
         let mut history = self.0.cluster.history();
         (0..batches).map(|_| history.new_batch(fastrand::u64(1..=most_keys))).collect()
     }
 
-    fn known(&self, names: &[&str], count: usize) -> Vec<Batch> {
+    pub(super) fn known(&self, names: &[&str], count: usize) -> Vec<Batch> {
         self.0.cluster.history().acknowledged(names, count)
     }
 
-    fn unique(&self, kind: &str) -> String {
+    pub(super) fn unique(&self, kind: &str) -> String {
         format!("{kind}-{}", self.0.cluster.history().new_batch(1).start)
     }
 
-    async fn ask(&self, name: &str, batches: &[Batch]) {
+    pub(super) async fn ask(&self, name: &str, batches: &[Batch]) {
         let reach =
             if LASTING.contains(&name) && one_in(8) { Reach::Local } else { Reach::Majority };
         self.0.contains(self.node(), name, batches, reach).await;
@@ -183,7 +187,7 @@ impl Errand {
             let node = self.node();
             let uid = seen.map(|it| it.uid).unwrap_or_default();
             match fastrand::u8(..4) {
-                0 => self.0.delete(node, name, uid).await,
+                0 => _ = self.0.delete(node, name, uid).await,
                 1 | 2 if name == STAGING => self.0.replace(node, STAGING, LIVE, uid).await,
                 _ => self.0.clear(node, name, uid).await,
             }
@@ -191,6 +195,12 @@ impl Errand {
         join_all((0..fastrand::u8(1..3)).map(change)).await;
         pause(1..3).await;
         self.use_changing_name().await;
+    }
+
+    async fn edit_rules(&self) {
+        let Some(rules) = Rules::create(&self.0).await else { return };
+        let edits = rules.edit(self.node()).await;
+        join_all(self.0.cluster.wanted().into_iter().map(|node| rules.check(node, edits))).await;
     }
 
     async fn race_creates(&self) {

@@ -1,6 +1,8 @@
 //! What clients do: before the faults, during them, and once the cluster is at rest.
 
+mod edits;
 mod errands;
+mod tenants;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,9 +12,12 @@ use bloomsmith_proto as pb;
 use futures_util::{StreamExt, stream};
 use tokio::task::JoinSet;
 
+pub use self::edits::Rules;
 use crate::calls::Client;
 use crate::checks::RATE_RUINED;
-use crate::filters::{self, GROWING, GROWING_RATE, LASTING, LIVE, PLAIN, RATED, STAGING};
+use crate::filters::{
+    self, GROWING, GROWING_RATE, IDLE, IDLE_TTL, LASTING, LIVE, PLAIN, RATED, STAGING, TENANT,
+};
 use crate::history::Reach;
 use crate::outcome::{HITS, PROBES};
 use crate::seed::{now, one_in, pause};
@@ -28,7 +33,7 @@ const MOST_OF_ONE_RATE: f64 = 2.0;
 /// A merge may leave twice the rate, and a few lines vary more than many.
 const MOST_OF_A_SMALL_RATE: f64 = 2.5;
 
-/// Creates the lasting filters.
+/// Creates the lasting filters and templates.
 pub async fn prepare(client: &Client) {
     for name in LASTING {
         let spec = filters::lasting_spec(name);
@@ -36,6 +41,11 @@ pub async fn prepare(client: &Client) {
             pause(100..200).await;
         }
         client.cluster.history().specs.insert(name.into(), spec);
+    }
+    for template in [filters::template(TENANT, None), filters::template(IDLE, Some(IDLE_TTL))] {
+        while !client.set_template(client.cluster.any(), template.clone()).await {
+            pause(100..200).await;
+        }
     }
     if client.cluster.plant.is_none() && one_in(40) {
         client.cluster.history().count("long Raft logs");
@@ -74,7 +84,7 @@ pub async fn audit(client: &Client) -> anyhow::Result<()> {
     let nodes = client.cluster.wanted();
     cluster.history().survivors = nodes.iter().map(|&node| client.disk(node)).collect();
     let names: BTreeSet<_> = cluster.history().key_calls.iter().map(|it| it.name.clone()).collect();
-    for name in names.iter().filter(|name| !name.starts_with("source")) {
+    for name in names.iter().filter(|name| !name.starts_with("source") && !filters::expires(name)) {
         let holders = if name == LIVE { vec![LIVE, STAGING] } else { vec![&**name] };
         let mut batches = cluster.history().acknowledged(&holders, usize::MAX);
         if LASTING.contains(&&**name) {
