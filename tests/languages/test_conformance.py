@@ -297,6 +297,106 @@ class Calls:
 
 
 @in_every_language
+class Tenants:
+    """The CLI is the administrator."""
+
+    SPEC = "--capacity=1000", "--fp-rate=1e-12"
+
+    def setUp(self):
+        admin, scoped = scratch(self) / "admin-token", scratch(self) / "scoped-tokens"
+        admin.write_text("a" * 32)
+        token = "s" * 32
+        scoped.write_text(f"write own: {token}\nread shared: {token}\n")
+        server = Server(self, "--admin-token-file", admin, "--scoped-token-file", scoped)
+        self.cli = Client(server.address, BLOOMSMITH_TOKEN_FILE=admin)
+        self.tenant = Client(server.address, BLOOMSMITH_TOKEN=token)
+
+    def test_a_first_add_creates_a_filter_and_a_query_does_not(self):
+        self.cli.cli("template", "set", "own:t:", *self.SPEC)
+        driver = self.connect(self.tenant)
+        self.assertEqual(driver.contains("own:t:one", "a"), "-")
+        self.assertEqual(driver.contains_all("own:t:all", "ab"), "--")
+        self.assertEqual(driver.ok("contains_stream", **bulk("own:t:bulk", 100)), "-" * 100)
+        driver.fails("filter_not_found", "info", name="own:t:one")
+        self.assertEqual(driver.ok("list", prefix=""), [])
+
+        self.assertEqual([driver.add("own:t:one", "a"), driver.add("own:t:one", "a")], ["n", "s"])
+        self.assertEqual(driver.add_all("own:t:all", "aba"), "nns")
+        self.assertEqual(driver.ok("bulk_add", **bulk("own:t:bulk", 100))["new_count"], 100)
+        racing = [{"do": "add", "name": "own:t:race", "key": key("a")}] * 10
+        answers = [reply["ok"] for reply in driver.ok("together", calls=racing)]
+        self.assertEqual(sorted(answers), ["n"] + ["s"] * 9)
+        names = ["own:t:all", "own:t:bulk", "own:t:one", "own:t:race"]
+        self.assertEqual(driver.ok("list", prefix=""), names)
+        self.assertEqual(driver.ok("info", name="own:t:one")["capacity"], 1000)
+        self.assertEqual(driver.contains("own:t:one", "a"), "y")
+        driver.fails("filter_not_found", "add", name="own:other", key=key("a"))
+        driver.fails("filter_not_found", "contains", name="own:other", key=key("a"))
+
+        # A stream that has used the filter follows it.
+        self.cli.cli("delete", "own:t:one")
+        self.assertEqual(driver.contains("own:t:one", "a"), "-")
+        self.assertEqual(driver.add("own:t:one", "a"), "n")
+
+    def test_a_cap_refuses_growth_and_drops_no_key(self):
+        self.cli.cli("create", "f", *self.SPEC, "--max-bytes=16KiB")
+        driver = self.connect(self.cli)
+        self.assertEqual(driver.add("f", "kept"), "n")
+        error = driver.fails("over_cap", "bulk_add", **bulk("f", 10_000))
+        self.assertFalse(error["retryable"])
+        self.assertEqual(driver.contains("f", "kept"), "y")
+        self.cli.cli("update", "f", "--max-bytes=none")
+        self.assertEqual(driver.ok("bulk_add", **bulk("f", 10_000))["key_count"], 10_000)
+
+    def test_a_protected_filter_keeps_its_keys(self):
+        self.cli.create("f", "--protect")
+        driver = self.connect(self.cli)
+        driver.create("other")
+        self.assertEqual(driver.add("f", "kept"), "n")
+        errors = [
+            driver.fails("protected", "clear", name="f"),
+            driver.fails("protected", "delete", name="f"),
+            driver.fails("protected", "rename", name="other", new_name="f", replace=True),
+        ]
+        self.assertFalse(any(it["retryable"] or it["uncertain"] for it in errors), errors)
+        self.assertEqual(driver.contains("f", "kept"), "y")
+        self.cli.cli("update", "f", "--unprotect")
+        driver.ok("delete", name="f")
+
+    def test_forbidden_and_capped_calls_fail_no_other_call(self):
+        self.cli.cli("template", "set", "own:", *self.SPEC, "--max-filters=1")
+        for name in "shared:f", "theirs:f":
+            self.cli.create(name)
+        self.cli.cli("add", "shared:f", "old")
+        driver = self.connect(self.tenant, retries=0)
+        self.assertEqual(driver.add("own:f", "old"), "n")
+
+        cases = [
+            case
+            for fresh in map(str, range(20))
+            for case in [
+                ("add", "theirs:f", fresh, "forbidden"),
+                ("add", "own:f", fresh, "n"),
+                ("add", "own:second", fresh, "over_cap"),
+                # A key that is seen would be unknown if a refusal had broken its stream.
+                ("add", "own:f", "old", "s"),
+                ("add", "shared:f", fresh, "forbidden"),
+                ("contains", "theirs:f", fresh, "forbidden"),
+                ("contains", "shared:f", "old", "y"),
+                ("contains", "theirs:missing", fresh, "forbidden"),
+                ("contains", "own:second", fresh, "-"),
+            ]
+        ]
+        calls = [{"do": do, "name": name, "key": key(value)} for do, name, value, _ in cases]
+        replies = driver.ok("together", calls=calls)
+        outcomes = [reply.get("ok") or reply["error"] for reply in replies]
+        self.assertEqual(outcomes, [outcome for *_, outcome in cases])
+        self.assertFalse(any(reply.get("uncertain") for reply in replies), replies)
+        self.assertEqual(driver.ok("list", prefix=""), ["own:f", "shared:f"])
+        self.assertEqual(driver.contains("shared:f", "0"), "-")
+
+
+@in_every_language
 class Connecting:
     def test_addresses(self):
         cli = Client(Server(self).address)

@@ -15,6 +15,7 @@ PROGRAMS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 PRELUDE = """
 import asyncio, io, itertools, os, pickle, signal, sys, threading, time, unittest
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 import bloomsmith
 from bloomsmith import Added, aio
@@ -251,6 +252,74 @@ class Values(WithServer):
 
             asyncio.run(main())
             assert os.listdir() == ["file"]
+        """)
+
+
+class Policies(WithServer):
+    def test_a_policy_is_given_changed_and_removed(self):
+        self.check("""
+            hour = timedelta(hours=1)
+            start = datetime.now(timezone.utc)
+            rules = dict(ttl=hour, idle_ttl=7200, max_bytes=1 << 20, protect=True)
+            policy = bloomsmith.Policy(hour, 2 * hour, 1 << 20, True)
+            ruled = client.create("ruled", capacity=100, **rules)
+            info = ruled.info()
+            assert info.policy == policy
+            for at in info.created_at, info.written_at, info.expires_at - hour:
+                assert abs(at - start) < hour / 6, info
+            assert ruled.create(capacity=100).info.policy == policy
+            with raises(bloomsmith.Error) as caught:
+                ruled.clear()
+            assert caught.exception.kind == "protected"
+
+            info = ruled.update(ttl=None, protect=False, when_full="degrade")
+            assert info.policy == bloomsmith.Policy(None, 2 * hour, 1 << 20, False)
+            assert info.spec.when_full == "degrade"
+            info = ruled.update(idle_ttl=None, max_bytes=None)
+            assert (info.policy, info.expires_at) == (seen.info().policy, None)
+            assert ruled.update(**rules).policy == policy
+
+            seen.export("file")
+            assert client.import_file("imported", "file", **rules).policy == policy
+            raises(TypeError, client.import_file, "typo", "file", tll=60)
+            raises(TypeError, ruled.update, capacity=5)
+            raises_matching(bloomsmith.Error, "more than zero", ruled.update, ttl=0)
+            raises_matching(bloomsmith.Error, "max_bytes", ruled.create, capacity=1, max_bytes=-1)
+        """)
+
+    def test_a_window_reserves_memory(self):
+        self.check("""
+            reserved = client.create("day", capacity=1000, window=86_400).info().reserved_bytes
+            status = client.status()
+            assert status.memory_reserved_bytes == reserved > 0
+            assert status.replicas[0].memory_reserved_bytes == reserved
+        """)
+
+    def test_templates(self):
+        self.check("""
+            bounds = dict(max_filters=5, max_total_bytes=1 << 20)
+            made = client.set_template("t:", capacity=100, seed=2**64 - 1, idle_ttl=3600, **bounds)
+            assert (made.prefix, made.max_filters, made.max_total_bytes) == ("t:", 5, 1 << 20)
+            assert (made.spec.seed, made.policy.idle_ttl) == (2**64 - 1, timedelta(hours=1))
+            assert client.filter("t:a").add("key") is Added.NEW
+            info = client.filter("t:a").info()
+            assert (info.spec, info.policy) == (made.spec, made.policy)
+            (listed,) = client.list_templates()
+            assert (listed.filter_count, listed.total_bytes) == (1, info.size_bytes)
+            assert client.list_templates("other") == []
+            client.delete_template("t:")
+            raises(bloomsmith.FilterNotFoundError, client.delete_template, "t:")
+            assert "key" in client.filter("t:a")
+        """)
+
+    def test_under_asyncio(self):
+        self.check_async("""
+            own = await aio.connect()
+            assert (await seen.update(ttl=3600)).policy.ttl == timedelta(hours=1)
+            made = await own.set_template("t:", capacity=100, protect=True)
+            assert await own.list_templates() == [made]
+            await own.delete_template("t:")
+            assert await own.list_templates() == []
         """)
 
 

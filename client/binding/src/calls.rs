@@ -8,12 +8,14 @@
 use std::path::PathBuf;
 
 use bloomsmith_client::{
-    Client, Filter, FilterInfo, Funnel, KeyType, MergeFrom, Scheme, Spec, WhenFull, json,
+    Client, Filter, FilterInfo, Funnel, KeyType, MergeFrom, Scheme, Spec, Template, TemplateInfo,
+    WhenFull, json,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::options::{self, choose_if_given, parse_json, positive_seconds};
+use crate::options::{self, Fields, choose_if_given, parse_fields, parse_json, positive_seconds};
+use crate::policy::{UpdateFields, parse_policy};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -22,6 +24,16 @@ enum ClientCall {
     /// Gives a list of filters.
     List {
         prefix: Option<String>,
+    },
+    /// Gives the template.
+    SetTemplate(TemplateFields),
+    /// Gives a list of templates.
+    ListTemplates {
+        prefix: Option<String>,
+    },
+    /// Gives null.
+    DeleteTemplate {
+        prefix: String,
     },
     Status,
     /// Gives null.
@@ -40,11 +52,15 @@ enum ClientCall {
 #[serde(tag = "call", rename_all = "snake_case", deny_unknown_fields)]
 enum FilterCall {
     /// Gives `info` and `is_new`.
-    Create(SpecFields),
-    /// Gives the filter, as does `Clear`.
+    Create {
+        spec: Fields,
+        policy: Option<Fields>,
+    },
+    /// Gives the filter, as do `Update` and `Clear`.
     Info {
         with_digest: Option<bool>,
     },
+    Update(UpdateFields),
     Clear,
     /// Gives null, as does `Rename`.
     Delete,
@@ -73,6 +89,16 @@ struct SpecFields {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+struct TemplateFields {
+    prefix: String,
+    spec: Fields,
+    policy: Option<Fields>,
+    max_filters: Option<u64>,
+    max_total_bytes: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct MergeFields {
     source: String,
     dry_run: Option<bool>,
@@ -92,6 +118,14 @@ pub async fn call(client: &Client, request: &str) -> Result<String> {
         ClientCall::List { prefix } => {
             client.list(prefix.unwrap_or_default()).await?.iter().map(describe).collect()
         }
+        ClientCall::SetTemplate(fields) => {
+            describe_template(&client.set_template(fields.into_template()?).await?)
+        }
+        ClientCall::ListTemplates { prefix } => {
+            let templates = client.list_templates(prefix.unwrap_or_default()).await?;
+            templates.iter().map(describe_template).collect()
+        }
+        ClientCall::DeleteTemplate { prefix } => client.delete_template(prefix).await?.into(),
         ClientCall::Status => json::status(&client.status().await?),
         ClientCall::NoteBackup => client.note_backup().await?.into(),
         ClientCall::RemoveReplicas { addresses } => client.remove_replicas(addresses).await?.into(),
@@ -105,12 +139,14 @@ pub async fn call(client: &Client, request: &str) -> Result<String> {
 /// Makes a call on one filter.
 pub async fn call_filter(filter: &Filter, request: &str) -> Result<String> {
     let reply = match parse_json(request)? {
-        FilterCall::Create(fields) => {
-            let created = filter.create(fields.into_spec()?).await?;
+        FilterCall::Create { spec, policy } => {
+            let created =
+                filter.create_with_policy(parse_spec(spec)?, parse_policy(policy)?).await?;
             json!({ "info": describe(&created.info), "is_new": created.is_new })
         }
         FilterCall::Info { with_digest: Some(true) } => describe(&filter.info_with_digest().await?),
         FilterCall::Info { .. } => describe(&filter.info().await?),
+        FilterCall::Update(fields) => describe(&filter.update(fields.into_update()?).await?),
         FilterCall::Clear => describe(&filter.clear().await?),
         FilterCall::Delete => filter.delete().await?.into(),
         FilterCall::Rename { new_name, replace: Some(true) } => {
@@ -133,9 +169,20 @@ pub async fn call_filter(filter: &Filter, request: &str) -> Result<String> {
 }
 
 pub(crate) fn describe(info: &FilterInfo) -> Value {
-    let mut described = json::filter(info);
-    described["spec"]["seed"] = info.spec.seed.to_string().into();
+    with_seed_as_text(json::filter(info), &info.spec)
+}
+
+fn describe_template(info: &TemplateInfo) -> Value {
+    with_seed_as_text(json::template(info), &info.template.spec)
+}
+
+fn with_seed_as_text(mut described: Value, spec: &Spec) -> Value {
+    described["spec"]["seed"] = spec.seed.to_string().into();
     described
+}
+
+fn parse_spec(fields: Fields) -> Result<Spec> {
+    parse_fields::<SpecFields>(fields)?.into_spec()
 }
 
 impl SpecFields {
@@ -154,6 +201,16 @@ impl SpecFields {
             spec.seed = seed.parse().map_err(|_| Error::invalid("seed must be 0 to 2^64 - 1"))?;
         }
         Ok(spec)
+    }
+}
+
+impl TemplateFields {
+    fn into_template(self) -> Result<Template> {
+        let mut template = Template::new(self.prefix, parse_spec(self.spec)?);
+        template.policy = parse_policy(self.policy)?;
+        template.max_filters = self.max_filters;
+        template.max_total_bytes = self.max_total_bytes;
+        Ok(template)
     }
 }
 

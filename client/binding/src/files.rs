@@ -15,7 +15,8 @@ use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::calls::describe;
-use crate::options::{choose_if_given, parse_json};
+use crate::options::{Fields, choose_if_given, parse_json};
+use crate::policy::parse_policy;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -26,6 +27,7 @@ struct ImportFields {
     funnel: Option<String>,
     merge: Option<bool>,
     force: Option<bool>,
+    policy: Option<Fields>,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +45,7 @@ pub struct Upload {
 }
 
 impl Upload {
-    /// `request` has `name`, and may have `format`, `funnel`, `merge` and `force`.
+    /// `request` has `name`, and may have `format`, `funnel`, `merge`, `force` and `policy`.
     pub fn start(client: Client, request: &str, runtime: &Handle) -> Result<Self> {
         let fields: ImportFields = parse_json(request)?;
         let name = fields.name.clone();
@@ -78,7 +80,7 @@ impl Upload {
 
 impl ImportFields {
     fn into_options(self) -> Result<ImportOptions> {
-        let mut options = ImportOptions::native();
+        let mut options = ImportOptions::native().policy(parse_policy(self.policy)?);
         if let Some(format) = choose_if_given("format", FileFormat::ALL, self.format)? {
             options = options.format(format);
         }

@@ -13,6 +13,7 @@ mod files;
 mod keys;
 mod options;
 mod pipeline;
+mod policy;
 mod settings;
 
 pub use calls::{call, call_filter};

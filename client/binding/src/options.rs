@@ -15,9 +15,16 @@ pub fn parse_consistency(text: &str) -> Result<Consistency> {
     choose("consistency", Consistency::ALL, text)
 }
 
+/// An object that is yet to be read. A part of a request stays one until [`parse_fields`], which can
+/// then name its faulty field.
+pub(crate) type Fields = Map<String, Value>;
+
 pub(crate) fn parse_json<T: DeserializeOwned>(json: &str) -> Result<T> {
     // By way of a value, so that no message points into JSON that the user never saw.
-    let fields: Map<String, Value> = serde_json::from_str(json).map_err(Error::invalid)?;
+    parse_fields(serde_json::from_str(json).map_err(Error::invalid)?)
+}
+
+pub(crate) fn parse_fields<T: DeserializeOwned>(fields: Fields) -> Result<T> {
     let parse = |fields| serde_json::from_value::<T>(Value::Object(fields));
     let message = match parse(fields.clone()) {
         Ok(parsed) => return Ok(parsed),

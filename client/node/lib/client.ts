@@ -11,11 +11,14 @@ import type {
   CallOptions,
   ClusterStatus,
   Consistency,
+  CreateOptions,
   FilterInfo,
   ImportOptions,
   RecoverOptions,
   Settings,
   Spec,
+  TemplateInfo,
+  TemplateOptions,
 } from "./types";
 
 /** Connects to a healthy replica. If all refuse, this fails at once and names each. */
@@ -51,8 +54,8 @@ export class Client {
     return new Filter(this.#client, name, isLocal(this.consistency));
   }
 
-  /** Creates a filter. If it exists with the same spec, this succeeds and its keys remain. */
-  async create(name: string, spec: Spec, options?: CallOptions): Promise<Filter> {
+  /** Creates a filter. If it exists with the same spec, this succeeds and its keys and policy remain. */
+  async create(name: string, spec: Spec, options?: CreateOptions): Promise<Filter> {
     const filter = this.filter(name);
     await filter.create(spec, options);
     return filter;
@@ -66,6 +69,24 @@ export class Client {
   /** Makes a filter from an exported file. An import that fails changes nothing. */
   import(name: string, source: FileSource, options?: ImportOptions): Promise<FilterInfo> {
     return importFile(this.#client, name, source, options);
+  }
+
+  /**
+   * Has the first add to a name under `prefix` create its filter. It replaces any template of that
+   * prefix. Filters that exist stay as they are, and count against its bounds.
+   */
+  setTemplate(prefix: string, spec: Spec, options?: TemplateOptions): Promise<TemplateInfo> {
+    return this.#request({ call: "set_template", prefix, spec }, options);
+  }
+
+  /** Describes the templates that may cover a name which starts with `prefix`, in order. */
+  listTemplates(prefix = "", options?: CallOptions): Promise<TemplateInfo[]> {
+    return this.#request({ call: "list_templates", prefix }, options);
+  }
+
+  /** Deletes a template, and leaves its filters. */
+  async deleteTemplate(prefix: string, options?: CallOptions): Promise<void> {
+    await this.#request({ call: "delete_template", prefix }, options);
   }
 
   /** What one replica knows of all. It need not be healthy. */

@@ -22,6 +22,8 @@ export type ErrorKind =
   | "tls"
   | "data_loss"
   | "too_many_filters"
+  | "over_cap"
+  | "protected"
   | "cluster_state"
   | "invalid_address"
   | "unavailable"

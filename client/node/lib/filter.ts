@@ -13,6 +13,7 @@ import type {
   CallOptions,
   Consistency,
   Created,
+  CreateOptions,
   ExportOptions,
   FilterInfo,
   InfoOptions,
@@ -20,6 +21,7 @@ import type {
   MergeReport,
   RenameOptions,
   Spec,
+  Update,
 } from "./types";
 
 /** A filter on a server, by name. It follows a filter that is cleared or replaced. */
@@ -107,8 +109,8 @@ export class Filter {
   }
 
   /** Like `Client.create`, but describes the result. */
-  create(spec: Spec, options?: CallOptions): Promise<Created> {
-    return this.#request({ ...spec, call: "create" }, options);
+  create(spec: Spec, options?: CreateOptions): Promise<Created> {
+    return this.#request({ call: "create", spec }, options);
   }
 
   info(options?: InfoOptions): Promise<FilterInfo> {
@@ -122,7 +124,12 @@ export class Filter {
     return info.digest;
   }
 
-  /** Forgets every key. The filter keeps its name and spec. */
+  /** Changes the parts of the policy that are given, and describes the result. */
+  update(changes: Update, options?: CallOptions): Promise<FilterInfo> {
+    return this.#request({ ...changes, call: "update" }, options);
+  }
+
+  /** Forgets every key. The filter keeps its name, spec and policy. */
   async clear(options?: CallOptions): Promise<FilterInfo> {
     const info = await this.#request<FilterInfo>({ call: "clear" }, options);
     this.#handle.overCapacity = undefined;

@@ -3,8 +3,7 @@
 import { invalid } from "./errors";
 
 export function toRequest(fields: object): string {
-  const given = Object.entries(fields).filter(([, value]) => value !== undefined && value !== null);
-  return JSON.stringify(Object.fromEntries(given.map(toWireField)));
+  return JSON.stringify(toWireFields(fields));
 }
 
 /** What does not apply is left out. */
@@ -22,20 +21,33 @@ export function withJsNames(message: string): string {
   return isAboutOption ? message.replace(/(?<=`)\w+/g, jsName) : message;
 }
 
+function toWireFields(fields: object): object {
+  const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(given.map(toWireField));
+}
+
 function toWireField([name, value]: [string, unknown]): [string, unknown] {
   // JSON would turn these into null, and so into the default.
   if (typeof value === "number" && !Number.isFinite(value)) throw invalid(`${name} is ${value}`);
-  const wireName = name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-  if (name === "seed") return [wireName, String(value)];
+  const wireName = wireNameOf(name);
+  if (value === null) return [wireName, null];
+  if (name === "seed") return [wireName, (value as bigint).toString()];
+  const isNested = (name === "spec" || name === "policy") && typeof value === "object";
+  if (isNested) return [wireName, toWireFields(value)];
   const plain = typeof value === "bigint" ? Number(value) : value;
   if (!name.endsWith("Ms")) return [wireName, plain];
   if (typeof plain !== "number") throw invalid(`${name} must be a number`);
-  return [wireName.replace(/_ms$/, "_seconds"), plain / 1000];
+  return [wireName, plain / 1000];
 }
 
 function fromWireField([name, value]: [string, unknown]): [string, unknown] {
   if (name === "seed") return [name, BigInt(value as string)];
+  if (name.endsWith("_at")) return [jsName(name), new Date(Math.round(Number(value) * 1000))];
   return [jsName(name), name.endsWith("_seconds") ? Math.round(Number(value) * 1000) : value];
+}
+
+function wireNameOf(name: string): string {
+  return name.replace(/Ms$/, "Seconds").replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 }
 
 function jsName(wireName: string): string {

@@ -58,13 +58,69 @@ export interface Spec {
   funnel?: Funnel;
 }
 
+/** The rules that a filter lives by. */
+export interface Policy {
+  /** The filter is deleted this long after it was created, or after this was last set. */
+  ttlMs?: number;
+  /** The filter is deleted this long after its latest add, merge or clear. */
+  idleTtlMs?: number;
+  /** Growth past this much memory is refused, with the kind `over_cap`. */
+  maxBytes?: number;
+  /** To clear, delete or replace it is refused, with the kind `protected`. It still expires. */
+  protect?: boolean;
+}
+
+/** What is left out stays as it is, and `null` removes. A new time counts from now. */
+export interface Update {
+  ttlMs?: number | null;
+  idleTtlMs?: number | null;
+  maxBytes?: number | null;
+  protect?: boolean;
+  whenFull?: Spec["whenFull"];
+}
+
+export interface CreateOptions extends CallOptions {
+  /** Only a new filter gets it. */
+  policy?: Policy;
+}
+
+export interface TemplateOptions extends CreateOptions {
+  /** The most filters that it may cover, however they were made. */
+  maxFilters?: number;
+  /** The most memory that they may take and reserve together. */
+  maxTotalBytes?: number;
+}
+
+/** What the names under a prefix become on their first add. */
+export interface TemplateInfo {
+  prefix: string;
+  /** With its defaults filled in. */
+  spec: Spec;
+  policy: Policy;
+  maxFilters?: number;
+  maxTotalBytes?: number;
+  /** The filters that it covers. Absent for a token that may not read them all. */
+  filterCount?: number;
+  /** The memory that they take and reserve. */
+  totalBytes?: number;
+}
+
 export interface FilterInfo {
   name: string;
   /** Identifies the filter's bits. A rename keeps it, and a clear replaces it. */
   uid: string;
   /** With its defaults filled in. */
   spec: Spec;
+  policy: Policy;
+  /** Absent if a release made it that did not record that. */
+  createdAt?: Date;
+  /** When it was last added to, merged into or cleared, or else created. */
+  writtenAt?: Date;
+  /** When it will expire, unless an add or an update puts that off. */
+  expiresAt?: Date;
   sizeBytes: number;
+  /** Memory that is kept for it beyond its size: for the slots of a window. */
+  reservedBytes: number;
   estimatedCount: number;
   estimatedFpRate: number;
   /** The current rate is clearly above the spec's. */
@@ -144,6 +200,8 @@ export interface ImportOptions extends CallOptions {
   merge?: boolean;
   /** Merges even if the target ends above twice its rate. */
   force?: boolean;
+  /** Of the new filter. A merge takes none. */
+  policy?: Policy;
 }
 
 export interface RecoverOptions extends CallOptions {
@@ -162,6 +220,7 @@ export interface ClusterStatus {
   replicas: ReplicaStatus[];
   filterCount: number;
   memoryBytes: number;
+  memoryReservedBytes: number;
   memoryLimitBytes: number;
 }
 
@@ -178,6 +237,7 @@ export interface ReplicaStatus {
   problem?: string;
   version?: string;
   memoryBytes?: number;
+  memoryReservedBytes?: number;
   memoryLimitBytes?: number;
   diskFreeBytes?: number;
   warnings: string[];

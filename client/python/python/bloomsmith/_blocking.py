@@ -72,6 +72,7 @@ class Filter(BaseFilter):
 
     create = blocking(_filter_calls.create)
     info = blocking(_filter_calls.info)
+    update = blocking(_filter_calls.update)
     clear = blocking(_filter_calls.clear)
     delete = blocking(_filter_calls.delete)
     rename = blocking(_filter_calls.rename)
@@ -104,6 +105,9 @@ class Client(BaseClient[Filter]):
     create = blocking(_client_calls.create)
     list = blocking(_client_calls.list_filters)
     import_file = blocking(_client_calls.import_file)
+    set_template = blocking(_client_calls.set_template)
+    list_templates = blocking(_client_calls.list_templates)
+    delete_template = blocking(_client_calls.delete_template)
     status = blocking(_client_calls.status)
     note_backup = blocking(_client_calls.note_backup)
     remove_replicas = blocking(_client_calls.remove_replicas)

@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _files, _filter_calls, _json, _native
 from ._handles import BaseClient, BaseFilter, C, F
-from ._types import ClusterStatus, FileFormat, FilePath, FilterInfo, Funnel, Settings, SpecOptions
+from ._types import (
+    ClusterStatus,
+    CreateOptions,
+    FileFormat,
+    FilePath,
+    FilterInfo,
+    Funnel,
+    PolicyOptions,
+    Settings,
+    TemplateInfo,
+)
 from ._waiting import Deadline
 
 if TYPE_CHECKING:
@@ -36,11 +46,18 @@ async def _call(self: AnyClient, timeout: float | None, call: str, **fields: obj
 
 
 async def create(
-    self: BaseClient[F], name: str, *, timeout: float | None = None, **spec: Unpack[SpecOptions]
+    self: BaseClient[F],
+    name: str,
+    *,
+    timeout: float | None = None,
+    **options: Unpack[CreateOptions],
 ) -> F:
-    """Creates a filter, unless there is one of that name and spec, and returns its handle."""
+    """Creates a filter, unless there is one of that name and spec, and returns its handle.
+
+    A filter that is there already keeps its own policy.
+    """
     created = self.filter(name)
-    await _filter_calls.create(created, timeout=timeout, **spec)
+    await _filter_calls.create(created, timeout=timeout, **options)
     return created
 
 
@@ -61,19 +78,59 @@ async def import_file(
     merge: bool = False,
     force: bool = False,
     timeout: float | None = None,
+    **policy: Unpack[PolicyOptions],
 ) -> FilterInfo:
     """Makes a filter of an exported file, given as a path or as a binary file object.
 
     A Guava file needs the `funnel` that it was built with. `merge` adds the file's keys to an
-    existing filter, and `force` does so even if that ends above twice its rate.
+    existing filter, and `force` does so even if that ends above twice its rate. A merge takes no policy.
     """
-    request = _json.encode(name=name, format=format, funnel=funnel, merge=merge, force=force)
+    request = _json.encode(
+        name=name,
+        format=format,
+        funnel=funnel,
+        merge=merge,
+        force=force,
+        policy=_json.keywords(policy, PolicyOptions),
+    )
     deadline = Deadline(self._waiter, timeout)
     with _files.reading(file) as reader:
         with closing(await deadline.wait(self._native.start_upload(request))) as upload:
             while piece := await self._waiter.do_io(lambda: reader.read(PIECE_BYTES)):
                 await deadline.wait(upload.write(piece))
             return _json.filter_info(json.loads(await deadline.wait(upload.finish())))
+
+
+async def set_template(
+    self: AnyClient,
+    prefix: str,
+    *,
+    max_filters: int | None = None,
+    max_total_bytes: int | None = None,
+    timeout: float | None = None,
+    **options: Unpack[CreateOptions],
+) -> TemplateInfo:
+    """Has the first add to a name under `prefix` create its filter, with this spec and policy.
+
+    It replaces any template of that prefix. Filters that exist stay as they are, and count against
+    its bounds.
+    """
+    bounds = {"max_filters": max_filters, "max_total_bytes": max_total_bytes}
+    fields = {"prefix": prefix, **bounds, **_json.spec_and_policy(options)}
+    return _json.template_info(await _call(self, timeout, "set_template", **fields))
+
+
+async def list_templates(
+    self: AnyClient, prefix: str = "", *, timeout: float | None = None
+) -> list[TemplateInfo]:
+    """Describes the templates that may cover a name which starts with `prefix`, in order."""
+    templates = await _call(self, timeout, "list_templates", prefix=prefix)
+    return [_json.template_info(template) for template in templates]
+
+
+async def delete_template(self: AnyClient, prefix: str, *, timeout: float | None = None) -> None:
+    """Deletes a template, and leaves its filters."""
+    await _call(self, timeout, "delete_template", prefix=prefix)
 
 
 async def status(self: AnyClient, *, timeout: float | None = None) -> ClusterStatus:

@@ -25,6 +25,8 @@ ErrorKind = Literal[
     "tls",
     "data_loss",
     "too_many_filters",
+    "over_cap",
+    "protected",
     "cluster_state",
     "invalid_address",
     "unavailable",
@@ -47,7 +49,7 @@ class Error(Exception):
 
 
 class FilterNotFoundError(Error):
-    """No filter has that name."""
+    """No filter has that name, or no template that prefix."""
 
     kind = "filter_not_found"
 

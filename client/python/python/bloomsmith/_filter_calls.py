@@ -11,12 +11,13 @@ from . import _files, _json
 from ._handles import BaseFilter, F
 from ._types import (
     Created,
+    CreateOptions,
     FileFormat,
     FilePath,
     FilterInfo,
     MergeOptions,
     MergeReport,
-    SpecOptions,
+    UpdateOptions,
 )
 from ._waiting import Deadline
 
@@ -30,10 +31,10 @@ async def _call(self: BaseFilter, timeout: float | None, call: str, **fields: ob
 
 
 async def create(
-    self: BaseFilter, *, timeout: float | None = None, **spec: Unpack[SpecOptions]
+    self: BaseFilter, *, timeout: float | None = None, **options: Unpack[CreateOptions]
 ) -> Created:
     """Like `Client.create`, but describes the result."""
-    reply = await _call(self, timeout, "create", **_json.spec_fields(spec))
+    reply = await _call(self, timeout, "create", **_json.spec_and_policy(options))
     return Created(_json.filter_info(reply["info"]), reply["is_new"])
 
 
@@ -44,8 +45,19 @@ async def info(
     return _json.filter_info(await _call(self, timeout, "info", with_digest=with_digest))
 
 
+async def update(
+    self: BaseFilter, *, timeout: float | None = None, **changes: Unpack[UpdateOptions]
+) -> FilterInfo:
+    """Changes the parts of the policy that are given. None removes a time or the cap.
+
+    A new `ttl` or `idle_ttl` counts from now.
+    """
+    fields = _json.keywords(changes, UpdateOptions)
+    return _json.filter_info(await _call(self, timeout, "update", **fields))
+
+
 async def clear(self: BaseFilter, *, timeout: float | None = None) -> FilterInfo:
-    """Forgets every key. The filter keeps its name and its spec."""
+    """Forgets every key. The filter keeps its name, its spec and its policy."""
     return _json.filter_info(await _call(self, timeout, "clear"))
 
 

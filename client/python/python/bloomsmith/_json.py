@@ -5,20 +5,27 @@ import json
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar
 
 from ._types import (
     ClusterStatus,
+    CreateOptions,
     FilterInfo,
     LayerInfo,
+    Policy,
+    PolicyOptions,
     ReplicaStatus,
     Settings,
     Spec,
     SpecOptions,
+    TemplateInfo,
 )
 
 T = TypeVar("T")
+
+UTC = timezone.utc  # noqa: UP017 (Python 3.10 has no datetime.UTC)
+TIME_KEYWORDS = {"timeout", "window", "ttl", "idle_ttl"}
 
 
 def encode(**fields: object) -> str:
@@ -36,24 +43,28 @@ def _plain_value(value: Any) -> object:
 
 
 def keywords(given: Mapping[str, object], allowed: type) -> dict[str, object]:
-    """A copy of `given`, which may only have the keys of the TypedDict `allowed`."""
+    """The fields for `given`, which may only have the keys of the TypedDict `allowed`."""
     for name in given:
         if name not in allowed.__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")
-    return dict(given)
+    return {f"{name}_seconds" if name in TIME_KEYWORDS else name: given[name] for name in given}
 
 
 def encode_settings(server: str | Iterable[str] | None, settings: Settings) -> str:
     fields = keywords(settings, Settings)
-    fields["timeout_seconds"] = fields.pop("timeout", None)
     if server is not None and not isinstance(server, str):
         server = ",".join(server)
     return encode(server=server, **fields)
 
 
-def spec_fields(spec: SpecOptions) -> dict[str, object]:
+def spec_and_policy(options: CreateOptions) -> dict[str, object]:
+    spec = dict(options)
+    policy = {name: spec.pop(name) for name in PolicyOptions.__annotations__ if name in spec}
+    return {"spec": _spec_fields(spec), "policy": keywords(policy, PolicyOptions)}
+
+
+def _spec_fields(spec: Mapping[str, object]) -> dict[str, object]:
     fields = keywords(spec, SpecOptions)
-    fields["window_seconds"] = fields.pop("window", None)
     capacity = fields.get("capacity")
     if isinstance(capacity, float) and capacity.is_integer():
         fields["capacity"] = int(capacity)
@@ -69,12 +80,32 @@ def record(kind: type[T], reply: Mapping[str, Any], **converted: object) -> T:
     return kind(**{field.name: values.get(field.name) for field in fields})
 
 
+def _duration(seconds: float | None) -> timedelta | None:
+    return None if seconds is None else timedelta(seconds=seconds)
+
+
+def _time(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def _spec(reply: Mapping[str, Any]) -> Spec:
+    return record(Spec, reply, window=_duration(reply["window_seconds"]), seed=int(reply["seed"]))
+
+
+def _policy(reply: Mapping[str, Any]) -> Policy:
+    ttl, idle_ttl = _duration(reply["ttl_seconds"]), _duration(reply["idle_ttl_seconds"])
+    return record(Policy, reply, ttl=ttl, idle_ttl=idle_ttl)
+
+
 def filter_info(reply: Mapping[str, Any]) -> FilterInfo:
-    seconds = reply["spec"]["window_seconds"]
-    window = None if seconds is None else timedelta(seconds=seconds)
-    spec = record(Spec, reply["spec"], window=window, seed=int(reply["spec"]["seed"]))
+    spec, policy = _spec(reply["spec"]), _policy(reply["policy"])
+    times = {name: _time(reply[name]) for name in ("created_at", "written_at", "expires_at")}
     layers = tuple(record(LayerInfo, layer) for layer in reply["layers"])
-    return record(FilterInfo, reply, spec=spec, layers=layers)
+    return record(FilterInfo, reply, spec=spec, policy=policy, layers=layers, **times)
+
+
+def template_info(reply: Mapping[str, Any]) -> TemplateInfo:
+    return record(TemplateInfo, reply, spec=_spec(reply["spec"]), policy=_policy(reply["policy"]))
 
 
 def cluster_status(reply: Mapping[str, Any]) -> ClusterStatus:

@@ -3,7 +3,7 @@
 import enum
 import os
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal, NoReturn, SupportsIndex, TypeAlias, TypedDict
 
 KeyPart: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex
@@ -57,7 +57,7 @@ class Settings(TypedDict, total=False):
 
 
 class SpecOptions(TypedDict, total=False):
-    """The keywords of `create`, which are the fields of `Spec`. Give capacity, or else bits."""
+    """The keywords for the fields of `Spec`. Give capacity, or else bits."""
 
     capacity: int | None
     fp_rate: float | None
@@ -69,6 +69,25 @@ class SpecOptions(TypedDict, total=False):
     seed: int | None
     scheme: Scheme | None
     funnel: Funnel | None
+
+
+class PolicyOptions(TypedDict, total=False):
+    """The keywords for the fields of `Policy`. A time that is a number is seconds."""
+
+    ttl: float | timedelta | None
+    idle_ttl: float | timedelta | None
+    max_bytes: int | None
+    protect: bool
+
+
+class CreateOptions(SpecOptions, PolicyOptions, total=False):
+    """The keywords of `create` and `set_template`."""
+
+
+class UpdateOptions(PolicyOptions, total=False):
+    """The keywords of `update`. What is left out stays. None removes a time or the cap."""
+
+    when_full: WhenFull
 
 
 class MergeOptions(TypedDict, total=False):
@@ -108,6 +127,35 @@ class Spec:
 
 
 @dataclass(frozen=True)
+class Policy:
+    """The rules that a filter lives by. What is not set is None."""
+
+    ttl: timedelta | None
+    """The filter is deleted this long after it was created, or after this was last set."""
+    idle_ttl: timedelta | None
+    """The filter is deleted this long after its latest add, merge or clear."""
+    max_bytes: int | None
+    """Growth past this much memory is refused, with the kind `over_cap`."""
+    protect: bool
+    """To clear, delete or replace it is refused, with the kind `protected`. It still expires."""
+
+
+@dataclass(frozen=True)
+class TemplateInfo:
+    """What the names under a prefix become on their first add."""
+
+    prefix: str
+    spec: Spec
+    policy: Policy
+    max_filters: int | None
+    max_total_bytes: int | None
+    filter_count: int | None
+    """The filters that it covers. None for a token that may not read them all."""
+    total_bytes: int | None
+    """The memory that they take and reserve."""
+
+
+@dataclass(frozen=True)
 class LayerInfo:
     """One bit array of a filter."""
 
@@ -124,7 +172,16 @@ class FilterInfo:
     uid: str
     """Identifies the filter's bits. A rename keeps it, and a clear replaces it."""
     spec: Spec
+    policy: Policy
+    created_at: datetime | None
+    """In UTC, as are the other times. None if a release made it that did not record that."""
+    written_at: datetime | None
+    """When it was last added to, merged into or cleared, or else created."""
+    expires_at: datetime | None
+    """When it will expire, unless an add or an update puts that off."""
     size_bytes: int
+    reserved_bytes: int
+    """Memory that is kept for it beyond its size: for the slots of a window."""
     estimated_count: int
     estimated_fp_rate: float
     over_capacity: bool
@@ -181,6 +238,7 @@ class ReplicaStatus:
     problem: str | None
     version: str | None
     memory_bytes: int | None
+    memory_reserved_bytes: int | None
     memory_limit_bytes: int | None
     disk_free_bytes: int | None
     warnings: tuple[str, ...]
@@ -198,4 +256,5 @@ class ClusterStatus:
     replicas: tuple[ReplicaStatus, ...]
     filter_count: int
     memory_bytes: int
+    memory_reserved_bytes: int
     memory_limit_bytes: int

@@ -74,6 +74,7 @@ class Filter(BaseFilter):
 
     create = _filter_calls.create
     info = _filter_calls.info
+    update = _filter_calls.update
     clear = _filter_calls.clear
     delete = _filter_calls.delete
     rename = _filter_calls.rename
@@ -123,6 +124,9 @@ class Client(BaseClient[Filter]):
     create = _client_calls.create
     list = _client_calls.list_filters
     import_file = _client_calls.import_file
+    set_template = _client_calls.set_template
+    list_templates = _client_calls.list_templates
+    delete_template = _client_calls.delete_template
     status = _client_calls.status
     note_backup = _client_calls.note_backup
     remove_replicas = _client_calls.remove_replicas

@@ -19,6 +19,7 @@ import { connect } from "bloomsmith";
 const client = await connect();
 const create = (name, spec) => client.create(name, { capacity: 100_000, fpRate: 1e-12, ...spec });
 const INVALID = { kind: "invalid_request", uncertain: false };
+const HOUR_MS = 3_600_000;
 
 test("what would lose precision or meaning is no key", async () => {
   const ints = await create("ints", { keyType: "int64" });
@@ -129,6 +130,53 @@ test("an abandoned stream's deadline does not keep the process running", async (
   const filter = await create("abandoned");
   const first = await filter.containsStream(["a", "b"], { timeoutMs: 3_600_000 }).next();
   assert.deepEqual(first.value, ["a", false]);
+});
+
+test("a policy is given, changed and removed", async () => {
+  const start = Date.now();
+  const policy = { ttlMs: HOUR_MS, idleTtlMs: 2 * HOUR_MS, maxBytes: 2 ** 20, protect: true };
+  const filter = await client.create("ruled", { capacity: 100 }, { policy });
+  const info = await filter.info();
+  assert.deepEqual(info.policy, policy);
+  const times = [info.createdAt, info.writtenAt, new Date(info.expiresAt.getTime() - HOUR_MS)];
+  for (const time of times) assert.ok(Math.abs(time.getTime() - start) < HOUR_MS / 6);
+  await assert.rejects(filter.clear(), { kind: "protected" });
+  const imported = await client.import("ruled-too", await filter.exportStream(), { policy });
+  assert.deepEqual(imported.policy, policy);
+
+  const changes = { ttlMs: null, idleTtlMs: undefined, protect: false, whenFull: "degrade" };
+  const changed = await filter.update(changes);
+  assert.deepEqual(changed.policy, { idleTtlMs: 2 * HOUR_MS, maxBytes: 2 ** 20, protect: false });
+  assert.equal(changed.spec.whenFull, "degrade");
+  const free = await filter.update({ idleTtlMs: null, maxBytes: null });
+  assert.deepEqual([free.policy, free.expiresAt], [{ protect: false }, undefined]);
+  assert.deepEqual((await filter.update(policy)).policy, policy);
+
+  for (const ttlMs of [0, NaN, "1h"]) await assert.rejects(filter.update({ ttlMs }), INVALID);
+  await assert.rejects(filter.create({ capacity: 100 }, { policy: { ttl: 60 } }), /ttlMs/);
+  await assert.rejects(filter.create({ capacity: 100, ttlMs: HOUR_MS }), INVALID);
+});
+
+test("a window reserves memory", async () => {
+  const { reservedBytes } = await (await create("day", { windowMs: 24 * HOUR_MS })).info();
+  assert.ok(reservedBytes > 0);
+  assert.equal((await client.status()).memoryReservedBytes, reservedBytes);
+});
+
+test("a template is set, listed and deleted", async () => {
+  const policy = { idleTtlMs: HOUR_MS, protect: false };
+  const options = { policy, maxFilters: 5, maxTotalBytes: 2 ** 20 };
+  const spec = { capacity: 100, seed: 2n ** 64n - 1n };
+  const made = await client.setTemplate("t:", spec, options);
+  assert.equal(made.spec.seed, spec.seed);
+  assert.equal(await client.filter("t:a").add("key"), "new");
+  const info = await client.filter("t:a").info();
+  assert.deepEqual(await client.listTemplates(), [
+    { prefix: "t:", spec: info.spec, ...options, filterCount: 1, totalBytes: info.sizeBytes },
+  ]);
+  assert.deepEqual(await client.listTemplates("other"), []);
+  await client.deleteTemplate("t:");
+  await assert.rejects(client.deleteTemplate("t:"), { kind: "filter_not_found" });
 });
 
 test("status, misspelt options, and a closed client", async () => {
