@@ -1,6 +1,9 @@
 //! Filters in words.
 
-use bloomsmith_client::FilterInfo;
+use std::fmt::Write;
+use std::time::SystemTime;
+
+use bloomsmith_client::{FilterInfo, Policy};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
@@ -20,6 +23,40 @@ pub fn keys(count: u64) -> String {
 
 pub fn filters(count: usize) -> String {
     format!("{} {}", HumanCount(count as u64), if count == 1 { "filter" } else { "filters" })
+}
+
+pub fn filters_and_templates(filter_count: usize, template_count: usize) -> String {
+    let filters = filters(filter_count);
+    match template_count {
+        0 => filters,
+        1 => format!("{filters} and 1 template"),
+        _ => format!("{filters} and {} templates", HumanCount(template_count as u64)),
+    }
+}
+
+pub fn memory(used_bytes: u64, reserved_bytes: u64) -> String {
+    match reserved_bytes {
+        0 => ByteSize(used_bytes).to_string(),
+        _ => format!("{} + {} reserved", ByteSize(used_bytes), ByteSize(reserved_bytes)),
+    }
+}
+
+/// A few words for each rule that is set.
+pub fn policy_parts(policy: &Policy) -> Vec<String> {
+    let parts = [
+        policy.ttl.map(|ttl| format!("ttl {}", humantime::format_duration(ttl))),
+        policy.idle_ttl.map(|ttl| format!("idle ttl {}", humantime::format_duration(ttl))),
+        policy.max_bytes.map(|bytes| format!("max bytes {}", ByteSize(bytes))),
+        policy.protect.then(|| "protected".to_owned()),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+/// All that `update` can change.
+pub fn rules(info: &FilterInfo) -> String {
+    let mut parts = policy_parts(&info.policy);
+    parts.extend(info.spec.when_full.map(|when_full| format!("when full {when_full}")));
+    parts.join(", ")
 }
 
 pub fn damaged(name: &str, damage: &str) -> String {
@@ -50,7 +87,11 @@ pub fn details(info: &FilterInfo) -> String {
         ("seed", shown(Some(spec.seed).filter(|&seed| seed != 0))),
         ("scheme", shown(spec.scheme)),
         ("funnel", shown(spec.funnel)),
-        ("size", Some(ByteSize(info.size_bytes).to_string())),
+        ("policy", Some(policy_parts(&info.policy).join(", ")).filter(|parts| !parts.is_empty())),
+        ("created", info.created_at.map(time)),
+        ("last written", info.written_at.map(time)),
+        ("expires", info.expires_at.map(time)),
+        ("size", Some(memory(info.size_bytes, info.reserved_bytes))),
         ("layers", Some(info.layers.len().to_string())),
         ("estimated count", Some(HumanCount(info.estimated_count).to_string())),
         ("current rate", Some(current_rate(info))),
@@ -114,6 +155,16 @@ pub fn columns<const N: usize>(
 
 fn current_rate(info: &FilterInfo) -> String {
     rate(info.estimated_fp_rate) + if info.over_capacity { " (over capacity)" } else { "" }
+}
+
+/// In UTC.
+fn time(time: SystemTime) -> String {
+    let mut text = String::new();
+    // The formatter fails after the year 9999, and panics before 1970.
+    match write!(text, "{}", humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH))) {
+        Ok(()) => text,
+        Err(_) => "after the year 9999".into(),
+    }
 }
 
 fn shown(value: Option<impl ToString>) -> Option<String> {

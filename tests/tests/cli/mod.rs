@@ -15,6 +15,7 @@ mod records;
 mod restore;
 pub mod run;
 mod s3;
+mod tenants;
 mod transfer;
 mod usage;
 mod values;

@@ -3,8 +3,10 @@
 mod bench;
 mod cluster;
 mod keys;
+mod policy;
 mod security;
 mod spec;
+mod template;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -18,8 +20,11 @@ use clap::{Args, Subcommand, ValueEnum};
 pub use bench::Bench;
 pub use cluster::{Recover, RemoveReplicas, Status};
 use keys::{FileArgs, KeyArgs, only_dash};
+use policy::PolicyArgs;
+pub use policy::Update;
 use security::{PeerSecurity, Security};
 use spec::{SpecArgs, choice};
+pub use template::{DeleteTemplate, ListTemplates, SetTemplate, TemplateCommand};
 
 use crate::values;
 
@@ -60,13 +65,33 @@ fn backups_to_keep(text: &str) -> anyhow::Result<NonZeroUsize> {
 pub enum Command {
     /// Create a filter
     ///
-    /// Repeating it with the same spec succeeds and keeps the keys.
+    /// Repeating it with the same spec succeeds, and keeps the keys and the policy.
     #[command(after_help = "Examples:
   bloomsmith create seen --capacity 100M --fp-rate 0.001
   bloomsmith create events --capacity 1e6 --window 24h
+  bloomsmith create seen:monday --capacity 10M --ttl 7d
   bloomsmith create urls --capacity 1B --fp-rate 1% --dry-run
   bloomsmith create ids --capacity 1M --scheme guava --funnel long")]
     Create(Create),
+
+    /// Change a filter's policy. What is not given stays as it is
+    #[command(after_help = "Examples:
+  bloomsmith update seen --ttl 24h
+  bloomsmith update seen --ttl none --max-bytes 1GiB --protect")]
+    Update(Update),
+
+    /// Have the filters under a prefix made by their first add
+    ///
+    /// Until then, a query of such a name answers "no". Of several templates, the one with the
+    /// longest prefix counts.
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  bloomsmith template set tenant: --capacity 10k --idle-ttl 30d --max-bytes 16MiB
+  bloomsmith template list
+  bloomsmith template delete tenant:"
+    )]
+    Template(TemplateCommand),
 
     /// Add keys from arguments, files or standard input
     #[command(after_help = "Examples:
@@ -105,13 +130,13 @@ pub enum Command {
   bloomsmith merge seen --from seen --peer eu.example.com:50051")]
     Merge(Merge),
 
-    /// Show a filter's spec, size, count, current rate and digest
+    /// Show a filter's spec, policy, times, size, count, current rate and digest
     Info(Info),
 
     /// List the filters
     List(List),
 
-    /// Forget every key of a filter, and keep its name and spec
+    /// Forget every key of a filter, and keep its name, spec and policy
     Clear(Named),
 
     /// Delete a filter
@@ -140,7 +165,7 @@ pub enum Command {
   zstdcat seen.bloom.zst | bloomsmith import seen - --merge")]
     Import(Import),
 
-    /// Save every filter to a directory or an S3 bucket, while the server runs
+    /// Save every filter and template to a directory or an S3 bucket, while the server runs
     ///
     /// The backup holds every key that was added before it began. It is whole once it has its
     /// index.json. S3's credentials, region and endpoint come from the AWS_* variables.
@@ -150,7 +175,7 @@ pub enum Command {
   bloomsmith backup users-backup --prefix users:")]
     Backup(Backup),
 
-    /// Bring filters back from a backup
+    /// Bring filters and templates back from a backup
     ///
     /// The files and the names are checked before anything changes.
     #[command(after_help = "Examples:
@@ -206,6 +231,8 @@ pub struct Create {
     pub target: Named,
     #[command(flatten)]
     pub spec: SpecArgs,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
     /// Only print the memory that it would take. This needs no server
     #[arg(long)]
     pub dry_run: bool,
@@ -337,8 +364,10 @@ pub struct Import {
     /// The funnel that a Guava file was built with. A wrong one finds none of its keys
     #[arg(long, required_if_eq("format", "guava"), value_parser = choice(Funnel::ALL, Funnel::as_str))]
     pub funnel: Option<Funnel>,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
     /// Merge the file into a filter that exists
-    #[arg(long)]
+    #[arg(long, conflicts_with = "PolicyArgs")]
     pub merge: bool,
     /// Merge even if the target ends above twice its rate
     #[arg(long, requires = "merge")]
@@ -365,7 +394,7 @@ pub struct Backup {
 pub struct Restore {
     /// A directory or s3://BUCKET/PREFIX: one backup, or those of `backup --keep` for the newest
     pub location: OsString,
-    /// The filters to restore. Without any, all of them
+    /// The filters to restore. Without any, all of them and the templates
     #[arg(value_name = "NAME")]
     pub names: Vec<String>,
     /// Swap out a filter that has the name, and lose the keys added since the backup

@@ -1,26 +1,40 @@
-//! `create`, `info`, `list`, `clear`, `delete` and `rename`.
+//! `create`, `update`, `info`, `list`, `clear`, `delete` and `rename`.
 
 use anyhow::Result;
-use bloomsmith_client::{Client, Created, json};
-use bytesize::ByteSize;
+use bloomsmith_client::{Client, Created, Policy, json};
 use serde_json::json;
 
-use crate::args::{Create, List, Named, Rename};
+use crate::args::{Create, List, Named, Rename, Update};
 use crate::describe;
 use crate::output::{report, warn};
 use crate::progress::with_spinner;
 
-pub async fn create(client: &Client, Create { target, spec, .. }: Create) -> Result<()> {
+pub async fn create(client: &Client, Create { target, spec, policy, .. }: Create) -> Result<()> {
     let filter = client.filter(&target.name);
-    let Created { info, is_new, .. } = with_spinner(filter.create(spec.to_spec())).await?;
+    let spec = spec.to_spec();
+    let policy = policy.to_policy();
+    let Created { info, is_new, .. } =
+        with_spinner(filter.create_with_policy(spec, policy)).await?;
+    let asked_another_policy = policy != Policy::default() && policy != info.policy;
+    let asked_another_mode = spec.when_full.is_some() && spec.when_full != info.spec.when_full;
+    if asked_another_policy || asked_another_mode {
+        let kept = describe::rules(&info);
+        warn(format!("{} keeps its policy ({kept}); change it with `update`", info.name));
+    }
     let mut json = json::filter(&info);
     json["created"] = is_new.into();
     let text = if is_new {
-        format!("created {}: {}", info.name, ByteSize(info.size_bytes))
+        format!("created {}: {}", info.name, describe::memory(info.size_bytes, info.reserved_bytes))
     } else {
         format!("{} already exists with this spec", info.name)
     };
     report(target.json, json, text)
+}
+
+pub async fn update(client: &Client, args: Update) -> Result<()> {
+    let Named { name, json } = &args.target;
+    let info = with_spinner(client.filter(name).update(args.to_update())).await?;
+    report(*json, json::filter(&info), format!("updated {name}: {}", describe::rules(&info)))
 }
 
 pub async fn info(client: &Client, Named { name, json }: Named) -> Result<()> {

@@ -106,7 +106,10 @@ fn state(replica: &ReplicaStatus) -> &'static str {
 
 fn memory(replica: &ReplicaStatus) -> String {
     match (replica.memory_bytes, replica.memory_limit_bytes) {
-        (Some(used), Some(limit)) => format!("{} of {}", ByteSize(used), ByteSize(limit)),
+        (Some(used), Some(limit)) => {
+            let reserved = replica.memory_reserved_bytes.unwrap_or(0);
+            format!("{} of {}", describe::memory(used, reserved), ByteSize(limit))
+        }
         _ => "-".into(),
     }
 }
@@ -130,7 +133,7 @@ fn summary(status: &ClusterStatus) -> String {
         called.map_or_else(|| "the server".into(), address),
         if status.ready { "ready" } else { "not ready" },
         describe::filters(status.filter_count as usize),
-        ByteSize(status.memory_bytes),
+        describe::memory(status.memory_bytes, status.memory_reserved_bytes),
         ByteSize(status.memory_limit_bytes),
         if status.changing { "\nreplicas are joining or leaving" } else { "" },
     )

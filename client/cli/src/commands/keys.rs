@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use anyhow::{Result, anyhow};
-use bloomsmith_client::{Added, BulkSummary, Client, Filter, KeyBatch, Reply};
+use bloomsmith_client::{Added, BulkSummary, Client, ErrorKind, Filter, KeyBatch, Reply, Spec};
 use futures_util::StreamExt;
 use futures_util::stream::{self, LocalBoxStream};
 use indicatif::{HumanCount, ProgressBar};
@@ -19,12 +19,18 @@ use crate::output::{self, KeyPrinter};
 pub async fn add(client: &Client, Add { target, keys }: Add) -> Result<()> {
     let filter = client.filter(&target.name);
     let mut tally = AddTally::default();
-    KeyStreamJob { filter: &filter, keys: keys.into_keys()?, prints_keys: false, adds: true }
-        .run(add_batches, |reply, _, bar| {
-            tally.record(&filter, reply, bar);
-            Ok(())
-        })
-        .await?;
+    KeyStreamJob {
+        client,
+        filter: &filter,
+        keys: keys.into_keys()?,
+        prints_keys: false,
+        adds: true,
+    }
+    .run(add_batches, |reply, _, bar| {
+        tally.record(&filter, reply, bar);
+        Ok(())
+    })
+    .await?;
 
     let BulkSummary { key_count, new_count, uncertain, over_capacity, .. } = tally.summary;
     let json = json!({
@@ -48,11 +54,15 @@ pub async fn contains(client: &Client, args: Contains) -> Result<()> {
     let Contains { name, keys, only, expect, .. } = args;
     let filter = client.filter(name);
     let mut printer = AnswerPrinter::new(only, expect);
-    KeyStreamJob { filter: &filter, keys: keys.into_keys()?, prints_keys: true, adds: false }
-        .run(contains_batches, |reply, texts, _| {
-            printer.print(reply.batch(), texts, reply.answers())
-        })
-        .await?;
+    KeyStreamJob {
+        client,
+        filter: &filter,
+        keys: keys.into_keys()?,
+        prints_keys: true,
+        adds: false,
+    }
+    .run(contains_batches, |reply, texts, _| printer.print(reply.batch(), texts, reply.answers()))
+    .await?;
     printer.finish()
 }
 
@@ -60,7 +70,7 @@ pub async fn dedup(client: &Client, Dedup { name, files, .. }: Dedup) -> Result<
     let filter = client.filter(name);
     let mut printer = KeyPrinter::new();
     let mut tally = AddTally::default();
-    KeyStreamJob { filter: &filter, keys: files.into_keys(), prints_keys: true, adds: true }
+    KeyStreamJob { client, filter: &filter, keys: files.into_keys(), prints_keys: true, adds: true }
         .run(add_batches, |reply, texts, bar| {
             if reply.is_uncertain() && !tally.summary.uncertain {
                 bar.suspend(|| {
@@ -113,6 +123,7 @@ fn contains_batches<'a>(filter: &Filter, batches: Batches<'a>) -> Replies<'a, bo
 
 /// Streams keys through a filter.
 struct KeyStreamJob<'a> {
+    client: &'a Client,
     filter: &'a Filter,
     keys: Keys,
     prints_keys: bool,
@@ -120,13 +131,25 @@ struct KeyStreamJob<'a> {
 }
 
 impl KeyStreamJob<'_> {
+    /// The filter's spec, or the one that a template would make it with.
+    async fn spec(&self) -> Result<Spec> {
+        let not_found = match self.filter.info().await {
+            Err(error) if error.kind() == ErrorKind::FilterNotFound => error,
+            info => return Ok(info?.spec),
+        };
+        let name = self.filter.name();
+        let listed = self.client.list_templates(name).await?.into_iter().map(|info| info.template);
+        let covering = listed.filter(|template| name.starts_with(&template.prefix));
+        Ok(covering.max_by_key(|template| template.prefix.len()).ok_or(not_found)?.spec)
+    }
+
     /// A fault in the input is reported only after every key before it has been answered.
     async fn run<A: bloomsmith_client::Answer>(
         self,
         call: impl for<'a> FnOnce(&Filter, Batches<'a>) -> Replies<'a, A>,
         mut on_reply: impl FnMut(&Reply<A>, &Texts, &ProgressBar) -> Result<()>,
     ) -> Result<()> {
-        let spec = self.filter.info().await?.spec;
+        let spec = self.spec().await?;
         let mut input = Input::start(self.keys, &spec, self.prints_keys)?;
 
         // The texts of the batches that were sent. Replies come in the same order.

@@ -9,6 +9,7 @@ mod destination;
 mod keys;
 mod offline;
 pub mod signals;
+mod templates;
 mod transfer;
 
 use anyhow::Result;
@@ -33,6 +34,8 @@ async fn run_on_server(options: Options, command: Command) -> Result<()> {
     let client = &builder.clone().connect().await?;
     match command {
         Command::Create(args) => catalog::create(client, args).await,
+        Command::Update(args) => catalog::update(client, args).await,
+        Command::Template(command) => templates::run(client, command).await,
         Command::Add(args) => keys::add(client, args).await,
         Command::Contains(args) => keys::contains(client, args).await,
         Command::Dedup(args) => keys::dedup(client, args).await,

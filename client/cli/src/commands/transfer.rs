@@ -99,8 +99,8 @@ pub async fn export(client: &Client, Export { target, file, format }: Export) ->
 }
 
 pub async fn import(client: &Client, args: Import) -> Result<()> {
-    let Import { target, file, format, funnel, merge, force } = args;
-    let mut options = ImportOptions::default().format(format);
+    let Import { target, file, format, funnel, policy, merge, force } = args;
+    let mut options = ImportOptions::default().format(format).policy(policy.to_policy());
     if let Some(funnel) = funnel {
         options = options.funnel(funnel);
     }

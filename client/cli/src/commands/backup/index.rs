@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::concurrency::SMALL_BYTES;
 use super::location::{Contents, Location, Reader};
+use super::rules::{SavedPolicy, SavedTemplate};
 use crate::commands::destination::STAGING_PREFIX;
 
 pub const INDEX_FILE: &str = "index.json";
@@ -24,6 +25,9 @@ pub struct Index {
     pub filters: BTreeMap<String, SavedFilter>,
     /// The filters that could not be saved, and why.
     pub damaged: BTreeMap<String, String>,
+    /// By prefix.
+    #[serde(default)]
+    pub templates: BTreeMap<String, SavedTemplate>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +37,8 @@ pub struct SavedFilter {
     pub file_bytes: u64,
     pub checksum: String,
     pub spec: Value,
+    #[serde(default)]
+    pub policy: SavedPolicy,
     /// It had no key when it was listed. An index that does not say counts as having keys.
     #[serde(default)]
     pub is_empty: bool,
@@ -80,7 +86,13 @@ impl Index {
     /// That of a backup which begins now.
     pub fn begin() -> Self {
         let began = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        Self { version: INDEX_VERSION, began, filters: BTreeMap::new(), damaged: BTreeMap::new() }
+        Self {
+            version: INDEX_VERSION,
+            began,
+            filters: BTreeMap::new(),
+            damaged: BTreeMap::new(),
+            templates: BTreeMap::new(),
+        }
     }
 
     pub fn holding(&self) -> Holding {

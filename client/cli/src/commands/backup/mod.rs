@@ -10,6 +10,7 @@ mod index;
 mod listing;
 mod location;
 mod restore;
+mod rules;
 mod save;
 
 pub use restore::restore;

@@ -6,7 +6,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use bloomsmith_client::{Client, ErrorKind, FilterInfo, ImportOptions, json};
+use bloomsmith_client::{
+    Client, ErrorKind, Filter, FilterInfo, ImportOptions, Policy, Template, Update, json,
+};
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 use tokio::io::AsyncRead;
@@ -42,6 +44,7 @@ enum RestoreAction {
 struct Step<'a> {
     name: &'a str,
     saved: &'a SavedFilter,
+    policy: Policy,
     action: RestoreAction,
 }
 
@@ -49,6 +52,7 @@ struct Plan<'a> {
     steps: Vec<Step<'a>>,
     /// All that were asked for, including those that `--skip-existing` leaves out.
     names: BTreeSet<&'a str>,
+    templates: Vec<Template>,
 }
 
 /// A restore under way.
@@ -69,20 +73,34 @@ pub async fn restore(client: &Client, args: Restore, timeout: Duration) -> Resul
     let backup = chosen.unwrap_or(place);
     let index = Index::read(&backup).await?;
     let plan = with_spinner(plan(client, &backup, &index, &args)).await;
-    let Plan { steps, names } = plan.with_context(|| format!("nothing was restored{source}"))?;
+    let Plan { steps, names, templates } =
+        plan.with_context(|| format!("nothing was restored{source}"))?;
 
     let (restored, failure) = run(client, &backup, &steps).await?;
     if let Some(failure) = failure {
         bail!("restored {} of {}{source}, and {failure:#}", restored.len(), steps.len());
     }
 
+    // Last, or a first add could make an empty filter under a name that is still to be restored.
+    for template in &templates {
+        client.set_template(template.clone()).await.with_context(|| {
+            let filters = describe::filters(restored.len());
+            format!("restored {filters}{source}, and stopped at the template {:?}", template.prefix)
+        })?;
+    }
+
     let skipped: Vec<_> = names.difference(&restored).collect();
-    let mut text = format!("restored {}{source}", describe::filters(restored.len()));
+    let count = describe::filters_and_templates(restored.len(), templates.len());
+    let mut text = format!("restored {count}{source}");
     if !skipped.is_empty() {
         text += &format!(", and skipped {} that existed", skipped.len());
     }
-    let fields =
-        json!({ "location": backup.to_string(), "restored": restored, "skipped": skipped });
+    let fields = json!({
+        "location": backup.to_string(),
+        "restored": restored,
+        "skipped": skipped,
+        "templates": templates.iter().map(|template| &template.prefix).collect::<Vec<_>>(),
+    });
     let reported = report(args.json, fields, text);
     if args.names.is_empty() && !index.damaged.is_empty() {
         for name in index.damaged.keys() {
@@ -123,7 +141,13 @@ async fn plan<'a>(
             None if args.skip_existing => RestoreAction::CreateIfFree,
             None => RestoreAction::Create,
             Some(_) if args.skip_existing => continue,
-            Some(_) if args.replace => RestoreAction::Replace,
+            Some(target) if args.replace => {
+                ensure!(
+                    !target.policy.protect,
+                    "{name} is protected; run `update {name} --unprotect` first, or use --merge"
+                );
+                RestoreAction::Replace
+            }
             Some(target) if args.merge => {
                 check_merge(saved, target)?;
                 RestoreAction::Merge
@@ -132,11 +156,42 @@ async fn plan<'a>(
                 "a filter named {name} already exists; use --replace, --merge or --skip-existing"
             ),
         };
-        steps.push(Step { name, saved, action });
+        let policy = saved.policy.to_policy();
+        let policy = policy.with_context(|| format!("cannot read the policy of {name}"))?;
+        steps.push(Step { name, saved, policy, action });
     }
+    let templates = match args.names[..] {
+        [] => templates_to_set(client, index, args.replace).await?,
+        _ => Vec::new(),
+    };
     let verify = |step: &Step<'a>| step.saved.verify(backup, step.name);
     for_each_filter(&steps, |step| step.saved.file_bytes, verify).try_collect::<()>().await?;
-    Ok(Plan { steps, names })
+    Ok(Plan { steps, names, templates })
+}
+
+/// Those that the server lacks, and with `replace` also those that it has in another form.
+async fn templates_to_set(client: &Client, index: &Index, replace: bool) -> Result<Vec<Template>> {
+    if index.templates.is_empty() {
+        return Ok(Vec::new());
+    }
+    let listed = client.list_templates("").await?;
+    let existing: HashMap<_, _> =
+        listed.iter().map(|info| (&info.template.prefix, &info.template)).collect();
+    let mut templates = Vec::new();
+    for (prefix, saved) in &index.templates {
+        let saved = saved.to_template(prefix);
+        let saved = saved.with_context(|| format!("cannot read the template {prefix:?}"))?;
+        match existing.get(prefix) {
+            Some(&template) if *template == saved => {}
+            Some(_) if !replace => {
+                warn(format!(
+                    "the template {prefix:?} differs from its backup, and stays as it is"
+                ));
+            }
+            _ => templates.push(saved),
+        }
+    }
+    Ok(templates)
 }
 
 fn check_merge(
@@ -232,19 +287,24 @@ impl<'a> Run<'a> {
         self.send(step).await
     }
 
-    async fn send(&self, Step { name, saved, action }: &Step<'_>) -> Result<FilterInfo> {
+    async fn send(&self, Step { name, saved, policy, action }: &Step<'_>) -> Result<FilterInfo> {
         let file = self.progress.bar.wrap_async_read(saved.open(self.backup).await?);
         let options = match action {
-            RestoreAction::Create | RestoreAction::CreateIfFree => ImportOptions::native(),
+            RestoreAction::Create | RestoreAction::CreateIfFree => {
+                ImportOptions::native().policy(*policy)
+            }
             RestoreAction::Merge => ImportOptions::native().merge(),
-            RestoreAction::Replace => return replace(self.client, name, file).await,
+            RestoreAction::Replace => return replace(self.client, name, file, *policy).await,
         };
         Ok(self.client.import(name, file, options).await?)
     }
 }
 
 fn is_lack_of_room(error: &Error) -> bool {
-    matches!(kind_of(error), Some(ErrorKind::MemoryExhausted | ErrorKind::TooManyFilters))
+    matches!(
+        kind_of(error),
+        Some(ErrorKind::MemoryExhausted | ErrorKind::TooManyFilters | ErrorKind::OverCap)
+    )
 }
 
 fn is_passing_refusal(error: &Error) -> bool {
@@ -256,18 +316,31 @@ fn is_name_taken(error: &Error) -> bool {
     kind_of(error) == Some(ErrorKind::FilterExists)
 }
 
-async fn replace(client: &Client, name: &str, file: impl AsyncRead) -> Result<FilterInfo> {
+async fn replace(
+    client: &Client,
+    name: &str,
+    file: impl AsyncRead,
+    policy: Policy,
+) -> Result<FilterInfo> {
     let staging = client.filter(format!("restoring:{:016x}", fastrand::u64(..)));
     let swap = async {
-        let info = client.import(staging.name(), file, ImportOptions::native()).await?;
+        let info =
+            client.import(staging.name(), file, ImportOptions::native().policy(policy)).await?;
         staging.rename_replacing(name).await.map(|_| info)
     };
     let swapped = swap.await;
     if swapped.is_err()
-        && let Err(error) = staging.delete().await
+        && let Err(error) = discard(&staging, policy).await
         && error.kind() != ErrorKind::FilterNotFound
     {
         warn(format!("the staging filter {} may be left: {error}", staging.name()));
     }
     Ok(swapped?)
+}
+
+async fn discard(staging: &Filter, policy: Policy) -> bloomsmith_client::Result<()> {
+    if policy.protect {
+        staging.update(Update::default().protect(false)).await?;
+    }
+    staging.delete().await
 }

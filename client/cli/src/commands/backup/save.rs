@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use bloomsmith_client::{Client, ErrorKind, Export, FileFormat, FilterInfo, json};
+use bloomsmith_client::{Client, ErrorKind, Export, FileFormat, FilterInfo, TemplateInfo, json};
 use bytesize::ByteSize;
 use futures_util::TryStreamExt;
 use serde_json::json;
@@ -16,6 +16,7 @@ use super::draft::Draft;
 use super::index::{Checksum, Index, SavedFilter};
 use super::listing;
 use super::location::Location;
+use super::rules::{SavedPolicy, SavedTemplate};
 use crate::args::Backup;
 use crate::commands::signals::interruption;
 use crate::describe;
@@ -68,7 +69,10 @@ async fn conclude(client: &Client, index: &Index, rotation: Option<&mut Rotation
         "the backup lacks {}, for damage",
         describe::filters(index.damaged.len())
     );
-    if let Err(error) = client.note_backup().await {
+    // A token that is scoped to prefixes backs up only a part, which the metrics should not show.
+    if let Err(error) = client.note_backup().await
+        && error.kind() != ErrorKind::Forbidden
+    {
         warn(format!("the backup is complete, but the server's metrics will not show it: {error}"));
     }
     let Some(rotation) = rotation else { return Ok(()) };
@@ -83,7 +87,7 @@ fn report_backup(
     removed: &[String],
 ) -> Result<()> {
     let bytes = index.filters.values().map(|saved| saved.file_bytes).sum();
-    let count = describe::filters(index.filters.len());
+    let count = describe::filters_and_templates(index.filters.len(), index.templates.len());
     let mut text = format!("saved {count} to {backup}: {}", ByteSize(bytes));
     for older in removed {
         text += &format!("\nremoved {older}");
@@ -93,6 +97,7 @@ fn report_backup(
     let fields = json!({
         "location": backup.to_string(),
         "saved": saved,
+        "templates": index.templates.keys().collect::<Vec<_>>(),
         "damaged": damaged,
         "file_bytes": bytes,
         "removed": removed,
@@ -117,6 +122,12 @@ async fn make_backup(client: &Client, prefix: &str, backup: &Location) -> Result
 
 async fn save_all(client: &Client, prefix: &str, draft: &Draft<'_>) -> Result<Index> {
     let mut index = Index::begin();
+    for TemplateInfo { template, .. } in client.list_templates(prefix).await? {
+        // One with a shorter prefix also governs names that this backup leaves out.
+        if template.prefix.starts_with(prefix) {
+            index.templates.insert(template.prefix.clone(), SavedTemplate::new(&template));
+        }
+    }
     let listed = listing::find_all(client, prefix).await?;
     let progress = Progress::bytes(Some(listed.values().map(|info| info.size_bytes).sum()));
     let numbered = listed.into_iter().zip(1..);
@@ -188,6 +199,7 @@ async fn write(
         file_bytes: export.total_bytes(),
         checksum: checksum.finish(),
         spec: json::spec(&wanted.info.spec),
+        policy: SavedPolicy::new(&wanted.info.policy),
         is_empty: wanted.info.layers.iter().all(|layer| layer.set_bits == 0),
     })
 }
