@@ -37,7 +37,20 @@ storage:
 #     capacity: 100M
 #     fpRate: 0.001
 #     window: 24h
+#     protect: true
+# An upgrade gives an existing filter the idleTtl, maxBytes, protect and whenFull that are written
+# here, and `none` removes a limit. A ttl applies only when the filter is created.
 filters: []
+
+# Set after each install and upgrade, before the filters. One that leaves the list is not deleted.
+# The fields are the flags of `bloomsmith template set`:
+#   - prefix: "tenant:"
+#     capacity: 10k
+#     idleTtl: 30d
+#     maxBytes: 16MiB
+#     maxFilters: 5000
+#     maxTotalBytes: 256MiB
+templates: []
 
 # Backups go to NAMESPACE/NAME/TIME in the store, where NAME is that of the StatefulSet. The store
 # is S3 if s3.url is set, and otherwise a volume.
@@ -75,7 +88,7 @@ backup:
       memory: 512Mi
 
 restore:
-  # Fills a new release from the store under `backup`, before the declared filters are created.
+  # Fills a new release from the store under `backup`, before what is declared above is made.
   # NAMESPACE/NAME is the newest backup of that release, and NAMESPACE/NAME/TIME is a given one.
   from: ""
 
@@ -94,7 +107,8 @@ server:
 
 # Tokens and certificates that you do not supply are generated once, and kept by reading them back
 # from the cluster. `helm template`, which Argo CD uses, cannot read them, so its Secrets can be
-# applied only once. There, set all of auth.existingSecrets, and tls.existingSecret or tls.certManager.
+# applied only once. There, set the four roles of auth.existingSecrets, and tls.existingSecret or
+# tls.certManager.
 auth:
   # false lets anyone who reaches the port do anything. Only for a mesh that authorizes calls.
   enabled: true
@@ -104,6 +118,8 @@ auth:
     write: ""
     admin: ""
     replica: ""
+    # Optional, and never generated. Its lines are "ROLE PREFIX TOKEN", and there may be none.
+    scoped: ""
 
 tls:
   # false sends keys and tokens in the clear. Only for a mesh that encrypts them.
@@ -187,7 +203,7 @@ extraObjects: []
 
 # The pods that shrink the cluster, create filters, back up, restore and run `helm test`.
 jobs:
-  # Of each container. Each declared filter has one, and they run side by side.
+  # Of each container. Each declared filter or template has one or two, and they run side by side.
   resources:
     requests:
       cpu: 2m

@@ -49,13 +49,22 @@ groups:
       - alert: BloomsmithNearMemoryBudget
         expr: |
           max by (namespace, job) (
-            bloomsmith_memory_used_bytes{job="bloomsmith"} / bloomsmith_memory_limit_bytes{job="bloomsmith"}
+            (bloomsmith_memory_used_bytes{job="bloomsmith"} + bloomsmith_memory_reserved_bytes{job="bloomsmith"})
+            / bloomsmith_memory_limit_bytes{job="bloomsmith"}
           ) > 0.85
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Filters of {{ $labels.job }} take {{ $value | humanizePercentage }} of the memory budget.
+          summary: Filters of {{ $labels.job }} take or reserve {{ $value | humanizePercentage }} of the memory budget.
           runbook_url: "docs/operations.md#bloomsmithnearmemorybudget"
+
+      - alert: BloomsmithTemplateNearBound
+        expr: max by (namespace, job, prefix) (bloomsmith_template_fill_ratio{job="bloomsmith"}) > 0.85
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The template "{{ $labels.prefix }}" is at {{ $value | humanizePercentage }} of a bound on its filters.
+          runbook_url: "docs/operations.md#bloomsmithtemplatenearbound"
 
       - alert: BloomsmithFilterOverCapacity
         # The threshold at which the server flags a filter.

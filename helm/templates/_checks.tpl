@@ -28,7 +28,7 @@
 {{- range $names, $length := dict
   "ns nsec nanos" 1e-6 "us µs usec" 1e-3 "ms msec millis" 1 "s sec secs second seconds" 1e3
   "m min mins minute minutes" 60e3 "h hr hrs hour hours" 3600e3 "d day days" 86400e3
-  "w wk wks week weeks" 604800e3 "M month months" 2630016e3 "y yr yrs year years" 31557600e3
+  "w wk wks week weeks" 604800e3 "month months" 2630016e3 "y yr yrs year years" 31557600e3
 -}}
   {{- range splitList " " $names }}{{ $_ := set $units . $length }}{{ end -}}
 {{- end -}}
@@ -78,8 +78,23 @@ true
 {{- end -}}
 {{- end }}
 
-{{/* Why `bloomsmith create` would refuse a declared filter, beyond what the schema finds. */}}
-{{- define "bloomsmith.filterMistake" -}}
+{{/* Why a declared policy or a template's bounds would be refused, beyond what the schema finds. */}}
+{{- define "bloomsmith.policyMistake" -}}
+{{- $mistake := "" -}}
+{{- range $field, $time := pick . "ttl" "idleTtl" -}}
+  {{- $length := include "bloomsmith.milliseconds" $time | float64 -}}
+  {{- if and (ne $time "none") (or (lt $length 1e3) (gt $length (mulf 36525 86400e3))) -}}
+    {{- $mistake = print $field " must be from 1 second to 100 years, such as 90s, 24h or 7d" -}}
+  {{- end -}}
+{{- end -}}
+{{- if and (hasKey . "maxFilters") (not (include "bloomsmith.count" .maxFilters)) -}}
+  {{- $mistake = "maxFilters must be a whole number from 1 up, such as 5000 or 5k" -}}
+{{- end -}}
+{{ $mistake }}
+{{- end }}
+
+{{/* The same for the spec of a declared filter or template. */}}
+{{- define "bloomsmith.specMistake" -}}
 {{- $guava := hasPrefix "guava" (.scheme | default "native") -}}
 {{- $raw := hasKey . "bits" -}}
 {{- $count := include "bloomsmith.count" ($raw | ternary .bits .capacity) -}}

@@ -66,27 +66,80 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 helm.sh/hook-output-log-policy: hook-failed
 {{- end }}
 
+{{/* Declared fields as flags, in a JSON list. `none` and `false` are the defaults, and give none. */}}
+{{- define "bloomsmith.flags" -}}
+{{- $flags := list -}}
+{{- range $field, $value := . -}}
+  {{- $text := include "bloomsmith.literal" $value -}}
+  {{- if kindIs "bool" $value -}}
+    {{- $flags = concat $flags ($value | ternary (list (print "--" (kebabcase $field))) list) -}}
+  {{- else if ne $text "none" -}}
+    {{- $flags = append $flags (printf "--%s=%s" (kebabcase $field) $text) -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $flags -}}
+{{- end }}
+
+{{/* A `template set` command for each declared template, as a JSON list. */}}
+{{- define "bloomsmith.templateCommands" -}}
+{{- $commands := list -}}
+{{- range $index, $template := .Values.templates -}}
+  {{- $flags := include "bloomsmith.flags" (omit $template "prefix") | fromJsonArray -}}
+  {{- $args := concat (list "template" "set") $flags (list "--" (include "bloomsmith.literal" $template.prefix)) -}}
+  {{- $commands = append $commands (dict "name" (print "template-" $index) "args" $args) -}}
+{{- end -}}
+{{- toJson $commands -}}
+{{- end }}
+
 {{/* A `create` command for each declared filter, as a JSON list. */}}
 {{- define "bloomsmith.createCommands" -}}
 {{- $commands := list -}}
 {{- range $index, $filter := .Values.filters -}}
-  {{- $args := list "create" -}}
-  {{- range $field, $value := omit $filter "name" -}}
-    {{- $args = append $args (printf "--%s=%s" (kebabcase $field) (include "bloomsmith.literal" $value)) -}}
-  {{- end -}}
-  {{- $args = concat $args (list "--" (include "bloomsmith.literal" $filter.name)) -}}
+  {{- $flags := include "bloomsmith.flags" (omit $filter "name") | fromJsonArray -}}
+  {{- $args := concat (list "create") $flags (list "--" (include "bloomsmith.literal" $filter.name)) -}}
   {{- $commands = append $commands (dict "name" (print "create-" $index) "args" $args) -}}
 {{- end -}}
 {{- toJson $commands -}}
 {{- end }}
 
-{{/* The pod that restores a backup, if asked to, and only then creates the declared filters. */}}
+{{/*
+An `update` command for each declared filter with a policy, as a JSON list, since `create` leaves that
+of a filter that exists. It has no ttl, which every upgrade would start again.
+*/}}
+{{- define "bloomsmith.updateCommands" -}}
+{{- $commands := list -}}
+{{- range $index, $filter := .Values.filters -}}
+  {{- $flags := list -}}
+  {{- range $field, $value := pick $filter "idleTtl" "maxBytes" "whenFull" -}}
+    {{- $flags = append $flags (printf "--%s=%s" (kebabcase $field) (include "bloomsmith.literal" $value)) -}}
+  {{- end -}}
+  {{- if hasKey $filter "protect" -}}
+    {{- $flags = append $flags ($filter.protect | ternary "--protect" "--unprotect") -}}
+  {{- end -}}
+  {{- if $flags -}}
+    {{- $args := concat (list "update") $flags (list "--" (include "bloomsmith.literal" $filter.name)) -}}
+    {{- $commands = append $commands (dict "name" (print "update-" $index) "args" $args) -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $commands -}}
+{{- end }}
+
+{{/*
+The pod that restores a backup, if asked to, then sets the declared templates, and then creates the
+declared filters. An update that comes before its create fails, and is tried again.
+*/}}
 {{- define "bloomsmith.initPod" -}}
-{{- $pod := dict "root" . "restartPolicy" "OnFailure" "commands" (include "bloomsmith.createCommands" . | fromJsonArray) -}}
+{{- $pod := dict "root" . "restartPolicy" "OnFailure" -}}
+{{- $restores := list -}}
 {{- with (.Values.restore).from -}}
-  {{- $restore := include "bloomsmith.storeCommand" (list $ "restore" (include "bloomsmith.literal" .) "--skip-existing") | fromYaml -}}
-  {{- $_ := set $pod (empty $pod.commands | ternary "commands" "before") (list $restore) -}}
+  {{- $restores = list (include "bloomsmith.storeCommand" (list $ "restore" (include "bloomsmith.literal" .) "--skip-existing") | fromYaml) -}}
   {{- $_ := set $pod "claim" (include "bloomsmith.backupClaim" $) -}}
+{{- end -}}
+{{- $templates := include "bloomsmith.templateCommands" . | fromJsonArray -}}
+{{- $filters := concat (include "bloomsmith.createCommands" . | fromJsonArray) (include "bloomsmith.updateCommands" . | fromJsonArray) -}}
+{{- range list $restores $templates $filters | compact -}}
+  {{- $_ := set $pod "before" (concat ($pod.before | default list) ($pod.commands | default list)) -}}
+  {{- $_ := set $pod "commands" . -}}
 {{- end -}}
 {{- include "bloomsmith.jobPod" $pod -}}
 {{- end }}

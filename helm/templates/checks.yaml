@@ -2,15 +2,28 @@
 {{- $name := include "bloomsmith.name" . }}
 {{- $restore := (.Values.restore).from }}
 
-{{- $declared := dict }}
-{{- range $filter := .Values.filters }}
-  {{- with include "bloomsmith.filterMistake" $filter }}
-    {{- fail (printf "filter %q: %s" $filter.name .) }}
+{{- range $kind, $key := dict "filter" "name" "template" "prefix" }}
+  {{- $declared := dict }}
+  {{- range $fields := get $.Values (print $kind "s") | default list }}
+    {{- $id := get $fields $key }}
+    {{- with include "bloomsmith.specMistake" $fields | default (include "bloomsmith.policyMistake" $fields) }}
+      {{- fail (printf "%s %q: %s" $kind $id .) }}
+    {{- end }}
+    {{- if ne (get $declared $id | default $fields | toJson) (toJson $fields) }}
+      {{- fail (printf "%s %q is declared twice, with different fields" $kind $id) }}
+    {{- end }}
+    {{- $_ := set $declared $id $fields }}
   {{- end }}
-  {{- if ne (get $declared $filter.name | default $filter | toJson) (toJson $filter) }}
-    {{- fail (printf "filter %q is declared twice, with different fields" $filter.name) }}
+{{- end }}
+
+{{- range .Values.templates }}
+  {{- if hasSuffix "*" .prefix }}
+    {{- fail (printf "template %q: a prefix is not a pattern, so leave out the * at its end" .prefix) }}
   {{- end }}
-  {{- $_ := set $declared $filter.name $filter }}
+{{- end }}
+
+{{- if and (.Values.auth.existingSecrets).scoped (not .Values.auth.enabled) }}
+  {{- fail "auth.existingSecrets.scoped needs auth.enabled, without which every caller may use every filter" }}
 {{- end }}
 
 {{- range .Values.server.allowPeers }}

@@ -1,5 +1,6 @@
 {{- $restore := (.Values.restore).from }}
-{{- if or .Values.filters $restore }}
+{{- $declared := or .Values.templates .Values.filters }}
+{{- if or $declared $restore }}
 # Not a hook, so it runs with --no-hooks too, and a long restore outlasts Helm's timeout.
 apiVersion: batch/v1
 kind: Job
@@ -13,11 +14,11 @@ spec:
 {{- end }}
 
 {{- /*
-Two hooks tell Helm how that went: one waits for a majority, and the other repeats each `create` once.
-They are apart because Helm prints no log of an init container. During a restore they would make the
-filters too early, with no keys.
+Hooks tell Helm how that went: one waits for a majority, and the others repeat each command once. They
+are apart because Helm prints no log of an init container. During a restore they would make the filters
+too early, with no keys.
 */}}
-{{- if and .Values.filters (not $restore) }}
+{{- if and $declared (not $restore) }}
 {{- $name := include "bloomsmith.name" . }}
 {{- /* The prefix only keeps the listing short. */}}
 {{- $wait := dict "name" "wait" "args" (list "list" "--prefix=bloomsmith:") }}
@@ -32,18 +33,23 @@ spec:
   backoffLimit: 8
   template:
     {{- include "bloomsmith.jobPod" (dict "root" . "commands" (list $wait)) | nindent 4 }}
+{{- $steps := list (list "templates" "bloomsmith.templateCommands") (list "filters" "bloomsmith.createCommands") (list "policies" "bloomsmith.updateCommands") }}
+{{- range $index, $step := $steps }}
+{{- with include (last $step) $ | fromJsonArray }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "bloomsmith.metadata" (list . (print $name "-filters")) | nindent 2 }}
+  {{- include "bloomsmith.metadata" (list $ (print $name "-" (first $step))) | nindent 2 }}
   annotations:
-    {{- include "bloomsmith.hook" (list "post-install,post-upgrade" 1) | nindent 4 }}
+    {{- include "bloomsmith.hook" (list "post-install,post-upgrade" (add1 $index)) | nindent 4 }}
 spec:
   backoffLimit: 0
   podFailurePolicy:
     rules:
       - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
   template:
-    {{- include "bloomsmith.jobPod" (dict "root" . "commands" (include "bloomsmith.createCommands" . | fromJsonArray)) | nindent 4 }}
+    {{- include "bloomsmith.jobPod" (dict "root" $ "commands" .) | nindent 4 }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -1,4 +1,7 @@
 {{- $roles := list "read" "write" "admin" "replica" -}}
+{{- if (.Values.auth.existingSecrets).scoped -}}
+  {{- $roles = append $roles "scoped" -}}
+{{- end -}}
 {{- $selector := include "bloomsmith.replicaSelector" . | fromYaml -}}
 
 {{- $zone := "topology.kubernetes.io/zone" -}}

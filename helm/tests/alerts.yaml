@@ -12,7 +12,9 @@ tests:
       - {series: 'bloomsmith_disk_errors_total{job="bloomsmith", instance="a"}', values: 3x20 3+1x20}
       - {series: 'bloomsmith_writable{job="bloomsmith", instance="b"}', values: 1x20 0x20}
       - {series: 'bloomsmith_filters_damaged{job="bloomsmith", instance="a"}', values: 0x20 1x20}
-      - {series: 'bloomsmith_memory_used_bytes{job="bloomsmith"}', values: 84x20 90x20}
+      - {series: 'bloomsmith_memory_used_bytes{job="bloomsmith"}', values: 44x41}
+      - {series: 'bloomsmith_memory_reserved_bytes{job="bloomsmith"}', values: 40x20 46x20}
+      - {series: 'bloomsmith_template_fill_ratio{job="bloomsmith", prefix="t:"}', values: 0.84x20 0.9x20}
       - {series: 'bloomsmith_memory_limit_bytes{job="bloomsmith"}', values: 100x41}
       - {series: 'bloomsmith_filter_fp_rate{job="bloomsmith", filter="f"}', values: 0.011x20 0.04x20}
       - {series: 'bloomsmith_filter_target_fp_rate{job="bloomsmith", filter="f"}', values: 0.01x41}
@@ -29,6 +31,7 @@ tests:
           - {labels: '{alertname="BloomsmithDiskErrors"}', value: 2}
           - {labels: '{alertname="BloomsmithFilterDamaged"}', value: 1}
           - {labels: '{alertname="BloomsmithNearMemoryBudget"}', value: 1}
+          - {labels: '{alertname="BloomsmithTemplateNearBound"}', value: 1}
           - {labels: '{alertname="BloomsmithFilterOverCapacity"}', value: 1}
 
   - name: no replica can be scraped

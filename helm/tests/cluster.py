@@ -41,9 +41,10 @@ class Story:
         self.secrets = self.first.secrets()
 
     def metrics(self):
+        self.first.pod(0)("template", "set", "tenant:", "--capacity=9", "--max-filters=9")
         for pod in self.first.pods():
             path = f"/api/v1/namespaces/{self.namespace.name}/pods/{pod['metadata']['name']}:9090/proxy/metrics"
-            check_metrics(run("kubectl", "get", "--raw", path))
+            eventually(lambda path=path: check_metrics(run("kubectl", "get", "--raw", path)))
 
     def delete_each_pod(self):
         for ordinal in range(3):

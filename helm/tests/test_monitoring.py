@@ -1,10 +1,8 @@
 """The rules and the dashboard, against promtool and a real server. Needs BLOOMSMITH_BIN or cargo."""
 
 import json
-import os
 import re
 import shutil
-import socket
 import subprocess
 import tempfile
 import unittest
@@ -12,22 +10,10 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import yaml
-from tools import CHART, check_metrics, dashboard, eventually, run
+from tools import CHART, check_metrics, dashboard, eventually, free_addresses, run, server_binary
 
 RULE_FILES = [CHART / "files/alerts.yaml", CHART / "files/backup-alerts.yaml"]
 RUNBOOK = "https://wiki.example.com/bloomsmith"
-
-
-def build_server():
-    manifest = CHART.parent / "Cargo.toml"
-    log = run("cargo", "build", "--manifest-path", manifest, "--workspace", "--bins", "--message-format=json")
-    built = [it for it in map(json.loads, log.splitlines()) if it.get("executable")]
-    return next(it["executable"] for it in built if it["target"]["name"] == "bloomsmith")
-
-
-def free_addresses():
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        return [f"127.0.0.1:{it.getsockname()[1]}" for it in (one, other)]
 
 
 def rendered_rules(backup):
@@ -78,7 +64,7 @@ class Monitoring(unittest.TestCase):
         run("promtool", "check", "rules", "/dev/stdin", stdin=json.dumps(groups))
 
     def test_a_replica_serves_every_metric_that_is_named(self):
-        bloomsmith = os.environ.get("BLOOMSMITH_BIN") or build_server()
+        bloomsmith = server_binary()
         address, admin = free_addresses()
         flags = ["--listen", address, "--replicas", address, "--admin-listen", admin]
         with tempfile.TemporaryDirectory() as directory:
@@ -87,7 +73,9 @@ class Monitoring(unittest.TestCase):
             flags += [f"--tls-cert={directory}/tls.crt", f"--tls-key={directory}/tls.key", authority]
             server = subprocess.Popen([bloomsmith, "serve", "--data-dir", f"{directory}/data", *flags])
             try:
-                eventually(lambda: run(bloomsmith, "--server", address, authority, "create", "f", "--capacity=9"), 60)
+                client = [bloomsmith, "--server", address, authority]
+                eventually(lambda: run(*client, "create", "f", "--capacity=9"), 60)
+                run(*client, "template", "set", "t:", "--capacity=9", "--max-filters=9")
                 connection = HTTPConnection(admin, timeout=60)
                 self.addCleanup(connection.close)
                 connection.request("GET", "/metrics")

@@ -17,7 +17,8 @@ SUPPLIED = {
 }
 GENERATED = {"auth": {}, "tls": {}}
 OPTIONS = {
-    "filters": [{"name": "seen", "capacity": 100}],
+    "filters": [{"name": "seen", "capacity": 100, "protect": True}],
+    "templates": [{"prefix": "tenant:", "capacity": 100}],
     "networkPolicy": {"enabled": True},
     "monitoring": {it: {"enabled": True} for it in ["serviceMonitor", "rules", "dashboard"]},
 }
@@ -68,6 +69,13 @@ class Values(unittest.TestCase):
             ({"filters": [{"name": "a", "capacity": 1, "fpRate": 1}]}, "fpRate"),
             ({"filters": [{"name": "a", "capacity": 1, "seed": 2**53 + 1}]}, "seed"),
             ({"filters": [{"name": "a", "capacity": it} for it in (1, 2)]}, "declared twice"),
+            ({"templates": [{"capacity": 1}]}, "prefix"),
+            ({"templates": [{"prefix": "a:*", "capacity": 1}]}, "not a pattern"),
+            ({"templates": [{"prefix": "a", "capacity": "1MB"}]}, 'template "a": capacity must'),
+            ({"templates": [{"prefix": "a", "capacity": 1, "maxFilters": 0}]}, "maxFilters must"),
+            ({"templates": [{"prefix": "a", "capacity": 1, "maxTotalBytes": "0MiB"}]}, "maxTotalBytes"),
+            ({"templates": [{"prefix": "", "capacity": it} for it in (1, 2)]}, "declared twice"),
+            ({"auth": {"enabled": False, "existingSecrets": {"scoped": "a"}}}, "needs auth.enabled"),
             ({"server": {"maxMemory": "lots"}}, "maxMemory"),
             ({"server": {"allowPeers": ["https://a"]}}, "allowPeers"),
             ({"server": {"allowPeers": ["a:70000"]}}, "allowPeers"),
@@ -92,6 +100,11 @@ class Values(unittest.TestCase):
             ({"capacity": 9, "window": "500ms"}, "window must"),
             ({"capacity": 9, "window": "11y"}, "window must"),
             ({"capacity": 9, "window": "2 fortnights"}, "window must"),
+            ({"capacity": 9, "window": "30M"}, "window"),
+            ({"capacity": 9, "ttl": "500ms"}, "ttl must"),
+            ({"capacity": 9, "idleTtl": "101y"}, "idleTtl must"),
+            ({"capacity": 9, "maxBytes": 512}, "maxBytes"),
+            ({"capacity": 9, "protect": "no"}, "protect"),
             ({"capacity": 9, "funnel": "int"}, "needs a funnel"),
             ({"bits": 9, "hashes": 65}, "hashes may"),
             ({"bits": 9, "hashes": 1, "fpRate": 0.1}, "give either"),
@@ -164,6 +177,12 @@ class Values(unittest.TestCase):
             ],
         )
 
+    def test_a_prefix_stays_text(self):
+        template = {"prefix": "-\"a'#{{b}}$(POD_NAME)", "capacity": 9, "maxTotalBytes": 10**10, "protect": False}
+        (only,) = containers(render(templates=[template])["Job", "r-bloomsmith-templates"]["spec"]["template"])
+        wanted = ["template", "set", "--capacity=9", "--max-total-bytes=10000000000", "--", "-\"a'#{{b}}$$(POD_NAME)"]
+        self.assertEqual(only["args"], wanted)
+
     def test_server_settings_reach_the_server(self):
         settings = {"maxMemory": 6_000_000_000, "allowPeers": ["[::1]:1"], "listenHost": "[::]"}
         wanted = {"--max-memory=6000000000", "--allow-peer=[::1]:1", "--listen=[::]:50051"}
@@ -235,6 +254,15 @@ class Credentials(unittest.TestCase):
             items = [it for source in volume["projected"]["sources"] for it in source["secret"]["items"]]
             self.assertEqual({it["path"] for it in items}, {"ca.crt", "admin-token"})
 
+    def test_scoped_tokens_reach_the_replicas_alone(self):
+        auth = {"existingSecrets": {**SUPPLIED["auth"]["existingSecrets"], "scoped": "tenants"}}
+        manifests = render(auth=auth, **OPTIONS)
+        replica, *jobs = pods(manifests)
+        secret = {"name": "tenants", "optional": False, "items": [{"key": "token", "path": "scoped-token"}]}
+        self.assertIn({"secret": secret}, replica["spec"]["volumes"][0]["projected"]["sources"])
+        self.assertIn("--scoped-token-file=/etc/bloomsmith/scoped-token", server(manifests)["args"])
+        self.assertNotIn("scoped", json.dumps([jobs, pods(render())]))
+
     def test_the_routes_for_gitops_render_the_same_each_time(self):
         for tls in [SUPPLIED["tls"], {"certManager": {"issuerRef": {"name": "ca"}}}]:
             manifests = render(tls=tls, **OPTIONS)
@@ -302,9 +330,22 @@ class Workloads(unittest.TestCase):
         self.assertEqual(of_kind(manifests, "PersistentVolumeClaim"), [])
 
     def test_nothing_creates_a_filter_before_the_restore(self):
-        creators = [it for it in pods(render(restore={"from": "a/b"}, **OPTIONS)) if "seen" in containers(it)[-1]["args"]]
-        restores = [it["spec"]["initContainers"][0]["args"] for it in creators]
-        self.assertEqual(restores, [["restore", "/backups/a/b", "--skip-existing"]])
+        manifests = render(restore={"from": "a/b"}, **OPTIONS)
+        (creator,) = [it for it in pods(manifests) if {"seen", "tenant:"} & set(containers(it)[-1]["args"])]
+        restore, template = (it["args"] for it in creator["spec"]["initContainers"])
+        self.assertEqual(restore, ["restore", "/backups/a/b", "--skip-existing"])
+        self.assertEqual(template[:2], ["template", "set"])
+
+    def test_templates_come_before_filters_and_each_can_come_alone(self):
+        for fields, before, last in [
+            (["templates", "filters"], ["template-0"], ["create-0", "update-0"]),
+            (["templates"], [], ["template-0"]),
+            (["filters"], [], ["create-0", "update-0"]),
+        ]:
+            jobs = of_kind(render(**{it: OPTIONS[it] for it in fields}), "Job")
+            (pod,) = [it["spec"]["template"]["spec"] for it in jobs if "-init-" in it["metadata"]["name"]]
+            self.assertEqual([it["name"] for it in pod.get("initContainers", [])], before)
+            self.assertEqual([it["name"] for it in pod["containers"]], last)
 
     def test_one_replica_is_still_a_replica(self):
         self.assertIn(f"--replicas={address(0)}", server(render(replicas=1))["args"])

@@ -1,7 +1,9 @@
 """What the chart's tests share."""
 
 import json
+import os
 import re
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -49,6 +51,20 @@ def eventually(check, seconds=180):
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.5)
+
+
+def server_binary():
+    if os.environ.get("BLOOMSMITH_BIN"):
+        return os.environ["BLOOMSMITH_BIN"]
+    manifest = CHART.parent / "Cargo.toml"
+    log = run("cargo", "build", "--manifest-path", manifest, "--workspace", "--bins", "--message-format=json")
+    built = [it for it in map(json.loads, log.splitlines()) if it.get("executable")]
+    return next(it["executable"] for it in built if it["target"]["name"] == "bloomsmith")
+
+
+def free_addresses():
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        return [f"127.0.0.1:{it.getsockname()[1]}" for it in (one, other)]
 
 
 def dashboard():
