@@ -4,4 +4,5 @@ mod page;
 mod queue;
 mod revocation;
 mod shell;
+mod tenants;
 mod union;
