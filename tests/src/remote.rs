@@ -59,6 +59,12 @@ impl Remote {
         self.get().await.expect("the filter exists")
     }
 
+    /// `UpdateFilter` of this filter.
+    pub async fn update(&self, request: pb::UpdateFilterRequest) -> Result<pb::FilterInfo, Status> {
+        let request = pb::UpdateFilterRequest { name: self.name(), ..request };
+        Ok(self.stub().update_filter(request).await?.into_inner().filter.expect("a filter"))
+    }
+
     /// `ClearFilter`.
     pub async fn clear(&self, expected_uid: &str) -> Result<pb::FilterInfo, Status> {
         let request =

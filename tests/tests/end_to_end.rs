@@ -16,3 +16,4 @@ mod proxies;
 mod recipes;
 mod sdk;
 mod security;
+mod tenants;

@@ -104,6 +104,7 @@ fn the_service_config_decides_for_each_method_whether_it_is_retried() {
         "ClearFilter",
         "DeleteFilter",
         "RenameFilter",
+        "DeleteTemplate",
         "AddStream",
         "ExportFilter",
         "ImportFilter",

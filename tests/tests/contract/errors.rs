@@ -21,6 +21,7 @@ async fn every_call(filter: &Remote, file: &[u8]) -> Vec<Result<(), Status>> {
         filter.add(words(0..1)).await.map(drop),
         filter.contains(words(0..1)).await.map(drop),
         filter.contains(words(0..0)).await.map(drop),
+        filter.update(pb::UpdateFilterRequest::default()).await.map(drop),
         filter.clear("").await.map(drop),
         filter.rename("other", true, "").await.map(drop),
         filter.merge(from_local("other")).await.map(drop),
@@ -42,6 +43,18 @@ async fn an_unknown_filter_is_not_found_and_never_created() {
         refused(outcome, Reason::FilterNotFound, &["\"Other\""]);
     }
     assert_eq!(other.info().await, before);
+}
+
+#[tokio::test]
+async fn a_policy_refuses_with_reasons_of_its_own() {
+    let server = Server::start();
+    let filter = Remote::new(&server, "f", exact(10)).await;
+    let max_bytes = Some(filter.info().await.size_bytes);
+    let edit = pb::UpdateFilterRequest { max_bytes, protect: Some(true), ..Default::default() };
+    let before = filter.update(edit).await.unwrap();
+    refused(filter.add(words(0..10_000)).await, Reason::OverCap, &["\"f\"", "--max-bytes"]);
+    refused(filter.delete("").await, Reason::Protected, &["\"f\"", "--unprotect"]);
+    assert_eq!(filter.info().await.layers, before.layers);
 }
 
 #[tokio::test]

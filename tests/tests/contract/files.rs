@@ -36,9 +36,10 @@ async fn every_kind_of_filter_survives_the_trip() {
         assert_eq!(file.len() > 4 << 20, name == "large");
 
         let copy = Remote::at(&there, name).await;
-        let uid = copy.import(creating(), &file).await.unwrap().uid;
+        let pb::FilterInfo { uid, create_time, write_time, .. } =
+            copy.import(creating(), &file).await.unwrap();
         assert_ne!(uid, before.uid);
-        assert_eq!(copy.info().await, pb::FilterInfo { uid, ..before });
+        assert_eq!(copy.info().await, pb::FilterInfo { uid, create_time, write_time, ..before });
         assert!(copy.export(pb::FileFormat::Unspecified).await.unwrap() == file, "{name}");
         copy.add(words(count..count + 10)).await.unwrap();
         assert_eq!(copy.hits(words(0..count + 10)).await, count + 10, "{name}");

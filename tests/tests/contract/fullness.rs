@@ -19,7 +19,7 @@ async fn a_filter_grows_by_default_and_keeps_its_rate() {
     assert!(false_positives <= 1000, "{false_positives}");
 
     assert_eq!(filter.add(ints(0..100_000)).await.unwrap().new_count, 0);
-    assert_eq!(filter.info().await, info);
+    assert_eq!(pb::FilterInfo { write_time: info.write_time, ..filter.info().await }, info);
 }
 
 #[tokio::test]

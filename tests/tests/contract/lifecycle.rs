@@ -11,13 +11,13 @@ async fn creating_again_keeps_the_keys_whether_it_succeeds_or_not() {
     let before = filter.info().await;
 
     let by_default = pb::FilterSpec { capacity: 1000, ..Default::default() };
-    for same in [by_default, before.spec.unwrap()] {
+    for same in [by_default, before.spec.unwrap(), degrading(by_default)] {
         let reply = filter.create(same).await.unwrap();
         assert!(!reply.created);
         assert_eq!(reply.filter.unwrap().uid, before.uid);
     }
     refused(filter.create(sized(2000, 0.01)).await, Reason::FilterExists, &["\"f\"", "1000"]);
-    for other in [sized(1000, 0.02), degrading(by_default), of_ints(by_default)] {
+    for other in [sized(1000, 0.02), of_ints(by_default)] {
         refused(filter.create(other).await, Reason::FilterExists, &["\"f\""]);
     }
     assert_eq!(filter.info().await, before);
@@ -68,9 +68,9 @@ async fn clear_forgets_the_keys_and_the_growth_under_a_new_uid() {
     let empty = filter.info().await;
     filter.add(words(0..1000)).await.unwrap();
 
-    let uid = filter.clear("").await.unwrap().uid;
+    let pb::FilterInfo { uid, write_time, .. } = filter.clear("").await.unwrap();
     assert_ne!(uid, empty.uid);
-    assert_eq!(filter.info().await, pb::FilterInfo { uid, ..empty });
+    assert_eq!(filter.info().await, pb::FilterInfo { uid, write_time, ..empty });
     assert_eq!(filter.add(words(0..1000)).await.unwrap().new_count, 1000);
 }
 

@@ -121,7 +121,7 @@ fn code_of(reason: Reason) -> Option<Code> {
     Some(match reason {
         Reason::FilterNotFound => Code::NotFound,
         Reason::FilterExists => Code::AlreadyExists,
-        Reason::UidMismatch | Reason::Incompatible | Reason::MergeTooFull => {
+        Reason::UidMismatch | Reason::Protected | Reason::Incompatible | Reason::MergeTooFull => {
             Code::FailedPrecondition
         }
         Reason::InvalidName
@@ -131,8 +131,10 @@ fn code_of(reason: Reason) -> Option<Code> {
         | Reason::InvalidRequest
         | Reason::InvalidFile => Code::InvalidArgument,
         Reason::MessageTooLarge => Code::OutOfRange,
-        Reason::MemoryExhausted | Reason::StorageFailed => Code::ResourceExhausted,
-        Reason::PeerNotAllowed => Code::PermissionDenied,
+        Reason::MemoryExhausted | Reason::OverCap | Reason::StorageFailed => {
+            Code::ResourceExhausted
+        }
+        Reason::PeerNotAllowed | Reason::Forbidden => Code::PermissionDenied,
         Reason::PeerFailed | Reason::ShuttingDown => Code::Unavailable,
         _ => return None,
     })

@@ -67,20 +67,14 @@ async fn a_stale_peer_or_an_old_export_revives_nothing() {
 }
 
 #[tokio::test]
-async fn an_idle_filter_gives_its_memory_back() {
+async fn an_idle_filter_gives_its_memory_back_and_keeps_the_promise_of_it() {
     let server = Server::start_with(&["--max-memory", "1MiB"]);
-    let nearly_all = raw(1000 << 13, 4);
-    // While such a filter has keys, there is no room for the other.
-    let hour = Duration::from_secs(3600);
-    let live = filled(&server, "live", windowed(exact(50_000), hour), 0..100).await;
-    refused(live.sibling("next").create(nearly_all).await, Reason::MemoryExhausted, &[]);
-
-    let server = Server::start_with(&["--max-memory", "1MiB"]);
-    let idle = filled(&server, "idle", windowed(exact(50_000), WINDOW), 0..100).await;
-    until_true("the memory to come back", async || {
-        idle.sibling("next").create(nearly_all).await.is_ok()
-    })
-    .await;
+    let idle = Remote::new(&server, "idle", windowed(exact(50_000), WINDOW)).await;
+    let unwritten = idle.info().await;
+    idle.add(words(0..100)).await.unwrap();
+    until_true("the memory to come back", async || idle.info().await.size_bytes == 0).await;
     let info = idle.info().await;
-    assert_eq!((info.size_bytes, info.estimated_count, info.layers), (0, 0, vec![]));
+    assert_eq!(info, pb::FilterInfo { write_time: info.write_time, ..unwritten });
+    let nearly_all = raw(1000 << 13, 4);
+    refused(idle.sibling("next").create(nearly_all).await, Reason::MemoryExhausted, &["reserve"]);
 }

@@ -8,6 +8,7 @@ mod logs;
 mod merges;
 mod replicas;
 mod roles;
+mod scopes;
 mod start;
 pub mod support;
 mod tls;

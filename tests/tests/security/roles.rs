@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use bloomsmith_tests::cluster::Cluster;
+use futures_util::Stream;
 use prost::Message;
 use prost_types::FileDescriptorSet;
 use tonic::client::Grpc;
-use tonic::{Code, Request, Status};
+use tonic::{Code, Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 use tonic_types::StatusExt;
 
@@ -17,18 +18,19 @@ const WRITE: &[&str] = &["write", "admin"];
 const ADMIN: &[&str] = &["admin"];
 
 /// Each service's calls, and who may make them. `None` is anyone. A new call must be added here.
-const EXPECTED: [(&str, &str, Option<&[&str]>); 10] = [
+const EXPECTED: [(&str, &str, Option<&[&str]>); 11] = [
     (
         "bloomsmith.v1.FilterService",
-        "Contains ContainsStream GetFilter ListFilters ExportFilter",
+        "Contains ContainsStream GetFilter ListFilters ListTemplates ExportFilter",
         Some(READ),
     ),
     ("bloomsmith.v1.FilterService", "Add AddStream BulkAdd", Some(WRITE)),
     (
         "bloomsmith.v1.FilterService",
-        "CreateFilter ClearFilter DeleteFilter RenameFilter ImportFilter Merge",
+        "CreateFilter UpdateFilter ClearFilter DeleteFilter RenameFilter ImportFilter Merge",
         Some(ADMIN),
     ),
+    ("bloomsmith.v1.FilterService", "SetTemplate DeleteTemplate", Some(ADMIN)),
     ("bloomsmith.v1.ClusterService", "GetStatus NoteBackup", Some(READ)),
     ("bloomsmith.v1.ClusterService", "RemoveReplicas Recover", Some(ADMIN)),
     (
@@ -48,7 +50,8 @@ fn expected() -> impl Iterator<Item = (String, Option<&'static [&'static str]>)>
     })
 }
 
-fn declared() -> BTreeSet<String> {
+/// The path of every call that a server has.
+pub fn declared() -> BTreeSet<String> {
     let sets = [
         pb::DESCRIPTOR,
         tonic_health::pb::FILE_DESCRIPTOR_SET,
@@ -73,16 +76,26 @@ fn declared() -> BTreeSet<String> {
     paths
 }
 
-/// Sends one empty message, which no call takes as an order to change anything.
-async fn call(server: &Server, path: &str, authorization: Option<&str>) -> Result<(), Status> {
-    let mut request = Request::new(tokio_stream::once(()));
+/// Starts a call of any kind.
+pub async fn open<M: Message + 'static>(
+    server: &Server,
+    path: &str,
+    authorization: Option<&str>,
+    messages: impl Stream<Item = M> + Send + 'static,
+) -> Result<Streaming<()>, Status> {
+    let mut request = Request::new(messages);
     if let Some(value) = authorization {
         request.metadata_mut().insert("authorization", value.parse().unwrap());
     }
     let mut grpc = Grpc::new(channel(server.addr()).await);
     grpc.ready().await.unwrap();
-    let replies = grpc.streaming(request, path.parse().unwrap(), ProstCodec::<(), ()>::default());
-    replies.await?.into_inner().message().await.map(drop)
+    let replies = grpc.streaming(request, path.parse().unwrap(), ProstCodec::default());
+    Ok(replies.await?.into_inner())
+}
+
+/// Sends one empty message, which no call takes as an order to change anything.
+async fn call(server: &Server, path: &str, authorization: Option<&str>) -> Result<(), Status> {
+    open(server, path, authorization, tokio_stream::once(())).await?.message().await.map(drop)
 }
 
 /// The code with which the token was refused, if it was.

@@ -6,7 +6,7 @@ mod promtool;
 use std::fs;
 use std::time::Duration;
 
-use bloomsmith_client::{FileFormat, ImportOptions, KeyType, WhenFull};
+use bloomsmith_client::{FileFormat, ImportOptions, KeyType, Template, WhenFull};
 use bloomsmith_tests::Fault;
 use bloomsmith_tests::cluster::{Cluster, own_address};
 
@@ -142,6 +142,18 @@ async fn an_overfull_filter_that_takes_most_of_the_budget() {
     filter.bulk_add(0..20_000).await.unwrap();
     let due = ["BloomsmithNearMemoryBudget", "BloomsmithFilterOverCapacity"];
     assert_firing(&[scrape(&server)], MINUTES, &due);
+}
+
+#[tokio::test]
+#[ignore = "needs promtool"]
+async fn a_template_that_is_full_and_refuses_a_tenant() {
+    let server = serve(&[], ADMIN_PORT);
+    let client = Client::connect(server.addr()).await.unwrap();
+    client.set_template(Template::new("t:", integers(1000)).max_filters(1)).await.unwrap();
+    client.filter("t:1").add(1).await.unwrap();
+    assert_fails(client.filter("t:2").add(1).await, ErrorKind::OverCap, "--max-filters");
+    until_value(&server, "capped_adds_total", 1.0).await;
+    assert_firing(&[scrape(&server)], MINUTES, &["BloomsmithTemplateNearBound"]);
 }
 
 #[tokio::test]
