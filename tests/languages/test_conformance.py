@@ -49,9 +49,11 @@ class Calls:
     def digest_of_cli(self, name, keys, *flags):
         self.cli.cli("create", name, "--capacity=100000", "--fp-rate=1e-12", *flags)
         file = scratch(self) / "keys"
-        file.write_bytes(b"first\n" + b"\n".join(key for key in keys if b"\0" not in key))
+        # A line of text cannot hold these.
+        binary = [key for key in keys if b"\0" in key or key.startswith("\ufeff".encode())]
+        file.write_bytes(b"first\n" + b"\n".join(key for key in keys if key not in binary))
         self.cli.cli("add", name, "--file", file)
-        self.cli.cli("add", name, "--hex", *(key.hex() for key in keys if b"\0" in key))
+        self.cli.cli("add", name, "--hex", *(key.hex() for key in binary))
         return self.cli.digest(name)
 
     def test_keys_set_the_bits_that_the_cli_sets(self):
