@@ -15,6 +15,7 @@ use super::order::BatchTurn;
 use super::queue::Queue;
 use super::tenure::{Tenure, name_has_changed};
 use crate::catalog::{Claim, ClaimChange, Command, Name, Uid};
+use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::limits::{KeyPermit, KeyQuota};
 use crate::replication::{Replica, Term};
@@ -94,10 +95,13 @@ impl ElectedWriter {
             .map_err(refusal)?;
         let _deciding = self.tenure.begin_deciding()?;
         let adder = Adder::at_majority(Arc::clone(&self.in_flight), &self.changes, abandoned);
-        let mut add = adder
-            .set_bits(&batch.name, &ready.entry, Arc::new(batch.hashes))
-            .await
-            .map_err(refusal)?;
+        let added = adder.set_bits(&batch.name, &ready.entry, Arc::new(batch.hashes)).await;
+        if added.as_ref().is_err_and(|error| error.reason() == ErrorReason::OverCap) {
+            // A majority must confirm that no later writer has raised the cap.
+            let Tenure { replica, term, .. } = &*self.tenure;
+            replica.queries.sync_catalog(Some(*term)).await.map_err(refusal)?;
+        }
+        let mut add = added.map_err(refusal)?;
         turn.pass_on();
         drop(ready.announced);
         add.outcome.mark_seen(&ready.present_elsewhere);

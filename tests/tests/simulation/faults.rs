@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bloomsmith_tests::{Fault, SimDisk};
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
@@ -48,7 +48,7 @@ pub async fn inflict(client: &Client, end: impl Future<Output = ()>) {
 async fn episode(client: &Client) {
     let cluster = &*client.cluster;
     let machine = &cluster.machines[cluster.any()];
-    match fastrand::u8(..if cluster.plant.is_some() { 15 } else { 26 }) {
+    match fastrand::u8(..if cluster.plant.is_some() { 15 } else { 28 }) {
         _ if cluster.plant == Some(Plant::WipedVoter) => relay(cluster).await,
         _ if cluster.plant == Some(Plant::StaleRules) => oversleep(client).await,
         _ if cluster.plant.and_then(Plant::safeguard).is_some() => depose(client).await,
@@ -59,6 +59,7 @@ async fn episode(client: &Client) {
         19..22 => mishaps::roll_back(client).await,
         22 => mishaps::clone_disk(client, machine).await,
         23..26 => oversleep(client).await,
+        26 | 27 => mishaps::wrong_clock_of_writer(client).await,
         0..3 => relay(cluster).await,
         3 => cluster.set_troubles(isolate(cluster, &minority(cluster))),
         4 => cluster.set_troubles(scattered(cluster)),
@@ -145,17 +146,18 @@ async fn oversleep(client: &Client) {
     let Some(editor) = fastrand::choice(others.collect::<Vec<_>>()) else { return };
     // Long enough for the rules to reach every replica.
     pause(50..100).await;
-    if sleeper == writer || one_in(4) {
+    if sleeper == writer {
+        cluster.set_troubles(isolate(cluster, &[sleeper]));
+        // By then the others no longer forward to it.
+        pause(1000..1100).await;
+    } else if one_in(4) {
         cluster.set_troubles(isolate(cluster, &[sleeper]));
     } else {
         // It still reaches a majority, which has the same filters.
         cluster.set_troubles(vec![(writer, sleeper, Trouble::Stall)]);
-    }
-    if sleeper == writer {
-        // By then the others no longer forward to it.
-        pause(1000..1100).await;
-    } else if one_in(4) {
-        kill(cluster, &cluster.machines[sleeper]);
+        if one_in(4) {
+            kill(cluster, &cluster.machines[sleeper]);
+        }
     }
     let edits = rules.edit(editor).await;
     cluster.history().count("edits slept through");
@@ -164,7 +166,8 @@ async fn oversleep(client: &Client) {
         cluster.set_troubles(Vec::new());
         rules.check(sleeper, edits).await;
     };
-    tokio::join!(rules.check(sleeper, edits), wake);
+    // A call on a connection that has lost data would hold up the other faults for long.
+    let _ = timeout(millis(2000..3000), join(rules.check(sleeper, edits), wake)).await;
 }
 
 fn minority(cluster: &Cluster) -> Vec<usize> {

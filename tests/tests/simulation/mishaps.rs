@@ -32,6 +32,13 @@ pub async fn wrong_clock(cluster: &Cluster, machine: &Machine) {
     cluster.history().wrong_clocks.push((machine.index, now()));
 }
 
+/// The writer decides what has expired, so its clock matters most.
+pub async fn wrong_clock_of_writer(client: &Client) {
+    if let Some(writer) = operator::writer(client).await {
+        wrong_clock(&client.cluster, &client.cluster.machines[writer]).await;
+    }
+}
+
 /// While a replica restarts, its name leads some others to another machine.
 pub async fn wrong_names(cluster: &Cluster, misnamed: usize) {
     cluster.history().count("wrong names");

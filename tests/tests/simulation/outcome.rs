@@ -16,9 +16,10 @@ pub const PROBES: &str = "absent keys probed";
 pub const HITS: &str = "false positives";
 
 /// A run that never met one of these has too few seeds.
-const EXPECTED: [&str; 46] = [
+const EXPECTED: [&str; 47] = [
     "adds just after expiry",
     "adds just before expiry",
+    "adds refused for a cap",
     "answers after edits",
     "answers within a time to live",
     "answers within an idle time",

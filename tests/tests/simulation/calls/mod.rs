@@ -113,6 +113,7 @@ impl Client {
             let is_tight = self.cluster.is_tight;
             match reason(status) {
                 Some(FilterNotFound | FilterExists | UidMismatch | Protected) => {}
+                Some(OverCap) => history.count("adds refused for a cap"),
                 Some(NoMajority) => history.count("calls refused for want of a majority"),
                 Some(NoWriter) => history.count("calls refused for want of a writer"),
                 Some(Interrupted) => history.count("calls interrupted"),

@@ -1,11 +1,11 @@
-//! The calls that edit policies and templates, and those that show which template a replica has.
+//! The calls that edit policies and templates, and those that show which a replica goes by.
 
 use std::time::Duration;
 
 use bloomsmith_proto as pb;
 use tonic::Code;
 
-use super::Client;
+use super::{Client, reason};
 use crate::filters::{Batch, encode};
 use crate::history::{Forgetting, Span};
 
@@ -42,6 +42,16 @@ impl Client {
         match self.attempt("a query", self.stub(node).contains(request)).await.1 {
             Ok(_) => Some(true),
             Err(status) => (status.code() == Code::NotFound).then_some(false),
+        }
+    }
+
+    /// Whether an add is OVER_CAP, or is acknowledged. None if neither.
+    pub async fn is_over_cap(&self, node: usize, name: &str, batch: Batch) -> Option<bool> {
+        let batch = encode(&[batch]);
+        let request = pb::AddRequest { name: name.into(), batch, ..Default::default() };
+        match self.attempt("an add", self.stub(node).add(request)).await.1 {
+            Ok(_) => Some(false),
+            Err(status) => (reason(&status) == Some(pb::ErrorReason::OverCap)).then_some(true),
         }
     }
 

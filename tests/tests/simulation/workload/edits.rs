@@ -38,7 +38,13 @@ impl<'a> Rules<'a> {
             client.create_with(cluster.any(), &filter, exact_spec(20), Some(capped)),
             client.set_template(cluster.any(), template(&old_prefix, None)),
         );
-        (created.is_some() && is_set).then_some(Self { client, filter, old_prefix, new_prefix })
+        let rules = Self { client, filter, old_prefix, new_prefix };
+        if created.is_none() || !is_set {
+            return None;
+        }
+        let is_over_cap = rules.add_past_cap(cluster.any()).await;
+        assert_ne!(is_over_cap, Some(false), "{} grew past its cap", rules.filter);
+        Some(rules)
     }
 
     /// Lifts the cap, protects the filter, and moves the template to the other prefix.
@@ -80,16 +86,21 @@ impl<'a> Rules<'a> {
 
     async fn check_policy(&self, node: usize) {
         let Self { client, filter, .. } = self;
-        let batch = [client.cluster.history().new_batch(KEYS_PAST_CAP)];
-        // The client takes any OVER_CAP for a violation.
-        let (info, is_deleted, _) = tokio::join!(
+        let (info, is_deleted, is_over_cap) = tokio::join!(
             client.get(node, filter),
             client.delete(node, filter, String::new()),
-            client.add(node, filter, &batch, Reach::Majority),
+            self.add_past_cap(node),
         );
         let policy = info.map(|info| info.policy.unwrap_or_default());
         self.judge(node, "a get", policy.map(|it| it.protect && it.max_bytes == 0));
         self.judge(node, "a delete", is_deleted.then_some(false));
+        self.judge(node, "an add past the cap", is_over_cap.map(|it| !it));
+    }
+
+    /// Whether it is refused for the cap.
+    async fn add_past_cap(&self, node: usize) -> Option<bool> {
+        let batch = self.client.cluster.history().new_batch(KEYS_PAST_CAP);
+        self.client.is_over_cap(node, &self.filter, batch).await
     }
 
     async fn check_template(&self, node: usize, name: &str, exists: bool) {
