@@ -2,12 +2,14 @@
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use crate::chunk::{Chunk, LINE_BYTES};
 use crate::kernel::{BLOCK_KEYS, Bits};
+use crate::memo::Memo;
 use crate::rate_sample::RateSample;
-use crate::sizing::{self, Memo, model};
+use crate::sizing::{self, model};
 use crate::{Budget, Error, Geometry, KeyHash, LayerId, Reservation, Spec};
 
 /// So few keys are found sooner one by one.
@@ -28,8 +30,12 @@ pub(crate) struct FillLimit {
 
 impl FillLimit {
     pub(crate) fn of(spec: &Spec, index: u8) -> Self {
-        thread_local!(static KNOWN: Memo<FillLimit> = const { Memo::new() });
-        KNOWN.with(|known| known.get_or(spec, index, || Self::compute(spec, index)))
+        *Self::shared(spec, index)
+    }
+
+    fn shared(spec: &Spec, index: u8) -> Arc<Self> {
+        thread_local!(static KNOWN: Memo<(Spec, u8), Arc<FillLimit>> = const { Memo::new() });
+        KNOWN.with(|known| known.get_or((*spec, index), || Self::compute(spec, index).into()))
     }
 
     fn compute(spec: &Spec, index: u8) -> Self {
@@ -60,7 +66,7 @@ pub(crate) struct Layer {
     pub(crate) id: LayerId,
     pub(crate) geometry: Geometry,
     pub(crate) bits: Bits,
-    pub(crate) limit: FillLimit,
+    pub(crate) limit: Arc<FillLimit>,
     set_bits: AtomicU64,
     /// The most bits that adds in progress may yet set.
     held_bits: AtomicU64,
@@ -75,7 +81,7 @@ pub(crate) struct HeldBits<'a> {
 
 impl Layer {
     pub(crate) fn new(spec: &Spec, id: LayerId, budget: &Budget) -> Result<Self, Error> {
-        let limit = FillLimit::of(spec, id.index);
+        let limit = FillLimit::shared(spec, id.index);
         let geometry = limit.geometry;
         let memory = budget.reserve(geometry.bytes())?;
         let bits = Bits::new(&geometry, id.index)

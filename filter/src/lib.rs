@@ -35,6 +35,7 @@ mod kernel;
 mod key;
 mod layer;
 mod layer_id;
+mod memo;
 mod rate_sample;
 mod reader;
 mod scheme;

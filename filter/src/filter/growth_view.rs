@@ -113,7 +113,7 @@ impl<'a> GrowthView<'a> {
     fn open_limit(&self) -> FillLimit {
         let layers = self.table.layers();
         match of_slot(&layers, self.current_slot()).last() {
-            Some(open) => open.limit,
+            Some(open) => *open.limit,
             None => FillLimit::of(&self.table.spec, 0),
         }
     }

@@ -94,7 +94,7 @@ impl Filter {
     /// Changes what later adds and merges do past the capacity, and what an export records. The
     /// layers stay, so a rate that has risen does not fall again.
     pub fn set_when_full(&self, when_full: WhenFull) -> Result<(), Error> {
-        Spec { when_full, ..self.table.spec }.validate()?;
+        Spec { when_full, ..*self.table.spec }.validate()?;
         self.table.grows.store(when_full == WhenFull::Grow, Relaxed);
         Ok(())
     }

@@ -32,7 +32,7 @@ pub(super) fn share_out(
         let layer = slot_layers.get(usize::from(index));
         debug_assert!(layer.is_none_or(|layer| layer.id == id), "a slot's indexes have a gap");
         let (limit, set_bits) = match layer {
-            Some(layer) => (layer.limit, layer.set_bits()),
+            Some(layer) => (*layer.limit, layer.set_bits()),
             None => (FillLimit::of(&table.spec, index), 0),
         };
         let taken_bits = set_bits + table.expected.bits_in(id);

@@ -15,6 +15,7 @@ use super::resources::Resources;
 use super::skew::{SkewedSlots, SteadyTime};
 use crate::chunk::Chunk;
 use crate::layer::Layer;
+use crate::memo::Memo;
 use crate::source::{Snapshot, Source};
 use crate::window::{self, Slots};
 use crate::{Error, Header, LayerId, Spec, WhenFull, sizing};
@@ -22,7 +23,7 @@ use crate::{Error, Header, LayerId, Spec, WhenFull, sizing};
 /// The layers of one filter.
 pub(super) struct LayerTable {
     /// As it was made. [`current_spec`](Self::current_spec) has the present `when_full`.
-    pub(super) spec: Spec,
+    pub(super) spec: Arc<Spec>,
     pub(super) grows: AtomicBool,
     pub(super) resources: Resources,
     /// In order of id, with no gap in a slot's indexes, so a layer's index is also its position
@@ -42,8 +43,9 @@ type AddsPaused<'a> = RwLockWriteGuard<'a, u64>;
 impl LayerTable {
     /// A table with no layers.
     pub(super) fn new(spec: Spec, resources: Resources) -> Self {
+        thread_local!(static KNOWN: Memo<Spec, Arc<Spec>> = const { Memo::new() });
         Self {
-            spec,
+            spec: KNOWN.with(|known| known.get_or(spec, || spec.into())),
             grows: (spec.when_full == WhenFull::Grow).into(),
             resources,
             layers: ArcSwap::default(),
@@ -56,7 +58,7 @@ impl LayerTable {
     #[inline]
     pub(super) fn current_spec(&self) -> Spec {
         let when_full = if self.grows.load(Relaxed) { WhenFull::Grow } else { WhenFull::Degrade };
-        Spec { when_full, ..self.spec }
+        Spec { when_full, ..*self.spec }
     }
 
     /// The layers as of now, with any that have expired but are not yet dropped.

@@ -8,6 +8,7 @@ mod probe;
 mod selection;
 mod spots;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cpu::Lines;
@@ -18,16 +19,28 @@ pub(crate) use spots::Spots;
 
 use crate::KeyHash;
 use crate::geometry::{Geometry, Layout, Words};
+use crate::memo::Memo;
 
 enum Probes {
     Native(Box<[probe::Native]>),
     Guava(Box<[probe::Guava]>),
 }
 
+impl Probes {
+    fn shared(geometry: &Geometry, index: u8) -> Arc<Self> {
+        thread_local!(static KNOWN: Memo<(Geometry, u8), Arc<Probes>> = const { Memo::new() });
+        let compute = || match geometry.layout {
+            Layout::Lines => Self::Native(probe::Native::all(geometry, index)),
+            Layout::Guava(strategy) => Self::Guava(probe::Guava::all(geometry, strategy)),
+        };
+        KNOWN.with(|known| known.get_or((*geometry, index), || compute().into()))
+    }
+}
+
 /// Compiles `$work` for each kind of probe and of processor, and runs the right one.
 macro_rules! dispatch {
     ($bits:expr, |$cpu:ident, $probes:ident| $work:expr) => {
-        match &$bits.probes {
+        match &*$bits.probes {
             Probes::Native($probes) => with_cpu(
                 #[inline(always)]
                 |$cpu| $work,
@@ -44,7 +57,7 @@ macro_rules! dispatch {
 /// atomic ORs a key, and lets only one of two racing adds see a bit change. Readers take no lock.
 pub(crate) struct Bits {
     lines: Lines,
-    probes: Probes,
+    probes: Arc<Probes>,
     stripes: StripeLocks,
     stripe_lines: usize,
 }
@@ -57,10 +70,7 @@ impl Bits {
         debug_assert!(geometry.section_lines().is_multiple_of(geometry.stripes() as u64));
         Ok(Self {
             lines: Lines::zeroed(geometry.lines() as usize)?,
-            probes: match geometry.layout {
-                Layout::Lines => Probes::Native(probe::Native::all(geometry, index)),
-                Layout::Guava(strategy) => Probes::Guava(probe::Guava::all(geometry, strategy)),
-            },
+            probes: Probes::shared(geometry, index),
             stripes: StripeLocks::new(geometry.stripes()),
             stripe_lines: geometry.section_lines() as usize / geometry.stripes(),
         })

@@ -3,12 +3,11 @@
 //! Filters merge only if these functions agree, so changing a constant here parts new filters from
 //! stored ones, and would replay a stored log's spots into the wrong lines.
 
-mod memo;
 pub(crate) mod model;
 
 use libm::{ceil, log2, pow, round, sqrt};
 
-pub(crate) use memo::Memo;
+use crate::memo::Memo;
 
 use crate::geometry::{self, Geometry, LINE_BITS, Layout};
 use crate::window::{MAX_LIVE_SLOTS, SLOTS_PER_WINDOW};
@@ -78,8 +77,8 @@ pub(crate) fn rate_share(spec: &Spec, index: u8) -> Option<f64> {
 
 /// The geometry of layer `index` of each slot.
 pub(crate) fn geometry(spec: &Spec, index: u8) -> Geometry {
-    thread_local!(static KNOWN: Memo<Geometry> = const { Memo::new() });
-    KNOWN.with(|known| known.get_or(spec, index, || compute_geometry(spec, index)))
+    thread_local!(static KNOWN: Memo<(Spec, u8), Geometry> = const { Memo::new() });
+    KNOWN.with(|known| known.get_or((*spec, index), || compute_geometry(spec, index)))
 }
 
 fn compute_geometry(spec: &Spec, index: u8) -> Geometry {

@@ -62,10 +62,11 @@ impl BitsFile {
 /// What is on disk of one filter.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Stored {
-    pub(super) files: Vec<BitsFile>,
+    /// Boxed, since every filter pays for the size of this struct.
+    pub(super) files: Box<[BitsFile]>,
     /// Outlasts the damaged file, so that a filter that lost keys does not serve until it is refilled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) damage: Option<String>,
+    pub(super) damage: Option<Box<str>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -302,8 +303,10 @@ impl Manifest {
         self.staged.retain(|_, staged| *staged != file);
         match self.stored.get_mut(&uid) {
             Some(Stored { files, .. }) => {
-                garbage.extend(files.extract_if(.., |old| replaces.contains(old)));
-                files.push(file);
+                let mut kept = files.to_vec();
+                garbage.extend(kept.extract_if(.., |old| replaces.contains(old)));
+                kept.push(file);
+                *files = kept.into();
             }
             None => garbage.push(file),
         }

@@ -164,7 +164,7 @@ impl ManifestFile {
     }
 
     pub(super) fn files_of(&self, uid: Uid) -> Vec<BitsFile> {
-        self.read().stored.get(&uid).map(|stored| stored.files.clone()).unwrap_or_default()
+        self.read().stored.get(&uid).map(|stored| stored.files.to_vec()).unwrap_or_default()
     }
 
     pub(super) fn has_packs(&self) -> bool {

@@ -68,6 +68,11 @@ pub fn peak_memory(pid: u32) -> Result<u64> {
     proc_bytes(&format!("/proc/{pid}/status"), "VmHWM")
 }
 
+/// The memory that a process has resident now, in bytes.
+pub fn resident_memory(pid: u32) -> Result<u64> {
+    proc_bytes(&format!("/proc/{pid}/status"), "VmRSS")
+}
+
 /// The time that a process has spent on any core, in all its threads.
 pub fn cpu_time(pid: u32) -> Result<Duration> {
     /// Linux reports it so, whatever its own timer's rate.

@@ -41,7 +41,7 @@ struct Options {
     /// How many times to measure each figure
     #[arg(long, value_name = "N", default_value = "5")]
     runs: NonZeroUsize,
-    /// Run only the rows of the matrix, the languages, or the writer's or backup's tables whose names contain one of these
+    /// Run only the rows of the matrix, the languages, or the writer's, backup's or tenants' tables whose names contain one of these
     #[arg(long, value_name = "TEXT", value_delimiter = ';')]
     only: Vec<String>,
     /// Draw the matrix into this SVG file
@@ -85,6 +85,8 @@ enum Suite {
     Writer,
     /// Backup and restore of many small filters, on three replicas
     Backup,
+    /// A filter for each of many tenants: first adds against RedisBloom, memory, restart and backup
+    Tenants,
 }
 
 /// What every suite is given.
@@ -149,6 +151,7 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Replicas, _) => suites::replicas::run(bench, redis.map(connect).transpose()?).await,
         (Suite::Writer, _) => suites::replicas::writer::run(bench).await,
         (Suite::Backup, _) => suites::backup::run(bench).await,
+        (Suite::Tenants, _) => suites::tenants::run(bench, redis.map(connect).transpose()?).await,
         (Suite::Growth, Some(addr)) => suites::growth::run(bench, &mut connect(addr)?).await,
         (Suite::Matrix, Some(addr)) => suites::matrix::run(bench, &mut connect(addr)?).await,
         (Suite::Cli, Some(addr)) => suites::cli::run(bench, &mut connect(addr)?).await,

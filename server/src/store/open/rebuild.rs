@@ -92,7 +92,10 @@ fn empty_entries(
 ) -> Result<Entries, OpenError> {
     let mut entries = HashMap::new();
     for (name, record) in manifest.catalog.iter() {
-        let damage = manifest.stored.get(&record.uid).and_then(|stored| stored.damage.clone());
+        let damage = manifest
+            .stored
+            .get(&record.uid)
+            .and_then(|stored| stored.damage.as_deref().map(String::from));
         if is_wanted(damage.as_deref()) {
             let filter = Filter::unallocated(record.spec, resources).map_err(|error| {
                 OpenError::Damaged(format!("in the spec of {}, {error}", name.quoted()))
@@ -242,7 +245,7 @@ impl Rebuilder<'_> {
         for uid in uids {
             let was_intact = self.intact.remove(&uid).is_some();
             if was_intact && let Some(stored) = self.manifest.stored.get_mut(&uid) {
-                stored.damage = Some(format!("{}: {fault}", self.disk.path(file).display()));
+                stored.damage = Some(format!("{}: {fault}", self.disk.path(file).display()).into());
             }
         }
     }

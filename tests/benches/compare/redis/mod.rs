@@ -81,7 +81,7 @@ impl Redis {
     /// Replaces the filters. Those that cannot grow are RedisBloom's fastest kind.
     pub fn reserve_as(&mut self, Shape { capacity, rate, grows, filters }: Shape) -> Result<()> {
         self.remove_filters()?;
-        self.filters = (0..filters).map(|number| format!("{}:{number}", self.prefix)).collect();
+        self.name_filters(filters);
         self.rate = rate;
         let rate = rate.to_string();
         let capacity = capacity.to_string();
@@ -165,6 +165,23 @@ impl Redis {
     pub fn calls(&self, work: Work, keys: &[Key], connections: usize) -> Result<Pass> {
         let verb = if work == Work::Add { "BF.ADD" } else { "BF.EXISTS" };
         let commands: Vec<_> = keys.chunks(1).map(|key| command(verb, self.name(), key)).collect();
+        self.send_in_turn(&commands, connections)
+    }
+
+    /// Replaces the filters by one for each key, which that key's add creates.
+    pub fn first_adds(&mut self, keys: &[Key], connections: usize) -> Result<Pass> {
+        self.remove_filters()?;
+        self.name_filters(keys.len());
+        let adds = self.filters.iter().zip(keys.chunks(1));
+        let commands: Vec<_> = adds.map(|(name, key)| command("BF.ADD", name, key)).collect();
+        self.durably(|redis| redis.send_in_turn(&commands, connections))
+    }
+
+    fn name_filters(&mut self, count: usize) {
+        self.filters = (0..count).map(|number| format!("{}:{number}", self.prefix)).collect();
+    }
+
+    fn send_in_turn(&self, commands: &[Vec<u8>], connections: usize) -> Result<Pass> {
         let open = (0..connections).map(|_| Connection::open(&self.addr));
         let mut open = open.collect::<Result<Vec<_>>>()?;
         let start = Instant::now();
@@ -178,7 +195,7 @@ impl Redis {
                 connection.send(command)?;
             }
         }
-        Ok(Pass::since(start, keys.len(), yes))
+        Ok(Pass::since(start, commands.len(), yes))
     }
 
     fn remove_filters(&mut self) -> Result<()> {

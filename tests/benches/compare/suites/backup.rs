@@ -44,11 +44,11 @@ async fn compare(bench: &Bench, keys: usize) -> Result<()> {
         let client = Client::connect(source.addrs(0..3)).await?;
         let ((), fill) = timed(for_each(filters, async |at| fill(&client, at, keys).await)).await?;
         samples.record("fill", FROM_KEYS, fill);
-        samples.record("backup", US, time_command(&source, "backup", dir.path())?);
+        samples.record("backup", US, time_command(&source.addrs(0..3), "backup", dir.path())?);
         drop(source);
 
         let target = Cluster::plan(3).start().await;
-        samples.record("restore", US, time_command(&target, "restore", dir.path())?);
+        samples.record("restore", US, time_command(&target.addrs(0..3), "restore", dir.path())?);
         let client = Client::connect(target.addrs(0..3)).await?;
         for_each(filters, async |at| check(&client, at, keys).await).await?;
     }
@@ -88,8 +88,8 @@ async fn check(client: &Client, at: usize, keys: usize) -> Result<()> {
     Ok(())
 }
 
-fn time_command(cluster: &Cluster, command: &str, dir: &Path) -> Result<f64> {
+pub(super) fn time_command(servers: &str, command: &str, dir: &Path) -> Result<f64> {
     let start = Instant::now();
-    output_of(bloomsmith().args(["--server", &cluster.addrs(0..3), command]).arg(dir))?;
+    output_of(bloomsmith().args(["--server", servers, command]).arg(dir))?;
     Ok(start.elapsed().as_secs_f64())
 }

@@ -14,6 +14,7 @@ pub mod records;
 pub mod replicas;
 pub mod scale;
 pub mod stream;
+pub mod tenants;
 
 mod crates;
 mod latency;
