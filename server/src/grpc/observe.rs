@@ -9,11 +9,13 @@ use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Response};
 use http_body_util::BodyExt;
 use tokio::time::Instant;
-use tonic::Code;
 use tonic::body::Body;
+use tonic::{Code, Status};
+use tonic_types::StatusExt;
 use tower::Service;
 
 use super::methods::Target;
+use crate::contract::ErrorReason;
 use crate::metrics::Metrics;
 use crate::security::Role;
 use crate::service::AuditEntry;
@@ -32,6 +34,8 @@ struct ObservedCall {
     method: &'static str,
     began: Instant,
     code: Code,
+    /// It has a label of its own, since a cap that holds is no failure of the server.
+    is_over_cap: bool,
     audit: Option<Arc<AuditEntry>>,
 }
 
@@ -39,13 +43,20 @@ impl ObservedCall {
     fn note_status(&mut self, headers: Option<&HeaderMap>) {
         if let Some(status) = headers.and_then(|headers| headers.get("grpc-status")) {
             self.code = Code::from_bytes(status.as_bytes());
+            self.is_over_cap =
+                self.code == Code::ResourceExhausted && headers.is_some_and(says_over_cap);
         }
     }
 }
 
+fn says_over_cap(headers: &HeaderMap) -> bool {
+    let info = Status::from_header_map(headers).and_then(|status| status.get_details_error_info());
+    info.is_some_and(|info| info.reason == ErrorReason::OverCap.as_str_name())
+}
+
 impl Drop for ObservedCall {
     fn drop(&mut self) {
-        let code = format!("{:?}", self.code);
+        let code = if self.is_over_cap { "OverCap".into() } else { format!("{:?}", self.code) };
         self.metrics.note_call(self.method, &code, self.began.elapsed());
         if let Some(audit) = &self.audit {
             audit.log(&code);
@@ -80,6 +91,7 @@ where
             method: method.name,
             began: Instant::now(),
             code: Code::Cancelled,
+            is_over_cap: false,
             audit,
         };
         let response = self.inner.call(request);

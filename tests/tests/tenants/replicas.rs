@@ -2,7 +2,10 @@
 
 use std::time::Instant;
 
-use bloomsmith_client::{Added, Consistency, ErrorKind, Policy, Template, Update};
+use bloomsmith_client::{
+    Added, Consistency, ErrorKind, FileFormat, ImportOptions, MergeFrom, Policy, Template, Update,
+};
+use bloomsmith_tests::Server;
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::wait::until_true;
 use futures_util::future::join_all;
@@ -10,7 +13,7 @@ use futures_util::future::join_all;
 use crate::cluster::machines::Machines;
 use crate::cluster::support::{assert_each_has, assert_fails, assert_has, exact, hits};
 use crate::tenants::support::{
-    SECOND, create, fill_to_the_cap, hourly, room_for_two, until_expired,
+    SECOND, connect, create, fill_to_the_cap, hourly, room_for_two, until_expired,
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -129,4 +132,42 @@ async fn racing_creates_are_promised_no_more_than_the_smallest_replica_has() {
             it.replicas.iter().all(|it| shows_both(it.memory_reserved_bytes))
         })
         .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cap_holds_for_local_adds_too() {
+    let cluster = Cluster::plan(3).start().await;
+    let [_, other, _] = cluster.by_role().await;
+    create(&cluster.client(other).await, "f", Policy::default().max_bytes(400_000)).await;
+    let acknowledged = fill_to_the_cap(&cluster.local(other, "f").await, "--max-bytes").await;
+    assert_each_has(&cluster, 0..3, "f", 0..acknowledged).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_call_passes_a_bound_on_bytes_on_one_server_or_on_three() {
+    let server = Server::start();
+    let cluster = Cluster::plan(3).start().await;
+    let [_, other, _] = cluster.by_role().await;
+    for client in [connect(&server).await, cluster.client(other).await] {
+        let large = create(&client, "large", Policy::default()).await;
+        large.bulk_add(0..50_000).await.unwrap();
+        let mut file = Vec::new();
+        large.export_to(&mut file, FileFormat::Native).await.unwrap();
+        client.set_template(Template::new("t:", exact()).max_total_bytes(200_000)).await.unwrap();
+        let small = client.filter("t:small");
+        small.add(1).await.unwrap();
+        let import = async |name, options| client.import(name, &file[..], options).await.map(drop);
+        for outcome in [
+            small.add_all(0..50_000).await.map(drop),
+            small.merge(MergeFrom::new("large")).await.map(drop),
+            import("t:small", ImportOptions::native().merge()).await,
+            import("t:new", ImportOptions::native()).await,
+            client.create("t:new", hourly()).await.map(drop),
+            large.rename_replacing("t:small").await.map(drop),
+        ] {
+            assert_fails(outcome, ErrorKind::OverCap);
+        }
+        assert_has(&small, 1..2).await;
+        assert!(client.list_templates("").await.unwrap()[0].total_bytes <= Some(200_000));
+    }
 }

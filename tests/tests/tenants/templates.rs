@@ -114,6 +114,9 @@ async fn racing_first_adds_fill_a_template_exactly_and_fail_no_other_call() {
     outside.rename_replacing("t:by-hand").await.unwrap().delete().await.unwrap();
     client.filter("t:more").add(1).await.unwrap();
     assert_eq!(filter_counts(&client).await, [10]);
+
+    until_value(&server, "calls_total{code=\"OverCap\",method=\"CreateFilter\"}", 1.0).await;
+    until_value(&server, "server_errors_total", 0.0).await;
 }
 
 #[tokio::test]
