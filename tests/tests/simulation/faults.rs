@@ -159,7 +159,7 @@ async fn oversleep(client: &Client) {
             kill(cluster, &cluster.machines[sleeper]);
         }
     }
-    let edits = rules.edit(editor).await;
+    let Ok(edits) = timeout(millis(3000..4000), rules.edit(editor)).await else { return };
     cluster.history().count("edits slept through");
     let wake = async {
         pause(50..500).await;

@@ -22,12 +22,16 @@ impl Errand {
         self.ask(&name, &shared).await;
         let made = self.0.get(self.node(), &name).await;
         assert!(made.is_none(), "a query created {name}");
-        let add = async |node| {
+        let add = async |node: usize| {
             pause(0..25).await;
+            // A call to a machine that has been switched off for good would hang.
+            if !self.0.cluster.machines[node].is_wanted.get() {
+                return false;
+            }
             let own = self.fresh(1, 30);
             let add = |batch| self.0.add(node, &name, batch, Reach::Majority);
             let (has_own, has_shared) = tokio::join!(add(&own), add(&shared));
-            self.0.get(node, &name).await;
+            self.0.get(self.node(), &name).await;
             has_own || has_shared
         };
         let acknowledged = join_all(self.0.cluster.wanted().into_iter().map(add)).await;
