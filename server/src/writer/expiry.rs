@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::clock::WriterClock;
 use super::queue::{MAX_GROUP, Queue};
-use crate::catalog::{Catalog, Command, Moment, Name, Record, WallTime};
+use crate::catalog::{Catalog, Command, Moment, Name, Record, RunningTime, WallTime};
 use crate::error::Result;
 use crate::platform::Safeguard;
 use crate::store::{FilterEntry, Store};
@@ -68,6 +68,10 @@ impl Expiry {
 
     /// Runs until it is dropped.
     pub(super) async fn run(self: Arc<Self>) {
+        tokio::join!(self.clock.keep_ticking(&self.store), self.keep_looking());
+    }
+
+    async fn keep_looking(&self) {
         let mut has_noted_time = false;
         loop {
             sleep(LOOK_PERIOD.max(LOOK_PAUSE_PER_FILTER * self.store.filters.count() as u32)).await;
@@ -103,12 +107,16 @@ impl Expiry {
 /// Blocks.
 fn look_at_filters(store: &Store, now: Moment) -> Findings {
     let mut findings = Findings::default();
+    let keeps_leases = store.platform.keeps(Safeguard::Lease);
     store.filters.for_each(|name, entry| {
         let record = entry.record();
         let Record { uid, policy, .. } = record;
         let ttls = [policy.ttl_millis, policy.idle_ttl_millis].into_iter().flatten().map(u64::from);
         findings.shortest_ttl_millis = ttls.chain(findings.shortest_ttl_millis).min();
-        if record.expires_at().is_some_and(|time| time <= now.running) {
+        let is_unleased = |end| is_after_lease(entry.written(now.wall), end, now);
+        if keeps_leases && record.lease_end().is_some_and(is_unleased) {
+            findings.due.push(Command::Renew { name: name.clone(), uid });
+        } else if record.expires_at().is_some_and(|time| time <= now.running) {
             findings.due.push(Command::Expire { name: name.clone(), uid });
         } else if let Some(time) = write_to_note(&record, entry, now.wall) {
             findings.due.push(Command::NoteWritten { name: name.clone(), uid, time });
@@ -117,8 +125,32 @@ fn look_at_filters(store: &Store, now: Moment) -> Findings {
     findings
 }
 
+/// A replica that has not yet heard of an idle time to live takes `local` adds with no lease, and
+/// copies their keys here. Repair is no write, so old keys keep nothing alive.
+fn is_after_lease(written: WallTime, lease_end: RunningTime, now: Moment) -> bool {
+    // A write that seems to lie ahead would renew again and again.
+    let age = now.wall.checked_sub(written);
+    age.is_some_and(|age| age < now.running.saturating_sub(lease_end))
+}
+
 fn write_to_note(record: &Record, entry: &FilterEntry, now: WallTime) -> Option<WallTime> {
     let (noted, written) = (record.life.written, entry.written(now));
     let is_due = now.abs_diff(noted) >= WRITE_NOTE_GAP_MILLIS;
     (is_due && written >= noted + SMALLEST_WRITE_NOTE_MILLIS).then_some(written)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_write_between_the_end_of_the_lease_and_now_renews() {
+        let now = Moment { running: 5000, wall: 105_000 };
+        assert!(is_after_lease(103_001, 3000, now));
+        assert!(is_after_lease(now.wall, 3000, now));
+        assert!(!is_after_lease(103_000, 3000, now));
+        assert!(!is_after_lease(0, 3000, now));
+        assert!(!is_after_lease(now.wall + 1, 3000, now));
+        assert!(!is_after_lease(now.wall, 7000, now));
+    }
 }

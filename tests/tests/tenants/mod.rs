@@ -1,6 +1,7 @@
 //! Policies, expiry, templates and reserved memory, through the SDK.
 
 mod expiry;
+mod missed_renewals;
 mod policies;
 mod replicas;
 mod reservations;
