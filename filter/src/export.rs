@@ -1,6 +1,7 @@
 //! Writing a live filter as a file.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use crate::chunk::Span;
 use crate::format::{CHECKSUM_BYTES, Checksums, Format, Header, swap_words};
@@ -32,6 +33,12 @@ impl Export {
     /// What the file holds, and how long it is.
     pub fn header(&self) -> &Header {
         &self.snapshot.header
+    }
+
+    /// Whether `later` holds all the memory that this holds. If not, the filter has let some go.
+    pub fn is_within(&self, later: &Self) -> bool {
+        let is_in_later = |layer| later.snapshot.layers.iter().any(|it| Arc::ptr_eq(it, layer));
+        self.snapshot.layers.iter().all(is_in_later)
     }
 
     /// Writes the rest of the file.

@@ -43,6 +43,11 @@ pub enum Error {
     UnpackedTooLarge,
     #[error("the server is at its limit of {limit} {what} (--max-{what}); try again")]
     Busy { what: &'static str, limit: usize },
+    #[error(
+        "the export was ended: it held bits that have since expired or been cleared or deleted, \
+         and a filter needed their memory; try again"
+    )]
+    ExportEnded,
     #[error("the limit of {0} filters is reached (--max-filters, in a cluster the smallest)")]
     TooManyFilters(usize),
     #[error("this replica lacks some keys of {name}, which did not fit: {cause}")]
@@ -136,6 +141,16 @@ impl Error {
         Self::Relayed { reason, message: format!("filter {}: {self}{remedy}", name.quoted()) }
     }
 
+    /// Leaves out the server's budget and what is free of it.
+    pub(crate) fn without_memory_figures(self) -> Self {
+        match self.reason() {
+            reason @ Reason::MemoryExhausted => {
+                Self::Relayed { reason, message: "the server has too little memory free".into() }
+            }
+            _ => self,
+        }
+    }
+
     /// This error, as that of a call that has changed nothing.
     pub(crate) fn before_any_change(self) -> Self {
         match self {
@@ -174,7 +189,7 @@ impl Error {
             Self::Storage(_) => Reason::StorageFailed,
             Self::DataLoss { .. } => Reason::DataLoss,
             Self::MessageTooLarge(_) | Self::UnpackedTooLarge => Reason::MessageTooLarge,
-            Self::Busy { .. } => Reason::Busy,
+            Self::Busy { .. } | Self::ExportEnded => Reason::Busy,
             Self::TooManyFilters(_) => Reason::TooManyFilters,
             Self::Incomplete { .. } => Reason::MemoryExhausted,
             Self::Unauthenticated(_) => Reason::Unauthenticated,

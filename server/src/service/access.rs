@@ -43,8 +43,15 @@ impl Right for Admin {
 
 /// A valid name, for which the caller has the right `R`.
 pub(super) struct Permit<R> {
-    name: Name,
+    subject: Subject,
     right: PhantomData<R>,
+}
+
+/// The filter that a call is about, for its errors. It allows nothing.
+#[derive(Clone)]
+pub(super) struct Subject {
+    name: Name,
+    is_caller_scoped: bool,
 }
 
 /// The caller may read every filter whose name starts with one of these.
@@ -107,10 +114,12 @@ impl Caller {
                 grant.role.allows(R::ROLE) && name.as_str().starts_with(grant.prefix.as_str())
             }),
         };
-        if self.access.as_ref().is_some_and(|access| !allows(&access.read())) {
+        let access = self.access.as_ref().map(|access| access.read());
+        if access.as_deref().is_some_and(|access| !allows(access)) {
             return Err(Error::OutOfScope { needed: R::ROLE, name: name.quoted() });
         }
-        Ok(Permit { name, right: PhantomData })
+        let is_caller_scoped = matches!(access.as_deref(), Some(Access::Scoped(_)));
+        Ok(Permit { subject: Subject { name, is_caller_scoped }, right: PhantomData })
     }
 
     /// The part of `prefix` that the caller may read. It is refused only if there is none.
@@ -174,11 +183,23 @@ fn narrower_of<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
 
 impl<R> Permit<R> {
     pub(super) fn name(&self) -> &Name {
-        &self.name
+        &self.subject.name
     }
 
     pub(super) fn into_name(self) -> Name {
-        self.name
+        self.subject.name
+    }
+
+    pub(super) fn subject(&self) -> &Subject {
+        &self.subject
+    }
+}
+
+impl Subject {
+    /// `error`, as the caller is to read it. A scoped token may not see the server's memory.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        let error = if self.is_caller_scoped { error.without_memory_figures() } else { error };
+        error.about(&self.name)
     }
 }
 

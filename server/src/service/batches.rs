@@ -10,7 +10,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 
-use super::access::{Caller, Permit, Right};
+use super::access::{Caller, Permit, Right, Subject};
 use super::backend::{Backend, Consistency, Pending};
 use super::keys::{KeyBatch, KeyForm};
 use super::read_ahead::{PermittedAdd, prepare_ahead};
@@ -262,10 +262,10 @@ impl BatchCall {
             uncertain,
             rate_over_capacity: outcome.rate_over_capacity,
         };
-        let name = filter.name().clone();
+        let subject = filter.subject().clone();
         let adding = self.backend.add(filter, keys, consistency, &mut self.sequence, make_reply);
-        let pending = adding.await.map_err(|error| error.about(&name))?;
-        Ok(StartedBatch { name, pending, reply_bytes: answer_form.reply_bytes(count), timer })
+        let pending = adding.await.map_err(|error| subject.explain(error))?;
+        Ok(StartedBatch { subject, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
 
     async fn start_query(
@@ -280,10 +280,10 @@ impl BatchCall {
         self.yield_if_due(count).await;
         let timer = self.metrics.time_query(count);
         let make_reply = move |present| answer_form.encode(present);
-        let name = filter.name().clone();
+        let subject = filter.subject().clone();
         let looking = self.backend.contains(filter, keys, consistency, make_reply);
-        let pending = looking.await.map_err(|error| error.about(&name))?;
-        Ok(StartedBatch { name, pending, reply_bytes: answer_form.reply_bytes(count), timer })
+        let pending = looking.await.map_err(|error| subject.explain(error))?;
+        Ok(StartedBatch { subject, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
 
     async fn yield_if_due(&mut self, keys: usize) {
@@ -297,7 +297,7 @@ impl BatchCall {
 
 /// A batch whose reply is on its way.
 struct StartedBatch<T> {
-    name: Name,
+    subject: Subject,
     pending: Pending<T>,
     /// About the memory that the reply will hold.
     reply_bytes: usize,
@@ -306,7 +306,7 @@ struct StartedBatch<T> {
 
 impl<T: Send + 'static> StartedBatch<T> {
     async fn reply(self) -> Result<T> {
-        let reply = self.pending.reply().await.map_err(|error| error.about(&self.name))?;
+        let reply = self.pending.reply().await.map_err(|error| self.subject.explain(error))?;
         self.timer.note_answered();
         Ok(reply)
     }

@@ -61,7 +61,7 @@ impl Lifecycle {
     ) -> Result<Created> {
         let filter = caller.authorize::<Admin>("name", name)?;
         let created = self.backend.create(&filter, spec?, policy?).await;
-        let (entry, is_new) = created.map_err(|error| error.about(filter.name()))?;
+        let (entry, is_new) = created.map_err(|error| filter.subject().explain(error))?;
         let filter = self.backend.describe(filter.into_name(), entry).await?;
         Ok(Created { filter, is_new })
     }
@@ -120,7 +120,7 @@ impl Lifecycle {
     ) -> Result<FilterInfo> {
         let filter = caller.authorize::<Admin>("name", name)?;
         let cleared = self.backend.clear(&filter, parse_expected_uid(expected_uid)?).await;
-        let entry = cleared.map_err(|error| error.about(filter.name()))?;
+        let entry = cleared.map_err(|error| filter.subject().explain(error))?;
         self.backend.describe(filter.into_name(), entry).await
     }
 
@@ -143,7 +143,7 @@ impl Lifecycle {
         let expected = parse_expected_uid(&request.expected_uid)?;
         let new_name = caller.authorize::<Admin>("new_name", request.new_name)?;
         let renamed = self.backend.rename(&filter, expected, &new_name, request.replace).await;
-        let entry = renamed.map_err(|error| error.about(new_name.name()))?;
+        let entry = renamed.map_err(|error| new_name.subject().explain(error))?;
         self.backend.describe(new_name.into_name(), entry).await
     }
 }

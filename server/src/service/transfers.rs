@@ -19,10 +19,11 @@ use crate::catalog::{Name, Policy, Refusal};
 use crate::error::{Error, Result};
 use crate::limits::{Lease, Pools};
 use crate::peers::{PeerRequest, Peers, peer_failure};
-use crate::store::{FilterEntry, MergeOptions};
+use crate::store::{FilterEntry, MergeOptions, Room};
 
 pub(crate) struct Transfers {
     backend: Arc<Backend>,
+    room: Arc<Room>,
     peers: Arc<Peers>,
     pools: Arc<Pools>,
     stopping: CancellationToken,
@@ -56,11 +57,12 @@ pub(crate) struct MergeRequest {
 impl Transfers {
     pub(super) fn new(
         backend: Arc<Backend>,
+        room: Arc<Room>,
         peers: Arc<Peers>,
         pools: Arc<Pools>,
         stopping: CancellationToken,
     ) -> Self {
-        Self { backend, peers, pools, stopping }
+        Self { backend, room, peers, pools, stopping }
     }
 
     pub(crate) async fn export(
@@ -82,17 +84,18 @@ impl Transfers {
             let name = filter.into_name();
             return Err(Refusal::UidMismatch { name, expected, actual: entry.uid }.into());
         }
-        let export = self.backend.blocking(move || Ok(entry.filter.export(format)?)).await?;
+        let exported = Arc::clone(&entry);
+        let export = self.backend.blocking(move || Ok(exported.filter.export(format)?)).await?;
         let total_bytes = export.header().file_bytes();
         let stopping = self.stopping.clone();
         lease.wait_for_client();
         // A piece takes microseconds, and is made only when the client is ready for it.
-        let pieces = stream::iter(export).then(move |piece| {
+        let pieces = stream::iter(self.room.track_export(&entry, export)).then(move |piece| {
             lease.wait_for_client();
             let is_stopping = stopping.is_cancelled();
             async move {
                 tokio::task::yield_now().await;
-                if is_stopping { Err(Error::ShuttingDown) } else { Ok(piece.into()) }
+                if is_stopping { Err(Error::ShuttingDown) } else { piece.map(Bytes::from) }
             }
         });
         Ok(Export { total_bytes, pieces: pieces.boxed() })
@@ -113,7 +116,7 @@ impl Transfers {
         let filter = caller.authorize::<Admin>("name", name)?;
         let first = first.ok_or(Error::InvalidRequest("the import has no message".into()))?;
         let imported = self.receive(&filter, first, requests, lease).await;
-        let entry = imported.map_err(|error| error.about(filter.name()))?;
+        let entry = imported.map_err(|error| filter.subject().explain(error))?;
         // For its line in the log.
         entry.rate_if_over_capacity(filter.name());
         self.backend.describe(filter.into_name(), entry).await
@@ -162,7 +165,7 @@ impl Transfers {
             let source = PermittedSource::Filter(source);
             self.check_exists(&target).await?;
             let merged = self.backend.merge(&target, source, options).await;
-            return Ok(merged.map_err(|error| error.about(target.name()))?.report);
+            return Ok(merged.map_err(|error| target.subject().explain(error))?.report);
         };
         self.check_exists(&target).await?;
         let merged = self.merge_from_peer(&target, &peer, source.name(), options).await;
@@ -171,7 +174,7 @@ impl Transfers {
             if error.is_invalid_file() {
                 peer_failure(&peer.address, error)
             } else {
-                error.about(target.name())
+                target.subject().explain(error)
             }
         })
     }

@@ -108,7 +108,8 @@ impl BitWriter {
     ) -> Result<(Added, Ticket)> {
         let _setting = self.unlogged.begin_setting();
         self.guard.check_writable()?;
-        let added = entry.filter.add_hashes_within(hashes, max_bytes)?;
+        let added =
+            self.room.allocate_promised(|| entry.filter.add_hashes_within(hashes, max_bytes))?;
         let ticket = self.log_keys(entry, hashes, &added.placement);
         Ok((added, ticket))
     }
@@ -140,7 +141,7 @@ impl BitWriter {
         let _setting = self.unlogged.begin_setting();
         self.guard.check_writable()?;
         entry.filter.replication().check_takes_slot(placement.slot)?;
-        entry.filter.replication().insert(hashes, placement)?;
+        self.room.allocate_promised(|| entry.filter.replication().insert(hashes, placement))?;
         Ok(self.log_keys(entry, hashes, placement))
     }
 
@@ -161,7 +162,7 @@ impl BitWriter {
             Err(error) => return Err(error),
         };
         entry.filter.replication().check_takes_slot(layer.slot)?;
-        entry.filter.replication().or_lines(layer, first, words)?;
+        self.room.allocate_promised(|| entry.filter.replication().or_lines(layer, first, words))?;
         entry.set_dirty();
         if is_logged {
             self.log

@@ -5,9 +5,10 @@
 //! exceed the budget therefore opens, and a replica takes what its writer has decided.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::iter;
+use std::sync::{Arc, Weak};
 
-use bloomsmith_filter::{Budget, Error as FilterError};
+use bloomsmith_filter::{Budget, Error as FilterError, Export, Format, WhenFull};
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 
@@ -21,6 +22,15 @@ pub struct Room {
     manifest: Arc<ManifestFile>,
     budget: Budget,
     totals: Mutex<Totals>,
+    /// Locked before `totals`.
+    exports: Mutex<Vec<Weak<RunningExport>>>,
+}
+
+/// It keeps its layers alive when they expire, and when its filter is cleared or deleted.
+struct RunningExport {
+    entry: Weak<FilterEntry>,
+    /// None once it has had to give its memory back.
+    export: Mutex<Option<Export>>,
 }
 
 #[derive(Default)]
@@ -65,7 +75,7 @@ pub(crate) struct Hold {
 
 impl Room {
     pub(super) fn new(manifest: Arc<ManifestFile>, budget: Budget) -> Self {
-        Self { manifest, budget, totals: Mutex::default() }
+        Self { manifest, budget, totals: Mutex::default(), exports: Mutex::default() }
     }
 
     // Reading.
@@ -149,15 +159,77 @@ impl Room {
         let Some(Listing { record, promised_bytes, .. }) = &*entry.listing.lock() else {
             return Ok(());
         };
+        // A window makes a layer for each slot, even if it degrades.
+        let can_stop_growing =
+            record.spec.window.is_none() && record.spec.when_full != WhenFull::Degrade;
+        let other_remedy = if can_stop_growing { ", or with --when-full degrade" } else { "" };
         match record.policy.max_bytes {
             Some(cap) if size > cap.get().max(*promised_bytes) => Err(Error::OverCap(format!(
-                "it would grow to {}, past its cap of {}; update it with a higher --max-bytes, or \
-                 with --when-full degrade",
+                "it would grow to {}, past its cap of {}; update it with a higher \
+                 --max-bytes{other_remedy}",
                 ByteSize(size),
                 ByteSize(cap.get())
             ))),
             _ => Ok(()),
         }
+    }
+
+    // Exports, which go at the pace of their clients.
+
+    /// The pieces of `export`. They end in an error if a filter needs the memory that it holds.
+    pub(crate) fn track_export(
+        &self,
+        entry: &Arc<FilterEntry>,
+        export: Export,
+    ) -> impl Iterator<Item = Result<Vec<u8>>> + use<> {
+        let export = Mutex::new(Some(export));
+        let running = Arc::new(RunningExport { entry: Arc::downgrade(entry), export });
+        let mut exports = self.exports.lock();
+        exports.retain(|export| export.strong_count() > 0);
+        exports.push(Arc::downgrade(&running));
+        let mut unfinished = Some(running);
+        iter::from_fn(move || {
+            let running = unfinished.take()?;
+            let piece = match &mut *running.export.lock() {
+                Some(export) => export.next()?,
+                None => return Some(Err(Error::ExportEnded)),
+            };
+            unfinished = Some(running);
+            Some(Ok(piece))
+        })
+    }
+
+    /// Runs `allocate`, for memory that was promised or granted. If the budget lacks it, this ends
+    /// the exports that hold what no filter has any longer, and runs it again.
+    pub(super) fn allocate_promised<T>(
+        &self,
+        allocate: impl Fn() -> Result<T, FilterError>,
+    ) -> Result<T, FilterError> {
+        match allocate() {
+            Err(FilterError::OverBudget { .. }) => {
+                // Even if it ends none, since a racing call may just have.
+                self.end_outlived_exports();
+                allocate()
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn end_outlived_exports(&self) {
+        for running in self.exports.lock().iter().filter_map(Weak::upgrade) {
+            let entry = running.entry.upgrade().filter(|entry| self.is_counted(entry));
+            let current = entry.and_then(|entry| entry.filter.export(Format::Native).ok());
+            let is_outlived = |export: &mut Export| current.is_none_or(|it| !export.is_within(&it));
+            if running.export.lock().take_if(is_outlived).is_some() {
+                tracing::warn!("ended an export, since a filter needs the memory that it held");
+            }
+        }
+    }
+
+    fn is_counted(&self, entry: &FilterEntry) -> bool {
+        // A recount takes the charge away for a moment.
+        let _totals = self.totals.lock();
+        entry.listing.lock().as_ref().is_some_and(|listing| listing.charge.is_some())
     }
 
     // Following the catalog and the filters.
@@ -291,7 +363,8 @@ fn name_and_bytes(entry: &FilterEntry) -> Option<(Name, u64)> {
     Some((name.clone(), counted.max(entry.filter.size_bytes())))
 }
 
-/// A template that is over a bound already refuses only what would add to it.
+/// A template that is over a bound already refuses only what would add to it. A refusal leaves out
+/// the template's use, which a scoped token may not see.
 fn check_bounds(
     prefix: &Prefix,
     bounds: Bounds,
@@ -299,22 +372,23 @@ fn check_bounds(
     more: Usage,
     share: Share,
 ) -> Result<()> {
-    let refuse = |bound: String, flag: &str| {
-        let prefix = prefix.quoted();
-        let remedy = format!("delete some, or set the template with a higher {flag}");
-        Err(Error::OverCap(format!("the template {prefix} allows its filters {bound}; {remedy}")))
+    let refuse = |need: String, flag: &str| {
+        Err(Error::OverCap(format!(
+            "the template {} has no room for {need}; see `template list`, and delete filters or \
+             set the template with a higher {flag}",
+            prefix.quoted()
+        )))
     };
     if let Some(most) = bounds.max_filters
         && more.filters > most.get().saturating_sub(usage.filters)
     {
-        return refuse(format!("to number {most}, which they do"), "--max-filters");
+        return refuse(format!("another filter within its bound of {most}"), "--max-filters");
     }
     if let Some(most) = bounds.max_total_bytes
         && more.bytes > (most.get() / share as u64).saturating_sub(usage.bytes)
     {
-        let [most, taken, more] = [most.get(), usage.bytes, more.bytes].map(ByteSize);
-        let bound = format!("{most}, of which they have {taken}, and this needs {more} more");
-        return refuse(bound, "--max-total-bytes");
+        let [most, more] = [most.get(), more.bytes].map(ByteSize);
+        return refuse(format!("{more} more within its bound of {most}"), "--max-total-bytes");
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod expiry;
 mod missed_renewals;
+mod neighbours;
 mod policies;
 mod replicas;
 mod reservations;
