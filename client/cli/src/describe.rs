@@ -42,7 +42,7 @@ pub fn memory(used_bytes: u64, reserved_bytes: u64) -> String {
 }
 
 /// A few words for each rule that is set.
-pub fn policy_parts(policy: &Policy) -> Vec<String> {
+fn policy_parts(policy: &Policy) -> Vec<String> {
     let parts = [
         policy.ttl.map(|ttl| format!("ttl {}", humantime::format_duration(ttl))),
         policy.idle_ttl.map(|ttl| format!("idle ttl {}", humantime::format_duration(ttl))),
@@ -50,6 +50,11 @@ pub fn policy_parts(policy: &Policy) -> Vec<String> {
         policy.protect.then(|| "protected".to_owned()),
     ];
     parts.into_iter().flatten().collect()
+}
+
+pub fn policy(policy: &Policy) -> String {
+    let parts = policy_parts(policy);
+    if parts.is_empty() { "none".into() } else { parts.join(", ") }
 }
 
 /// All that `update` can change.
@@ -61,6 +66,12 @@ pub fn rules(info: &FilterInfo) -> String {
 
 pub fn damaged(name: &str, damage: &str) -> String {
     format!("{name} may have lost keys, because of {damage}")
+}
+
+/// For a `--prefix` that matched nothing, if it looks like a pattern.
+pub fn prefix_is_no_pattern(prefix: &str) -> Option<String> {
+    let meant = prefix.strip_suffix('*')?;
+    Some(format!("no name starts with {prefix:?}; a prefix is plain text, so try {meant:?}"))
 }
 
 pub fn fullness(count: u64, current_rate: f64) -> String {
@@ -87,7 +98,7 @@ pub fn details(info: &FilterInfo) -> String {
         ("seed", shown(Some(spec.seed).filter(|&seed| seed != 0))),
         ("scheme", shown(spec.scheme)),
         ("funnel", shown(spec.funnel)),
-        ("policy", Some(policy_parts(&info.policy).join(", ")).filter(|parts| !parts.is_empty())),
+        ("policy", (info.policy != Policy::default()).then(|| policy(&info.policy))),
         ("created", info.created_at.map(time)),
         ("last written", info.written_at.map(time)),
         ("expires", info.expires_at.map(time)),

@@ -41,7 +41,7 @@ pub enum Refusal {
     #[error("there is no filter named {}", .0.quoted())]
     NotFound(Name),
     /// An add would create it with this spec.
-    #[error("there is no filter named {} yet: its first add will create it", .0.quoted())]
+    #[error("there is no filter named {}; an add would create it", .0.quoted())]
     NotYetCreated(Name, Spec),
     #[error("there is no template with the prefix {}", .0.quoted())]
     NoTemplate(Prefix),

@@ -3,6 +3,7 @@
 //! It counts only time in which an add could have renewed its filter. So it stands still while the
 //! disk takes no keys, and while the process is frozen.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -17,11 +18,10 @@ const TICK_PERIOD: Duration = Duration::from_millis(100);
 const MAX_STEP: Duration = Duration::from_millis(500);
 
 /// It goes on from the time that the catalog has, so the time without a writer does not count.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct WriterClock {
     start: RunningTime,
-    /// Shared by the copies, and never freed: a few bytes for each term as the writer.
-    last_tick: &'static Mutex<Tick>,
+    last_tick: Arc<Mutex<Tick>>,
 }
 
 struct Tick {
@@ -48,7 +48,7 @@ impl WriterClock {
     pub(super) fn resume(store: &Store) -> Self {
         let start = store.manifest.catalog(Catalog::time).running;
         let first_tick = Tick::new(store, Instant::now(), Duration::ZERO);
-        Self { start, last_tick: Box::leak(Box::new(Mutex::new(first_tick))) }
+        Self { start, last_tick: Arc::new(Mutex::new(first_tick)) }
     }
 
     /// Runs until it is dropped. Without it, the clock stops.

@@ -30,8 +30,9 @@ pub(super) async fn commit_alone(
     clock: WriterClock,
 ) {
     while let Some(group) = requests.next_group().await {
+        let clock = clock.clone();
         let decide_and_apply = move |store: &Store| {
-            let decisions = decide(store, limits, clock, group);
+            let decisions = decide(store, limits, &clock, group);
             let outcome = store.changes.apply(&decisions.changes, None);
             drop(decisions.held);
             decisions.claim_replies.send(&outcome);
@@ -65,9 +66,9 @@ impl RaftCommitter {
                 continue;
             }
             let limits = self.tenure.replica.membership.common_limits();
-            let clock = self.tenure.clock;
+            let clock = self.tenure.clock.clone();
             let deciding =
-                self.tenure.store.blocking(move |store| Ok(decide(store, limits, clock, group)));
+                self.tenure.store.blocking(move |store| Ok(decide(store, limits, &clock, group)));
             let Ok(mut decisions) = deciding.await else { continue };
             self.requests.postponed = std::mem::take(&mut decisions.postponed);
             if decisions.changes.is_empty() {

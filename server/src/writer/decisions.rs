@@ -65,7 +65,7 @@ pub(super) struct Decisions {
 pub(super) fn decide(
     store: &Store,
     limits: StorageLimits,
-    clock: WriterClock,
+    clock: &WriterClock,
     requests: Vec<ChangeRequest>,
 ) -> Decisions {
     let mut decider = Decider {

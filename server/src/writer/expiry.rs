@@ -75,7 +75,7 @@ impl Expiry {
         let mut has_noted_time = false;
         loop {
             sleep(LOOK_PERIOD.max(LOOK_PAUSE_PER_FILTER * self.store.filters.count() as u32)).await;
-            let clock = self.clock;
+            let clock = self.clock.clone();
             let look = move |store: &Store| Ok(look_at_filters(store, clock.now(store)));
             let Ok(findings) = self.store.blocking(look).await else { continue };
             // What fails is found again by the next look.

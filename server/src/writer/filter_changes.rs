@@ -72,7 +72,7 @@ impl FilterChanges {
     pub(crate) fn alone(store: Arc<Store>, limits: StorageLimits) -> Self {
         let (queue, requests) = Queue::new();
         let clock = WriterClock::resume(&store);
-        tokio::spawn(commit_alone(requests, Arc::clone(&store), limits, clock));
+        tokio::spawn(commit_alone(requests, Arc::clone(&store), limits, clock.clone()));
         let changes = Self::new(store, queue, clock, None);
         let expiring = tokio::spawn(Arc::clone(&changes.expiry).run());
         Self { _expiring: Some(AbortOnDropHandle::new(expiring)), ..changes }
@@ -80,7 +80,7 @@ impl FilterChanges {
 
     pub(super) fn in_cluster(queue: Queue, in_flight: Arc<InFlight>) -> Self {
         let Tenure { store, clock, .. } = &*in_flight.tenure;
-        Self::new(Arc::clone(store), queue, *clock, Some(Arc::clone(&in_flight)))
+        Self::new(Arc::clone(store), queue, clock.clone(), Some(Arc::clone(&in_flight)))
     }
 
     fn new(

@@ -41,7 +41,10 @@ fn a_file_answers_and_is_described_as_its_filter_was() {
         let answers = server.feed(&format!("contains {name}"), &keys).ok();
         assert!(offline.feed(&format!("contains --offline {name}"), &keys).ok() == answers);
         let mut info = server.run(&format!("info {name} --json")).json();
-        info["uid"] = Value::Null;
+        for unknown_to_a_file in ["uid", "created_at", "written_at"] {
+            info[unknown_to_a_file] = Value::Null;
+        }
+        info["reserved_bytes"] = 0.into();
         assert_eq!(offline.run(&format!("info --offline {name} --json")).json(), info);
     }
     assert!(offline.run("info --offline grown").ok().contains(&server.digest("grown")));

@@ -1,5 +1,7 @@
 //! Policies and templates, and what backups keep of them.
 
+use std::fs;
+
 use bloomsmith_tests::Server;
 use bloomsmith_tests::wait::block_until_true;
 use serde_json::{Value, json};
@@ -165,4 +167,42 @@ fn a_backup_of_a_prefix_holds_the_templates_under_it() {
     let dir = TempDir::new().unwrap();
     let saved = with_dir(&server, "backup DIR --prefix a:w --json", &dir).json();
     assert_eq!(saved["templates"], json!(["a:w:"]));
+}
+
+#[test]
+fn a_pattern_is_not_taken_for_a_prefix() {
+    let server = server_with_rules();
+    let dir = TempDir::new().unwrap();
+    with_dir(&server, "backup DIR --prefix a:*", &dir).exits(1, "try \"a:\"");
+    server.run("list --prefix a:*").warns("plain text");
+}
+
+#[test]
+fn a_merge_from_a_backup_says_which_policy_it_left() {
+    let server = server_with_rules();
+    let dir = backed_up(&server);
+    server.run("update kept --ttl 1h").ok();
+    with_dir(&server, "restore DIR --merge", &dir).warns("kept keeps its policy (ttl 1h");
+}
+
+#[test]
+fn a_scoped_token_restores_its_filters_and_no_template() {
+    let source = Server::start();
+    source.run("template set a: --capacity 100").ok();
+    source.run("add a:1 key").ok();
+    let dir = backed_up(&source);
+    let files = TempDir::new().unwrap();
+    let write = |name: &str, text: &str| {
+        let path = files.path().join(name);
+        fs::write(&path, text).unwrap();
+        path.display().to_string()
+    };
+    let token = "5f0c2b7e9a41d8366c1e";
+    let scoped = write("scoped", &format!("admin a: {token}\n"));
+    let server = Server::start_with(&["--scoped-token-file", &scoped]);
+    let restore = format!("--token-file {} restore DIR", write("token", token));
+
+    let restored = with_dir(&server, &restore, &dir).warns("is not restored");
+    assert_eq!(restored.trim_end(), "restored 1 filter");
+    with_dir(&server, &format!("{restore} a:1 --replace"), &dir).exits(1, "not scoped");
 }

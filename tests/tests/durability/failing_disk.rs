@@ -143,7 +143,8 @@ fn a_merge_of_known_keys_is_not_acknowledged_while_a_failed_delete_may_be_on_dis
     store.create("f", spec).unwrap();
     store.add_keys("f", 0..9).unwrap();
     let spool = upload(&store, &machine.filter(spec, 0..9)).unwrap();
-    machine.disk.fail_at(1, Fault::Io);
+    // The sync, after the writes of the event and of the zeros ahead.
+    machine.disk.fail_at(2, Fault::Io);
     store.delete("f").unwrap_err();
     let target = store.filters.get(&name("f")).unwrap();
     let merged = store.merge(&target, LocalSource::File(spool), FORCE);

@@ -3,9 +3,12 @@
 //! sort last.
 
 use std::fs;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
-use bloomsmith::catalog::{Change, ClaimChange, Command, Record};
+use bloomsmith::catalog::{
+    Bounds, Change, ClaimChange, Command, Moment, Policy, PolicyEdit, Prefix, Record, Template, Uid,
+};
 use bloomsmith::store::Store;
 use bloomsmith_filter::{KeyHash, KeyType, Scheme, Spec};
 
@@ -24,6 +27,46 @@ const DIGESTS: [(&str, u128); 8] = [
     ("seeded", 0xd4b8b3af49ba94e6979ac0a1700a30ed),
     ("windowed", 0x144e600282bc31ddb20a619665ea9dcd),
 ];
+
+const POLICY: Policy = Policy {
+    ttl_millis: NonZeroU64::new(9000),
+    idle_ttl_millis: NonZeroU64::new(8000),
+    max_bytes: NonZeroU64::new(1 << 20),
+    is_protected: true,
+};
+
+fn template() -> Template {
+    let bounds =
+        Bounds { max_filters: NonZeroU64::new(5), max_total_bytes: NonZeroU64::new(1 << 30) };
+    Template { spec: kinds()[0], policy: POLICY, bounds }
+}
+
+/// Leaves the template `t:`, and gives the filter `integers` a policy.
+fn write_rules(machine: &Machine, store: &Store) {
+    let prefix = |text| Prefix::new(text).unwrap();
+    let uid = machine.new_id();
+    let edit = PolicyEdit {
+        ttl_millis: POLICY.ttl_millis.map(u64::from),
+        idle_ttl_millis: POLICY.idle_ttl_millis.map(u64::from),
+        max_bytes: POLICY.max_bytes.map(u64::from),
+        is_protected: Some(POLICY.is_protected),
+        when_full: None,
+    };
+    let time = Change::Time(Moment { running: 1000, wall: 1_800_000_000_000 });
+    store.changes.apply(&[time], None).unwrap();
+    for command in [
+        Command::SetTemplate { prefix: prefix("t:"), template: template() },
+        Command::SetTemplate { prefix: prefix("gone:"), template: template() },
+        Command::DeleteTemplate { prefix: prefix("gone:") },
+        Command::CreateByTemplate { name: name("t:1"), uid },
+        Command::Renew { name: name("t:1"), uid },
+        Command::NoteWritten { name: name("t:1"), uid, time: 1_800_000_060_000 },
+        Command::Expire { name: name("t:1"), uid },
+        Command::Update { name: name("integers"), edit },
+    ] {
+        store.changes.apply(&[Change::Command(command)], None).unwrap();
+    }
+}
 
 /// Every kind of filter in a file and in the log, and every kind of event, ended by a kill.
 pub fn write() -> Files {
@@ -62,6 +105,7 @@ pub fn write() -> Files {
     let batch = [Change::Command(create), Change::Command(delete), Change::Claim(claim)];
     store.changes.apply(&batch, None).unwrap();
     store.delete("brief").unwrap();
+    write_rules(&machine, &store);
     store.merge_in("plain", &machine.filter(kinds()[0], 300..350)).unwrap();
     for filter in FILTERS {
         let entry = store.filters.get(&name(filter)).unwrap();
@@ -106,6 +150,20 @@ fn every_golden_directory_opens_whole() {
         machine.disk.power_cut();
         assert_whole(&machine.open());
     }
+}
+
+#[test]
+fn policies_and_templates_outlast_the_release_that_stored_them() {
+    let store = Machine::with_files(&read(&root().join("v1-tenants"))).open();
+    store.manifest.catalog(|catalog| {
+        let after_an_add = |filter| {
+            let create = Command::CreateByTemplate { name: name(filter), uid: Uid::max() };
+            catalog.check(&create, Moment::default()).unwrap().record.unwrap()
+        };
+        assert_eq!(after_an_add("integers").policy, POLICY);
+        let made = after_an_add("t:2");
+        assert_eq!((made.spec, made.policy), (template().spec, POLICY));
+    });
 }
 
 #[test]

@@ -51,7 +51,7 @@ async fn the_write_role_creates_and_neither_a_query_nor_a_refused_batch_does() {
     assert_fails(reading.add(1).await, ErrorKind::Forbidden, "write");
     assert_fails(reading.contains("text").await, ErrorKind::WrongKeyType, "");
     assert_fails(writing.add("text").await, ErrorKind::WrongKeyType, "");
-    assert_fails(reading.info().await, ErrorKind::FilterNotFound, "first add will create it");
+    assert_fails(reading.info().await, ErrorKind::FilterNotFound, "an add would create it");
     assert!(admin.list("").await.unwrap().is_empty());
 
     writing.bulk_add(0..10).await.unwrap();

@@ -43,7 +43,13 @@ pub async fn info(client: &Client, Named { name, json }: Named) -> Result<()> {
 }
 
 pub async fn list(client: &Client, List { prefix, json }: List) -> Result<()> {
-    let filters = with_spinner(client.list(prefix.unwrap_or_default())).await?;
+    let prefix = prefix.unwrap_or_default();
+    let filters = with_spinner(client.list(&prefix)).await?;
+    if filters.is_empty()
+        && let Some(mistake) = describe::prefix_is_no_pattern(&prefix)
+    {
+        warn(mistake);
+    }
     for info in &filters {
         if let Some(damage) = &info.damage {
             warn(describe::damaged(&info.name, damage));

@@ -51,14 +51,13 @@ fn table(templates: &[TemplateInfo]) -> String {
         ("POLICY", Left),
     ];
     let row = |TemplateInfo { template, filter_count, total_bytes, .. }: &TemplateInfo| {
-        let policy = describe::policy_parts(&template.policy);
         [
             shown(&template.prefix).to_owned(),
             share(filter_count.map(HumanCount), template.max_filters.map(HumanCount)),
             share(total_bytes.map(ByteSize), template.max_total_bytes.map(ByteSize)),
             or_dash(template.spec.capacity.map(HumanCount)),
             or_dash(template.spec.window.map(humantime::format_duration)),
-            or_dash((!policy.is_empty()).then(|| policy.join(", "))),
+            describe::policy(&template.policy),
         ]
     };
     describe::columns(header, templates.iter().map(row))

@@ -137,12 +137,14 @@ impl Queries {
         request: &mut CheckRequest,
     ) -> Result<OwnLookup> {
         let store = &self.me.store;
-        let confirmed = |revision| store.platform.keeps(Safeguard::Revision).then_some(revision);
+        let checks_revision = store.platform.keeps(Safeguard::Revision);
         // Before the look-up, so that no older template than a majority's can answer.
-        request.revision = confirmed(store.manifest.catalog(Catalog::templates_revision));
+        request.revision =
+            checks_revision.then(|| store.manifest.catalog(Catalog::templates_revision));
         let entry = store.filters.get_even_damaged(name)?;
         // Whether a filter has a key does not depend on its policy.
-        request.revision = keys.is_none().then(|| entry.record().life.revision).and_then(confirmed);
+        request.revision =
+            (checks_revision && keys.is_none()).then(|| entry.record().life.revision);
         request.uid = uid_bytes(entry.uid);
         request.oldest_slot = entry.filter.replication().oldest_needed_slot();
         let was_undamaged = check_undamaged(&entry);

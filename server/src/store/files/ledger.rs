@@ -183,7 +183,7 @@ impl<S: LedgerState> Ledger<S> {
 
     fn rewrite(&self) -> io::Result<OpenFile> {
         let snapshot = json(&*self.state.read())?;
-        let writer = replace(&*self.disk, self.name, snapshot)?;
+        let writer = replace(&*self.disk, self.name, snapshot)?.keeping_zeros_ahead();
         Ok(OpenFile { snapshot_bytes: writer.length(), writer })
     }
 

@@ -82,12 +82,9 @@ pub async fn restore(client: &Client, args: Restore, timeout: Duration) -> Resul
     }
 
     // Last, or a first add could make an empty filter under a name that is still to be restored.
-    for template in &templates {
-        client.set_template(template.clone()).await.with_context(|| {
-            let filters = describe::filters(restored.len());
-            format!("restored {filters}{source}, and stopped at the template {:?}", template.prefix)
-        })?;
-    }
+    let templates = set_templates(client, templates).await;
+    let templates = templates
+        .with_context(|| format!("restored {}{source}", describe::filters(restored.len())))?;
 
     let skipped: Vec<_> = names.difference(&restored).collect();
     let count = describe::filters_and_templates(restored.len(), templates.len());
@@ -99,7 +96,7 @@ pub async fn restore(client: &Client, args: Restore, timeout: Duration) -> Resul
         "location": backup.to_string(),
         "restored": restored,
         "skipped": skipped,
-        "templates": templates.iter().map(|template| &template.prefix).collect::<Vec<_>>(),
+        "templates": templates,
     });
     let reported = report(args.json, fields, text);
     if args.names.is_empty() && !index.damaged.is_empty() {
@@ -137,6 +134,8 @@ async fn plan<'a>(
     let existing: HashMap<_, _> = existing.iter().map(|info| (&info.name, info)).collect();
     let mut steps = Vec::new();
     for (name, saved) in chosen {
+        let policy = saved.policy.to_policy();
+        let policy = policy.with_context(|| format!("cannot read the policy of {name}"))?;
         let action = match existing.get(name) {
             None if args.skip_existing => RestoreAction::CreateIfFree,
             None => RestoreAction::Create,
@@ -156,8 +155,6 @@ async fn plan<'a>(
                 "a filter named {name} already exists; use --replace, --merge or --skip-existing"
             ),
         };
-        let policy = saved.policy.to_policy();
-        let policy = policy.with_context(|| format!("cannot read the policy of {name}"))?;
         steps.push(Step { name, saved, policy, action });
     }
     let templates = match args.names[..] {
@@ -192,6 +189,23 @@ async fn templates_to_set(client: &Client, index: &Index, replace: bool) -> Resu
         }
     }
     Ok(templates)
+}
+
+/// Returns the prefixes of those that it set.
+async fn set_templates(client: &Client, templates: Vec<Template>) -> Result<Vec<String>> {
+    let mut prefixes = Vec::new();
+    for template in templates {
+        let prefix = template.prefix.clone();
+        match client.set_template(template).await {
+            Ok(_) => prefixes.push(prefix),
+            // A scoped token's backup holds the templates that cover its names.
+            Err(error) if error.kind() == ErrorKind::Forbidden => {
+                warn(format!("the template {prefix:?} is not restored: {error}"));
+            }
+            Err(error) => bail!("stopped at the template {prefix:?}: {error}"),
+        }
+    }
+    Ok(prefixes)
 }
 
 fn check_merge(
@@ -272,6 +286,12 @@ impl<'a> Run<'a> {
         if info.over_capacity {
             warn(describe::over_capacity(step.name, info.estimated_fp_rate));
         }
+        if info.policy != step.policy {
+            let name = step.name;
+            let kept = describe::policy(&info.policy);
+            let saved = describe::policy(&step.policy);
+            warn(format!("{name} keeps its policy ({kept}), and not its backup's ({saved})"));
+        }
         self.restored.borrow_mut().insert(step.name);
         Ok(())
     }
@@ -329,6 +349,9 @@ async fn replace(
         staging.rename_replacing(name).await.map(|_| info)
     };
     let swapped = swap.await;
+    if swapped.as_ref().is_err_and(|error| error.kind() == ErrorKind::Forbidden) {
+        bail!("--replace needs an admin token that is not scoped to prefixes");
+    }
     if swapped.is_err()
         && let Err(error) = discard(&staging, policy).await
         && error.kind() != ErrorKind::FilterNotFound

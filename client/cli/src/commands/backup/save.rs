@@ -129,6 +129,11 @@ async fn save_all(client: &Client, prefix: &str, draft: &Draft<'_>) -> Result<In
         }
     }
     let listed = listing::find_all(client, prefix).await?;
+    if listed.is_empty()
+        && let Some(mistake) = describe::prefix_is_no_pattern(prefix)
+    {
+        bail!(mistake);
+    }
     let progress = Progress::bytes(Some(listed.values().map(|info| info.size_bytes).sum()));
     let numbered = listed.into_iter().zip(1..);
     let mut wanted: Vec<_> =
