@@ -70,12 +70,12 @@ impl Service {
         stopping: CancellationToken,
     ) -> Self {
         let backend = Arc::new(Backend::new(deployment.clone()));
-        let room = Arc::clone(&deployment.store.room);
+        let exports = Arc::clone(&deployment.store.exports);
         Self {
             lifecycle: Lifecycle::new(backend.clone()),
             templates: Templates::new(backend.clone()),
             batches: Batches::new(backend.clone(), metrics.clone(), stopping.clone()),
-            transfers: Transfers::new(backend, room, peers, pools, stopping.clone()),
+            transfers: Transfers::new(backend, exports, peers, pools, stopping.clone()),
             cluster: ClusterAdmin::new(deployment, monitor, metrics, stopping),
         }
     }

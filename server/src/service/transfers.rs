@@ -19,11 +19,11 @@ use crate::catalog::{Name, Policy, Refusal};
 use crate::error::{Error, Result};
 use crate::limits::{Lease, Pools};
 use crate::peers::{PeerRequest, Peers, peer_failure};
-use crate::store::{FilterEntry, MergeOptions, Room};
+use crate::store::{Exports, FilterEntry, MergeOptions};
 
 pub(crate) struct Transfers {
     backend: Arc<Backend>,
-    room: Arc<Room>,
+    exports: Arc<Exports>,
     peers: Arc<Peers>,
     pools: Arc<Pools>,
     stopping: CancellationToken,
@@ -57,12 +57,12 @@ pub(crate) struct MergeRequest {
 impl Transfers {
     pub(super) fn new(
         backend: Arc<Backend>,
-        room: Arc<Room>,
+        exports: Arc<Exports>,
         peers: Arc<Peers>,
         pools: Arc<Pools>,
         stopping: CancellationToken,
     ) -> Self {
-        Self { backend, room, peers, pools, stopping }
+        Self { backend, exports, peers, pools, stopping }
     }
 
     pub(crate) async fn export(
@@ -90,7 +90,7 @@ impl Transfers {
         let stopping = self.stopping.clone();
         lease.wait_for_client();
         // A piece takes microseconds, and is made only when the client is ready for it.
-        let pieces = stream::iter(self.room.track_export(&entry, export)).then(move |piece| {
+        let pieces = stream::iter(self.exports.track(&entry, export)).then(move |piece| {
             lease.wait_for_client();
             let is_stopping = stopping.is_cancelled();
             async move {

@@ -13,6 +13,7 @@ use bloomsmith_filter::{Added, Error as FilterError, KeyHash, LayerId, Placement
 
 use super::disk_guard::DiskGuard;
 use super::entry::{FilterEntry, UnfinishedMerge};
+use super::exports::Exports;
 use super::files::key_log::{KeyLog, Ticket, storage_error};
 use super::files::log_record::{self, KEY_BYTES, LogRecord, LoggedBits};
 use super::files::names;
@@ -39,6 +40,7 @@ pub struct BitWriter {
     pub(super) unlogged: Arc<UnloggedBits>,
     pub(super) guard: Arc<DiskGuard>,
     pub(super) room: Arc<Room>,
+    pub(super) exports: Arc<Exports>,
 }
 
 /// How far bits that another replica sends must get.
@@ -109,7 +111,7 @@ impl BitWriter {
         let _setting = self.unlogged.begin_setting();
         self.guard.check_writable()?;
         let added =
-            self.room.allocate_promised(|| entry.filter.add_hashes_within(hashes, max_bytes))?;
+            self.exports.allocate_promised(|| entry.filter.add_hashes_within(hashes, max_bytes))?;
         let ticket = self.log_keys(entry, hashes, &added.placement);
         Ok((added, ticket))
     }
@@ -141,7 +143,7 @@ impl BitWriter {
         let _setting = self.unlogged.begin_setting();
         self.guard.check_writable()?;
         entry.filter.replication().check_takes_slot(placement.slot)?;
-        self.room.allocate_promised(|| entry.filter.replication().insert(hashes, placement))?;
+        self.exports.allocate_promised(|| entry.filter.replication().insert(hashes, placement))?;
         Ok(self.log_keys(entry, hashes, placement))
     }
 
@@ -162,7 +164,8 @@ impl BitWriter {
             Err(error) => return Err(error),
         };
         entry.filter.replication().check_takes_slot(layer.slot)?;
-        self.room.allocate_promised(|| entry.filter.replication().or_lines(layer, first, words))?;
+        self.exports
+            .allocate_promised(|| entry.filter.replication().or_lines(layer, first, words))?;
         entry.set_dirty();
         if is_logged {
             self.log

@@ -15,6 +15,7 @@ use super::catalog_changes::CatalogChanges;
 use super::checkpoints::Checkpoints;
 use super::disk_guard::DiskGuard;
 use super::entry::FilterEntry;
+use super::exports::Exports;
 use super::files::key_log::{KeyLog, Ticket};
 use super::filters::Filters;
 use super::hashing::{Hashes, Keys};
@@ -47,6 +48,7 @@ pub struct Store {
     pub manifest: Arc<ManifestFile>,
     pub filters: Arc<Filters>,
     pub room: Arc<Room>,
+    pub(crate) exports: Arc<Exports>,
     pub checkpoints: Arc<Checkpoints>,
     pub disk_guard: Arc<DiskGuard>,
     pub bits: Arc<BitWriter>,
@@ -100,6 +102,7 @@ impl Store {
             Arc::new(ManifestFile::new(platform.clone(), space.clone(), manifest, leftovers));
         let filters = Arc::new(Filters::new(manifest.clone(), entries));
         let room = Arc::new(Room::new(manifest.clone(), budget.clone()));
+        let exports = Arc::new(Exports::new(room.clone()));
         let prepared = Arc::new(PreparedSet::new(manifest.clone()));
         let checkpoints = Arc::new(Checkpoints {
             disk: disk.clone(),
@@ -126,6 +129,7 @@ impl Store {
             unlogged: unlogged.clone(),
             guard: disk_guard.clone(),
             room: room.clone(),
+            exports: exports.clone(),
         });
         let preparer = Preparer {
             disk: disk.clone(),
@@ -156,6 +160,7 @@ impl Store {
             manifest,
             filters,
             room,
+            exports,
             checkpoints,
             disk_guard,
             bits,

@@ -5,10 +5,9 @@
 //! exceed the budget therefore opens, and a replica takes what its writer has decided.
 
 use std::collections::BTreeMap;
-use std::iter;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use bloomsmith_filter::{Budget, Error as FilterError, Export, Format, WhenFull};
+use bloomsmith_filter::{Budget, Error as FilterError, WhenFull};
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 
@@ -22,15 +21,6 @@ pub struct Room {
     manifest: Arc<ManifestFile>,
     budget: Budget,
     totals: Mutex<Totals>,
-    /// Locked before `totals`.
-    exports: Mutex<Vec<Weak<RunningExport>>>,
-}
-
-/// It keeps its layers alive when they expire, and when its filter is cleared or deleted.
-struct RunningExport {
-    entry: Weak<FilterEntry>,
-    /// None once it has had to give its memory back.
-    export: Mutex<Option<Export>>,
 }
 
 #[derive(Default)]
@@ -75,7 +65,7 @@ pub(crate) struct Hold {
 
 impl Room {
     pub(super) fn new(manifest: Arc<ManifestFile>, budget: Budget) -> Self {
-        Self { manifest, budget, totals: Mutex::default(), exports: Mutex::default() }
+        Self { manifest, budget, totals: Mutex::default() }
     }
 
     // Reading.
@@ -174,59 +164,8 @@ impl Room {
         }
     }
 
-    // Exports, which go at the pace of their clients.
-
-    /// The pieces of `export`. They end in an error if a filter needs the memory that it holds.
-    pub(crate) fn track_export(
-        &self,
-        entry: &Arc<FilterEntry>,
-        export: Export,
-    ) -> impl Iterator<Item = Result<Vec<u8>>> + use<> {
-        let export = Mutex::new(Some(export));
-        let running = Arc::new(RunningExport { entry: Arc::downgrade(entry), export });
-        let mut exports = self.exports.lock();
-        exports.retain(|export| export.strong_count() > 0);
-        exports.push(Arc::downgrade(&running));
-        let mut unfinished = Some(running);
-        iter::from_fn(move || {
-            let running = unfinished.take()?;
-            let piece = match &mut *running.export.lock() {
-                Some(export) => export.next()?,
-                None => return Some(Err(Error::ExportEnded)),
-            };
-            unfinished = Some(running);
-            Some(Ok(piece))
-        })
-    }
-
-    /// Runs `allocate`, for memory that was promised or granted. If the budget lacks it, this ends
-    /// the exports that hold what no filter has any longer, and runs it again.
-    pub(super) fn allocate_promised<T>(
-        &self,
-        allocate: impl Fn() -> Result<T, FilterError>,
-    ) -> Result<T, FilterError> {
-        match allocate() {
-            Err(FilterError::OverBudget { .. }) => {
-                // Even if it ends none, since a racing call may just have.
-                self.end_outlived_exports();
-                allocate()
-            }
-            outcome => outcome,
-        }
-    }
-
-    fn end_outlived_exports(&self) {
-        for running in self.exports.lock().iter().filter_map(Weak::upgrade) {
-            let entry = running.entry.upgrade().filter(|entry| self.is_counted(entry));
-            let current = entry.and_then(|entry| entry.filter.export(Format::Native).ok());
-            let is_outlived = |export: &mut Export| current.is_none_or(|it| !export.is_within(&it));
-            if running.export.lock().take_if(is_outlived).is_some() {
-                tracing::warn!("ended an export, since a filter needs the memory that it held");
-            }
-        }
-    }
-
-    fn is_counted(&self, entry: &FilterEntry) -> bool {
+    /// Whether the catalog still has it.
+    pub(super) fn is_counted(&self, entry: &FilterEntry) -> bool {
         // A recount takes the charge away for a moment.
         let _totals = self.totals.lock();
         entry.listing.lock().as_ref().is_some_and(|listing| listing.charge.is_some())

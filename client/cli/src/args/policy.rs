@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 use bloomsmith_client::{Policy, WhenFull};
 use clap::{ArgGroup, Args};
 
-use super::Named;
 use super::spec::choice;
 use crate::values;
 
@@ -44,8 +43,11 @@ struct NewLimit<T>(Option<T>);
 #[derive(Args, Debug)]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
 pub struct Update {
-    #[command(flatten)]
-    pub target: Named,
+    /// The filter's name
+    pub name: String,
+    /// Print the result as JSON
+    #[arg(long, display_order = 99)]
+    pub json: bool,
     /// Delete the filter this long from now, or "none"
     #[arg(long, group = "change", value_name = "DURATION", value_parser = or_none(lifetime))]
     ttl: Option<NewLimit<Duration>>,

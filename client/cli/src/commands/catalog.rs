@@ -32,7 +32,7 @@ pub async fn create(client: &Client, Create { target, spec, policy, .. }: Create
 }
 
 pub async fn update(client: &Client, args: Update) -> Result<()> {
-    let Named { name, json } = &args.target;
+    let Update { name, json, .. } = &args;
     let info = with_spinner(client.filter(name).update(args.to_update())).await?;
     report(*json, json::filter(&info), format!("updated {name}: {}", describe::rules(&info)))
 }
