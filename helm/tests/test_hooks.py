@@ -5,8 +5,9 @@ import subprocess
 import tempfile
 import unittest
 
-from test_render import containers, of_kind, render
 from tools import eventually, free_addresses, run, server_binary
+
+from test_render import containers, of_kind, render
 
 NO_POLICY = {"ttl_seconds": None, "idle_ttl_seconds": None, "max_bytes": None, "protect": False}
 
