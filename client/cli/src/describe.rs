@@ -124,7 +124,7 @@ pub fn table(filters: &[FilterInfo]) -> String {
     ];
     let row = |info: &FilterInfo| {
         let name = info.name.clone();
-        let capacity = shown(info.spec.capacity.map(HumanCount)).unwrap_or_else(|| "-".into());
+        let capacity = or_dash(info.spec.capacity.map(HumanCount));
         if info.damage.is_some() {
             return [name, "-".into(), capacity, "-".into(), "DAMAGED".into()];
         }
@@ -162,6 +162,11 @@ pub fn columns<const N: usize>(
         cells.join("  ")
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A table's cell.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    shown(value).unwrap_or_else(|| "-".into())
 }
 
 fn current_rate(info: &FilterInfo) -> String {

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use crate::args::{Recover, RemoveReplicas, Status};
-use crate::describe::{self, Align};
+use crate::describe::{self, Align, or_dash};
 use crate::output::{printable, report};
 use crate::progress::with_spinner;
 
@@ -78,10 +78,10 @@ fn table(status: &ClusterStatus) -> String {
             state(replica).into(),
             if replica.leader { "yes" } else { "no" }.into(),
             humantime::format_duration(lag).to_string(),
-            replica.clock_skew_millis.map_or("-".into(), skew),
+            or_dash(replica.clock_skew_millis.map(skew)),
             printable(replica.version.as_deref().unwrap_or("-")),
             memory(replica),
-            replica.disk_free_bytes.map_or("-".into(), |bytes| ByteSize(bytes).to_string()),
+            or_dash(replica.disk_free_bytes.map(ByteSize)),
             printable(replica.problem.as_deref().unwrap_or("-")),
         ]
     };

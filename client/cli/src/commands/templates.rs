@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 use serde_json::json;
 
 use crate::args::{DeleteTemplate, ListTemplates, SetTemplate, TemplateCommand};
-use crate::describe::{self, Align};
+use crate::describe::{self, Align, or_dash};
 use crate::output::report;
 use crate::progress::with_spinner;
 
@@ -69,8 +69,4 @@ fn share<T: ToString>(used: Option<T>, bound: Option<T>) -> String {
         Some(bound) => format!("{used} of {}", bound.to_string()),
         None => used,
     }
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".into(), |value| value.to_string())
 }

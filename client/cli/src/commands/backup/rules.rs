@@ -92,7 +92,7 @@ impl SavedSpec {
     }
 }
 
-/// The server counts in milliseconds, and a float of many seconds is not exact to the nanosecond.
+/// To the nearest millisecond, since a float of many seconds is not exact to the nanosecond.
 fn duration(seconds: Option<f64>) -> Result<Option<Duration>> {
     let Some(seconds) = seconds else { return Ok(None) };
     let nearly = Duration::try_from_secs_f64(seconds)?;
