@@ -42,6 +42,11 @@ use bloomsmith_cli::environment::{self, Origins};
 use clap::parser::ValueSource;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+/// Small calls and small filters are mostly allocation. glibc's allocator is slower at that, and
+/// keeps what a burst has freed.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A fast Bloom filter service: run a server, or talk to one.
 #[derive(Parser)]
 #[command(name = "bloomsmith", version)]

@@ -93,10 +93,14 @@ impl Cluster {
         addrs.join(",")
     }
 
-    /// A client of one replica, which waits as long as a busy machine needs.
+    /// A client of one replica, which waits as long as a busy machine needs. A replica that starts
+    /// over within its process, to join another cluster, resets the connections that are opening.
     pub async fn client(&self, replica: usize) -> Client {
-        let builder = Client::builder(&self.seats[replica].listen);
-        builder.timeout(WAIT_TIMEOUT).retries(u32::MAX).connect().await.expect("a running replica")
+        until("a running replica", async || {
+            let builder = Client::builder(&self.seats[replica].listen);
+            Ok(builder.timeout(WAIT_TIMEOUT).retries(u32::MAX).connect().await?)
+        })
+        .await
     }
 
     /// A client of every replica with default settings, which is on `replica` until it has to move.

@@ -32,3 +32,13 @@ pub enum Change {
         claims: Claims,
     },
 }
+
+impl Change {
+    /// Whether it is a command that an add sends, or the time that goes with one.
+    pub(crate) fn is_for_adds(&self) -> bool {
+        match self {
+            Self::Command(command) => command.is_for_adds(),
+            change => matches!(change, Self::Time(_)),
+        }
+    }
+}

@@ -94,6 +94,11 @@ impl Command {
     }
 
     /// The uid of the filter that it makes, if it makes one under a free name.
+    /// Whether it is one that an add sends.
+    pub(crate) fn is_for_adds(&self) -> bool {
+        matches!(self, Self::CreateByTemplate { .. } | Self::Renew { .. })
+    }
+
     pub(crate) fn created_uid(&self) -> Option<Uid> {
         match self {
             Self::Create { record, .. } => Some(record.uid),

@@ -39,7 +39,8 @@ impl ClusterService for ClusterRpc {
     ) -> Result<Response<pb::RecoverResponse>, Status> {
         let accept_loss = request.get_ref().accept_loss;
         audit_of(&request)?.note_options(&[("accept_loss", accept_loss)]);
-        let consequences = self.0.cluster.recover(&caller_of(&request)?, accept_loss)?;
+        let caller = caller_of(&request)?;
+        let consequences = self.0.cluster.recover(&caller, accept_loss).await?;
         Ok(Response::new(pb::RecoverResponse { consequences }))
     }
 

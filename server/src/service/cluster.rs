@@ -87,9 +87,14 @@ impl ClusterAdmin {
     }
 
     /// Says what a recovery keeps and loses, and does it if `accept_loss`.
-    pub(crate) fn recover(&self, caller: &Caller, accept_loss: bool) -> Result<String> {
+    pub(crate) async fn recover(&self, caller: &Caller, accept_loss: bool) -> Result<String> {
         let deployment = self.deployment.open(caller.authorize_server::<Admin>()?);
-        replica_of(deployment)?.recovery.recover(accept_loss)
+        let consequences = replica_of(deployment)?.recovery.recover(accept_loss)?;
+        if accept_loss {
+            // The caller's next connection then waits for the new run. This one would reset it.
+            self.stopping.cancelled().await;
+        }
+        Ok(consequences)
     }
 }
 

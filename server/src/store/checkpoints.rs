@@ -105,8 +105,10 @@ impl Checkpoints {
     pub(super) fn estimate(&self) -> CheckpointEstimate {
         let mut estimate =
             CheckpointEstimate { freed_bytes: self.log.bytes(), cost_bytes: 0, written_bytes: 0 };
+        let with_files = self.manifest.uids_with_files();
         for entry in self.filters.all() {
-            let surplus = self.surplus_bytes(&entry);
+            let has_files = with_files.binary_search(&entry.uid).is_ok();
+            let surplus = if has_files { self.surplus_bytes(&entry) } else { 0 };
             if surplus > 0 || entry.is_dirty() {
                 estimate.freed_bytes = estimate.freed_bytes.saturating_add(surplus);
                 estimate.cost_bytes += entry.filter.size_bytes() + FILE_COST_BYTES;

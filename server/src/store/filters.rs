@@ -72,7 +72,7 @@ impl Filters {
     /// In the order of their uids, so that a simulation repeats exactly.
     pub(crate) fn all(&self) -> Vec<Arc<FilterEntry>> {
         let mut entries: Vec<_> = self.entries.read().values().cloned().collect();
-        entries.sort_unstable_by_key(|entry| entry.uid);
+        entries.sort_by_cached_key(|entry| entry.uid);
         entries
     }
 

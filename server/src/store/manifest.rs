@@ -252,6 +252,16 @@ impl LedgerState for Manifest {
         self.damaged.retain(|uid| self.stored.contains_key(uid));
         garbage
     }
+
+    fn is_for_adds(event: &ManifestEvent) -> bool {
+        // The time comes before the commands, and a replica's version after them.
+        let ManifestEvent::Batch(events) = event else { return false };
+        let [ManifestEvent::Time(_), rest @ ..] = &events[..] else { return false };
+        rest.iter().all(|event| match event {
+            ManifestEvent::Command { command, .. } => command.is_for_adds(),
+            event => matches!(event, ManifestEvent::Follow { step: FollowStep::Nothing, .. }),
+        })
+    }
 }
 
 impl Manifest {

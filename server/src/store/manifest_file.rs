@@ -167,6 +167,12 @@ impl ManifestFile {
         self.read().stored.get(&uid).map(|stored| stored.files.to_vec()).unwrap_or_default()
     }
 
+    /// In order.
+    pub(super) fn uids_with_files(&self) -> Vec<Uid> {
+        let stored = &self.read().stored;
+        stored.iter().filter(|(_, it)| !it.files.is_empty()).map(|(uid, _)| *uid).collect()
+    }
+
     pub(super) fn has_packs(&self) -> bool {
         self.read().stored.values().flat_map(|stored| &stored.files).any(BitsFile::is_in_pack)
     }

@@ -12,7 +12,7 @@ use crate::error::Result;
 const TIDY_PERIOD: Duration = Duration::from_millis(250);
 
 /// Looking at very many filters must not take a core.
-const TIDY_PAUSE_PER_FILTER: Duration = Duration::from_micros(20);
+const TIDY_PAUSE_PER_FILTER: Duration = Duration::from_micros(50);
 
 /// A checkpoint that frees this much runs as soon as it frees more than it writes. That bounds the
 /// log, and so the time to start, and at most doubles the bytes written.

@@ -51,7 +51,7 @@ impl fmt::Display for Proposal {
 }
 
 /// It has no bits, since those come by repair.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SnapshotData {
     pub(crate) catalog: Catalog,
     pub(crate) claims: Claims,

@@ -18,7 +18,8 @@ use tokio::time::{Instant, sleep};
 use super::applied::Applied;
 use super::persist::persist;
 use super::types::Types;
-use crate::replication::protocol::{LogEntry, LogId, Vote};
+use crate::catalog::Change;
+use crate::replication::protocol::{LogEntry, LogId, Payload, Proposal, Vote};
 use crate::store::files::ledger::{self, Ledger, LedgerState, Unreadable};
 use crate::store::files::names;
 use crate::store::{SCRUB_PAUSE, Store};
@@ -66,6 +67,14 @@ impl LedgerState for RaftLogContents {
                 self.purged = Some(last);
             }
         }
+    }
+
+    fn is_for_adds(event: &RaftLogEvent) -> bool {
+        let RaftLogEvent::Append(entries) = event else { return false };
+        entries.iter().all(|entry| match &entry.payload {
+            Payload::Normal(Proposal::Changes(changes)) => changes.iter().all(Change::is_for_adds),
+            _ => false,
+        })
     }
 }
 

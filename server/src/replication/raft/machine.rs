@@ -79,17 +79,20 @@ impl StateMachine {
         });
     }
 
+    fn snapshot_meta(&self) -> SnapshotMetaOf<Types> {
+        SnapshotMeta {
+            last_log_id: self.state.applied.map(Into::into),
+            last_membership: self.state.voters.clone().into(),
+        }
+    }
+
     fn snapshot(&self) -> SnapshotOf<Types, SnapshotData> {
-        let MachineState { applied, voters, view } = self.state.clone();
         Snapshot {
-            meta: SnapshotMeta {
-                last_log_id: applied.map(Into::into),
-                last_membership: voters.into(),
-            },
+            meta: self.snapshot_meta(),
             snapshot: SnapshotData {
                 catalog: self.store.manifest.catalog(Catalog::clone),
                 claims: self.store.manifest.claims(Claims::clone),
-                view,
+                view: self.state.view.clone(),
             },
         }
     }
@@ -127,7 +130,7 @@ fn apply_proposal(view: &mut Option<View>, proposal: Proposal) -> Vec<Change> {
 
 impl RaftStateMachine<Types> for StateMachine {
     type SnapshotData = SnapshotData;
-    type SnapshotBuilder = TakenSnapshot;
+    type SnapshotBuilder = SnapshotMark;
 
     async fn applied_state(
         &mut self,
@@ -158,8 +161,8 @@ impl RaftStateMachine<Types> for StateMachine {
         Ok(())
     }
 
-    async fn get_snapshot_builder(&mut self) -> TakenSnapshot {
-        TakenSnapshot(self.snapshot())
+    async fn get_snapshot_builder(&mut self) -> SnapshotMark {
+        SnapshotMark(self.snapshot_meta())
     }
 
     async fn install_snapshot(
@@ -183,12 +186,14 @@ impl RaftStateMachine<Types> for StateMachine {
     }
 }
 
-pub(crate) struct TakenSnapshot(SnapshotOf<Types, SnapshotData>);
+/// How far Raft may drop its log. Raft uses only the meta of a snapshot that it has had built, and
+/// asks for the current one when it must send one, so the catalog is not copied here.
+pub(crate) struct SnapshotMark(SnapshotMetaOf<Types>);
 
-impl RaftSnapshotBuilder<Types> for TakenSnapshot {
+impl RaftSnapshotBuilder<Types> for SnapshotMark {
     type SnapshotData = SnapshotData;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, SnapshotData>> {
-        Ok(self.0.clone())
+        Ok(Snapshot { meta: self.0.clone(), snapshot: SnapshotData::default() })
     }
 }

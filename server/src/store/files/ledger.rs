@@ -21,6 +21,11 @@ pub(crate) trait LedgerState: Serialize + DeserializeOwned {
 
     /// The same for the same state and event, always.
     fn apply(&mut self, event: Self::Event) -> Self::Effect;
+
+    /// Whether adds alone have caused `event`. It is then kept as their keys are, with one sync.
+    fn is_for_adds(_event: &Self::Event) -> bool {
+        false
+    }
 }
 
 /// Why a file of frames cannot be used.
@@ -175,9 +180,11 @@ impl<S: LedgerState> Ledger<S> {
             _ => self.rewrite()?,
         };
         file.writer.append(&mut json(event)?)?;
-        // Synced, or after a power cut damage to this event would pass for a torn write.
         file.writer.seal()?;
-        file.writer.sync()?;
+        if !S::is_for_adds(event) {
+            // Or after a power cut, damage to this event would pass for a torn write.
+            file.writer.sync()?;
+        }
         Ok(file)
     }
 
