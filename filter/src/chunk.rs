@@ -65,6 +65,10 @@ impl Span {
         (self.words * 8).next_multiple_of(LINE_BYTES)
     }
 
+    pub(crate) fn lines(self) -> Range<usize> {
+        self.first_line..self.first_line + self.padded_bytes() / LINE_BYTES
+    }
+
     pub(crate) fn chunk(self, bytes: &[u8]) -> Chunk<'_> {
         Chunk { layer: self.layer, first_line: self.first_line, bytes }
     }

@@ -1,5 +1,7 @@
 //! What can go wrong.
 
+use std::fmt;
+
 use bytesize::ByteSize;
 
 use crate::KeyType;
@@ -15,6 +17,30 @@ pub(crate) fn check_layer_count(layers: usize) -> Result<(), Error> {
 
 fn readable(bytes: u128) -> String {
     u64::try_from(bytes).map_or("over 16 EiB".into(), |bytes| ByteSize(bytes).to_string())
+}
+
+/// What a refused merge would come to if it were allowed to stack.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IfStacked {
+    /// The target's false-positive rate afterwards.
+    pub rate: f64,
+    /// That would be refused too, unless it were forced.
+    pub is_too_full: bool,
+}
+
+struct Percent(f64);
+
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.3e} ({:.2}%)", self.0, self.0 * 100.0)
+    }
+}
+
+/// The remedy that comes first in a refusal, if it applies.
+fn stacking_advice(if_stacked: &Option<IfStacked>) -> String {
+    let Some(IfStacked { rate, is_too_full }) = *if_stacked else { return String::new() };
+    let flags = if is_too_full { "--stack and --force" } else { "--stack" };
+    format!("merge with {flags} for a rate of {}, or ", Percent(rate))
 }
 
 /// Why an operation was refused.
@@ -75,8 +101,9 @@ pub enum Error {
     },
     /// The two filters of a merge turn keys into different bits.
     #[error(
-        "the filters differ in {what}: the target has {ours}, the source {theirs}; create the \
-         target with the source's spec, or add the source's keys to it"
+        "the filters differ in {what}: the target has {ours}, the source {theirs}; {}create the \
+         target with the source's spec, or add the source's keys to it",
+        stacking_advice(if_stacked)
     )]
     Incompatible {
         /// The first thing that differs.
@@ -85,27 +112,37 @@ pub enum Error {
         ours: String,
         /// Its value in the source.
         theirs: String,
+        /// `None` if stacking cannot help.
+        if_stacked: Option<IfStacked>,
     },
+    /// The source cannot become a base of the target.
+    #[error("the source cannot be stacked: {0}")]
+    CannotStack(String),
+    /// Hashes alone were given to a filter with a base that hashes keys in another way.
+    #[error("the filter has a base with another hash, so it needs the keys themselves")]
+    NeedsKeys,
     /// The union would ruin the target.
     #[error(
-        "the union would have a false-positive rate of {rate:.3e} ({:.2}%), over twice the \
-         target's {asked}; size both filters for all of their keys, or force the merge",
-        rate * 100.0
+        "the union would have a false-positive rate of {}, over twice the target's {asked}; \
+         {}size both filters for all of their keys, or force the merge",
+        Percent(*rate), stacking_advice(if_stacked)
     )]
     MergeTooFull {
         /// The rate that would result.
         rate: f64,
         /// The rate in the target's spec.
         asked: f64,
+        /// `None` if stacking would change nothing.
+        if_stacked: Option<IfStacked>,
     },
-    /// The source has slots from far ahead, which would pile up.
+    /// The source has very many layers, or slots from far ahead, which would pile up.
     #[error(
-        "the result would have {0} layers, and the limit is {MAX_MERGED_LAYERS}; the clock of the \
-         source's server may be far ahead"
+        "the result would have {0} layers, and the limit is {MAX_MERGED_LAYERS}; too many \
+         filters are stacked, or the clock of the source's server is far ahead"
     )]
     TooManyLayers(usize),
     /// A native filter cannot be written as Guava's file.
-    #[error("only a filter with a Guava scheme can be written in Guava's format")]
+    #[error("only a filter with a Guava scheme and no bases can be written in Guava's format")]
     NotGuava,
     /// A placement is not one that a filter of this spec could have made.
     #[error("the filter has no such layer")]
@@ -126,17 +163,43 @@ pub enum Error {
 #[non_exhaustive]
 pub enum FileError {
     /// It does not start as a native file does.
-    #[error("this is not a bloomsmith filter file; for Guava's, name the format and the funnel")]
+    #[error(
+        "this is not a bloomsmith filter file; for one from Guava, RedisBloom or Spark, name the \
+         format"
+    )]
     NotNative,
     /// It does not start as Guava's file does.
     #[error("this is not a file from Guava's BloomFilter.writeTo: {0}")]
     NotGuava(&'static str),
+    /// It is not what `DUMP` or `BF.SCANDUMP` gives for one of RedisBloom's Bloom filters.
+    #[error("this is not a dump of a RedisBloom Bloom filter: {0}")]
+    NotRedisBloom(String),
+    /// The checksum at its end does not match.
+    #[error("the dump is damaged or cut short: its checksum does not match")]
+    DumpChecksum,
+    /// It does not start as Spark's file does.
+    #[error("this is not a file from Spark's BloomFilter.writeTo: {0}")]
+    NotSpark(&'static str),
+    /// It lacks a key that it was said to have.
+    #[error(
+        "the file does not have expected key {} of {count}, so nothing was imported; check its \
+         funnel or key type, and how that key was written",
+        index + 1
+    )]
+    LacksKey {
+        /// The key's position, from 0.
+        index: usize,
+        /// How many were expected.
+        count: usize,
+    },
     /// A later release wrote it.
-    #[error("the file has format version {found}, but this release reads only version {known}")]
+    #[error(
+        "the file has format version {found}, but this release reads only up to version {known}"
+    )]
     UnknownVersion {
         /// The file's version.
         found: u32,
-        /// The version that this release writes.
+        /// The latest version that this release knows.
         known: u32,
     },
     /// It ends inside its header.

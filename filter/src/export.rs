@@ -20,8 +20,8 @@ pub struct Export {
 
 impl Export {
     pub(crate) fn new(mut snapshot: Snapshot, format: Format) -> Self {
-        snapshot.header.format = format;
-        let start = snapshot.header.encode();
+        snapshot.header = snapshot.header.into_format(format);
+        let start = snapshot.header.start().to_vec();
         Self {
             spans: Box::new(snapshot.header.spans()),
             checksums: Checksums::after(&start),
@@ -60,9 +60,10 @@ impl Export {
         piece.reserve_exact((span.padded_bytes() + CHECKSUM_BYTES).saturating_sub(piece.len()));
         self.snapshot.copy(span, piece);
         piece.truncate(span.words * 8);
-        match self.snapshot.header.format {
-            Format::Native => piece.extend(self.checksums.next(piece)),
-            Format::Guava => swap_words(piece),
+        if self.snapshot.header.is_native() {
+            piece.extend(self.checksums.next(piece));
+        } else {
+            swap_words(piece);
         }
         true
     }

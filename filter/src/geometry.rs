@@ -8,7 +8,7 @@ use std::f64::consts::LN_2;
 
 use libm::{log, round};
 
-use crate::{GuavaStrategy, Scheme};
+use crate::{GuavaStrategy, RedisHash, Scheme, SparkVersion};
 
 pub(crate) const LINE_WORDS: usize = 8;
 pub(crate) const LINE_BITS: u64 = 512;
@@ -25,6 +25,8 @@ const MIN_STRIPED_LINES: u64 = 4096;
 pub(crate) enum Layout {
     Lines,
     Guava(GuavaStrategy),
+    RedisBloom(RedisHash),
+    Spark(SparkVersion),
 }
 
 impl Layout {
@@ -32,14 +34,13 @@ impl Layout {
         match scheme {
             Scheme::Native { .. } => Self::Lines,
             Scheme::Guava { strategy, .. } => Self::Guava(strategy),
+            Scheme::RedisBloom { hash, .. } => Self::RedisBloom(hash),
+            Scheme::Spark { version, .. } => Self::Spark(version),
         }
     }
 
     pub(crate) fn max_hashes(self) -> u32 {
-        match self {
-            Self::Lines => 64,
-            Self::Guava(_) => 255,
-        }
+        if self == Self::Lines { 64 } else { 255 }
     }
 }
 
@@ -49,6 +50,8 @@ pub struct Geometry {
     pub(crate) layout: Layout,
     pub(crate) words: u64,
     pub(crate) hashes: u32,
+    /// At the end of the last word. Only RedisBloom's layers have any.
+    unused_bits: u8,
 }
 
 impl Geometry {
@@ -56,12 +59,25 @@ impl Geometry {
     pub(crate) fn native(section_lines: u64, hashes: u32) -> Self {
         let lines = section_lines.next_multiple_of(stripes(section_lines) as u64);
         let words = lines.saturating_mul(u64::from(sections(hashes)) * LINE_WORDS as u64);
-        Self { layout: Layout::Lines, words, hashes }
+        Self { layout: Layout::Lines, words, hashes, unused_bits: 0 }
+    }
+
+    /// The largest native geometry with at most `lines` lines in all.
+    pub(crate) fn native_within(lines: u64, hashes: u32) -> Self {
+        let section_lines = lines / u64::from(sections(hashes));
+        Self::native(section_lines - section_lines % stripes(section_lines) as u64, hashes)
+    }
+
+    /// The geometry of at least `bits` bits in a layout that puts each of a key's bits anywhere.
+    pub(crate) fn scattered(layout: Layout, bits: u64, hashes: u32) -> Self {
+        let is_exact = matches!(layout, Layout::RedisBloom(_));
+        let unused_bits = if is_exact { (bits.wrapping_neg() % 64) as u8 } else { 0 };
+        Self { layout, words: bits.div_ceil(64), hashes, unused_bits }
     }
 
     /// Guava's geometry of at least `bits` bits.
     pub(crate) fn guava(strategy: GuavaStrategy, bits: u64, hashes: u32) -> Self {
-        Self { layout: Layout::Guava(strategy), words: bits.div_ceil(64), hashes }
+        Self::scattered(Layout::Guava(strategy), bits, hashes)
     }
 
     /// The geometry that Guava's `BloomFilter.create` picks, with the same roundings.
@@ -73,7 +89,17 @@ impl Geometry {
 
     /// The number of bits.
     pub fn bits(&self) -> u64 {
-        self.words.saturating_mul(64)
+        self.words.saturating_mul(64) - u64::from(self.unused_bits)
+    }
+
+    /// The bits that keys can reach. An index of 32 signed bits leaves the rest unused.
+    pub(crate) fn reachable_bits(&self) -> u64 {
+        match self.layout {
+            Layout::Guava(GuavaStrategy::Mitz32) | Layout::Spark(SparkVersion::V1) => {
+                self.bits().min(1 << 31)
+            }
+            _ => self.bits(),
+        }
     }
 
     /// How many bits a key sets.
@@ -90,12 +116,9 @@ impl Geometry {
         self.words.div_ceil(LINE_WORDS as u64)
     }
 
-    /// Guava's bits are one section.
+    /// Scattered bits are one section.
     pub(crate) fn sections(&self) -> u32 {
-        match self.layout {
-            Layout::Lines => sections(self.hashes),
-            Layout::Guava(_) => 1,
-        }
+        if self.layout == Layout::Lines { sections(self.hashes) } else { 1 }
     }
 
     pub(crate) fn section_lines(&self) -> u64 {
@@ -108,10 +131,7 @@ impl Geometry {
     }
 
     pub(crate) fn stripes(&self) -> usize {
-        match self.layout {
-            Layout::Lines => stripes(self.section_lines()),
-            Layout::Guava(_) => 1,
-        }
+        if self.layout == Layout::Lines { stripes(self.section_lines()) } else { 1 }
     }
 
     /// Whether Guava could hold it.

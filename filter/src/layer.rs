@@ -186,11 +186,26 @@ pub(crate) fn find<'a, L: DoubleEndedIterator<Item = &'a Layer>, T: Copy + Parti
     answer: impl Fn(&Layer) -> T,
     absent: T,
 ) -> Vec<T> {
-    if hashes.len() <= MAX_KEYS_FOUND_SINGLY {
-        let answer = |&hash| holder(layers(), hash).map_or(absent, &answer);
-        return hashes.iter().map(answer).collect();
-    }
     let mut answers = vec![absent; hashes.len()];
+    find_absent(layers, hashes, answer, absent, &mut answers);
+    answers
+}
+
+/// Like [`find`], for those hashes whose entry in `answers` is still `absent`.
+pub(crate) fn find_absent<'a, L: DoubleEndedIterator<Item = &'a Layer>, T: Copy + PartialEq>(
+    layers: impl Fn() -> L,
+    hashes: &[KeyHash],
+    answer: impl Fn(&Layer) -> T,
+    absent: T,
+    answers: &mut [T],
+) {
+    debug_assert_eq!(hashes.len(), answers.len());
+    if hashes.len() <= MAX_KEYS_FOUND_SINGLY {
+        for (known, &hash) in answers.iter_mut().zip(hashes).filter(|(it, _)| **it == absent) {
+            *known = holder(layers(), hash).map_or(absent, &answer);
+        }
+        return;
+    }
     let mut flags = [false; BLOCK_KEYS];
     for (block, answers) in hashes.chunks(BLOCK_KEYS).zip(answers.chunks_mut(BLOCK_KEYS)) {
         let flags = &mut flags[..block.len()];
@@ -204,7 +219,6 @@ pub(crate) fn find<'a, L: DoubleEndedIterator<Item = &'a Layer>, T: Copy + Parti
             }
         }
     }
-    answers
 }
 
 /// For each hash, whether one of `layers` has it.

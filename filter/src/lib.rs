@@ -24,13 +24,16 @@
 //! Every method takes `&self` and is safe from many threads, and queries take no lock. Batches are
 //! several times faster than single keys, because their cache misses overlap.
 
+mod base;
 mod budget;
 mod chunk;
 mod error;
 mod export;
 mod filter;
+mod foreign_hash;
 mod format;
 mod geometry;
+mod hasher;
 mod kernel;
 mod key;
 mod layer;
@@ -44,18 +47,22 @@ mod source;
 mod spec;
 mod window;
 
+pub use base::{Base, BaseOrigin, LayerAddress, MAX_BASES, MAX_HASHERS};
 pub use budget::{Budget, Reservation};
-pub use error::{Error, FileError};
+pub use error::{Error, FileError, IfStacked};
 pub use export::Export;
 pub use filter::{
-    Added, Filter, GrowthView, LayerStats, Load, MergeReport, MergeReservation, Placement,
-    PreparedMerge, ReplicationView, Resources, SetAside, WhenTooFull,
+    Added, BaseStats, Filter, GrowthView, LayerStats, Load, MergePlan, MergeReport,
+    MergeReservation, MergeRules, Placement, PreparedMerge, ReplicationView, Resources, SetAside,
+    WhenTooFull,
 };
-pub use format::{Format, Header, Origin};
+pub use format::{Format, Header, Origin, RedisScan};
 pub use geometry::Geometry;
+pub use hasher::Hasher;
 pub use key::{AsKey, Key, KeyHash};
 pub use layer_id::LayerId;
+pub use rate_sample::combined_rate;
 pub use reader::FileReader;
-pub use scheme::{Funnel, GuavaStrategy, KeyType, Scheme};
-pub use spec::{Size, Spec, WhenFull};
+pub use scheme::{Funnel, GuavaStrategy, KeyType, RedisHash, Scheme, SparkVersion};
+pub use spec::{Growth, Size, Spec, WhenFull};
 pub use window::Clock;

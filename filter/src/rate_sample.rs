@@ -41,8 +41,9 @@ impl RateSample {
                 .iter()
                 .map(|&(chances, counted)| chances / counted as f64)
                 .product(),
-            Layout::Guava(_) => {
-                (set_bits as f64 / self.geometry.bits() as f64).powi(self.geometry.hashes as i32)
+            _ => {
+                let fill = set_bits as f64 / self.geometry.reachable_bits() as f64;
+                fill.min(1.0).powi(self.geometry.hashes as i32)
             }
         }
     }
@@ -57,7 +58,7 @@ fn pass_chance(words: Words, hashes: usize) -> f64 {
     (0..LINE_WORDS).map(from).sum::<u64>() as f64 / (8u64 << (6 * hashes)) as f64
 }
 
-/// The chance that a query passes any of some independent layers.
-pub(crate) fn combined(rates: impl Iterator<Item = f64>) -> f64 {
+/// The chance that a query passes any of some independent layers or filters.
+pub fn combined_rate(rates: impl Iterator<Item = f64>) -> f64 {
     rates.fold(0.0, |any, rate| any + rate * (1.0 - any))
 }

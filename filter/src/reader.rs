@@ -1,12 +1,14 @@
 //! Reading a filter's file.
 
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 
 use crate::chunk::Chunk;
-use crate::error::check_layer_count;
-use crate::format::{Checksums, Format, Header, Origin, swap_words};
-use crate::source::Source;
-use crate::{Error, FileError, Filter, MergeReservation, PreparedMerge, Resources, WhenTooFull};
+use crate::format::{Checksums, Encoding, Header, Origin, redis_dump, swap_words};
+use crate::source::{Source, write_native};
+use crate::{
+    Base, Error, FileError, Filter, Hasher, KeyHash, MergePlan, MergeReservation, MergeRules,
+    PreparedMerge, Resources, WhenTooFull, kernel,
+};
 
 /// A file whose header is sound and whose length is right, so that nothing is allocated on the
 /// word of a header alone. The bits are verified as they are read.
@@ -22,8 +24,12 @@ impl<R: Read + Seek> FileReader<R> {
         let mut start = Vec::new();
         file.rewind()?;
         file.by_ref().take(Header::MAX_BYTES as u64).read_to_end(&mut start)?;
-        let header = Header::parse(&start, origin)?;
-        header.check_length(file.seek(SeekFrom::End(0))?)?;
+        let length = file.seek(SeekFrom::End(0))?;
+        let header = match Header::parse(&start, origin)? {
+            Some(header) => header,
+            None => Header::of_dump(&mut BufReader::new(&mut file), length, origin)?,
+        };
+        header.check_length(length)?;
         Ok(Self { file, header })
     }
 
@@ -32,16 +38,53 @@ impl<R: Read + Seek> FileReader<R> {
         &self.header
     }
 
+    /// Makes all that the file holds a base, under an empty native chain that takes the adds and
+    /// grows. A file from RedisBloom or Spark is always read so, and for it this only sizes that
+    /// chain. What is not given follows from the file.
+    pub fn stack_under(
+        &mut self,
+        capacity: Option<u64>,
+        fp_rate: Option<f64>,
+    ) -> Result<(), Error> {
+        self.header.stack_under(capacity, fp_rate)
+    }
+
+    /// Fails unless the file has each of `count` keys. `hash` gives their hashes. It reads the
+    /// file once, and does not hold it in memory.
+    pub fn check_has<H: AsRef<[KeyHash]>, E: From<Error>>(
+        &mut self,
+        count: usize,
+        mut hash: impl FnMut(Hasher) -> Result<H, E>,
+    ) -> Result<(), E> {
+        let Header { spec, layers, .. } = self.header.clone();
+        let hasher_of = |base: Option<Base>| base.map_or(spec.hasher(), |it| it.hasher());
+        let hashes = layers.iter().map(|entry| hash(hasher_of(entry.address.base)));
+        let hashes = hashes.collect::<Result<Vec<_>, E>>()?;
+        let mut by_layer = vec![vec![true; count]; layers.len()];
+        self.read(&mut |chunk| {
+            let entry = &layers[chunk.layer];
+            for (has, &hash) in by_layer[chunk.layer].iter_mut().zip(hashes[chunk.layer].as_ref()) {
+                *has = *has
+                    && kernel::chunk_has(&entry.geometry, entry.address.id.index, &chunk, hash);
+            }
+        })?;
+        match (0..count).find(|&key| !by_layer.iter().any(|has| has[key])) {
+            Some(index) => Err(Error::from(FileError::LacksKey { index, count }).into()),
+            None => Ok(()),
+        }
+    }
+
     /// Builds the filter, without any slots that have since expired.
     pub fn to_filter(&mut self, resources: &Resources) -> Result<Filter, Error> {
-        check_layer_count(self.header.layers.len())?;
+        self.header.check_limits()?;
         let filter = Filter::unallocated(self.header.spec, resources)?;
         self.add_to(&filter)?;
         Ok(filter)
     }
 
-    /// ORs the file into a compatible filter in one pass, however full that leaves it. Unlike a
-    /// merge, it may have written some bits by the time that it finds the file damaged.
+    /// ORs each chain of the file into the same one of a compatible filter, in one pass, however
+    /// full that leaves it. Unlike a merge, it may have written some bits by the time that it
+    /// finds the file damaged.
     pub fn add_to(&mut self, filter: &Filter) -> Result<(), Error> {
         filter.or_source(self)
     }
@@ -56,25 +99,12 @@ impl<R: Read + Seek> FileReader<R> {
     }
 
     /// Writes the same filter in the native format, without holding it in memory.
-    pub fn write_native(&mut self, mut out: impl Write) -> Result<(), Error> {
-        let header = Header::native(self.header.spec, self.header.layers.clone());
-        let start = header.encode();
-        let mut spans = header.spans();
-        let mut checksums = Checksums::after(&start);
-        // The visitor cannot fail, so the first error is kept here and later chunks are skipped.
-        let mut written = out.write_all(&start);
-        self.read(&mut |chunk| {
-            if let (Ok(()), Some(span)) = (&written, spans.next()) {
-                let words = &chunk.bytes[..span.words * 8];
-                written = out.write_all(words).and_then(|()| out.write_all(&checksums.next(words)));
-            }
-        })?;
-        written?;
-        Ok(out.flush()?)
+    pub fn write_native(&mut self, out: impl Write) -> Result<(), Error> {
+        write_native(self, out)
     }
 }
 
-// These two are here so that the filter need not know the reader, which builds filters.
+// These are here so that the filter need not know the reader, which builds filters.
 impl Filter {
     /// Checks a merge from a file, and verifies all of the file.
     pub fn prepare_file_merge<'a>(
@@ -82,7 +112,27 @@ impl Filter {
         file: &'a mut FileReader<impl Read + Seek>,
         when_too_full: WhenTooFull,
     ) -> Result<PreparedMerge<'a>, Error> {
-        self.prepare_merge_from(Box::new(file), when_too_full)
+        self.prepare_merge_from(Box::new(file), MergeRules::default(), when_too_full)
+    }
+
+    /// [`plan_merge`](Self::plan_merge), from a file.
+    pub fn plan_file_merge<'a>(
+        &self,
+        file: &'a mut FileReader<impl Read + Seek>,
+        rules: MergeRules,
+    ) -> Result<MergePlan<'a>, Error> {
+        self.plan_merge_from(Box::new(file), rules)
+    }
+
+    /// Checks a merge from the file of a [`MergePlan`], or from one that
+    /// [needs none](Self::needs_plan). Each of its chains goes into the same one here, so copies of
+    /// a filter stay alike.
+    pub fn prepare_planned_merge<'a>(
+        &'a self,
+        file: &'a mut FileReader<impl Read + Seek>,
+        when_too_full: WhenTooFull,
+    ) -> Result<PreparedMerge<'a>, Error> {
+        self.prepare_planned_merge_from(Box::new(file), when_too_full)
     }
 
     /// Reads a native file, with no limit on memory and no clock. [`FileReader`] has more choices.
@@ -97,8 +147,12 @@ impl<R: Read + Seek> Source for FileReader<R> {
     }
 
     fn read(&mut self, visit: &mut dyn FnMut(Chunk<'_>)) -> Result<(), Error> {
-        let start = self.header.encode();
-        let mut checksums = Checksums::after(&start);
+        if let Encoding::RedisDump { strings, .. } = &self.header.encoding {
+            let file = &mut BufReader::new(&mut self.file);
+            return redis_dump::read_chunks(file, strings, self.header.spans(), visit);
+        }
+        let start = self.header.start();
+        let mut checksums = Checksums::after(start);
         let mut offset = self.file.seek(SeekFrom::Start(start.len() as u64))?;
         let mut bytes = Vec::new();
         for span in self.header.spans() {
@@ -106,12 +160,10 @@ impl<R: Read + Seek> Source for FileReader<R> {
             bytes.resize(length + self.header.trailer_bytes(), 0);
             self.file.read_exact(&mut bytes)?;
             let (words, checksum) = bytes.split_at_mut(length);
-            match self.header.format {
-                Format::Native if checksums.next(words) != checksum => {
-                    return Err(FileError::Checksum(offset).into());
-                }
-                Format::Native => {}
-                Format::Guava => swap_words(words),
+            if !self.header.is_native() {
+                swap_words(words);
+            } else if checksums.next(words) != checksum {
+                return Err(FileError::Checksum(offset).into());
             }
             offset += bytes.len() as u64;
             bytes.truncate(length);

@@ -6,7 +6,8 @@ use std::time::Duration;
 use crate::geometry::{Geometry, Layout};
 use crate::{Error, Funnel, GuavaStrategy, KeyType, Scheme};
 
-const MIN_RATE: f64 = 1e-15;
+pub(crate) const MIN_RATE: f64 = 1e-15;
+const MIN_BASE_BITS: u64 = 8;
 const MIN_WINDOW: Duration = Duration::from_secs(1);
 const MAX_WINDOW: Duration = Duration::from_secs(3653 * 24 * 3600);
 
@@ -23,6 +24,29 @@ pub struct Spec {
     pub window: Option<Duration>,
     /// What it does past its capacity. This is policy: it does not affect what can merge.
     pub when_full: WhenFull,
+    /// How large its later layers are.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Growth::is_steep"))]
+    pub growth: Growth,
+}
+
+/// The rules for the size of a layer that growth adds. They agree until a filter has 1 MiB.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+pub enum Growth {
+    /// Each layer holds twice the keys of the one before. Format version 1 knows no other rule, so
+    /// this is what a stored spec means if it names none.
+    #[default]
+    Steep,
+    /// From 1 MiB on, each layer is as large as all before it together. New filters have this.
+    Gentle,
+}
+
+#[cfg(feature = "serde")]
+impl Growth {
+    fn is_steep(&self) -> bool {
+        *self == Self::Steep
+    }
 }
 
 /// The two ways to size a filter.
@@ -74,7 +98,7 @@ impl Spec {
     pub fn capacity(capacity: u64, fp_rate: f64) -> Self {
         let scheme = Scheme::Native { key_type: KeyType::Bytes, seed: 0 };
         let size = Size::Capacity { capacity, fp_rate };
-        Self { size, scheme, window: None, when_full: WhenFull::Grow }
+        Self { size, scheme, window: None, when_full: WhenFull::Grow, growth: Growth::Gentle }
     }
 
     /// A fixed filter of byte keys, with at least `bits` bits.
@@ -104,26 +128,34 @@ impl Spec {
 
     /// The one type of key that the filter takes.
     pub fn key_type(&self) -> KeyType {
-        match self.scheme {
-            Scheme::Native { key_type, .. } => key_type,
-            Scheme::Guava { funnel, .. } => funnel.key_type(),
-        }
+        self.scheme.key_type()
     }
 
     /// The seed of the hash.
     pub fn seed(&self) -> u64 {
-        match self.scheme {
-            Scheme::Native { seed, .. } => seed,
-            Scheme::Guava { .. } => 0,
-        }
+        self.scheme.seed()
     }
 
     /// The funnel of a Guava filter.
     pub fn funnel(&self) -> Option<Funnel> {
         match self.scheme {
-            Scheme::Native { .. } => None,
             Scheme::Guava { funnel, .. } => Some(funnel),
+            Scheme::Native { .. } | Scheme::RedisBloom { .. } | Scheme::Spark { .. } => None,
         }
+    }
+
+    pub(crate) fn is_native(&self) -> bool {
+        matches!(self.scheme, Scheme::Native { .. })
+    }
+
+    /// Whether a chain of spec `base` may be part of such a filter. A window promises that keys go.
+    pub(crate) fn can_hold(&self, base: &Self) -> bool {
+        let outlasts = |window| base.window.is_none_or(|its_own| its_own > window);
+        self.key_type() == base.key_type() && !self.window.is_some_and(outlasts)
+    }
+
+    fn is_for_bases(&self) -> bool {
+        matches!(self.scheme, Scheme::RedisBloom { .. } | Scheme::Spark { .. })
     }
 
     /// The rate asked for. Raw sizes ask for none.
@@ -136,7 +168,16 @@ impl Spec {
 
     /// Checks every field, and names the first that is wrong.
     pub fn validate(&self) -> Result<(), Error> {
-        let guava = self.funnel().is_some();
+        let allowed = "native or Guava's; the others come only by an import";
+        require(!self.is_for_bases(), "scheme", self.scheme.name(), allowed)?;
+        self.validate_as_base()
+    }
+
+    pub(crate) fn validate_as_base(&self) -> Result<(), Error> {
+        if self.is_for_bases() {
+            let is_raw = matches!(self.size, Size::Raw { bits: MIN_BASE_BITS.., .. });
+            require(is_raw, "size", self.size, "raw, and at least 8 bits, in this scheme")?;
+        }
         match self.size {
             Size::Capacity { capacity, fp_rate } => {
                 require(capacity > 0, "capacity", capacity, "at least 1")?;
@@ -149,7 +190,7 @@ impl Spec {
                 require(valid, "hashes", hashes, "from 1 to 64, or to 255 in a Guava scheme")?;
             }
         }
-        if guava || self.fp_rate().is_none() {
+        if !self.is_native() || self.fp_rate().is_none() {
             let degrades = self.when_full == WhenFull::Degrade;
             let allowed = "degrade with raw sizes or a Guava scheme";
             require(degrades, "when_full", format_args!("grow"), allowed)?;

@@ -26,6 +26,21 @@ pub fn unpack(bitmap: &[u8], count: usize) -> Option<impl ExactSizeIterator<Item
         .then(|| (0..count).map(move |i| bitmap[i / 8] >> (i % 8) & 1 == 1))
 }
 
+/// Sets each answer of `bitmap` that is yes in `other`.
+pub fn or_into(bitmap: &mut [u8], other: &[u8]) {
+    for (byte, other) in bitmap.iter_mut().zip(other) {
+        *byte |= other;
+    }
+}
+
+/// The positions of the answers that are yes, in order.
+pub fn positions(bitmap: &[u8]) -> impl Iterator<Item = usize> + '_ {
+    let with_any = bitmap.iter().enumerate().filter(|(_, byte)| **byte != 0);
+    with_any.flat_map(|(at, byte)| {
+        (0..8).filter(move |bit| byte >> bit & 1 == 1).map(move |bit| 8 * at + bit)
+    })
+}
+
 /// How many of some answers are yes. Those past the end are not.
 pub fn count(bitmap: &[u8], answers: Range<usize>) -> u64 {
     let first = answers.start / 8;

@@ -6,8 +6,10 @@
 use std::time::Duration;
 
 use bloomsmith_filter::{
-    Format, Funnel, GuavaStrategy, KeyType, LayerStats, Load, Origin, Scheme, Size, Spec, WhenFull,
+    BaseOrigin, BaseStats, Format, Funnel, Growth, GuavaStrategy, KeyType, LayerStats, Load,
+    Origin, Scheme, Size, Spec, WhenFull,
 };
+use uuid::Uuid;
 
 use crate::generated as pb;
 
@@ -33,7 +35,7 @@ pub fn spec(given: pb::FilterSpec) -> Result<Spec> {
         pb::WhenFull::Unspecified | pb::WhenFull::Degrade => WhenFull::Degrade,
     };
     let window = given.window.map(|it| window(it.seconds, it.nanos)).transpose()?;
-    let spec = Spec { size, scheme, when_full, window };
+    let spec = Spec { size, scheme, when_full, window, growth: Growth::Gentle };
     spec.validate().map_err(|error| error.to_string())?;
     Ok(spec)
 }
@@ -52,11 +54,7 @@ fn size(given: &pb::FilterSpec) -> Result<Size> {
 fn scheme(given: &pb::FilterSpec) -> Result<Scheme> {
     let seed = given.seed;
     let funnel = funnel(given.funnel)?;
-    let key_type = match known("key_type", given.key_type)? {
-        pb::KeyType::Unspecified => None,
-        pb::KeyType::Bytes => Some(KeyType::Bytes),
-        pb::KeyType::Int64 => Some(KeyType::Int64),
-    };
+    let key_type = key_type(given.key_type)?;
     let strategy = match known("scheme", given.scheme)? {
         pb::Scheme::Unspecified | pb::Scheme::Native if funnel.is_some() => {
             return Err("funnel is set, but only a Guava scheme has one".into());
@@ -85,6 +83,14 @@ fn window(seconds: i64, nanos: i32) -> Result<Duration> {
     }
 }
 
+fn key_type(given: i32) -> Result<Option<KeyType>> {
+    Ok(match known("key_type", given)? {
+        pb::KeyType::Unspecified => None,
+        pb::KeyType::Bytes => Some(KeyType::Bytes),
+        pb::KeyType::Int64 => Some(KeyType::Int64),
+    })
+}
+
 fn funnel(given: i32) -> Result<Option<Funnel>> {
     Ok(match known("funnel", given)? {
         pb::Funnel::Unspecified => None,
@@ -98,23 +104,31 @@ fn funnel(given: i32) -> Result<Option<Funnel>> {
 
 /// How to write a file.
 pub fn format(given: i32) -> Result<Format> {
-    Ok(match known("format", given)? {
-        pb::FileFormat::Unspecified | pb::FileFormat::Native => Format::Native,
-        pb::FileFormat::Guava => Format::Guava,
-    })
+    match known("format", given)? {
+        pb::FileFormat::Unspecified | pb::FileFormat::Native => Ok(Format::Native),
+        pb::FileFormat::Guava => Ok(Format::Guava),
+        pb::FileFormat::RedisBloom | pb::FileFormat::Spark => {
+            Err("the formats of RedisBloom and Spark can only be imported".into())
+        }
+    }
 }
 
 /// How to read a file.
-pub fn origin(given_format: i32, given_funnel: i32) -> Result<Origin> {
-    match (format(given_format)?, funnel(given_funnel)?) {
-        (Format::Native, None) => Ok(Origin::Native),
-        (Format::Guava, Some(funnel)) => Ok(Origin::Guava(funnel)),
-        (Format::Native, Some(_)) => {
-            Err("funnel is set, but only a file in Guava's format takes one".into())
+pub fn origin(given_format: i32, given_funnel: i32, given_key_type: i32) -> Result<Origin> {
+    use pb::FileFormat::{Guava, Native, RedisBloom, Spark, Unspecified};
+    let key_type = key_type(given_key_type)?;
+    match (known("format", given_format)?, funnel(given_funnel)?) {
+        (Unspecified | Native | Guava, _) if key_type.is_some() => {
+            Err("key_type is set, but only a file from RedisBloom or Spark takes one".into())
         }
-        (Format::Guava, None) => {
+        (Unspecified | Native, None) => Ok(Origin::Native),
+        (RedisBloom, None) => Ok(Origin::RedisBloom(key_type.unwrap_or(KeyType::Bytes))),
+        (Spark, None) => Ok(Origin::Spark(key_type.unwrap_or(KeyType::Bytes))),
+        (Guava, Some(funnel)) => Ok(Origin::Guava(funnel)),
+        (Guava, None) => {
             Err(format!("Guava's file does not record its funnel, so name it: {FUNNEL_NAMES}"))
         }
+        (_, Some(_)) => Err("funnel is set, but only a file in Guava's format takes one".into()),
     }
 }
 
@@ -124,6 +138,7 @@ pub fn filter_info(
     size_bytes: u64,
     load: Load,
     layers: &[LayerStats],
+    bases: &[BaseStats],
 ) -> pb::FilterInfo {
     let layers = layers.iter().map(|layer| pb::LayerInfo {
         bits: layer.geometry.bits(),
@@ -137,7 +152,22 @@ pub fn filter_info(
         estimated_fp_rate: load.estimated_fp_rate,
         over_capacity: load.over_capacity,
         layers: layers.collect(),
+        bases: bases.iter().map(base_info).collect(),
         ..Default::default()
+    }
+}
+
+fn base_info(BaseStats { base, load, layers }: &BaseStats) -> pb::BaseInfo {
+    pb::BaseInfo {
+        scheme: base.spec().scheme.name().into(),
+        source_uid: match base.origin() {
+            BaseOrigin::Filter(uid) => Uuid::from_u128(uid).to_string(),
+            BaseOrigin::File(_) => String::new(),
+        },
+        window: base.spec().window.and_then(|window| window.try_into().ok()),
+        size_bytes: layers.iter().map(|layer| layer.geometry.bytes() as u64).sum(),
+        estimated_count: load.estimated_count,
+        estimated_fp_rate: load.estimated_fp_rate,
     }
 }
 
@@ -168,6 +198,8 @@ pub fn filter_spec(spec: &Spec) -> pb::FilterSpec {
         Scheme::Native { .. } => pb::Scheme::Native,
         Scheme::Guava { strategy: GuavaStrategy::Mitz64, .. } => pb::Scheme::Guava,
         Scheme::Guava { strategy: GuavaStrategy::Mitz32, .. } => pb::Scheme::GuavaMitz32,
+        // Only a base has these.
+        Scheme::RedisBloom { .. } | Scheme::Spark { .. } => pb::Scheme::Unspecified,
     });
     described.set_funnel(match spec.funnel() {
         None => pb::Funnel::Unspecified,

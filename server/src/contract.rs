@@ -2,6 +2,7 @@
 //! calls between replicas know those.
 
 pub(crate) use bloomsmith_proto::limits::{
-    MAX_BATCH_KEYS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_PACKED_FILE_BYTES,
+    MAX_BATCH_KEYS, MAX_EXPECTED_KEYS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES,
+    MAX_PACKED_FILE_BYTES, MAX_SEARCH_FILTERS, MAX_SEARCH_PAIRS,
 };
 pub(crate) use bloomsmith_proto::{ErrorReason, bitmap};

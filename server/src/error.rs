@@ -1,6 +1,6 @@
 //! Why a call fails. Each message names the field, the value and the limit.
 
-use bloomsmith_filter::{Error as FilterError, Spec};
+use bloomsmith_filter::{Error as FilterError, Hasher, Spec};
 use tokio::task::JoinError;
 
 use crate::catalog::{InvalidName, Name, Refusal};
@@ -67,6 +67,11 @@ pub enum Error {
     /// Nothing was changed.
     #[error("no writer took the change: {0}")]
     NoWriter(String),
+    /// Nothing was changed. Another replica hashed the keys, and did not know of a base.
+    #[error("the filter has gained a base with another hash; try again")]
+    NotHashed(Hasher),
+    #[error("no filter's name starts with {0}")]
+    NoneWithPrefix(Quoted),
     /// Unlike `NoWriter`, this must not be retried without marking the retry.
     #[error("the change may or may not have been applied: {0}")]
     Interrupted(String),
@@ -175,6 +180,7 @@ impl Error {
             Self::Catalog(
                 Refusal::NotFound(_) | Refusal::NotYetCreated(..) | Refusal::NoTemplate(_),
             )
+            | Self::NoneWithPrefix(_)
             | Self::NotFoundOnPeer { .. } => Reason::FilterNotFound,
             Self::Catalog(Refusal::Protected(_)) => Reason::Protected,
             Self::OverCap(_) => Reason::OverCap,
@@ -197,7 +203,7 @@ impl Error {
                 Reason::Forbidden
             }
             Self::NoMajority(_) => Reason::NoMajority,
-            Self::NoWriter(_) => Reason::NoWriter,
+            Self::NoWriter(_) | Self::NotHashed(_) => Reason::NoWriter,
             Self::Interrupted(_) => Reason::Interrupted,
             Self::DeadlineExceeded => Reason::DeadlineExceeded,
             Self::Relayed { reason, .. } => *reason,
@@ -215,6 +221,8 @@ impl Error {
                 | FilterError::OverCap { .. }
                 | FilterError::OutOfMemory { .. } => Reason::MemoryExhausted,
                 FilterError::Incompatible { .. }
+                | FilterError::CannotStack(_)
+                | FilterError::NeedsKeys
                 | FilterError::NotGuava
                 | FilterError::TooManyLayers(_) => Reason::Incompatible,
                 FilterError::MergeTooFull { .. } => Reason::MergeTooFull,

@@ -70,11 +70,21 @@ fn protobuf_forms_are_as_in_the_golden_file() {
     let term = Some(wire::Term { number: 1, writer: 2 });
     let stamp = Some(wire::Stamp { epoch: 3, version: 4, term });
     let verdict = || Some(wire::Verdict { version: 5, differs: true, failure: "f".into() });
-    let place = || Some(wire::Place { uid: bytes("u"), slot: 6, layer: 7, line: 8 });
+    let place =
+        || Some(wire::Place { uid: bytes("u"), slot: 6, layer: 7, line: 8, base: bytes("b") });
     let digests = || vec![wire::Digests { place: place(), digests: vec![9] }];
     let lines = vec![wire::Lines { place: place(), words: bytes("w") }];
     let forward = |work| wire::ForwardRequest { sequence: 1, number: 2, term, work: Some(work) };
-    let add = wire::ForwardedAdd { name: "n".into(), uid: bytes("u"), hashes: bytes("h") };
+    let lists = || vec![wire::HashList { hasher: bytes("a"), hashes: bytes("h") }];
+    let add = wire::ForwardedAdd { name: "n".into(), uid: bytes("u"), hashes: lists() };
+    let search = Some(wire::SearchCheck {
+        uids: bytes("u"),
+        oldest_slots: vec![1],
+        any_only: true,
+        digest: Some(2),
+        names: vec!["n".into()],
+        prefixes: vec!["p".into()],
+    });
     let decision = Some(wire::Decision {
         version: 1,
         reason: 2,
@@ -85,6 +95,7 @@ fn protobuf_forms_are_as_in_the_golden_file() {
         rate_over_capacity: Some(0.5),
         micros_left_in_slot: Some(4),
         json: bytes("j"),
+        needed_hasher: bytes("a"),
     });
     let uid = || bytes("u");
     let hashes = || bytes("h");
@@ -100,12 +111,14 @@ fn protobuf_forms_are_as_in_the_golden_file() {
             stamp,
             name: "n".into(),
             uid: uid(),
-            hashes: hashes(),
+            hashes: lists(),
             oldest_slot: 1,
             revision: Some(2),
+            search,
         }
         .encode_to_vec(),
-        wire::CheckResponse { verdict: verdict(), found: bytes("b") }.encode_to_vec(),
+        wire::CheckResponse { verdict: verdict(), found: bytes("b"), needed_hasher: bytes("a") }
+            .encode_to_vec(),
         wire::WriteRequest { stamp, uid: uid(), hashes: hashes(), slot: 1, layers: bytes("l") }
             .encode_to_vec(),
         wire::WriteResponse { verdict: verdict() }.encode_to_vec(),

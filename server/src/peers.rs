@@ -10,7 +10,7 @@ use futures_util::Stream;
 use http::uri::Authority;
 use tokio_stream::StreamExt;
 
-use crate::catalog::Name;
+use crate::catalog::{Name, Uid};
 use crate::error::{Error, Result};
 use crate::quoted::Quoted;
 
@@ -102,12 +102,12 @@ impl Peers {
         Self { allows_plaintext, ..self }
     }
 
-    /// The native file of the filter `name` at `peer`.
+    /// The native file of the filter `name` at `peer`, and its uid unless an earlier release runs there.
     pub(crate) async fn pull(
         &self,
         peer: &PeerRequest,
         name: &Name,
-    ) -> Result<impl Stream<Item = Result<Bytes>>> {
+    ) -> Result<(Option<Uid>, impl Stream<Item = Result<Bytes>>)> {
         let address = peer.address.as_str();
         self.check(address)?;
         let client = self.client(peer).map_err(|error| {
@@ -122,10 +122,12 @@ impl Peers {
         let client = client.connect().await;
         let filter = client.map_err(failed)?.filter(name.as_str());
         let export = filter.export(FileFormat::Native).await.map_err(failed)?;
-        Ok(export.timeout(PEER_TIMEOUT).map(move |piece| match piece {
+        let uid = export.uid().parse().ok();
+        let pieces = export.timeout(PEER_TIMEOUT).map(move |piece| match piece {
             Ok(piece) => piece.map_err(|error| peer_failure(address, error)),
             Err(_) => Err(peer_failure(address, format!("it sent nothing for {PEER_TIMEOUT:?}"))),
-        }))
+        });
+        Ok((uid, pieces))
     }
 
     /// Made of what the caller gave and nothing else, so no secret of this server can reach a peer.

@@ -7,7 +7,7 @@ use bloomsmith_proto::{Batch, PackedKeys};
 use bytes::Bytes;
 
 use crate::key::wire_length;
-use crate::{Key, KeyRef, KeyWriter};
+use crate::{Error, ErrorKind, Key, KeyRef, KeyWriter, Result};
 
 /// Enough to hide the cost of a message, and few enough to stay in the processor's cache.
 pub(crate) const FULL_BATCH_KEYS: usize = 4096;
@@ -188,6 +188,15 @@ impl KeyBatch {
             KeyBuffer { count, int_count, .. } if count == int_count => KeyForm::Ints,
             _ => KeyForm::Mixed,
         }
+    }
+
+    /// Fails if the wire could not carry it faithfully.
+    pub(crate) fn check_one_type(&self) -> Result<()> {
+        if self.form() != KeyForm::Mixed {
+            return Ok(());
+        }
+        let message = "the keys are both integers and bytes, and a filter takes one type";
+        Err(Error::new(ErrorKind::WrongKeyType, message))
     }
 
     /// The batch as a message, which shares its bytes.

@@ -14,8 +14,8 @@ use crate::retry::RetryPolicy;
 use crate::session::Session;
 use crate::wire_enum::WireEnum;
 use crate::{
-    ClusterStatus, Consistency, Error, ErrorKind, Filter, FilterInfo, ImportOptions, Recovery,
-    Result, Spec, Template, TemplateInfo, Tls, Token, import,
+    ClusterStatus, Consistency, Error, ErrorKind, Filter, FilterInfo, Found, ImportOptions, Key,
+    KeyBatch, Recovery, Result, Search, Spec, Template, TemplateInfo, Tls, Token, import, search,
 };
 
 const DEFAULT_RETRY_POLICY: RetryPolicy =
@@ -154,6 +154,24 @@ impl Client {
         self.session.list(prefix.as_ref()).await
     }
 
+    /// Asks many filters for any number of keys. The keys go in batches of 1,000, and each batch
+    /// looks the filters up anew.
+    ///
+    /// ```no_run
+    /// # use bloomsmith_client::{Client, Result, Search};
+    /// # async fn run(client: Client) -> Result<()> {
+    /// let found = client.search(&Search::prefix("seen:2027-"), ["alice", "bob"]).await?;
+    /// println!("alice may be in {:?}", found.filters_by_key()[0]);
+    /// # Ok(()) }
+    /// ```
+    pub async fn search<K: Key, I: Iterator<Item = K>>(
+        &self,
+        filters: &Search,
+        keys: impl IntoIterator<IntoIter = I>,
+    ) -> Result<Found> {
+        search::run(&self.session, filters, keys.into_iter()).await
+    }
+
     /// Gives a prefix a template, in place of any that it had. Filters that exist keep their spec
     /// and policy, and count against its bounds.
     pub async fn set_template(&self, template: Template) -> Result<TemplateInfo> {
@@ -201,7 +219,20 @@ impl Client {
         reader: impl AsyncRead,
         options: ImportOptions,
     ) -> Result<FilterInfo> {
-        import::send_file(self.session.majority(), name.as_ref(), reader, options).await
+        self.import_expecting(name, reader, options, KeyBatch::new()).await
+    }
+
+    /// Like [`import`](Self::import), but changes nothing and fails with
+    /// [`InvalidFile`](ErrorKind::InvalidFile) unless the file has each of up to 1,000 `expected`
+    /// keys. That catches a wrong funnel or type of key.
+    pub async fn import_expecting(
+        &self,
+        name: impl AsRef<str>,
+        reader: impl AsyncRead,
+        options: ImportOptions,
+        expected: KeyBatch,
+    ) -> Result<FilterInfo> {
+        import::send_file(self.session.majority(), name.as_ref(), reader, options, expected).await
     }
 
     /// What one replica knows of all. It need not be healthy, though a healthy one is preferred.

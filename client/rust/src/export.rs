@@ -18,6 +18,7 @@ pub struct Export {
     first: Option<Bytes>,
     /// `None` once it has ended.
     rest: Option<Streaming<ExportFilterResponse>>,
+    uid: String,
     total_bytes: u64,
     received_bytes: u64,
 }
@@ -39,9 +40,15 @@ impl Export {
             route,
             first: Some(first.data),
             rest: Some(rest),
+            uid: first.uid,
             total_bytes: first.total_bytes,
             received_bytes: 0,
         })
+    }
+
+    /// The [`uid`](crate::FilterInfo::uid) of the filter. Empty if its server does not say.
+    pub fn uid(&self) -> &str {
+        &self.uid
     }
 
     /// The length of the whole file.

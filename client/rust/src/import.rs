@@ -11,7 +11,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use crate::connection::{Connection, FromRoute, Stub};
 use crate::wire_enum::to_wire;
-use crate::{Error, FileFormat, FilterInfo, Funnel, Policy, Result};
+use crate::{Error, FileFormat, FilterInfo, Funnel, KeyBatch, KeyType, Policy, Result};
 
 const PIECE_BYTES: usize = 1 << 20;
 
@@ -24,6 +24,11 @@ pub struct ImportOptions {
     funnel: Option<Funnel>,
     merge: bool,
     force: bool,
+    stack: bool,
+    key_type: Option<KeyType>,
+    capacity: Option<u64>,
+    /// The bits of an `f64`, which can be compared.
+    fp_rate: Option<u64>,
     policy: Policy,
 }
 
@@ -37,6 +42,39 @@ impl ImportOptions {
     /// one none of its keys is found.
     pub fn guava(funnel: Funnel) -> Self {
         Self::default().format(FileFormat::Guava).funnel(funnel)
+    }
+
+    /// What Redis's `DUMP` gives for a Bloom filter of RedisBloom. It becomes bases, under a native
+    /// filter that takes new keys and grows.
+    pub fn redis_bloom() -> Self {
+        Self::default().format(FileFormat::RedisBloom)
+    }
+
+    /// A file from Spark's `BloomFilter.writeTo`, which becomes a base in the same way. It does not
+    /// record its type of key, and with the wrong one none of its keys is found.
+    pub fn spark(key_type: KeyType) -> Self {
+        Self::default().format(FileFormat::Spark).key_type(key_type)
+    }
+
+    /// Sets the type of the keys in a file from RedisBloom or Spark. The default is bytes.
+    pub fn key_type(self, key_type: KeyType) -> Self {
+        Self { key_type: Some(key_type), ..self }
+    }
+
+    /// In a merge, is [`MergeFrom::stack`](crate::MergeFrom::stack). Otherwise it makes a Guava
+    /// file a base, under a native filter that grows.
+    pub fn stack(self) -> Self {
+        Self { stack: true, ..self }
+    }
+
+    /// Sets the capacity for new keys, if the file becomes a base. The default follows its size.
+    pub fn capacity(self, keys: u64) -> Self {
+        Self { capacity: Some(keys), ..self }
+    }
+
+    /// Sets the rate for those keys. The default is the one that the file was sized for.
+    pub fn fp_rate(self, rate: f64) -> Self {
+        Self { fp_rate: Some(rate.to_bits()), ..self }
     }
 
     /// Sets the file's layout.
@@ -71,7 +109,9 @@ pub(crate) async fn send_file(
     name: &str,
     reader: impl AsyncRead,
     options: ImportOptions,
+    mut expected: KeyBatch,
 ) -> Result<FilterInfo> {
+    expected.check_one_type()?;
     let header = ImportFilterRequest {
         name: name.to_owned(),
         data: Bytes::new(),
@@ -80,6 +120,11 @@ pub(crate) async fn send_file(
         merge: options.merge,
         force: options.force,
         policy: Some(options.policy.into()),
+        key_type: to_wire(options.key_type),
+        stack: options.stack,
+        capacity: options.capacity.unwrap_or(0),
+        fp_rate: options.fp_rate.map(f64::from_bits),
+        expect: Some(expected.freeze()),
     };
     let (requests, outbox) = mpsc::channel(1);
     let route = connection.route_with_retries().await?;

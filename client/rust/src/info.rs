@@ -1,7 +1,7 @@
 //! What a filter holds.
 
 use std::fmt;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bloomsmith_proto as wire;
 
@@ -37,8 +37,10 @@ pub struct FilterInfo {
     pub over_capacity: bool,
     /// Set by [`Filter::info_with_digest`](crate::Filter::info_with_digest).
     pub digest: Option<Digest>,
-    /// The bit arrays, oldest first. Growth and windows make several.
+    /// The bit arrays that take its adds, oldest first. Growth and windows make several.
     pub layers: Vec<LayerInfo>,
+    /// What has been stacked on it or imported. Its size, count and rate include these.
+    pub bases: Vec<BaseInfo>,
     /// Why the filter may have lost keys. Only [`Client::list`](crate::Client::list) describes
     /// such a filter.
     pub damage: Option<String>,
@@ -54,6 +56,37 @@ pub struct LayerInfo {
     pub hashes: u32,
     /// How many of its bits are set.
     pub set_bits: u64,
+}
+
+/// Bits that came from another filter, and keep that filter's hash and sizes.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BaseInfo {
+    /// How keys become its bits, such as `native`, `redisbloom` or `spark-v2`.
+    pub scheme: String,
+    /// The uid of the filter that it came from, unless it came from a file.
+    pub source_uid: Option<String>,
+    /// The window by which its keys expire.
+    pub window: Option<Duration>,
+    /// Memory that its bits take.
+    pub size_bytes: u64,
+    /// Its distinct keys, estimated from the bits.
+    pub estimated_count: u64,
+    /// Its own false-positive rate.
+    pub estimated_fp_rate: f64,
+}
+
+impl From<wire::BaseInfo> for BaseInfo {
+    fn from(base: wire::BaseInfo) -> Self {
+        Self {
+            scheme: base.scheme,
+            source_uid: Some(base.source_uid).filter(|uid| !uid.is_empty()),
+            window: base.window.and_then(|window| window.try_into().ok()),
+            size_bytes: base.size_bytes,
+            estimated_count: base.estimated_count,
+            estimated_fp_rate: base.estimated_fp_rate,
+        }
+    }
 }
 
 /// A fingerprint of a filter's bits, whatever its name and uid. It displays as hexadecimal.
@@ -101,6 +134,7 @@ impl TryFrom<wire::FilterInfo> for FilterInfo {
             digest: info.digest[..].try_into().ok().map(Digest),
             damage: Some(info.damage).filter(|damage| !damage.is_empty()),
             layers: info.layers.into_iter().map(layer).collect(),
+            bases: info.bases.into_iter().map(BaseInfo::from).collect(),
         })
     }
 }

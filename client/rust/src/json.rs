@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use crate::{
-    ClusterStatus, FilterInfo, LayerInfo, Policy, ReplicaState, ReplicaStatus, Spec, TemplateInfo,
+    BaseInfo, ClusterStatus, FilterInfo, LayerInfo, MergeReport, Policy, ReplicaState,
+    ReplicaStatus, Spec, TemplateInfo,
 };
 
 /// It has a `digest` only if `info` does.
@@ -25,6 +26,7 @@ pub fn filter(info: &FilterInfo) -> Value {
         "over_capacity": info.over_capacity,
         "damage": info.damage,
         "layers": info.layers.iter().map(layer).collect::<Value>(),
+        "bases": info.bases.iter().map(base).collect::<Value>(),
     });
     if let Some(digest) = info.digest {
         json["digest"] = digest.to_string().into();
@@ -61,6 +63,28 @@ pub fn template(TemplateInfo { template, filter_count, total_bytes }: &TemplateI
 
 fn layer(layer: &LayerInfo) -> Value {
     json!({ "bits": layer.bits, "hashes": layer.hashes, "set_bits": layer.set_bits })
+}
+
+fn base(base: &BaseInfo) -> Value {
+    json!({
+        "scheme": base.scheme,
+        "source_uid": base.source_uid,
+        "window_seconds": base.window.map(|window| window.as_secs_f64()),
+        "size_bytes": base.size_bytes,
+        "estimated_count": base.estimated_count,
+        "estimated_fp_rate": base.estimated_fp_rate,
+    })
+}
+
+/// What a merge did, or would do.
+pub fn merge_report(report: &MergeReport) -> Value {
+    json!({
+        "added_bits": report.added_bits,
+        "estimated_count": report.estimated_count,
+        "estimated_fp_rate": report.estimated_fp_rate,
+        "over_capacity": report.over_capacity,
+        "base_count": report.base_count,
+    })
 }
 
 /// What does not apply is null.

@@ -16,6 +16,7 @@ pub struct MergeFrom {
     peer_token: Option<Token>,
     dry_run: bool,
     force: bool,
+    stack: bool,
 }
 
 impl MergeFrom {
@@ -28,6 +29,7 @@ impl MergeFrom {
             peer_token: None,
             dry_run: false,
             force: false,
+            stack: false,
         }
     }
 
@@ -55,6 +57,12 @@ impl MergeFrom {
     pub fn force(self) -> Self {
         Self { force: true, ..self }
     }
+
+    /// Takes any source with the same type of key. Where an OR is not possible or would not keep
+    /// the rate, it becomes a [base](crate::BaseInfo) of the target.
+    pub fn stack(self) -> Self {
+        Self { stack: true, ..self }
+    }
 }
 
 /// The result of a merge, or in a dry run what it would be.
@@ -69,6 +77,8 @@ pub struct MergeReport {
     pub estimated_fp_rate: f64,
     /// That rate is clearly above the spec's.
     pub over_capacity: bool,
+    /// How many bases the target has afterwards.
+    pub base_count: u32,
 }
 
 /// Merges into the filter called `name`.
@@ -77,7 +87,7 @@ pub(crate) async fn merge_into(
     name: &str,
     from: MergeFrom,
 ) -> Result<MergeReport> {
-    let MergeFrom { source, peer, peer_tls, peer_token, dry_run, force } = from;
+    let MergeFrom { source, peer, peer_tls, peer_token, dry_run, force, stack } = from;
     let has_token = peer_token.is_some();
     if peer.is_none() && (has_token || peer_tls.is_some()) {
         let message = "a peer's TLS or token was given, but no peer";
@@ -85,7 +95,7 @@ pub(crate) async fn merge_into(
     }
     let token = peer_token.as_ref().map(Token::secret).unwrap_or_default();
     let peer = peer.map(|address| Peer { address, tls: peer_tls.map(Tls::into_wire), token });
-    let request = MergeRequest { name: name.to_owned(), source, peer, dry_run, force };
+    let request = MergeRequest { name: name.to_owned(), source, peer, dry_run, force, stack };
     // Whether the token may be sent depends on the replica that each try reaches. A refusal is
     // passed out inside the response, so that it is not retried or blamed on the replica.
     let merge = |route: Route, request| async move {
@@ -98,7 +108,12 @@ pub(crate) async fn merge_into(
     };
     let reply_or_refusal = connection.long_call(&request, merge).await?;
     let report = reply_or_refusal?.report;
-    let wire::MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity } =
-        report.ok_or_else(|| Error::bad_reply("has no report"))?;
-    Ok(MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity })
+    let wire::MergeReport {
+        added_bits,
+        estimated_count,
+        estimated_fp_rate,
+        over_capacity,
+        base_count,
+    } = report.ok_or_else(|| Error::bad_reply("has no report"))?;
+    Ok(MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity, base_count })
 }

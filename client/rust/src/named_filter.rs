@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::batch::KeyForm;
 use crate::lane::{Lane, Op, PendingReply};
 use crate::reply::Outcome;
 use crate::session::Session;
@@ -38,10 +37,7 @@ impl NamedFilter {
         if self.name.is_empty() {
             return Err(Error::new(ErrorKind::InvalidName, "the filter's name is empty"));
         }
-        if batch.form() == KeyForm::Mixed {
-            let message = "the keys are both integers and bytes, and a filter takes one type";
-            return Err(Error::new(ErrorKind::WrongKeyType, message));
-        }
+        batch.check_one_type()?;
         Ok(lane.submit(Arc::clone(&self.name), batch))
     }
 

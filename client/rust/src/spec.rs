@@ -55,13 +55,22 @@ contract_enum! {
 }
 
 contract_enum! {
-    /// The layout of an exported filter.
+    /// The layout of a filter's file.
     FileFormat {
         /// Versioned and checksummed. Holds any filter, with its spec.
         Native = "native",
         /// What Guava's `BloomFilter.writeTo` writes. Holds only Guava filters.
         Guava = "guava",
+        /// What Redis's `DUMP` gives for a Bloom filter of RedisBloom. For imports only.
+        RedisBloom = "redisbloom",
+        /// What Spark's `BloomFilter.writeTo` writes. For imports only.
+        Spark = "spark",
     }
+}
+
+impl FileFormat {
+    /// Those that an export can have.
+    pub const EXPORTED: &[Self] = &[Self::Native, Self::Guava];
 }
 
 /// What a filter is. The server checks it, and fills in what is left unset.
@@ -131,7 +140,7 @@ impl Spec {
         Self { key_type: Some(key_type), ..self }
     }
 
-    /// Sets the seed of the native hash. Only filters with equal seeds merge.
+    /// Sets the seed of the native hash. Filters with different seeds merge only by stacking.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }

@@ -1,7 +1,7 @@
 //! Adding keys, and growing when they do not fit.
 //!
 //! A key goes into the last layer of the current slot, unless an earlier layer of that slot has it.
-//! It is new if no live layer had it.
+//! It is new if no live layer had it. A key that a base has is written too, since the base may expire.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,6 +22,16 @@ pub struct Added {
     pub new: Vec<bool>,
     /// Where each now is.
     pub placement: Placement,
+}
+
+impl Added {
+    /// Keys that were `present` elsewhere before the add are not new. An empty list changes nothing.
+    pub fn mark_seen(&mut self, present: &[bool]) {
+        debug_assert!(present.is_empty() || present.len() == self.new.len());
+        for (is_new, was_present) in self.new.iter_mut().zip(present) {
+            *is_new &= !was_present;
+        }
+    }
 }
 
 /// The layer that holds each key of a batch. With it, [`insert`](crate::ReplicationView::insert)
@@ -57,9 +67,10 @@ pub(super) fn without_growth(
     };
 
     let holders = holders(full, hashes, open.id.index);
-    let mut new = open.insert_placed(hashes, &holders);
-    unflag_keys_of_other_slots(&layers, slots, hashes, &mut new);
-    Some(Added { new, placement: Placement { slot: slots.current, layers: holders } })
+    let new = open.insert_placed(hashes, &holders);
+    let mut added = Added { new, placement: Placement { slot: slots.current, layers: holders } };
+    added.mark_seen(&find_in_other_slots(&layers, slots, hashes));
+    Some(added)
 }
 
 /// Pauses other adds, so that it can count what the batch needs and allocate all of it before any
@@ -67,6 +78,7 @@ pub(super) fn without_growth(
 pub(super) fn with_growth(
     table: &LayerTable,
     hashes: &[KeyHash],
+    base_bytes: u64,
     max_bytes: u64,
 ) -> Result<Added, Error> {
     let mut paused = table.open_slot.write();
@@ -76,10 +88,10 @@ pub(super) fn with_growth(
     let slot_layers = of_slot(&layers, slots.current);
 
     let mut holders = holders(slot_layers, hashes, NOWHERE);
-    let AbsentKeys { ranks, distinct, mut new } = AbsentKeys::find(hashes, &holders);
+    let AbsentKeys { ranks, distinct, new } = AbsentKeys::find(hashes, &holders);
 
     let portions = share_out(table, slot_layers, slots.current, distinct as u64);
-    let needed = bytes_after(table, &layers, &portions);
+    let needed = bytes_after(table, &layers, &portions).saturating_add(base_bytes);
     if needed > max_bytes && portions.iter().any(|portion| portion.is_fresh) {
         return Err(Error::OverCap { needed, cap: max_bytes });
     }
@@ -104,8 +116,9 @@ pub(super) fn with_growth(
     }
     table.publish(&paused, fresh);
     table.open(&mut paused, slots.current);
-    unflag_keys_of_other_slots(&layers, slots, hashes, &mut new);
-    Ok(Added { new, placement })
+    let mut added = Added { new, placement };
+    added.mark_seen(&find_in_other_slots(&layers, slots, hashes));
+    Ok(added)
 }
 
 /// The keys of a batch that no layer of the current slot has. Repeats of a key must count once
@@ -142,16 +155,7 @@ fn holders(layers: &[Arc<Layer>], hashes: &[KeyHash], unplaced: u8) -> Vec<u8> {
 }
 
 /// A key of another slot is written again, which renews it, but it is not new.
-fn unflag_keys_of_other_slots(
-    layers: &[Arc<Layer>],
-    slots: Slots,
-    hashes: &[KeyHash],
-    new: &mut [bool],
-) {
+fn find_in_other_slots(layers: &[Arc<Layer>], slots: Slots, hashes: &[KeyHash]) -> Vec<bool> {
     let others = || live(layers, slots).filter(|layer| layer.id.slot != slots.current);
-    if others().next().is_some() {
-        for (new, present) in new.iter_mut().zip(layer::any_has(others, hashes)) {
-            *new &= !present;
-        }
-    }
+    if others().next().is_some() { layer::any_has(others, hashes) } else { Vec::new() }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::chains::Chains;
 use super::expected::SetAside;
 use super::portions::{Portion, bytes_after, saturated, share_out};
-use super::table::{LayerTable, live, of_slot, position};
+use super::table::{LayerTable, of_slot, position};
 use crate::layer::{self, FillLimit};
-use crate::{Header, KeyHash, LayerId, sizing};
+use crate::{Base, Header, KeyHash, sizing};
 
 /// A layer's rate rises by about 0.7% for each bit that a key sets and each 1% of extra keys. So
 /// one key in this many times the hash count raises it by about 4%.
@@ -21,13 +22,15 @@ const NEARLY_FULL_DIVISOR: u64 = 5;
 /// [`Filter::growth`](crate::Filter::growth) gives one.
 #[derive(Clone, Copy)]
 pub struct GrowthView<'a> {
+    chains: &'a Chains,
+    /// Of the own chain, which alone grows.
     table: &'a LayerTable,
 }
 
 impl<'a> GrowthView<'a> {
     #[inline]
-    pub(super) fn new(table: &'a LayerTable) -> Self {
-        Self { table }
+    pub(super) fn new(chains: &'a Chains) -> Self {
+        Self { chains, table: &chains.own }
     }
 
     /// The slot that takes adds now, or 0 without a window.
@@ -59,7 +62,7 @@ impl<'a> GrowthView<'a> {
         let layers = self.table.layers();
         let slot = self.current_slot();
         let portions = share_out(self.table, of_slot(&layers, slot), slot, keys);
-        bytes_after(self.table, &layers, &portions)
+        bytes_after(self.table, &layers, &portions).saturating_add(self.base_bytes())
     }
 
     /// The memory of the layer that the filter will soon need, because the one that takes adds is
@@ -69,17 +72,34 @@ impl<'a> GrowthView<'a> {
         self.bytes_after_keys(keys).saturating_sub(self.bytes_after_keys(0))
     }
 
-    /// The memory that the filter would take after a merge from `source`.
+    /// The memory that the filter would take after a merge from `source`, whose chains are named as
+    /// this filter's. If bases grow, that includes what the own chain needs at its capacity.
     pub fn bytes_after_merge(&self, source: &Header) -> u64 {
-        let layers = self.table.layers();
-        let slots = self.table.slots();
-        let is_fresh = |id: LayerId| slots.is_live(id.slot) && position(&layers, id).is_none();
-        let fresh = source.layers.iter().filter(|(id, _)| is_fresh(*id));
-        let kept = live(&layers, slots).map(|layer| layer.geometry.bytes());
-        saturated(kept.chain(fresh.map(|(_, geometry)| geometry.bytes())).sum())
+        let target = self.chains.snapshot();
+        let fresh = source.layers.iter().filter(|entry| {
+            let spec = entry.address.base.as_ref().map_or(&*self.table.spec, Base::spec);
+            self.table.resources.slots(spec).is_live(entry.address.id.slot)
+                && target.position(&entry.address).is_none()
+        });
+        let (mut own, mut bases) = (0, 0);
+        for entry in target.header.layers.iter().chain(fresh) {
+            match entry.address.base {
+                None => own += entry.geometry.bytes(),
+                Some(_) => bases += entry.geometry.bytes(),
+            }
+        }
+        if bases > self.base_bytes().into() {
+            own = self.bytes_at_capacity().max(own);
+        }
+        saturated(own + bases)
     }
 
-    /// The memory that the filter takes at its capacity, in every slot that can be live.
+    /// The memory that the bases take.
+    pub fn base_bytes(&self) -> u64 {
+        self.chains.base_bytes()
+    }
+
+    /// The memory that the own chain takes at its capacity, in every slot that can be live.
     pub fn bytes_at_capacity(&self) -> u128 {
         sizing::bytes_at_capacity(&self.table.spec)
     }
@@ -99,7 +119,7 @@ impl<'a> GrowthView<'a> {
         let layers = self.table.layers();
         // Collected first, since `bits_in` takes the lock that `set_aside` holds while it reads.
         let mut bits_by_layer = Vec::new();
-        for &(id, _) in &source.layers {
+        for id in source.own_layers().iter().map(|entry| entry.address.id) {
             let limit = FillLimit::of(&self.table.spec, id.index);
             let set_bits = position(&layers, id).map_or(0, |at| layers[at].set_bits());
             let needed = limit.bits_for(keys.min(limit.keys_left_at(set_bits)), set_bits);

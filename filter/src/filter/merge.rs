@@ -1,25 +1,23 @@
 //! Union. An OR cannot be undone, so the source is read twice: first to verify it and to learn
 //! what would result, then to write.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 
+use super::chains::Chains;
 use super::expected::SetAside;
-use super::load::{LayerLoad, Load};
-use super::table::{LayerTable, for_each_chunk, position};
-use crate::chunk::Chunk;
+use super::load::{LayerLoad, Load, is_too_full};
+use super::table::LayerTable;
+use super::union::Union;
+use super::{compatibility, merge_plan};
 use crate::error::check_layer_count;
-use crate::geometry::Words;
-use crate::kernel::with_cpu;
+use crate::format::LayerEntry;
 use crate::layer::Layer;
-use crate::rate_sample::{self, RateSample};
 use crate::sizing::model;
-use crate::source::Source;
-use crate::{Error, Header, LayerId, WhenFull};
-
-/// A union may leave the target at this multiple of its rate.
-const MAX_RATE_FACTOR: f64 = 2.0;
+use crate::source::{Snapshot, Source};
+use crate::{Base, Error, Header, LayerId, combined_rate};
 
 /// What a merge does if it would leave a growing target above twice its rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,56 +35,79 @@ pub struct MergeReport {
     pub added_bits: u64,
     /// How full the target is afterwards.
     pub load: Load,
+    /// How many bases it has afterwards.
+    pub bases: usize,
 }
+
+/// A layer that the target lacks, and its chain.
+type FreshLayer = (Option<Base>, Arc<Layer>);
 
 /// A merge that has passed every check, and has the memory that it needs. Dropping it changes
 /// nothing, which makes a dry run. Other merges into the target wait until it is gone.
 pub struct PreparedMerge<'a> {
-    target: &'a LayerTable,
+    target: &'a Chains,
     source: Box<dyn Source + 'a>,
-    /// Layers that the target lacks.
-    fresh: Vec<Arc<Layer>>,
+    fresh: Vec<FreshLayer>,
+    /// In the own chain, where adds compete for the room.
     added_bits: Vec<(LayerId, u64)>,
     report: MergeReport,
     _merging: MutexGuard<'a, ()>,
 }
 
 impl<'a> PreparedMerge<'a> {
-    /// Reads all of a compatible `source`, and writes nothing. `merging` is the target's lock.
+    /// Reads all of `source`, whose chains are named as the target's, and writes nothing. `merging`
+    /// is the target's lock.
     pub(super) fn new(
-        target: &'a LayerTable,
+        target: &'a Chains,
         merging: MutexGuard<'a, ()>,
         mut source: Box<dyn Source + 'a>,
         when_too_full: WhenTooFull,
     ) -> Result<Self, Error> {
-        let mut layers = target.snapshot().layers;
-        let fresh = allocate_missing_layers(target, &layers, source.header())?;
-        layers.extend(fresh.iter().cloned());
+        compatibility::check_own_chain(&target.own.spec, source.header())?;
+        let mut after = target.snapshot();
+        let fresh = allocate_missing_layers(&target.own, &mut after, source.header())?;
 
         // `None` for a layer that the source lacks.
-        let mut unions: Vec<Option<Union>> = layers.iter().map(|_| None).collect();
-        for_each_chunk(&mut *source, &layers, |at, chunk| {
-            let union = unions[at].get_or_insert_with(|| Union::new(&layers[at]));
-            union.count(&layers[at], chunk);
+        let mut unions: Vec<Option<Union>> = after.layers.iter().map(|_| None).collect();
+        let positions = source.header().layers.iter().map(|entry| after.position(&entry.address));
+        let positions: Vec<_> = positions.collect();
+        source.read(&mut |chunk| {
+            // Its slot may have expired.
+            let Some(at) = positions[chunk.layer] else { return };
+            let layer = &*after.layers[at];
+            unions[at].get_or_insert_with(|| Union::new(Some(layer), layer.geometry)).count(&chunk);
         })?;
 
         let mut added_bits = Vec::new();
         let mut loads = Vec::new();
-        for (layer, union) in layers.iter().zip(&unions) {
-            if let Some(union) = union {
-                added_bits.push((layer.id, union.added_bits));
-                loads.push(union.load(layer));
+        let mut rates = Vec::new();
+        for ((entry, layer), union) in after.header.layers.iter().zip(&after.layers).zip(&unions) {
+            let load = union.as_ref().map_or_else(|| LayerLoad::measure(layer), Union::load);
+            loads.push(load);
+            if entry.address.base.is_some() {
+                rates.push(load.rate);
             } else {
-                loads.push(LayerLoad::measure(layer));
+                rates.push(rate_to_expect(&target.own, layer, load));
+                added_bits.extend(union.as_ref().map(|union| (layer.id, union.added_bits)));
             }
         }
+        let spec = after.header.spec;
+        let bases: BTreeSet<_> = after.header.bases().map(|base| base.to_bytes()).collect();
         let report = MergeReport {
-            added_bits: added_bits.iter().map(|(_, bits)| bits).sum(),
-            load: Load::of(&target.spec, &loads),
+            added_bits: unions.iter().flatten().map(|union| union.added_bits).sum(),
+            load: Load::of(&spec, &loads),
+            bases: bases.len(),
         };
+        let rate = combined_rate(rates.into_iter());
         // A merge that adds nothing does no harm, so one that is repeated is never refused.
-        if when_too_full == WhenTooFull::Refuse && report.added_bits > 0 {
-            check_rate(target, &layers, &loads)?;
+        if when_too_full == WhenTooFull::Refuse && report.added_bits > 0 && is_too_full(&spec, rate)
+        {
+            let if_stacked = merge_plan::if_stacked(target, &mut *source);
+            return Err(Error::MergeTooFull {
+                rate,
+                asked: spec.fp_rate().unwrap_or(0.0),
+                if_stacked,
+            });
         }
         Ok(Self { target, source, fresh, added_bits, report, _merging: merging })
     }
@@ -112,7 +133,7 @@ impl<'a> PreparedMerge<'a> {
     fn reserve(&mut self) -> MergeReservation {
         MergeReservation {
             fresh: std::mem::take(&mut self.fresh),
-            _set_aside: self.target.expected.set_aside(self.added_bits.drain(..)),
+            _set_aside: self.target.own.expected.set_aside(self.added_bits.drain(..)),
         }
     }
 }
@@ -120,55 +141,42 @@ impl<'a> PreparedMerge<'a> {
 /// What a merge that has passed its checks will need: the memory of layers that the target lacks,
 /// and its bits set aside, so that adds do not fill the layers meanwhile.
 pub struct MergeReservation {
-    fresh: Vec<Arc<Layer>>,
+    fresh: Vec<FreshLayer>,
     _set_aside: SetAside,
 }
 
 impl MergeReservation {
     /// Gives `target` the reserved layers, and writes the bits of `source`.
-    pub(super) fn finish(
-        &mut self,
-        target: &LayerTable,
-        source: &mut dyn Source,
-    ) -> Result<(), Error> {
-        if !self.fresh.is_empty() {
-            target.publish(&target.open_slot.write(), std::mem::take(&mut self.fresh));
+    pub(super) fn finish(&mut self, target: &Chains, source: &mut dyn Source) -> Result<(), Error> {
+        for layers in std::mem::take(&mut self.fresh).chunk_by(|one, next| one.0 == next.0) {
+            let chain = target.ensure(layers[0].0.as_ref())?;
+            let layers = layers.iter().map(|(_, layer)| Arc::clone(layer)).collect();
+            chain.publish(&chain.open_slot.write(), layers);
         }
         target.or_source(source)
     }
 }
 
-/// An empty layer for each live one of `source` that is not among `layers`.
+/// Gives `target` an empty layer for each live one of `source` that it lacks, and returns those.
 fn allocate_missing_layers(
-    target: &LayerTable,
-    layers: &[Arc<Layer>],
+    own: &LayerTable,
+    target: &mut Snapshot,
     source: &Header,
-) -> Result<Vec<Arc<Layer>>, Error> {
-    let slots = target.slots();
+) -> Result<Vec<FreshLayer>, Error> {
     let mut fresh = Vec::new();
-    for &(id, _) in &source.layers {
-        if slots.is_live(id.slot) && position(layers, id).is_none() {
-            check_layer_count(layers.len() + fresh.len() + 1)?;
-            fresh.push(target.new_layer(id)?);
+    for entry @ LayerEntry { address, .. } in &source.layers {
+        let spec = address.base.as_ref().map_or(&*own.spec, Base::spec);
+        own.resources.check_suits(spec)?;
+        if own.resources.slots(spec).is_live(address.id.slot) && target.position(address).is_none()
+        {
+            check_layer_count(target.layers.len() + 1)?;
+            let layer = Arc::new(Layer::new(spec, address.id, &own.resources.budget)?);
+            fresh.push((address.base, Arc::clone(&layer)));
+            target.header.layers.push(*entry);
+            target.layers.push(layer);
         }
     }
     Ok(fresh)
-}
-
-/// Refuses loads that would ruin the rate of a growing target. Others promise no rate when full.
-fn check_rate(
-    target: &LayerTable,
-    layers: &[Arc<Layer>],
-    loads: &[LayerLoad],
-) -> Result<(), Error> {
-    debug_assert_eq!(layers.len(), loads.len());
-    let Some(asked) = target.spec.fp_rate() else { return Ok(()) };
-    let rates = layers.iter().zip(loads).map(|(layer, load)| rate_to_expect(target, layer, *load));
-    let rate = rate_sample::combined(rates);
-    if target.current_spec().when_full == WhenFull::Grow && rate > asked * MAX_RATE_FACTOR {
-        return Err(Error::MergeTooFull { rate, asked });
-    }
-    Ok(())
 }
 
 /// The rate of a layer with this load, once the keys set aside in it have come too.
@@ -179,44 +187,4 @@ fn rate_to_expect(target: &LayerTable, layer: &Layer, LayerLoad { count, rate }:
     }
     let with_expected = model::keys(&layer.geometry, layer.set_bits() + expected_bits);
     rate.max(model::rate(&layer.geometry, count + with_expected - layer.estimated_count()))
-}
-
-/// What one layer would be after the merge.
-struct Union {
-    added_bits: u64,
-    sample: RateSample,
-}
-
-impl Union {
-    fn new(layer: &Layer) -> Self {
-        Self { added_bits: 0, sample: RateSample::new(layer.geometry) }
-    }
-
-    fn count(&mut self, layer: &Layer, chunk: &Chunk<'_>) {
-        self.added_bits += with_cpu(
-            #[inline(always)]
-            |_| {
-                let mut added = 0;
-                for (line, theirs) in chunk.range().zip(chunk.lines()) {
-                    for (ours, theirs) in layer.bits.line(line).into_iter().zip(theirs) {
-                        added += u64::from((theirs & !ours).count_ones());
-                    }
-                }
-                added
-            },
-        );
-        self.sample.count(chunk.range(), |line| -> Words {
-            let ours = layer.bits.line(line);
-            let theirs = chunk.line(line);
-            std::array::from_fn(|word| ours[word] | theirs[word])
-        });
-    }
-
-    fn load(&self, layer: &Layer) -> LayerLoad {
-        let set_bits = (layer.set_bits() + self.added_bits).min(layer.geometry.bits());
-        LayerLoad {
-            count: model::keys(&layer.geometry, set_bits),
-            rate: self.sample.rate(set_bits),
-        }
-    }
 }

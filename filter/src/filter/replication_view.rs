@@ -2,17 +2,19 @@
 //! can find and mend their differences.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::add::Placement;
-use super::table::{LayerTable, live, of_slot};
+use super::chains::Chains;
+use super::table::{LayerTable, of_slot};
 use crate::chunk::{Chunk, LINE_BYTES};
 use crate::error::check_layer_count;
 use crate::kernel::Spots;
 use crate::layer::Layer;
-use crate::{Error, KeyHash, LayerId, sizing, window};
+use crate::{Error, KeyHash, LayerAddress, LayerId, sizing, window};
 
 /// What a log and replication need of a filter: to repeat its adds on a copy, and to compare and
 /// mend copies.
@@ -20,13 +22,15 @@ use crate::{Error, KeyHash, LayerId, sizing, window};
 /// [`Filter::replication`](crate::Filter::replication) gives one.
 #[derive(Clone, Copy)]
 pub struct ReplicationView<'a> {
+    chains: &'a Chains,
+    /// Of the own chain, which alone takes adds.
     table: &'a LayerTable,
 }
 
 impl<'a> ReplicationView<'a> {
     #[inline]
-    pub(super) fn new(table: &'a LayerTable) -> Self {
-        Self { table }
+    pub(super) fn new(chains: &'a Chains) -> Self {
+        Self { chains, table: &chains.own }
     }
 
     /// Repeats an add that another copy of this filter made. Keys of an expired slot are dropped.
@@ -75,16 +79,23 @@ impl<'a> ReplicationView<'a> {
     }
 
     /// The live layers that have any bit set, each with its number of lines.
-    pub fn written_layers(&self) -> Vec<(LayerId, usize)> {
-        let layers = self.table.layers();
-        let written = live(&layers, self.table.slots()).filter(|layer| layer.set_bits() > 0);
-        written.map(|layer| (layer.id, layer.geometry.lines() as usize)).collect()
+    pub fn written_layers(&self) -> Vec<(LayerAddress, usize)> {
+        let snapshot = self.chains.snapshot();
+        let all = snapshot.header.layers.iter().zip(&snapshot.layers);
+        let written = all.filter(|(_, layer)| layer.set_bits() > 0);
+        written.map(|(entry, _)| (entry.address, entry.geometry.lines() as usize)).collect()
     }
 
     /// A digest of each of `count` runs of `run` lines from `first` on. It is zero exactly where
     /// no bit is set, which includes past the layer's end and in a layer that is not there.
-    pub fn line_digests(&self, id: LayerId, first: usize, run: usize, count: usize) -> Vec<u64> {
-        let layer = self.table.layer(id);
+    pub fn line_digests(
+        &self,
+        address: &LayerAddress,
+        first: usize,
+        run: usize,
+        count: usize,
+    ) -> Vec<u64> {
+        let layer = self.layer(address);
         let mut bytes = Vec::new();
         let digest = |number: usize| {
             let start = first.saturating_add(number.saturating_mul(run));
@@ -97,18 +108,26 @@ impl<'a> ReplicationView<'a> {
     }
 
     /// The little-endian words of those of `lines` that exist.
-    pub fn read_lines(&self, id: LayerId, lines: Range<usize>) -> Vec<u8> {
+    pub fn read_lines(&self, address: &LayerAddress, lines: Range<usize>) -> Vec<u8> {
         let mut bytes = Vec::new();
-        copy(self.table.layer(id).as_deref(), lines, &mut bytes);
+        copy(self.layer(address).as_deref(), lines, &mut bytes);
         bytes
     }
 
-    /// ORs in what [`read_lines`](Self::read_lines) gave for another copy of this filter.
-    pub fn or_lines(&self, id: LayerId, first: usize, bytes: &[u8]) -> Result<(), Error> {
-        let mut layer = self.table.layer(id);
-        if layer.is_none() && !self.table.has_given_up(id.slot) {
-            self.table.ensure_layers(id)?;
-            layer = self.table.layer(id);
+    /// ORs in what [`read_lines`](Self::read_lines) gave for another copy of this filter. That
+    /// makes the layer, and its base, if need be.
+    pub fn or_lines(
+        &self,
+        address: &LayerAddress,
+        first: usize,
+        bytes: &[u8],
+    ) -> Result<(), Error> {
+        let LayerAddress { id, base } = *address;
+        let chain = self.chains.ensure(base.as_ref())?;
+        let mut layer = chain.layer(id);
+        if layer.is_none() && !chain.has_given_up(id.slot) {
+            chain.ensure_layers(id)?;
+            layer = chain.layer(id);
         }
         // Its slot has expired, or was given up.
         let Some(layer) = layer else { return Ok(()) };
@@ -116,19 +135,21 @@ impl<'a> ReplicationView<'a> {
         if !bytes.len().is_multiple_of(LINE_BYTES) || end as u64 > layer.geometry.lines() {
             return Err(Error::NoSuchPlace);
         }
-        self.table.or_chunk(&layer, &Chunk { layer: 0, first_line: first, bytes });
+        chain.or_chunk(&layer, &Chunk { layer: 0, first_line: first, bytes });
         Ok(())
     }
 
     /// The oldest slot that holds keys still inside the window, or 0 without one.
     pub fn oldest_needed_slot(&self) -> u64 {
-        self.table.slots().current.saturating_sub(window::SLOTS_PER_WINDOW)
+        self.table.oldest_needed_slot()
     }
 
-    /// Whether the keys of `slot` and of later ones are still kept. They are not if the clock has
-    /// been ahead, even once it is right again.
+    /// Whether the keys of `slot` and of later ones are still kept, and those of every base. They
+    /// are not if the clock has been ahead, even once it is right again.
     pub fn keeps_slot(&self, slot: u64) -> bool {
-        self.table.slots().is_live(slot) && !self.table.has_dropped(slot)
+        self.table.slots().is_live(slot)
+            && !self.table.has_dropped(slot)
+            && !self.chains.with_bases(|bases| bases.iter().any(|base| base.has_lost_keys()))
     }
 
     /// How long it is until `slot` ends. Its keys are kept for a window from then.
@@ -151,6 +172,10 @@ impl<'a> ReplicationView<'a> {
     /// Whether [`insert`](Self::insert) into this layer would allocate nothing.
     pub fn has_layer(&self, id: LayerId) -> bool {
         sizing::can_have(&self.table.spec, id) && self.table.layer(id).is_some()
+    }
+
+    fn layer(&self, address: &LayerAddress) -> Option<Arc<Layer>> {
+        self.chains.find(address.base.as_ref())?.layer(address.id)
     }
 }
 

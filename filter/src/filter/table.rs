@@ -1,7 +1,7 @@
-//! Which layers a filter has: making them, finding them and dropping them.
+//! Which layers a chain has: making them, finding them and dropping them.
 //!
-//! Locks are taken in this order: the filter's `merging`, then `open_slot`, and last any one of
-//! `skewed`, the lock in `expected`, or a stripe's lock. Queries take none.
+//! Locks are taken in this order: the filter's `merging`, its `changing_bases`, then `open_slot`, and
+//! last any one of `skewed`, the lock in `expected`, or a stripe's lock. Queries take none.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -9,18 +9,16 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockWriteGuard};
 
-use super::compatibility;
 use super::expected::ExpectedBits;
 use super::resources::Resources;
 use super::skew::{SkewedSlots, SteadyTime};
 use crate::chunk::Chunk;
 use crate::layer::Layer;
 use crate::memo::Memo;
-use crate::source::{Snapshot, Source};
 use crate::window::{self, Slots};
-use crate::{Error, Header, LayerId, Spec, WhenFull, sizing};
+use crate::{Error, LayerId, Spec, WhenFull, combined_rate, sizing};
 
-/// The layers of one filter.
+/// The layers of one chain.
 pub(super) struct LayerTable {
     /// As it was made. [`current_spec`](Self::current_spec) has the present `when_full`.
     pub(super) spec: Arc<Spec>,
@@ -73,19 +71,17 @@ impl LayerTable {
 
     /// Which slots are current and live, by the clock.
     pub(super) fn slots(&self) -> Slots {
-        match (&self.resources.clock, self.spec.window) {
-            (Some(clock), Some(window)) => Slots::at(&**clock, window),
-            _ => Slots::default(),
-        }
+        self.resources.slots(&self.spec)
     }
 
-    /// The live layers.
-    pub(super) fn snapshot(&self) -> Snapshot {
-        let slots = self.slots();
-        let mut layers = Vec::clone(&self.layers.load());
-        layers.retain(|layer| slots.is_live(layer.id.slot));
-        let shapes = layers.iter().map(|layer| (layer.id, layer.geometry)).collect();
-        Snapshot { header: Header::native(self.current_spec(), shapes), layers }
+    /// The memory that the bits take.
+    pub(super) fn size_bytes(&self) -> u64 {
+        self.layers().iter().map(|layer| layer.geometry.bytes() as u64).sum()
+    }
+
+    /// The rate that layers with as many set bits have on average.
+    pub(super) fn modelled_rate(&self) -> f64 {
+        combined_rate(live(&self.layers(), self.slots()).map(Layer::modelled_rate))
     }
 
     /// Allocates a layer, which is no part of the filter until it is published.
@@ -143,16 +139,6 @@ impl LayerTable {
         }
     }
 
-    /// ORs in the live layers of a compatible `source`, in one pass and whatever the result.
-    pub(super) fn or_source(&self, source: &mut dyn Source) -> Result<(), Error> {
-        compatibility::check(&self.spec, source.header())?;
-        for &(id, _) in &source.header().layers {
-            self.ensure_layers(id)?;
-        }
-        let layers = self.snapshot().layers;
-        for_each_chunk(source, &layers, |at, chunk| self.or_chunk(&layers[at], chunk))
-    }
-
     pub(super) fn or_chunk(&self, layer: &Layer, chunk: &Chunk<'_>) {
         let added_bits = layer.or(chunk);
         self.expected.note_arrived(layer.id, added_bits);
@@ -165,6 +151,11 @@ impl LayerTable {
             self.drop_expired(&self.open_slot.write());
         }
         self.give_up_future_slots();
+    }
+
+    /// The oldest slot that holds keys still inside the window, or 0 without one.
+    pub(super) fn oldest_needed_slot(&self) -> u64 {
+        self.slots().current.saturating_sub(window::SLOTS_PER_WINDOW)
     }
 
     /// Whether keys of `slot` or a later one were dropped so recently that they may still be due.
@@ -256,20 +247,4 @@ pub(super) fn of_slot(layers: &[Arc<Layer>], slot: u64) -> &[Arc<Layer>] {
 
 pub(super) fn position(layers: &[Arc<Layer>], id: LayerId) -> Option<usize> {
     layers.iter().position(|layer| layer.id == id)
-}
-
-/// Visits each chunk with the position of its layer in `layers`. Those of expired slots have none,
-/// and are skipped.
-pub(super) fn for_each_chunk(
-    source: &mut dyn Source,
-    layers: &[Arc<Layer>],
-    mut visit: impl FnMut(usize, &Chunk<'_>),
-) -> Result<(), Error> {
-    let source_layers = &source.header().layers;
-    let positions: Vec<_> = source_layers.iter().map(|&(id, _)| position(layers, id)).collect();
-    source.read(&mut |chunk| {
-        if let Some(at) = positions[chunk.layer] {
-            visit(at, &chunk);
-        }
-    })
 }

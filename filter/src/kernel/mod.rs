@@ -11,19 +11,21 @@ mod spots;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cpu::Lines;
 pub(crate) use cpu::with_cpu;
+use cpu::{Cpu, Line, Lines};
 use insert::StripeLocks;
+use probe::Probe;
 pub(crate) use selection::BLOCK_KEYS;
 pub(crate) use spots::Spots;
 
 use crate::KeyHash;
+use crate::chunk::Chunk;
 use crate::geometry::{Geometry, Layout, Words};
 use crate::memo::Memo;
 
 enum Probes {
     Native(Box<[probe::Native]>),
-    Guava(Box<[probe::Guava]>),
+    Scattered(Box<[probe::Scattered]>),
 }
 
 impl Probes {
@@ -31,7 +33,7 @@ impl Probes {
         thread_local!(static KNOWN: Memo<(Geometry, u8), Arc<Probes>> = const { Memo::new() });
         let compute = || match geometry.layout {
             Layout::Lines => Self::Native(probe::Native::all(geometry, index)),
-            Layout::Guava(strategy) => Self::Guava(probe::Guava::all(geometry, strategy)),
+            _ => Self::Scattered(probe::Scattered::all(geometry)),
         };
         KNOWN.with(|known| known.get_or((*geometry, index), || compute().into()))
     }
@@ -45,7 +47,7 @@ macro_rules! dispatch {
                 #[inline(always)]
                 |$cpu| $work,
             ),
-            Probes::Guava($probes) => with_cpu(
+            Probes::Scattered($probes) => with_cpu(
                 #[inline(always)]
                 |$cpu| $work,
             ),
@@ -120,9 +122,21 @@ impl Bits {
     }
 }
 
+/// Whether `chunk`, of layer `index`, has all of the key's bits that lie in it.
+pub(crate) fn chunk_has(geometry: &Geometry, index: u8, chunk: &Chunk<'_>, hash: KeyHash) -> bool {
+    fn has<P: Probe>(probe: &P, chunk: &Chunk<'_>, hash: KeyHash) -> bool {
+        let (line, bits) = probe.locate(hash);
+        let read = || Line(chunk.line(line).map(Into::into));
+        !chunk.range().contains(&line) || P::test(Cpu::PORTABLE, &read(), bits)
+    }
+    match &*Probes::shared(geometry, index) {
+        Probes::Native(probes) => probes.iter().all(|probe| has(probe, chunk, hash)),
+        Probes::Scattered(probes) => probes.iter().all(|probe| has(probe, chunk, hash)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::cpu::Cpu;
     use super::*;
     use crate::GuavaStrategy;
 
@@ -165,8 +179,7 @@ mod tests {
     #[test]
     fn a_block_does_what_its_flagged_keys_do_one_by_one() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let guava =
-            |strategy, hashes| Geometry { layout: Layout::Guava(strategy), words: 9001, hashes };
+        let guava = |strategy, hashes| Geometry::guava(strategy, 9001 * 64, hashes);
         for geometry in [
             Geometry::native(100, 2),
             Geometry::native(4096, 6),

@@ -1,8 +1,8 @@
 //! The rule from a key's hash to its bits. Stored filters depend on every detail of it.
 
 use super::cpu::{Cpu, Line, NO_BITS, Pattern};
-use crate::geometry::{Geometry, LINE_BITS};
-use crate::{GuavaStrategy, KeyHash};
+use crate::geometry::{Geometry, LINE_BITS, Layout};
+use crate::{GuavaStrategy, KeyHash, SparkVersion};
 
 const STRIPE_SHIFT: u32 = 60;
 const SALT_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -90,28 +90,63 @@ impl Probe for Native {
     }
 }
 
-/// One bit anywhere.
+/// One bit anywhere, as the filters of other programs have it.
 #[derive(Clone, Copy)]
-pub(super) struct Guava {
-    strategy: GuavaStrategy,
+pub(super) struct Scattered {
+    rule: IndexRule,
     number: u64,
     bits: u64,
     reciprocal: u64,
 }
 
-impl Guava {
-    pub(super) fn all(geometry: &Geometry, strategy: GuavaStrategy) -> Box<[Self]> {
+/// How the two halves of a hash give the index of each of a key's bits.
+#[derive(Clone, Copy)]
+enum IndexRule {
+    /// RedisBloom's.
+    Sum64,
+    /// Guava's.
+    Sum63,
+    /// The older one of both Guava and Spark.
+    SignedSum32,
+    /// Spark's newer one.
+    SignedSum64,
+}
+
+impl Scattered {
+    pub(super) fn all(geometry: &Geometry) -> Box<[Self]> {
+        let rule = match geometry.layout {
+            Layout::Lines | Layout::RedisBloom(_) => IndexRule::Sum64,
+            Layout::Guava(GuavaStrategy::Mitz64) => IndexRule::Sum63,
+            Layout::Guava(GuavaStrategy::Mitz32) | Layout::Spark(SparkVersion::V1) => {
+                IndexRule::SignedSum32
+            }
+            Layout::Spark(SparkVersion::V2) => IndexRule::SignedSum64,
+        };
         let bits = geometry.bits();
-        let probe = |number| Self { strategy, number, bits, reciprocal: u64::MAX / bits };
+        let probe = |number| Self { rule, number, bits, reciprocal: u64::MAX / bits };
         (0..geometry.hashes.into()).map(probe).collect()
+    }
+
+    #[inline(always)]
+    fn index(self, KeyHash { low, high }: KeyHash) -> u64 {
+        let sum = low.wrapping_add(self.number.wrapping_mul(high));
+        let (first, step) = (i64::from(low as i32), i64::from((low >> 32) as i32));
+        let steps = (self.number as i64 + 1) * step;
+        let signed = match self.rule {
+            IndexRule::Sum64 => return sum,
+            IndexRule::Sum63 => return sum & i64::MAX as u64,
+            IndexRule::SignedSum32 => i64::from((first + steps) as i32),
+            IndexRule::SignedSum64 => first * i64::from(i32::MAX) + steps,
+        };
+        (if signed < 0 { !signed } else { signed }) as u64
     }
 }
 
-impl Probe for Guava {
+impl Probe for Scattered {
     #[inline(always)]
     fn locate(self, hash: KeyHash) -> (usize, u64) {
-        // The index modulo `bits`. It is below 2^63, so the quotient is at most 1 short.
-        let index = guava_index(self.strategy, hash, self.number);
+        // The index modulo `bits`. The quotient is at most 1 short.
+        let index = self.index(hash);
         let rest = index - high_half(index, self.reciprocal) * self.bits;
         let bit = rest.min(rest.wrapping_sub(self.bits));
         ((bit / LINE_BITS) as usize, bit)
@@ -119,9 +154,11 @@ impl Probe for Guava {
 
     #[inline(always)]
     fn specialize<T>(self, work: impl FnOnce(Self) -> T) -> T {
-        match self.strategy {
-            GuavaStrategy::Mitz64 => work(Self { strategy: GuavaStrategy::Mitz64, ..self }),
-            GuavaStrategy::Mitz32 => work(Self { strategy: GuavaStrategy::Mitz32, ..self }),
+        match self.rule {
+            IndexRule::Sum64 => work(Self { rule: IndexRule::Sum64, ..self }),
+            IndexRule::Sum63 => work(Self { rule: IndexRule::Sum63, ..self }),
+            IndexRule::SignedSum32 => work(Self { rule: IndexRule::SignedSum32, ..self }),
+            IndexRule::SignedSum64 => work(Self { rule: IndexRule::SignedSum64, ..self }),
         }
     }
 
@@ -146,15 +183,4 @@ fn mix(half: u64, salt: u64) -> u64 {
     let salted = half.wrapping_add(salt);
     let product = u128::from(salted) * u128::from(salted ^ MIX_MASK);
     (product >> 64) as u64 ^ product as u64
-}
-
-#[inline(always)]
-fn guava_index(strategy: GuavaStrategy, KeyHash { low, high }: KeyHash, number: u64) -> u64 {
-    match strategy {
-        GuavaStrategy::Mitz64 => low.wrapping_add(number.wrapping_mul(high)) & i64::MAX as u64,
-        GuavaStrategy::Mitz32 => {
-            let sum = low.wrapping_add((number + 1).wrapping_mul(low >> 32)) as i32;
-            (if sum < 0 { !sum } else { sum }) as u64
-        }
-    }
 }

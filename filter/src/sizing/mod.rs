@@ -11,7 +11,7 @@ use crate::memo::Memo;
 
 use crate::geometry::{self, Geometry, LINE_BITS, Layout};
 use crate::window::{MAX_LIVE_SLOTS, SLOTS_PER_WINDOW};
-use crate::{LayerId, Size, Spec, WhenFull};
+use crate::{Growth, LayerId, Size, Spec, WhenFull};
 
 /// The first layer's share of the rate. A filter that never grows pays 2% of memory for the rest.
 const FIRST_SHARE: f64 = 0.9;
@@ -26,16 +26,47 @@ const BITS_OF_RATE_PER_LINE: f64 = 10.2;
 /// Past half full, set bits say too little about the number of keys.
 const MAX_LAYER_RATE: f64 = 0.5;
 
-/// Each layer holds twice the keys of the one before, so no memory can hold this many.
+/// Each layer about doubles the filter, so no memory can hold this many.
 const MAX_LAYERS: u8 = 48;
+
+/// Below this size memory matters less than the number of layers that a query reads.
+const GENTLE_FROM_BYTES: u128 = 1 << 20;
+
+/// Beyond any memory, and far from overflow.
+const MAX_GENTLE_LINES: u64 = 1 << 54;
+
+/// Three steep layers hold seven fifths of the capacity, so a whole window's keys may come in a
+/// burst. Gentle ones are smaller, so it may take more.
+const MIN_BURST_LAYERS: u8 = 3;
 
 /// How many layers a slot of this filter may have.
 pub(crate) fn max_layers(spec: &Spec) -> u8 {
     match (spec.when_full, spec.window) {
         (WhenFull::Grow, _) => MAX_LAYERS,
-        // Three hold seven fifths of the capacity, so a whole window's keys may come in a burst.
-        (WhenFull::Degrade, Some(_)) => 3,
+        (WhenFull::Degrade, Some(_)) => burst_layers(spec),
         (WhenFull::Degrade, None) => 1,
+    }
+}
+
+/// How many layers hold seven times the keys that a slot is sized for.
+fn burst_layers(spec: &Spec) -> u8 {
+    thread_local!(static KNOWN: Memo<Spec, u8> = const { Memo::new() });
+    let compute = || {
+        let Size::Capacity { capacity, .. } = spec.size else { return 1 };
+        let wanted = capacity.div_ceil(SLOTS_PER_WINDOW).saturating_mul(7);
+        let mut held = 0_u64;
+        for index in 0..MAX_LAYERS {
+            let rate = rate_share(spec, index).unwrap_or(1.0);
+            held = held.saturating_add(keys_at_rate(&geometry(spec, index), rate));
+            if held >= wanted && index + 1 >= MIN_BURST_LAYERS {
+                return index + 1;
+            }
+        }
+        MAX_LAYERS
+    };
+    match spec.growth {
+        Growth::Steep => MIN_BURST_LAYERS,
+        Growth::Gentle => KNOWN.with(|known| known.get_or(*spec, compute)),
     }
 }
 
@@ -46,13 +77,16 @@ pub(crate) fn has_next_layer(spec: &Spec, id: LayerId) -> bool {
 
 /// The memory of a first layer in every slot that can be live.
 pub(crate) fn bytes_at_capacity(spec: &Spec) -> u128 {
-    let slots = if spec.window.is_some() { MAX_LIVE_SLOTS } else { 1 };
-    geometry(spec, 0).bytes() * u128::from(slots)
+    geometry(spec, 0).bytes() * u128::from(live_slots(spec))
+}
+
+fn live_slots(spec: &Spec) -> u64 {
+    if spec.window.is_some() { MAX_LIVE_SLOTS } else { 1 }
 }
 
 /// Whether a filter of this spec could have a layer in this place, if only by a merge.
 pub(crate) fn can_have(spec: &Spec, id: LayerId) -> bool {
-    let has_later_layers = spec.fp_rate().is_some() && spec.funnel().is_none();
+    let has_later_layers = spec.fp_rate().is_some() && spec.is_native();
     let layers = if has_later_layers { MAX_LAYERS } else { 1 };
     id.index < layers && (id.slot == 0 || spec.window.is_some())
 }
@@ -60,10 +94,9 @@ pub(crate) fn can_have(spec: &Spec, id: LayerId) -> bool {
 /// The part of the spec's rate that layer `index` may use. Raw sizes ask for no rate.
 pub(crate) fn rate_share(spec: &Spec, index: u8) -> Option<f64> {
     let rate = spec.fp_rate()?;
-    if spec.funnel().is_some() {
+    if !spec.is_native() {
         return Some(rate);
     }
-    let slots = if spec.window.is_some() { MAX_LIVE_SLOTS } else { 1 };
     let share = match index {
         0 => FIRST_SHARE,
         _ => {
@@ -72,7 +105,7 @@ pub(crate) fn rate_share(spec: &Spec, index: u8) -> Option<f64> {
                 * pow(NEXT_SHARE_FACTOR, f64::from(index - 1))
         }
     };
-    Some((rate / slots as f64 * share).min(MAX_LAYER_RATE))
+    Some((rate / live_slots(spec) as f64 * share).min(MAX_LAYER_RATE))
 }
 
 /// The geometry of layer `index` of each slot.
@@ -89,10 +122,55 @@ fn compute_geometry(spec: &Spec, index: u8) -> Geometry {
             Geometry::native(bits.div_ceil(LINE_BITS * sections), hashes)
         }
         (Layout::Lines, Size::Capacity { capacity, fp_rate }) => {
-            let rate = rate_share(spec, index).unwrap_or(fp_rate);
-            native(keys_to_hold(capacity, spec.window.is_some(), index), rate)
+            let rate = |index| rate_share(spec, index).unwrap_or(fp_rate);
+            let steep =
+                |index| native(keys_to_hold(capacity, spec.window.is_some(), index), rate(index));
+            if spec.growth == Growth::Steep || index == 0 {
+                return steep(index);
+            }
+            gentle(spec, index, rate).unwrap_or_else(|| steep(index))
         }
         (Layout::Guava(strategy), size) => size.guava_geometry(strategy),
+        (_, Size::Raw { bits, hashes }) => Geometry::scattered(layout, bits, hashes),
+        // No valid spec has this.
+        (_, Size::Capacity { .. }) => Geometry::scattered(layout, 64, 1),
+    }
+}
+
+/// The geometry of layer `index` if the layers before it are large enough for the gentle rule.
+fn gentle(spec: &Spec, index: u8, rate: impl Fn(u8) -> f64) -> Option<Geometry> {
+    let SteepStart { layers, mut lines } = SteepStart::of(spec);
+    let mut last = None;
+    for index in layers..=index {
+        let (sections, bits) = sections_and_bits(rate(index));
+        let geometry = Geometry::native_within(lines, sections * bits);
+        lines = lines.saturating_add(geometry.lines()).min(MAX_GENTLE_LINES);
+        last = Some(geometry);
+    }
+    last
+}
+
+/// The first layers of a slot, which are the same under both rules of growth.
+#[derive(Clone, Copy)]
+struct SteepStart {
+    layers: u8,
+    /// Of all together.
+    lines: u64,
+}
+
+impl SteepStart {
+    fn of(spec: &Spec) -> Self {
+        thread_local!(static KNOWN: Memo<Spec, SteepStart> = const { Memo::new() });
+        let compute = || {
+            let steep = Spec { growth: Growth::Steep, ..*spec };
+            let mut start = Self { layers: 0, lines: 0 };
+            while u128::from(start.lines) * 64 * u128::from(live_slots(spec)) < GENTLE_FROM_BYTES {
+                start.lines += geometry(&steep, start.layers).lines();
+                start.layers += 1;
+            }
+            start
+        };
+        KNOWN.with(|known| known.get_or(*spec, compute))
     }
 }
 
@@ -108,12 +186,18 @@ fn keys_to_hold(capacity: u64, windowed: bool, index: u8) -> f64 {
 
 /// The smallest native geometry that holds `keys` keys at `rate`.
 fn native(keys: f64, rate: f64) -> Geometry {
-    let sections = ceil(-log2(rate) / BITS_OF_RATE_PER_LINE);
-    let section_rate = pow(rate, 1.0 / sections);
-    // Uneven lines make the best count a little lower than the classic log2(1 / rate).
-    let bits = round(-0.9 * log2(section_rate)).clamp(1.0, 8.0) as u32;
+    let (sections, bits) = sections_and_bits(rate);
+    let section_rate = pow(rate, 1.0 / f64::from(sections));
     let lines = least(|lines| model::section_rate(lines, bits, keys) <= section_rate);
-    Geometry::native(lines, sections as u32 * bits)
+    Geometry::native(lines, sections * bits)
+}
+
+/// How many lines a key touches at `rate`, and how many bits it sets in each.
+fn sections_and_bits(rate: f64) -> (u32, u32) {
+    let sections = ceil(-log2(rate) / BITS_OF_RATE_PER_LINE);
+    // Uneven lines make the best count a little lower than the classic log2(1 / rate).
+    let bits = round(-0.9 * log2(pow(rate, 1.0 / sections))).clamp(1.0, 8.0);
+    (sections as u32, bits as u32)
 }
 
 /// How many keys `geometry` holds at `rate`, less one, since the key that fills a layer is in it.

@@ -49,7 +49,7 @@ pub(crate) fn rate(geometry: &Geometry, keys: f64) -> f64 {
         Layout::Lines => (0..geometry.sections())
             .map(|at| section_rate(geometry.section_lines(), geometry.section_hashes(at), keys))
             .product(),
-        Layout::Guava(_) => pow(fill(geometry, keys), geometry.hashes.into()),
+        _ => pow(fill(geometry, keys), geometry.hashes.into()),
     }
 }
 
@@ -60,16 +60,16 @@ pub(crate) fn fill(geometry: &Geometry, keys: f64) -> f64 {
 
 /// The number of keys that sets `set_bits` bits. Finite even when all are set.
 pub(crate) fn keys(geometry: &Geometry, set_bits: u64) -> f64 {
-    let bits = geometry.bits() as f64;
+    let bits = geometry.reachable_bits() as f64;
     log1p(-(set_bits as f64).min(bits - 0.5) / bits) / log_of_miss(geometry)
 }
 
 /// The logarithm of the chance that one key leaves a given bit alone.
 fn log_of_miss(geometry: &Geometry) -> f64 {
     let hashes = f64::from(geometry.hashes);
-    let bits = geometry.bits() as f64;
+    let bits = geometry.reachable_bits() as f64;
     match geometry.layout {
         Layout::Lines => log1p(-hashes / bits),
-        Layout::Guava(_) => hashes * log1p(-1.0 / bits),
+        _ => hashes * log1p(-1.0 / bits),
     }
 }

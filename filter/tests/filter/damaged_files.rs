@@ -37,7 +37,7 @@ fn error_of(file: &[u8]) -> FileError {
 #[test]
 fn each_flipped_bit_and_byte_is_a_named_error_and_merges_nothing() {
     for file in GOLDEN {
-        let spec = *Header::parse(file, Origin::Native).unwrap().spec();
+        let spec = *Header::parse(file, Origin::Native).unwrap().unwrap().spec();
         let target = TestClock::default().filter(spec);
         let before = export(&target, Format::Native);
         for at in 0..file.len() {

@@ -85,7 +85,7 @@ fn every_kind_of_filter_survives_a_round_trip_and_carries_on() {
         let original = Filter::unallocated(spec, &clock.resources()).unwrap();
         for step in 0..4 {
             let file = export(&original, Format::Native);
-            let header = Header::parse(&file, Origin::Native).unwrap();
+            let header = Header::parse(&file, Origin::Native).unwrap().unwrap();
             assert_eq!(header.file_bytes(), file.len() as u64);
             assert_eq!(header.memory_bytes(), original.size_bytes().into());
 

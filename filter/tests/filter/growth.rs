@@ -62,11 +62,11 @@ fn a_batch_needs_room_only_for_its_distinct_keys() {
 fn trying_an_add_declines_rather_than_grow() {
     let filter = Filter::new(ints(100, 1e-9)).unwrap();
     assert_eq!(
-        filter.try_add_hashes(&hashes(filter.spec(), 0..10)).map(|it| it.new),
+        filter.try_add_to_own_chain(&hashes(filter.spec(), 0..10)).map(|it| it.new),
         Some(vec![true; 10])
     );
     let before = filter.layers();
-    assert_eq!(filter.try_add_hashes(&hashes(filter.spec(), 0..1000)), None);
+    assert_eq!(filter.try_add_to_own_chain(&hashes(filter.spec(), 0..1000)), None);
     assert_eq!(filter.layers(), before);
 }
 
@@ -130,11 +130,11 @@ fn an_add_past_its_cap_is_refused_whole_and_says_what_it_needs() {
     let filter = filled(ints(1000, 0.01), 0..900);
     let before = filter.digest();
     let batch = hashes(filter.spec(), 900..5000);
-    let refusal = filter.add_hashes_within(&batch, filter.size_bytes());
+    let refusal = filter.add_to_own_chain(&batch, filter.size_bytes());
     let Err(Error::OverCap { needed, .. }) = refusal else { panic!("{refusal:?}") };
     assert_eq!(filter.digest(), before);
     assert_eq!(filter.growth().bytes_after_keys(filter.growth().count_absent(&batch)), needed);
-    filter.add_hashes_within(&batch, needed).unwrap();
+    filter.add_to_own_chain(&batch, needed).unwrap();
     assert_eq!(filter.size_bytes(), needed);
 }
 

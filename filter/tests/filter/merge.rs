@@ -9,7 +9,7 @@ fn assert_incompatible(target: &Filter, source: &Filter, named: &str) {
     let before = export(target, Format::Native);
     let from_file = merge_file(target, &export(source, Format::Native), Origin::Native);
     for result in [target.merge(source), from_file] {
-        let Err(Error::Incompatible { what, ours, theirs }) = result else {
+        let Err(Error::Incompatible { what, ours, theirs, .. }) = result else {
             panic!("{named}: {result:?}");
         };
         assert_eq!(what, named);
@@ -70,7 +70,7 @@ fn two_full_filters_are_refused_unless_forced_or_the_target_degrades() {
     let source = filled(spec, 1000..2000);
     let before = target.digest();
     let error = target.merge(&source).unwrap_err();
-    let Error::MergeTooFull { rate, asked: 0.01 } = error else { panic!("{error}") };
+    let Error::MergeTooFull { rate, asked: 0.01, .. } = error else { panic!("{error}") };
     println!("two full filters: {error}");
     assert!(error.to_string().contains(&format!("{:.2}%", rate * 100.0)));
     assert_eq!(target.digest(), before);

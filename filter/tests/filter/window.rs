@@ -216,7 +216,7 @@ fn slots_from_a_copy_far_ahead_are_refused_before_they_pile_up() {
         filter
             .replication()
             .check_takes_slot(slot)
-            .and_then(|()| filter.replication().or_lines(layer, 0, &[1; 64]))
+            .and_then(|()| filter.replication().or_lines(&layer.into(), 0, &[1; 64]))
             .is_ok()
     });
     assert_eq!(taken.count(), 1024);

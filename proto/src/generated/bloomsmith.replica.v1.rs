@@ -64,7 +64,7 @@ pub struct ControlResponse {
     pub json: ::prost::bytes::Bytes,
 }
 /// One request of Check.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct CheckRequest {
     /// The asker's.
     #[prost(message, optional, tag = "1")]
@@ -76,9 +76,9 @@ pub struct CheckRequest {
     /// The filter, or empty for none.
     #[prost(bytes = "bytes", tag = "3")]
     pub uid: ::prost::bytes::Bytes,
-    /// 16 bytes for each key to look for.
-    #[prost(bytes = "bytes", tag = "4")]
-    pub hashes: ::prost::bytes::Bytes,
+    /// The keys to look for.
+    #[prost(message, repeated, tag = "4")]
+    pub hashes: ::prost::alloc::vec::Vec<HashList>,
     /// A slot of the window that the replier must not have dropped.
     #[prost(uint64, tag = "5")]
     pub oldest_slot: u64,
@@ -86,6 +86,43 @@ pub struct CheckRequest {
     /// policy, or without a uid of the templates.
     #[prost(uint64, optional, tag = "6")]
     pub revision: ::core::option::Option<u64>,
+    /// If set, the keys are for these filters, and of the fields above only stamp
+    /// and hashes count.
+    #[prost(message, optional, tag = "7")]
+    pub search: ::core::option::Option<SearchCheck>,
+}
+/// The keys of a batch, hashed in one way.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct HashList {
+    /// Which way.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub hasher: ::prost::bytes::Bytes,
+    /// 16 bytes for each key.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub hashes: ::prost::bytes::Bytes,
+}
+/// The filters of a search.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SearchCheck {
+    /// Their uids, 16 bytes each.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub uids: ::prost::bytes::Bytes,
+    /// For each, a slot of its window that the replier must not have dropped.
+    #[prost(uint64, repeated, tag = "2")]
+    pub oldest_slots: ::prost::alloc::vec::Vec<u64>,
+    /// Answer in one bitmap for all.
+    #[prost(bool, tag = "3")]
+    pub any_only: bool,
+    /// If set, the digest that the replier must have too, of the filters that
+    /// names or prefixes select.
+    #[prost(fixed64, optional, tag = "4")]
+    pub digest: ::core::option::Option<u64>,
+    /// The names that were asked for.
+    #[prost(string, repeated, tag = "5")]
+    pub names: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Without names, the prefixes.
+    #[prost(string, repeated, tag = "6")]
+    pub prefixes: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// One reply of Check.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -93,9 +130,13 @@ pub struct CheckResponse {
     /// Whether it counts.
     #[prost(message, optional, tag = "1")]
     pub verdict: ::core::option::Option<Verdict>,
-    /// A bitmap of the keys found.
+    /// A bitmap of the keys found. For a search, one for each filter.
     #[prost(bytes = "bytes", tag = "2")]
     pub found: ::prost::bytes::Bytes,
+    /// If set, it has a base that needs the keys hashed in this way too, and has
+    /// found nothing.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub needed_hasher: ::prost::bytes::Bytes,
 }
 /// One request of Write.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -138,6 +179,10 @@ pub struct Place {
     /// The line.
     #[prost(uint64, tag = "4")]
     pub line: u64,
+    /// The base that has the layer, as a file describes it. Empty for the filter's
+    /// own chain.
+    #[prost(bytes = "bytes", tag = "5")]
+    pub base: ::prost::bytes::Bytes,
 }
 /// The digests of consecutive, equally long runs of lines.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -239,7 +284,7 @@ pub struct StageResponse {
     pub verdict: ::core::option::Option<Verdict>,
 }
 /// One request of Forward.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ForwardRequest {
     /// Requests of one sequence are applied in order, and none after one that was
     /// refused. They all have the same term.
@@ -258,7 +303,7 @@ pub struct ForwardRequest {
 /// Nested message and enum types in `ForwardRequest`.
 pub mod forward_request {
     /// What to do.
-    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
     pub enum Work {
         /// Add keys.
         #[prost(message, tag = "4")]
@@ -272,7 +317,7 @@ pub mod forward_request {
     }
 }
 /// Keys for the writer.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ForwardedAdd {
     /// The filter's name.
     #[prost(string, tag = "1")]
@@ -280,9 +325,9 @@ pub struct ForwardedAdd {
     /// The filter that they were hashed for, which the name must still mean.
     #[prost(bytes = "bytes", tag = "2")]
     pub uid: ::prost::bytes::Bytes,
-    /// 16 bytes for each key.
-    #[prost(bytes = "bytes", tag = "3")]
-    pub hashes: ::prost::bytes::Bytes,
+    /// The keys.
+    #[prost(message, repeated, tag = "3")]
+    pub hashes: ::prost::alloc::vec::Vec<HashList>,
 }
 /// One reply of Forward.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -324,6 +369,9 @@ pub struct Decision {
     /// For any other, its result.
     #[prost(bytes = "bytes", tag = "9")]
     pub json: ::prost::bytes::Bytes,
+    /// For a refused add, a way in which its keys must be hashed too.
+    #[prost(bytes = "bytes", tag = "10")]
+    pub needed_hasher: ::prost::bytes::Bytes,
 }
 /// A piece of a transfer. All fields but data are read from the first.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]

@@ -42,7 +42,8 @@ pub struct FilterSpec {
     /// The one type of key that the filter takes.
     #[prost(enumeration = "KeyType", tag = "7")]
     pub key_type: i32,
-    /// Seed of the native hash. Only filters with equal seeds merge.
+    /// Seed of the native hash. Filters with different seeds merge only by
+    /// stacking.
     #[prost(uint64, tag = "8")]
     pub seed: u64,
     /// How keys become bits.
@@ -125,8 +126,8 @@ pub struct FilterInfo {
     /// Memory that the bits take.
     #[prost(uint64, tag = "4")]
     pub size_bytes: u64,
-    /// Distinct keys, estimated from the bits. With a window, a key counts once
-    /// for each slot in which it was added.
+    /// Distinct keys, estimated from the bits. A key counts once for each base
+    /// that has it, and with a window once for each slot in which it was added.
     #[prost(uint64, tag = "5")]
     pub estimated_count: u64,
     /// The chance that a key never added is reported present, as of now.
@@ -138,8 +139,9 @@ pub struct FilterInfo {
     /// 16 bytes that depend on the bits alone. Empty unless asked for.
     #[prost(bytes = "bytes", tag = "8")]
     pub digest: ::prost::bytes::Bytes,
-    /// The bit arrays, oldest first. There are several after growth, and a
-    /// windowed filter has some for each live slot that was written to.
+    /// The bit arrays that take its adds, oldest first. There are several after
+    /// growth, and a windowed filter has some for each live slot that was written
+    /// to.
     #[prost(message, repeated, tag = "9")]
     pub layers: ::prost::alloc::vec::Vec<LayerInfo>,
     /// Why the filter may have lost keys, or empty. Only ListFilters,
@@ -164,6 +166,33 @@ pub struct FilterInfo {
     /// it never will.
     #[prost(message, optional, tag = "15")]
     pub expire_time: ::core::option::Option<::prost_types::Timestamp>,
+    /// What has been stacked on it or imported from other programs. The size, the
+    /// count and the rate above include these.
+    #[prost(message, repeated, tag = "16")]
+    pub bases: ::prost::alloc::vec::Vec<BaseInfo>,
+}
+/// Bits that came from another filter, and keep that filter's hash and sizes.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct BaseInfo {
+    /// How keys become its bits: native, guava, guava-mitz32, redisbloom,
+    /// redisbloom-32, spark-v1 or spark-v2.
+    #[prost(string, tag = "1")]
+    pub scheme: ::prost::alloc::string::String,
+    /// The uid of the filter that it came from. Empty if it came from a file.
+    #[prost(string, tag = "2")]
+    pub source_uid: ::prost::alloc::string::String,
+    /// If set, its keys expire by this window.
+    #[prost(message, optional, tag = "3")]
+    pub window: ::core::option::Option<::prost_types::Duration>,
+    /// Memory that its bits take.
+    #[prost(uint64, tag = "4")]
+    pub size_bytes: u64,
+    /// Its distinct keys, estimated from the bits.
+    #[prost(uint64, tag = "5")]
+    pub estimated_count: u64,
+    /// Its own false-positive rate.
+    #[prost(double, tag = "6")]
+    pub estimated_fp_rate: f64,
 }
 /// One bit array of a filter.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -193,6 +222,9 @@ pub struct MergeReport {
     /// That rate is clearly above the spec's.
     #[prost(bool, tag = "4")]
     pub over_capacity: bool,
+    /// How many bases the target has afterwards.
+    #[prost(uint32, tag = "5")]
+    pub base_count: u32,
 }
 /// What a filter does when it is given more keys than its capacity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
@@ -342,7 +374,7 @@ impl Funnel {
         }
     }
 }
-/// The layout of an exported filter.
+/// The layout of a filter's file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
 pub enum FileFormat {
@@ -350,8 +382,14 @@ pub enum FileFormat {
     Unspecified = 0,
     /// Versioned and checksummed. Holds any filter, with its spec.
     Native = 1,
-    /// What Guava's BloomFilter.writeTo writes. Holds only Guava filters.
+    /// What Guava's BloomFilter.writeTo writes. Holds only Guava filters with no
+    /// bases.
     Guava = 2,
+    /// What Redis's DUMP gives for a Bloom filter of RedisBloom. For imports only.
+    RedisBloom = 3,
+    /// What Spark's BloomFilter.writeTo writes, in either version. For imports
+    /// only.
+    Spark = 4,
 }
 impl FileFormat {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -363,6 +401,8 @@ impl FileFormat {
             Self::Unspecified => "FILE_FORMAT_UNSPECIFIED",
             Self::Native => "FILE_FORMAT_NATIVE",
             Self::Guava => "FILE_FORMAT_GUAVA",
+            Self::RedisBloom => "FILE_FORMAT_REDIS_BLOOM",
+            Self::Spark => "FILE_FORMAT_SPARK",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -371,6 +411,8 @@ impl FileFormat {
             "FILE_FORMAT_UNSPECIFIED" => Some(Self::Unspecified),
             "FILE_FORMAT_NATIVE" => Some(Self::Native),
             "FILE_FORMAT_GUAVA" => Some(Self::Guava),
+            "FILE_FORMAT_REDIS_BLOOM" => Some(Self::RedisBloom),
+            "FILE_FORMAT_SPARK" => Some(Self::Spark),
             _ => None,
         }
     }
@@ -424,7 +466,8 @@ pub struct ListFiltersRequest {
     /// List only names that start with this.
     #[prost(string, tag = "1")]
     pub prefix: ::prost::alloc::string::String,
-    /// The most filters to return: 100 by default, and never more than 1,000.
+    /// The most filters to return: 100 by default, and never more than 1,000. A
+    /// page has fewer if its filters have very many layers and bases.
     #[prost(uint32, tag = "2")]
     pub page_size: u32,
     /// The next_page_token of the page before, or empty for the first page.
@@ -647,6 +690,58 @@ pub struct ContainsResponse {
     #[prost(bytes = "bytes", tag = "2")]
     pub maybe_bitmap: ::prost::bytes::Bytes,
 }
+/// The request of Search. Give either names or prefix.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SearchRequest {
+    /// The filters to ask.
+    #[prost(string, repeated, tag = "1")]
+    pub names: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Ask every filter whose name starts with this. Empty means all.
+    #[prost(string, optional, tag = "2")]
+    pub prefix: ::core::option::Option<::prost::alloc::string::String>,
+    /// The keys to look for.
+    #[prost(message, optional, tag = "3")]
+    pub batch: ::core::option::Option<crate::Batch>,
+    /// Leave matches empty, and only say whether any filter may have each key.
+    #[prost(bool, tag = "4")]
+    pub any_only: bool,
+    /// Pass over names that mean no filter, and take a prefix that matches none.
+    /// Otherwise those are NOT_FOUND, unless a template covers them.
+    #[prost(bool, tag = "5")]
+    pub allow_missing: bool,
+    /// Which replicas take part.
+    #[prost(enumeration = "Consistency", tag = "6")]
+    pub consistency: i32,
+}
+/// The reply of Search.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SearchResponse {
+    /// One answer a key, in order. False: no filter that was asked has it.
+    #[prost(bool, repeated, tag = "1")]
+    pub maybe: ::prost::alloc::vec::Vec<bool>,
+    /// The filters that may have any of the keys, in the byte order of their names.
+    #[prost(message, repeated, tag = "2")]
+    pub matches: ::prost::alloc::vec::Vec<SearchMatch>,
+    /// The names that mean no filter, in byte order.
+    #[prost(string, repeated, tag = "3")]
+    pub missing: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// How many filters were asked.
+    #[prost(uint32, tag = "4")]
+    pub filter_count: u32,
+    /// The chance that a key which none of them has gets "maybe" from some.
+    #[prost(double, tag = "5")]
+    pub estimated_fp_rate: f64,
+}
+/// A filter that may have some keys of a search.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SearchMatch {
+    /// The filter's name.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// Which keys: key i is bit i % 8, counted from the low end, of byte i / 8.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub maybe_bitmap: ::prost::bytes::Bytes,
+}
 /// One batch of AddStream.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct AddStreamRequest {
@@ -778,6 +873,13 @@ pub struct MergeRequest {
     /// Merge even if the target ends above twice its rate.
     #[prost(bool, tag = "5")]
     pub force: bool,
+    /// Take any source with the same type of key. Where an OR is not possible or
+    /// would not keep the rate, the source becomes a base of the target, and the
+    /// rate is at most the sum of theirs. A target with a window takes only a
+    /// source whose window is no longer. A filter can have 512 bases, with 8
+    /// different hashes in all.
+    #[prost(bool, tag = "6")]
+    pub stack: bool,
 }
 /// Another bloomsmith server.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -836,10 +938,13 @@ pub struct ExportFilterResponse {
     /// The length of the whole file.
     #[prost(uint64, tag = "2")]
     pub total_bytes: u64,
+    /// The filter's uid. Set in the first reply only.
+    #[prost(string, tag = "3")]
+    pub uid: ::prost::alloc::string::String,
 }
 /// A piece of a file to import. All fields but data are read from the first
 /// message only.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ImportFilterRequest {
     /// The filter to create, or to merge into.
     #[prost(string, tag = "1")]
@@ -864,6 +969,25 @@ pub struct ImportFilterRequest {
     /// Without merge: the new filter's policy. The file may be over its max_bytes.
     #[prost(message, optional, tag = "7")]
     pub policy: ::core::option::Option<FilterPolicy>,
+    /// The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+    /// The default is BYTES. Redis has an integer as its decimal text.
+    #[prost(enumeration = "KeyType", tag = "8")]
+    pub key_type: i32,
+    /// With merge: as in Merge. Without: make a GUAVA file a base, under a native
+    /// filter that grows. A REDIS_BLOOM or SPARK file always becomes that.
+    #[prost(bool, tag = "9")]
+    pub stack: bool,
+    /// If not 0, the capacity for new keys of a filter whose file becomes a base.
+    /// The default follows from the file's size.
+    #[prost(uint64, tag = "10")]
+    pub capacity: u64,
+    /// The rate for those keys. The default is the one that the file was sized for.
+    #[prost(double, optional, tag = "11")]
+    pub fp_rate: ::core::option::Option<f64>,
+    /// Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+    /// changes nothing. They catch a wrong funnel or key_type.
+    #[prost(message, optional, tag = "12")]
+    pub expect: ::core::option::Option<crate::Batch>,
 }
 /// The reply of ImportFilter.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -931,10 +1055,10 @@ pub mod filter_service_client {
     /// lists the errors.
     ///
     /// A server with tokens needs the metadata "authorization: Bearer TOKEN".
-    /// Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-    /// read, adds the role write, and all other calls the role admin. A token that
-    /// is scoped to prefixes needs the role for each name in a call, sees only its
-    /// own in a list, and cannot change templates.
+    /// Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+    /// the role read, adds the role write, and all other calls the role admin. A
+    /// token that is scoped to prefixes needs the role for each name in a call, sees
+    /// only its own in a list or a search by prefix, and cannot change templates.
     #[derive(Debug, Clone)]
     pub struct FilterServiceClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -1321,6 +1445,30 @@ pub mod filter_service_client {
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "Contains"));
             self.inner.unary(req, path, codec).await
         }
+        /// Asks many filters for the keys of one batch, and says which may have each.
+        /// All must take that type of key. It takes up to 10,000 filters, and up to
+        /// 10,000,000 pairs of a key and a filter.
+        pub async fn search(
+            &mut self,
+            request: impl tonic::IntoRequest<super::SearchRequest>,
+        ) -> std::result::Result<tonic::Response<super::SearchResponse>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.FilterService/Search",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "Search"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Adds batches, with one reply for each, in order. Send without waiting, but
         /// keep reading: the server stops taking batches when replies go unread. The
         /// first refused batch ends the stream, after the replies to those before it;
@@ -1409,11 +1557,11 @@ pub mod filter_service_client {
         }
         /// Adds every key of a source filter, on this server or a peer, to a target.
         /// The source is untouched. A merge that is refused changes nothing, and one
-        /// that breaks is applied whole or not at all. The two must turn keys into the
-        /// same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-        /// cannot be undone, so one that would leave the target above twice its rate
-        /// is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-        /// DEGRADE.
+        /// that breaks is applied whole or not at all. Without stack, the two must turn
+        /// keys into the same bits, as filters of one spec do, or the error is
+        /// INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+        /// above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+        /// the target is DEGRADE. The source's bases become bases of the target.
         pub async fn merge(
             &mut self,
             request: impl tonic::IntoRequest<super::MergeRequest>,
@@ -1605,6 +1753,13 @@ pub mod filter_service_server {
             tonic::Response<super::ContainsResponse>,
             tonic::Status,
         >;
+        /// Asks many filters for the keys of one batch, and says which may have each.
+        /// All must take that type of key. It takes up to 10,000 filters, and up to
+        /// 10,000,000 pairs of a key and a filter.
+        async fn search(
+            &self,
+            request: tonic::Request<super::SearchRequest>,
+        ) -> std::result::Result<tonic::Response<super::SearchResponse>, tonic::Status>;
         /// Server streaming response type for the AddStream method.
         type AddStreamStream: tonic::codegen::tokio_stream::Stream<
                 Item = std::result::Result<super::AddStreamResponse, tonic::Status>,
@@ -1644,11 +1799,11 @@ pub mod filter_service_server {
         ) -> std::result::Result<tonic::Response<super::BulkAddResponse>, tonic::Status>;
         /// Adds every key of a source filter, on this server or a peer, to a target.
         /// The source is untouched. A merge that is refused changes nothing, and one
-        /// that breaks is applied whole or not at all. The two must turn keys into the
-        /// same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-        /// cannot be undone, so one that would leave the target above twice its rate
-        /// is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-        /// DEGRADE.
+        /// that breaks is applied whole or not at all. Without stack, the two must turn
+        /// keys into the same bits, as filters of one spec do, or the error is
+        /// INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+        /// above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+        /// the target is DEGRADE. The source's bases become bases of the target.
         async fn merge(
             &self,
             request: tonic::Request<super::MergeRequest>,
@@ -1688,10 +1843,10 @@ pub mod filter_service_server {
     /// lists the errors.
     ///
     /// A server with tokens needs the metadata "authorization: Bearer TOKEN".
-    /// Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-    /// read, adds the role write, and all other calls the role admin. A token that
-    /// is scoped to prefixes needs the role for each name in a call, sees only its
-    /// own in a list, and cannot change templates.
+    /// Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+    /// the role read, adds the role write, and all other calls the role admin. A
+    /// token that is scoped to prefixes needs the role for each name in a call, sees
+    /// only its own in a list or a search by prefix, and cannot change templates.
     #[derive(Debug)]
     pub struct FilterServiceServer<T> {
         inner: Arc<T>,
@@ -2291,6 +2446,51 @@ pub mod filter_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = ContainsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.v1.FilterService/Search" => {
+                    #[allow(non_camel_case_types)]
+                    struct SearchSvc<T: FilterService>(pub Arc<T>);
+                    impl<
+                        T: FilterService,
+                    > tonic::server::UnaryService<super::SearchRequest>
+                    for SearchSvc<T> {
+                        type Response = super::SearchResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::SearchRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as FilterService>::search(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = SearchSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

@@ -62,6 +62,7 @@ fn describe(spec: &Spec) -> String {
     let scheme = match spec.scheme {
         Scheme::Native { key_type, seed } => format!("key_type {key_type}, seed {seed}"),
         Scheme::Guava { funnel, .. } => format!("a Guava scheme, funnel {funnel:?}"),
+        scheme => format!("scheme {}", scheme.name()),
     };
     format!("{size}, {scheme} and {window}").to_lowercase()
 }
@@ -258,9 +259,10 @@ impl Catalog {
     }
 }
 
-/// What they do when full is policy, which may have been edited since.
+/// What they do when full is policy, which may have been edited since. The rule of growth is that
+/// of the release which made them.
 fn is_same_filter(existing: Spec, asked: Spec) -> bool {
-    existing == Spec { when_full: existing.when_full, ..asked }
+    existing == Spec { when_full: existing.when_full, growth: existing.growth, ..asked }
 }
 
 /// The first release stored the records alone, as an object. With rules it is an array of both.

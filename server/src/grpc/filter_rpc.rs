@@ -168,6 +168,13 @@ impl FilterService for FilterRpc {
         Ok(Response::new(batches::contains_response(answers)))
     }
 
+    async fn search(&self, request: Request<pb::SearchRequest>) -> Reply<pb::SearchResponse> {
+        let caller = caller_of(&request)?;
+        let request = batches::search_request(request.into_inner())?;
+        let reply = self.0.searches.search(&caller, request).await?;
+        Ok(Response::new(batches::search_response(reply)))
+    }
+
     async fn add_stream(
         &self,
         request: Request<Placeholder<pb::AddStreamRequest>>,
@@ -210,6 +217,7 @@ impl FilterService for FilterRpc {
         audit.note_options(&[
             ("dry_run", request.dry_run),
             ("force", request.force),
+            ("stack", request.stack),
             ("peer", request.peer.is_some()),
         ]);
         let report = self.0.transfers.merge(&caller, &hang_up, request).await?;
@@ -232,8 +240,12 @@ impl FilterService for FilterRpc {
             .export(&caller, &hang_up, name, &expected_uid, format, consistency)
             .await?;
         let total_bytes = export.total_bytes;
-        let replies =
-            export.pieces.map_ok(move |data| pb::ExportFilterResponse { data, total_bytes });
+        let mut uid = export.uid.to_string();
+        let replies = export.pieces.map_ok(move |data| pb::ExportFilterResponse {
+            data,
+            total_bytes,
+            uid: std::mem::take(&mut uid),
+        });
         Ok(Response::new(replies.err_into().boxed()))
     }
 
@@ -250,7 +262,9 @@ impl FilterService for FilterRpc {
             .enumerate()
             .map(|(index, message)| transfers::import_request(message?, index == 0))
             // Only the first message can have a switch on.
-            .inspect_ok(move |it| audit.note_options(&[("merge", it.merge), ("force", it.force)]));
+            .inspect_ok(move |it| {
+                audit.note_options(&[("merge", it.merge), ("force", it.force), ("stack", it.stack)])
+            });
         let filter = self.0.transfers.import(&caller, &hang_up, requests).await?;
         Ok(Response::new(pb::ImportFilterResponse { filter: Some(spec::filter_info(filter)) }))
     }

@@ -14,6 +14,7 @@ pub(super) const MAX_SMALL_CALL_BYTES: usize = 4 << 10;
 static METHODS: &[Method] = &[
     method(FILTERS, "Contains", Role::Read, Requests::One, Traffic::Queries),
     method(FILTERS, "ContainsStream", Role::Read, Requests::Stream, Traffic::Queries),
+    method(FILTERS, "Search", Role::Read, Requests::One, Traffic::Queries),
     method(FILTERS, "GetFilter", Role::Read, Requests::One, Traffic::General),
     method(FILTERS, "ListFilters", Role::Read, Requests::One, Traffic::General),
     method(FILTERS, "ListTemplates", Role::Read, Requests::One, Traffic::General),

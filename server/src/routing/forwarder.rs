@@ -20,7 +20,7 @@ use super::wire_forms::{self, AtVersion, Imported, Merged, Transfer};
 use crate::catalog::{Command, Name, Record};
 use crate::error::{Error, Result};
 use crate::replication::{Contact, Replica, Term};
-use crate::store::{MergeOptions, Spool, Store};
+use crate::store::{Keys, MergeOptions, Spool, Store};
 use crate::writer::{AddOutcome, HashedBatch, Import, MergeOutcome, MergeSource};
 
 /// A writer that hands over has answered all, but on another connection than Raft's.
@@ -137,8 +137,7 @@ impl Forwarder {
             MergeSource::Filter(source) => (Some(source), None),
             MergeSource::File(file) => (None, Some(file)),
         };
-        let MergeOptions { force, dry_run } = options;
-        let merge = Transfer::Merge { name: name.clone(), source, force, dry_run };
+        let merge = Transfer::Merge { name: name.clone(), source, options };
         let merged = wire_forms::decode_result::<Merged>(&self.transfer(merge, file).await?)?;
         Ok(AtVersion { result: merged.result.into(), version: merged.version })
     }
@@ -146,11 +145,7 @@ impl Forwarder {
     /// A call of its own, so that a file does not hold up the stream.
     async fn transfer(&self, transfer: Transfer, file: Option<Spool>) -> Result<Decision> {
         let store = &self.replica.me.store;
-        let open = |store: &Store| {
-            let Some(file) = file else { return Ok(None) };
-            let native = store.preparer.in_native_format(file)?;
-            Ok(Some((native.open()?, native)))
-        };
+        let open = |_: &Store| file.map(|spool| Ok((spool.open()?, spool))).transpose();
         // The spool removes its file when it is dropped.
         let (file, _spool) = store.blocking(open).await?.unzip();
         let pieces = file.map_or_else(|| stream::empty().boxed(), |file| store.read_pieces(file));
@@ -187,7 +182,7 @@ impl RemoteOrder {
         &self,
         batch: HashedBatch,
     ) -> impl Future<Output = Result<AddOutcome>> + use<> {
-        let keys = batch.hashes.len();
+        let keys = batch.hashes.count();
         let sent = Instant::now();
         let decision = self.send(Work::Add(wire_forms::encode_batch(&batch)));
         async move { wire_forms::decode_add_outcome(decision.await?, keys, sent) }

@@ -6,7 +6,6 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::Origin;
 use tokio::sync::{mpsc, oneshot};
 
 use super::router::Router;
@@ -24,6 +23,7 @@ pub(crate) struct SmallImport {
     pub(crate) name: Name,
     /// In the native format.
     pub(crate) file: Vec<u8>,
+    /// The shortest of its chains'.
     pub(crate) window: Option<Duration>,
     pub(crate) policy: Policy,
 }
@@ -78,7 +78,7 @@ async fn send_pack(
     small_imports: Vec<SmallImport>,
 ) -> Result<Vec<Result<Record>>> {
     let write_pack = |store: &Store| {
-        let mut pack = store.manifest.new_spool(Origin::Native)?;
+        let mut pack = store.manifest.new_spool()?;
         let mut imports = Vec::new();
         for SmallImport { name, file, policy, .. } in small_imports {
             let start = pack.whole().end;

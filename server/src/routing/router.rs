@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::Placement;
+use bloomsmith_filter::{Hasher, Placement};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
@@ -19,7 +19,7 @@ use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::limits::KeyQuota;
 use crate::replication::{Contact, Replica, Term, WriterLocation};
-use crate::store::{FilterEntry, Hashes, Keys, MergeOptions, Spool, Store};
+use crate::store::{FilterEntry, HashedKeys, Keys, MergeOptions, Spool, Store};
 use crate::writer::{
     AddOutcome, ElectedWriter, HashedBatch, Import, MergeOutcome, MergeSource, WriterRole,
 };
@@ -68,7 +68,7 @@ impl Router {
         name: &Name,
         keys: usize,
     ) -> SequencedBatch {
-        sequence.push(self.quota.acquire(name, keys).await)
+        sequence.push(self.quota.acquire(name, self.store.filters.hash_count(name, keys)).await)
     }
 
     pub(crate) async fn add(
@@ -97,8 +97,11 @@ impl Router {
     ) -> Result<(HashedBatch, AddOutcome)> {
         let mut refused_on = None;
         let mut first_refusal = None;
+        // Of bases that the writer has, and this replica may lack.
+        let mut other_hashers: Vec<Hasher> = Vec::new();
         loop {
-            let (entry, hashes) = self.hash(&name, &keys, refused_on.is_none()).await?;
+            let (entry, mut hashes) = self.hash(&name, &keys, refused_on.is_none()).await?;
+            hashes.hash_also(&*keys, &other_hashers)?;
             let present_here = self.find_unshared(&entry, &hashes).await?;
             let batch = HashedBatch { name: name.clone(), uid: entry.uid, hashes };
             let route = match sequenced.earlier.route_to_follow(refused_on.as_ref()).await? {
@@ -117,6 +120,9 @@ impl Router {
                 }
                 Err(error) => {
                     sequenced.set_state(BatchState::Unsent);
+                    if let Error::NotHashed(hasher) = error {
+                        other_hashers.push(hasher);
+                    }
                     self.pause_before_resending(error, &mut first_refusal).await?;
                     refused_on = Some(route);
                 }
@@ -131,7 +137,7 @@ impl Router {
         name: &Name,
         keys: &Arc<dyn Keys>,
         is_first_try: bool,
-    ) -> Result<(Arc<FilterEntry>, Hashes)> {
+    ) -> Result<(Arc<FilterEntry>, HashedKeys)> {
         let mut found = None;
         if is_first_try {
             found = self.hash_for(self.store.filters.get(name), keys).await.ok();
@@ -154,12 +160,12 @@ impl Router {
         &self,
         found: Result<Arc<FilterEntry>>,
         keys: &Arc<dyn Keys>,
-    ) -> Result<(Option<Arc<FilterEntry>>, Hashes)> {
-        let (spec, entry) = match found {
-            Ok(entry) => (*entry.filter.spec(), Some(entry)),
-            Err(error) => (error.spec_to_create().ok_or(error)?, None),
+    ) -> Result<(Option<Arc<FilterEntry>>, HashedKeys)> {
+        let (hashers, entry) = match found {
+            Ok(entry) => (entry.filter.hashers(), Some(entry)),
+            Err(error) => (vec![error.spec_to_create().ok_or(error)?.hasher()], None),
         };
-        Ok((entry, self.store.hash(spec, Arc::clone(keys)).await?))
+        Ok((entry, self.store.hash(hashers, Arc::clone(keys)).await?))
     }
 
     /// The writer's filter or template may be another than the one that the keys were checked for.
@@ -167,31 +173,41 @@ impl Router {
         &self,
         name: &Name,
         keys: &Arc<dyn Keys>,
-    ) -> Result<(Arc<FilterEntry>, Hashes)> {
+    ) -> Result<(Arc<FilterEntry>, HashedKeys)> {
         let uid = (self.store.platform.new_id)();
         let create = Command::CreateByTemplate { name: name.clone(), uid };
         let record = self.execute(create).await.map_err(Error::before_any_change)?;
         let entry = record.and_then(|record| self.store.filters.by_uid(record.uid));
         let entry = entry.ok_or_else(|| Error::NoWriter("the new filter is not here".into()))?;
-        let hashes = self.store.hash(*entry.filter.spec(), Arc::clone(keys)).await?;
+        let hashes = self.store.hash(entry.filter.hashers(), Arc::clone(keys)).await?;
         Ok((entry, hashes))
     }
 
     /// Which keys this replica has, if it may have `local` adds that the writer lacks. They are
     /// acknowledged, so they must not be new through here.
-    async fn find_unshared(&self, entry: &Arc<FilterEntry>, hashes: &Hashes) -> Result<Vec<bool>> {
+    async fn find_unshared(
+        &self,
+        entry: &Arc<FilterEntry>,
+        hashes: &HashedKeys,
+    ) -> Result<Vec<bool>> {
         if !self.replica.writes.may_have_unshared_keys() {
             return Ok(Vec::new());
         }
-        self.store.contains(Arc::clone(entry), Arc::clone(hashes)).await
+        self.store.contains(Arc::clone(entry), hashes.clone()).await
     }
 
     /// So that a `local` query here finds what was added through here. The writer's own copy of the
     /// keys has nearly always come first.
-    async fn keep_own_copy(&self, entry: Arc<FilterEntry>, hashes: &Hashes, placement: &Placement) {
-        let present = self.store.contains(Arc::clone(&entry), Arc::clone(hashes)).await;
-        if present.is_ok_and(|present| present.contains(&false)) {
-            let hashes = Arc::clone(hashes);
+    async fn keep_own_copy(
+        &self,
+        entry: Arc<FilterEntry>,
+        hashes: &HashedKeys,
+        placement: &Placement,
+    ) {
+        let present = self.store.contains(Arc::clone(&entry), hashes.clone()).await;
+        if present.is_ok_and(|present| present.contains(&false))
+            && let Ok(hashes) = hashes.hash(entry.filter.spec().hasher())
+        {
             let placement = placement.clone();
             // A replica that cannot take them says so when the writer's copy comes.
             let _ = self

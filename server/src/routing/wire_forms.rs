@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bloomsmith_filter::{KeyHash, Load, MergeReport, Placement};
+use bloomsmith_filter::{Hasher, Load, MergeReport, Placement};
 use bloomsmith_proto::replica::{Decision, ForwardedAdd};
 use bloomsmith_proto::{ErrorReason, bitmap};
 use bytes::Bytes;
@@ -11,7 +11,8 @@ use tokio::time::Instant;
 
 use crate::catalog::{Name, Record, Uid};
 use crate::error::{Error, Result};
-use crate::replication::protocol::{hash_bytes, uid_bytes};
+use crate::replication::protocol::{decode_hash_lists, encode_hash_lists, hasher_bytes, uid_bytes};
+use crate::store::MergeOptions;
 use crate::writer::{AddOutcome, HashedBatch, Import, MergeOutcome};
 
 /// What the writer answered, with the version of its catalog by then.
@@ -26,7 +27,7 @@ pub(crate) enum Transfer {
     /// Answered with an [`Imported`] for each.
     Imports(Vec<Import>),
     /// Answered with [`Merged`]. Without a `source`, a file follows.
-    Merge { name: Name, source: Option<Name>, force: bool, dry_run: bool },
+    Merge { name: Name, source: Option<Name>, options: MergeOptions },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,21 +64,23 @@ pub(crate) struct Merged {
     pub(crate) estimated_count: u64,
     pub(crate) estimated_fp_rate: f64,
     pub(crate) over_capacity: bool,
+    pub(crate) bases: usize,
 }
 
 impl From<MergeOutcome> for Merged {
     fn from(MergeOutcome { target: uid, report }: MergeOutcome) -> Self {
-        let MergeReport { added_bits, load } = report;
+        let MergeReport { added_bits, load, bases } = report;
         let Load { estimated_count, estimated_fp_rate, over_capacity } = load;
-        Self { uid, added_bits, estimated_count, estimated_fp_rate, over_capacity }
+        Self { uid, added_bits, estimated_count, estimated_fp_rate, over_capacity, bases }
     }
 }
 
 impl From<Merged> for MergeOutcome {
     fn from(merged: Merged) -> Self {
-        let Merged { uid, added_bits, estimated_count, estimated_fp_rate, over_capacity } = merged;
+        let Merged { uid, added_bits, estimated_count, estimated_fp_rate, over_capacity, bases } =
+            merged;
         let load = Load { estimated_count, estimated_fp_rate, over_capacity };
-        Self { target: uid, report: MergeReport { added_bits, load } }
+        Self { target: uid, report: MergeReport { added_bits, load, bases } }
     }
 }
 
@@ -95,14 +98,14 @@ fn malformed(cause: impl std::fmt::Display) -> Error {
 
 pub(super) fn encode_batch(batch: &HashedBatch) -> ForwardedAdd {
     let name = batch.name.as_str().into();
-    ForwardedAdd { name, uid: uid_bytes(batch.uid), hashes: hash_bytes(&batch.hashes) }
+    ForwardedAdd { name, uid: uid_bytes(batch.uid), hashes: encode_hash_lists(&batch.hashes) }
 }
 
 pub(super) fn decode_batch(add: ForwardedAdd) -> Result<HashedBatch> {
     Ok(HashedBatch {
         name: Name::trusted(add.name),
         uid: Uid::from_slice(&add.uid).map_err(malformed)?,
-        hashes: KeyHash::read_all(&add.hashes).into(),
+        hashes: decode_hash_lists(&add.hashes).ok_or_else(|| malformed("its hashes"))?,
     })
 }
 
@@ -149,6 +152,10 @@ pub(super) fn encode_outcome(outcome: Result<Decision>, version: u64) -> Decisio
     let failed = |error: Error| Decision {
         reason: error.reason().into(),
         failure: error.to_string(),
+        needed_hasher: match error {
+            Error::NotHashed(hasher) => hasher_bytes(hasher),
+            _ => Bytes::new(),
+        },
         ..Decision::default()
     };
     Decision { version, ..outcome.unwrap_or_else(failed) }
@@ -159,7 +166,10 @@ pub(super) fn decode_outcome(decision: Option<Decision>) -> Result<Decision> {
     if decision.reason == i32::from(ErrorReason::Unspecified) {
         return Ok(decision);
     }
-    Err(decode_failure(decision.reason, decision.failure))
+    Err(match Hasher::from_bytes(&decision.needed_hasher) {
+        Some(hasher) => Error::NotHashed(hasher),
+        None => decode_failure(decision.reason, decision.failure),
+    })
 }
 
 fn decode_failure(reason: i32, message: String) -> Error {

@@ -23,7 +23,6 @@ use super::wire_forms::{self, Imported, Merged, Transfer};
 use crate::error::Result;
 use crate::replication::protocol::{MAX_REPLICA_MESSAGE_BYTES, check_protocol};
 use crate::replication::{Replica, Term, sender_of};
-use crate::store::MergeOptions;
 use crate::writer::{BatchOrder, BatchTurn, MergeSource, WriterRole};
 
 #[derive(Clone)]
@@ -109,12 +108,12 @@ impl WriterRpc {
                 let outcomes: Vec<_> = outcomes.into_iter().map(Imported::from).collect();
                 wire_forms::encode_result(&outcomes)
             }
-            Transfer::Merge { name, source, force, dry_run } => {
+            Transfer::Merge { name, source, options } => {
                 let source = match source {
                     Some(source) => MergeSource::Filter(source),
                     None => MergeSource::File(receive_file.await?),
                 };
-                let outcome = changes.merge(&name, source, MergeOptions { force, dry_run }).await?;
+                let outcome = changes.merge(&name, source, options).await?;
                 wire_forms::encode_result(&Merged::from(outcome))
             }
         }

@@ -3,7 +3,7 @@
 use std::io::Write as _;
 use std::sync::Arc;
 
-use bloomsmith_filter::{Budget, Filter, Header, Origin, Spec};
+use bloomsmith_filter::{Budget, Filter, Header, MergeRules, Spec};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::access::{Admin, Permit, PrefixPermit, Read, Right, TemplatePermit, Write};
@@ -13,9 +13,11 @@ use crate::catalog::{Command, Name, Policy, PolicyEdit, Record, Template, Uid};
 use crate::contract::MAX_PACKED_FILE_BYTES;
 use crate::error::{Error, Result};
 use crate::limits::{KeyQuota, Lease, StorageLimits};
-use crate::replication::{Displacement, Replica};
+use crate::replication::{Displacement, Replica, search_at_majority};
 use crate::routing::{Packer, Router, Sequence, SmallImport};
-use crate::store::{FilterEntry, Keys, MergeOptions, Spool, Store, Ticket};
+use crate::store::{
+    FilterEntry, Keys, MergeOptions, Search, SearchOutcome, Selection, Spool, Store, Ticket, Upload,
+};
 use crate::writer::{AddOutcome, Adder, FilterChanges, Import, MergeOutcome, MergeSource};
 
 /// For each filter, the keys that queries may have on their way to a majority.
@@ -47,6 +49,12 @@ enum Mode {
 pub(super) enum PermittedSource {
     Filter(Permit<Read>),
     File(Spool),
+}
+
+/// The filters of a search.
+pub(super) enum PermittedSelection {
+    Names(Vec<Permit<Read>>),
+    Prefix(PrefixPermit),
 }
 
 /// A reply that is on its way, and needs no polling to get there.
@@ -331,7 +339,9 @@ impl Backend {
         if let (Mode::Replicated { replica, query_quota, .. }, Consistency::Majority) =
             (self.serving()?, consistency)
         {
-            let quota = query_quota.acquire(&name, keys.count()).await;
+            let quota = query_quota
+                .acquire(&name, self.store.filters.hash_count(&name, keys.count()))
+                .await;
             let (replica, store) = (Arc::clone(replica), Arc::clone(&self.store));
             return Ok(Pending::spawn(async move {
                 let _quota = quota;
@@ -351,10 +361,58 @@ impl Backend {
         Ok(Pending::Ready(make_reply(present)))
     }
 
+    pub(super) async fn search(
+        &self,
+        filters: PermittedSelection,
+        keys: Arc<dyn Keys>,
+        any_only: bool,
+        allows_missing: bool,
+        consistency: Consistency,
+    ) -> Result<SearchOutcome> {
+        let selection = match filters {
+            PermittedSelection::Prefix(permit) => Selection::Prefixes(permit.prefixes().to_vec()),
+            PermittedSelection::Names(permits) => {
+                let mut names: Vec<_> = permits.into_iter().map(Permit::into_name).collect();
+                names.sort_unstable();
+                names.dedup();
+                Selection::Names(names)
+            }
+        };
+        let search = Arc::new(Search { selection, keys, any_only, allows_missing });
+        if let Some(replica) = self.replica_asking_others(consistency)? {
+            return search_at_majority(&replica.queries, &search).await;
+        }
+        self.check_serves()?;
+        let selected = self.store.filters.select(&search.selection);
+        for (name, entry) in &selected.filters {
+            match self.replica() {
+                Some(replica) => replica.queries.check_answers_alone(name, entry)?,
+                None => entry.check_intact(name)?,
+            }
+        }
+        Ok(self.store.search(&search, selected).await?.0)
+    }
+
     // Files.
 
-    pub(super) async fn new_spool(&self, origin: Origin) -> Result<Spool> {
-        self.store.blocking(move |store| store.manifest.new_spool(origin)).await
+    pub(super) async fn new_spool(&self) -> Result<Spool> {
+        self.store.blocking(|store| store.manifest.new_spool()).await
+    }
+
+    /// Gives `file` as a native one, with its header.
+    pub(super) async fn convert(&self, upload: Upload, file: Spool) -> Result<(Spool, Header)> {
+        let convert = move |store: &Store| {
+            let native = upload.convert(store, file)?;
+            let header = native.header()?;
+            Ok((native, header))
+        };
+        self.store.blocking(convert).await
+    }
+
+    /// Refuses more memory than the server has, even with no other filter.
+    pub(super) fn check_could_fit(&self, bytes: u128) -> Result<()> {
+        Budget::new(self.limits.memory_bytes).reserve(bytes)?;
+        Ok(())
     }
 
     /// Gives both back.
@@ -371,9 +429,13 @@ impl Backend {
     }
 
     /// Refuses, from its header alone, a file that could not become `filter`.
-    pub(super) fn check_import(&self, filter: &Permit<Admin>, header: &Header) -> Result<()> {
+    pub(super) fn check_import(
+        &self,
+        filter: &Permit<Admin>,
+        header: Option<&Header>,
+    ) -> Result<()> {
         self.store.manifest.catalog(|catalog| catalog.check_free(filter.name()))?;
-        self.store.resources.budget.reserve(header.memory_bytes())?;
+        self.store.resources.budget.reserve(header.map_or(0, Header::memory_bytes))?;
         if self.store.manifest.filter_count() >= self.limits.filters {
             return Err(Error::TooManyFilters(self.limits.filters));
         }
@@ -381,11 +443,17 @@ impl Backend {
     }
 
     /// Refuses, from its header alone, a file that could not merge into `target`.
-    pub(super) fn check_merge(&self, target: &Permit<Admin>, header: &Header) -> Result<()> {
-        self.store.filters.get_even_damaged(target.name())?.filter.check_compatible(header)?;
+    pub(super) fn check_merge(
+        &self,
+        target: &Permit<Admin>,
+        header: Option<&Header>,
+        stack: bool,
+    ) -> Result<()> {
+        let target = self.store.filters.get_even_damaged(target.name())?;
+        let Some(header) = header else { return Ok(()) };
+        target.filter.check_mergeable(header, MergeRules { stack, ..MergeRules::default() })?;
         // The target ends at least as large as the file, so this bounds what is spooled.
-        Budget::new(self.limits.memory_bytes).reserve(header.memory_bytes())?;
-        Ok(())
+        self.check_could_fit(header.memory_bytes())
     }
 
     pub(super) async fn import(
@@ -394,7 +462,6 @@ impl Backend {
         file: Spool,
         policy: Policy,
     ) -> Result<Arc<FilterEntry>> {
-        let file = self.store.blocking(|store| store.preparer.in_native_format(file)).await?;
         let imports = vec![Import { name: filter.name().clone(), range: file.whole(), policy }];
         let mut outcomes = match self.serving()? {
             Mode::Alone(changes) => changes.import(imports, file).await?,
@@ -415,11 +482,15 @@ impl Backend {
     ) -> Result<Arc<FilterEntry>> {
         debug_assert!(file.len() <= MAX_PACKED_FILE_BYTES, "the packer's memory is bounded by it");
         let Mode::Replicated { packer, .. } = self.serving()? else {
-            let spool = self.new_spool(Origin::Native).await?;
+            let spool = self.new_spool().await?;
             return self.import(filter, self.append(spool, file).await?.0, policy).await;
         };
-        let import =
-            SmallImport { name: filter.name().clone(), file, window: header.spec().window, policy };
+        let import = SmallImport {
+            name: filter.name().clone(),
+            file,
+            window: header.shortest_window(),
+            policy,
+        };
         self.entry_of(filter.name(), packer.import(import, lease).await?)
     }
 
@@ -532,5 +603,5 @@ async fn absent_if_not_yet_created(
     keys: Arc<dyn Keys>,
 ) -> Result<Vec<bool>> {
     let spec = error.spec_to_create().ok_or(error)?;
-    Ok(vec![false; store.hash(spec, keys).await?.len()])
+    Ok(vec![false; store.hash(vec![spec.hasher()], keys).await?.count()])
 }

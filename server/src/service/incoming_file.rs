@@ -1,6 +1,6 @@
 //! A filter's file as it arrives. Its header is read first, so a hopeless one is refused at once.
 
-use bloomsmith_filter::{FileError, Header, Origin};
+use bloomsmith_filter::{FileError, Header};
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, Fuse};
 use futures_util::{Stream, StreamExt, TryStreamExt};
@@ -9,7 +9,7 @@ use super::backend::Backend;
 use crate::contract::MAX_PACKED_FILE_BYTES;
 use crate::error::Result;
 use crate::limits::Lease;
-use crate::store::Spool;
+use crate::store::{Spool, Upload};
 
 /// It is written to disk in pieces of at least this size, however it arrives.
 const WRITE_BYTES: usize = 1 << 20;
@@ -17,59 +17,73 @@ const _: () = assert!(WRITE_BYTES >= Header::MAX_BYTES, "the first piece holds t
 const _: () = assert!(WRITE_BYTES > MAX_PACKED_FILE_BYTES, "the first piece holds a small file");
 
 pub(super) struct IncomingFile<'a> {
-    pub(super) header: Header,
-    origin: Origin,
+    /// None for a dump from Redis, which tells what it holds only once it is whole.
+    pub(super) header: Option<Header>,
+    upload: Upload,
     start: Vec<u8>,
     rest: Pieces<'a>,
 }
 
 struct Pieces<'a> {
     stream: Fuse<BoxStream<'a, Result<Bytes>>>,
-    upload: Option<&'a Lease>,
+    lease: Option<&'a Lease>,
 }
 
 impl<'a> IncomingFile<'a> {
-    /// `upload` is the lease of the caller, if it is they who send the file.
+    /// `lease` is that of the caller, if it is they who send the file.
     pub(super) async fn begin(
         pieces: impl Stream<Item = Result<Bytes>> + Send + 'a,
-        origin: Origin,
-        upload: Option<&'a Lease>,
+        upload: Upload,
+        lease: Option<&'a Lease>,
     ) -> Result<Self> {
-        let mut rest = Pieces { stream: pieces.boxed().fuse(), upload };
+        let mut rest = Pieces { stream: pieces.boxed().fuse(), lease };
         let mut start = Vec::new();
         rest.refill(&mut start).await?;
-        let header = Header::parse(&start, origin)?;
-        if rest.stream.is_done() {
+        let header = Header::parse(&start, upload.origin)?;
+        if let Some(header) = header.as_ref().filter(|_| rest.stream.is_done()) {
             header.check_length(start.len() as u64)?;
         }
-        Ok(Self { header, origin, start, rest })
+        Ok(Self { header, upload, start, rest })
     }
 
-    /// If so, its start is all of it.
-    pub(super) fn is_small_and_native(&self) -> bool {
-        self.origin == Origin::Native && self.start.len() <= MAX_PACKED_FILE_BYTES
+    /// Its header, if it is small and needs nothing done to it. Its start is then all of it.
+    pub(super) fn header_if_small(&self) -> Option<Header> {
+        let is_small = self.upload.is_ready() && self.start.len() <= MAX_PACKED_FILE_BYTES;
+        self.header.as_ref().filter(|_| is_small).cloned()
     }
 
     pub(super) fn into_start(self) -> Vec<u8> {
         self.start
     }
 
-    pub(super) async fn into_spool(self, backend: &Backend) -> Result<Spool> {
-        let Self { header, origin, start: mut buffer, mut rest } = self;
-        let mut spool = backend.new_spool(origin).await?;
-        let declared = header.file_bytes();
+    /// As a native file, with its header.
+    pub(super) async fn into_spool(self, backend: &Backend) -> Result<(Spool, Header)> {
+        let Self { header, upload, start: mut buffer, mut rest } = self;
+        let mut spool = backend.new_spool().await?;
         let mut actual = 0;
         while !buffer.is_empty() {
             actual += buffer.len() as u64;
-            if actual > declared {
-                return Err(FileError::WrongLength { declared, actual }.into());
+            match header.as_ref().map(Header::file_bytes) {
+                Some(declared) if actual > declared => {
+                    return Err(FileError::WrongLength { declared, actual }.into());
+                }
+                Some(_) => {}
+                // A dump is hardly longer than its bits.
+                None => {
+                    backend.check_could_fit(actual.saturating_sub(WRITE_BYTES as u64).into())?
+                }
             }
             (spool, buffer) = backend.append(spool, buffer).await?;
             rest.refill(&mut buffer).await?;
         }
-        // A cancelled upload looks like one that ended.
-        header.check_length(actual)?;
-        Ok(spool)
+        if let Some(header) = header {
+            // A cancelled upload looks like one that ended.
+            header.check_length(actual)?;
+            if upload.is_ready() {
+                return Ok((spool, header));
+            }
+        }
+        backend.convert(upload, spool).await
     }
 }
 
@@ -78,13 +92,13 @@ impl Pieces<'_> {
     async fn refill(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
         buffer.clear();
         while buffer.len() < WRITE_BYTES {
-            if let Some(lease) = self.upload {
+            if let Some(lease) = self.lease {
                 lease.wait_for_client();
             }
             let Some(piece) = self.stream.try_next().await? else { break };
             buffer.extend_from_slice(&piece);
         }
-        if let Some(lease) = self.upload {
+        if let Some(lease) = self.lease {
             lease.client_is_done();
         }
         Ok(())

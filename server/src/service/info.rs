@@ -1,6 +1,6 @@
 //! What a reply tells of a filter or a template.
 
-use bloomsmith_filter::{LayerStats, Load, Spec};
+use bloomsmith_filter::{BaseStats, LayerStats, Load, Spec};
 
 use crate::catalog::{Catalog, Name, Policy, Prefix, Template, Uid, WallTime};
 use crate::store::{FilterEntry, Store, Usage};
@@ -14,6 +14,7 @@ pub(crate) struct FilterInfo {
     pub(crate) reserved_bytes: u64,
     pub(crate) load: Load,
     pub(crate) layers: Vec<LayerStats>,
+    pub(crate) bases: Vec<BaseStats>,
     /// Only on request, since it reads every bit.
     pub(crate) digest: Option<[u8; 16]>,
     pub(crate) damage: Option<String>,
@@ -47,6 +48,7 @@ impl FilterInfo {
             reserved_bytes: promised_bytes.saturating_sub(size_bytes),
             load: filter.load(),
             layers: filter.layers(),
+            bases: filter.bases(),
             digest: None,
             damage,
             created: known(record.life.created),

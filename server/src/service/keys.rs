@@ -1,9 +1,8 @@
 //! The keys of a batch, checked against the limits and hashed.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 
-use bloomsmith_filter::Spec;
+use bloomsmith_filter::Hasher;
 use bytes::Bytes;
 
 use crate::contract::{MAX_BATCH_KEYS, MAX_KEY_BYTES};
@@ -69,22 +68,22 @@ impl Keys for KeyBatch {
         self.count
     }
 
-    fn hash(&self, spec: &Spec) -> Result<Hashes> {
+    fn hash(&self, hasher: Hasher) -> Result<Hashes> {
         let mut hashes = Vec::with_capacity(self.count);
         match &self.form {
             KeyForm::Varied { data, lengths } => {
                 check_lengths(lengths, data.len())?;
                 let mut rest = &data[..];
                 let next_key = move |&length| rest.split_off(..length as usize).unwrap_or_default();
-                spec.hash_into(lengths.iter().map(next_key), &mut hashes)?;
+                hasher.hash_into(lengths.iter().map(next_key), &mut hashes)?;
             }
             KeyForm::Uniform { data, width } => {
                 check_length(0, width.get())?;
-                spec.hash_into(data.chunks_exact(width.get()), &mut hashes)?;
+                hasher.hash_into(data.chunks_exact(width.get()), &mut hashes)?;
             }
-            KeyForm::Ints(ints) => spec.hash_into(&ints[..], &mut hashes)?,
+            KeyForm::Ints(ints) => hasher.hash_into(&ints[..], &mut hashes)?,
         }
-        Ok(Arc::new(hashes))
+        Ok(hashes.into())
     }
 }
 

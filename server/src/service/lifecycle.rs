@@ -16,6 +16,9 @@ use crate::quoted::Quoted;
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
 
+/// A page ends early at this many layers and bases, so that it fits a message.
+const MAX_PAGE_PARTS: usize = 30_000;
+
 pub(crate) struct Lifecycle {
     backend: Arc<Backend>,
 }
@@ -106,6 +109,12 @@ impl Lifecycle {
             .backend
             .list(&filters, &request.page_token, page_size + 1, request.consistency)
             .await?;
+        let mut parts = 0;
+        let fits = |filter: &&FilterInfo| {
+            parts += filter.layers.len() + filter.bases.len();
+            parts <= MAX_PAGE_PARTS
+        };
+        let page_size = found.iter().take(page_size).take_while(fits).count();
         let has_more = found.len() > page_size;
         found.truncate(page_size);
         let next_page_token = found.last().filter(|_| has_more).map(|it| it.name.as_str().into());

@@ -19,6 +19,7 @@ mod lifecycle;
 mod lookout;
 mod monitor;
 mod read_ahead;
+mod searches;
 mod stopping;
 mod templates;
 mod transfers;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use crate::store::OwnChain;
 pub(crate) use access::Caller;
 pub(crate) use audit::AuditEntry;
 pub(crate) use backend::Consistency;
@@ -38,6 +40,7 @@ pub(crate) use keys::KeyForm;
 pub(crate) use lifecycle::{ListRequest, RenameRequest};
 pub(crate) use lookout::Lookout;
 pub(crate) use monitor::{Monitor, MonitorReading};
+pub(crate) use searches::{SearchReply, SearchRequest};
 pub(crate) use transfers::{ImportRequest, MergeRequest};
 
 use crate::limits::Pools;
@@ -47,6 +50,7 @@ use backend::Backend;
 use batches::Batches;
 use cluster::ClusterAdmin;
 use lifecycle::Lifecycle;
+use searches::Searches;
 use templates::Templates;
 use transfers::Transfers;
 
@@ -55,6 +59,7 @@ pub(crate) struct Service {
     pub(crate) lifecycle: Lifecycle,
     pub(crate) templates: Templates,
     pub(crate) batches: Batches,
+    pub(crate) searches: Searches,
     pub(crate) transfers: Transfers,
     pub(crate) cluster: ClusterAdmin,
 }
@@ -75,6 +80,7 @@ impl Service {
             lifecycle: Lifecycle::new(backend.clone()),
             templates: Templates::new(backend.clone()),
             batches: Batches::new(backend.clone(), metrics.clone(), stopping.clone()),
+            searches: Searches::new(backend.clone(), metrics.clone()),
             transfers: Transfers::new(backend, exports, peers, pools, stopping.clone()),
             cluster: ClusterAdmin::new(deployment, monitor, metrics, stopping),
         }

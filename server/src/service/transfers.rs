@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Format, MergeReport, Origin};
+use bloomsmith_filter::{Format, Header, MergeReport, Origin};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
@@ -13,13 +13,15 @@ use super::access::{Admin, Caller, Permit, Read};
 use super::backend::{Backend, Consistency, PermittedSource};
 use super::incoming_file::IncomingFile;
 use super::info::FilterInfo;
+use super::keys::{KeyBatch, KeyForm};
 use super::lifecycle::parse_expected_uid;
 use super::stopping::until_stopping;
-use crate::catalog::{Name, Policy, Refusal};
+use crate::catalog::{Name, Policy, Refusal, Uid};
+use crate::contract::MAX_EXPECTED_KEYS;
 use crate::error::{Error, Result};
 use crate::limits::{Lease, Pools};
 use crate::peers::{PeerRequest, Peers, peer_failure};
-use crate::store::{Exports, FilterEntry, MergeOptions};
+use crate::store::{Exports, FilterEntry, Keys, MergeOptions, OwnChain, Upload};
 
 pub(crate) struct Transfers {
     backend: Arc<Backend>,
@@ -30,6 +32,7 @@ pub(crate) struct Transfers {
 }
 
 pub(crate) struct Export {
+    pub(crate) uid: Uid,
     pub(crate) total_bytes: u64,
     pub(crate) pieces: BoxStream<'static, Result<Bytes>>,
 }
@@ -41,7 +44,10 @@ pub(crate) struct ImportRequest {
     /// Into the filter that has the name, in place of creating one.
     pub(crate) merge: bool,
     pub(crate) force: bool,
+    pub(crate) stack: bool,
     pub(crate) policy: Policy,
+    pub(crate) own_chain: OwnChain,
+    pub(crate) expected: KeyForm,
     pub(crate) data: Bytes,
 }
 
@@ -52,6 +58,7 @@ pub(crate) struct MergeRequest {
     pub(crate) peer: Option<PeerRequest>,
     pub(crate) force: bool,
     pub(crate) dry_run: bool,
+    pub(crate) stack: bool,
 }
 
 impl Transfers {
@@ -98,7 +105,7 @@ impl Transfers {
                 if is_stopping { Err(Error::ShuttingDown) } else { piece.map(Bytes::from) }
             }
         });
-        Ok(Export { total_bytes, pieces: pieces.boxed() })
+        Ok(Export { uid: entry.uid, total_bytes, pieces: pieces.boxed() })
     }
 
     pub(crate) async fn import(
@@ -125,28 +132,36 @@ impl Transfers {
     async fn receive(
         &self,
         filter: &Permit<Admin>,
-        ImportRequest { origin, merge, force, policy, data, .. }: ImportRequest,
+        first: ImportRequest,
         requests: impl Stream<Item = Result<ImportRequest>> + Send + 'static,
         lease: Lease,
     ) -> Result<Arc<FilterEntry>> {
+        let own_chain = first.own_chain_to_make()?;
+        let ImportRequest { origin, merge, force, stack, policy, expected, data, .. } = first;
+        let upload = Upload { origin, own_chain, expected: expected_keys(expected)? };
         let pieces = stream::iter([Ok(data)]).chain(requests.map_ok(|request| request.data));
 
         // The check of the header goes by this server's own catalog.
         self.backend.sync_catalog(Consistency::Majority).await.map_err(Error::before_any_change)?;
-        let incoming = IncomingFile::begin(pieces, origin, Some(&lease)).await?;
-        let header = incoming.header.clone();
-        if merge {
-            self.backend.check_merge(filter, &header)?;
-            let file = incoming.into_spool(&self.backend).await?;
-            let options = MergeOptions { force, dry_run: false };
-            return self.backend.merge_file(filter, file, *header.spec(), options).await;
-        }
-        self.backend.check_import(filter, &header)?;
-        if incoming.is_small_and_native() {
+        let incoming = IncomingFile::begin(pieces, upload, Some(&lease)).await?;
+        let check = |header: Option<&Header>| {
+            if merge {
+                self.backend.check_merge(filter, header, stack)
+            } else {
+                self.backend.check_import(filter, header)
+            }
+        };
+        check(incoming.header.as_ref())?;
+        if !merge && let Some(header) = incoming.header_if_small() {
             let file = incoming.into_start();
             return self.backend.import_small(filter, file, &header, policy, lease).await;
         }
-        self.backend.import(filter, incoming.into_spool(&self.backend).await?, policy).await
+        let (file, header) = incoming.into_spool(&self.backend).await?;
+        if merge {
+            let options = MergeOptions { force, stack, ..MergeOptions::default() };
+            return self.backend.merge_file(filter, file, *header.spec(), options).await;
+        }
+        self.backend.import(filter, file, policy).await
     }
 
     pub(crate) async fn merge(
@@ -155,8 +170,8 @@ impl Transfers {
         hang_up: &CancellationToken,
         request: MergeRequest,
     ) -> Result<MergeReport> {
-        let MergeRequest { name, source, peer, force, dry_run } = request;
-        let options = MergeOptions { force, dry_run };
+        let MergeRequest { name, source, peer, force, dry_run, stack } = request;
+        let options = MergeOptions { force, dry_run, stack, file_uid: None };
         let target = caller.authorize::<Admin>("name", name)?;
         // On a peer too, or a scoped token could read any filter of one that asks for no token.
         let source = caller.authorize::<Read>("source", source)?;
@@ -191,10 +206,45 @@ impl Transfers {
         source: &Name,
         options: MergeOptions,
     ) -> Result<MergeReport> {
-        let pieces = self.peers.pull(peer, source).await?;
-        let incoming = IncomingFile::begin(pieces, Origin::Native, None).await?;
-        self.backend.check_merge(target, &incoming.header)?;
-        let file = incoming.into_spool(&self.backend).await?;
+        let (file_uid, pieces) = self.peers.pull(peer, source).await?;
+        let incoming = IncomingFile::begin(pieces, Upload::NATIVE, None).await?;
+        self.backend.check_merge(target, incoming.header.as_ref(), options.stack)?;
+        let (file, _) = incoming.into_spool(&self.backend).await?;
+        let options = MergeOptions { file_uid, ..options };
         Ok(self.backend.merge(target, PermittedSource::File(file), options).await?.report)
+    }
+}
+
+impl ImportRequest {
+    /// Set if the import makes a filter with the file as its bases.
+    fn own_chain_to_make(&self) -> Result<Option<OwnChain>> {
+        let refuse = |why: &str| Err(Error::InvalidRequest(why.into()));
+        let is_sized = self.own_chain.capacity.is_some() || self.own_chain.fp_rate.is_some();
+        match self.origin {
+            _ if self.merge && is_sized => {
+                refuse("capacity or fp_rate is set, but a merge keeps its target's")
+            }
+            _ if self.merge => Ok(None),
+            Origin::Native if self.stack || is_sized => refuse(
+                "a native file keeps its own spec, so it takes stack only with merge, and no \
+                 capacity or fp_rate",
+            ),
+            Origin::Guava(_) if is_sized && !self.stack => {
+                refuse("capacity or fp_rate is set, which Guava's file takes only with stack")
+            }
+            Origin::Native | Origin::Guava(_) => Ok(self.stack.then_some(self.own_chain)),
+            Origin::RedisBloom(_) | Origin::Spark(_) => Ok(Some(self.own_chain)),
+        }
+    }
+}
+
+fn expected_keys(form: KeyForm) -> Result<Option<Arc<dyn Keys>>> {
+    let keys = KeyBatch::new(form, None)?;
+    match keys.count() {
+        0 => Ok(None),
+        1..=MAX_EXPECTED_KEYS => Ok(Some(Arc::new(keys))),
+        count => Err(Error::InvalidBatch(format!(
+            "expect has {count} keys; the limit is {MAX_EXPECTED_KEYS}"
+        ))),
     }
 }

@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Added, Error as FilterError, KeyHash, LayerId, Placement};
+use bloomsmith_filter::{Added, Error as FilterError, KeyHash, LayerAddress, Placement};
 
 use super::disk_guard::DiskGuard;
 use super::entry::{FilterEntry, UnfinishedMerge};
@@ -111,7 +111,7 @@ impl BitWriter {
         let _setting = self.unlogged.begin_setting();
         self.guard.check_writable()?;
         let added =
-            self.exports.allocate_promised(|| entry.filter.add_hashes_within(hashes, max_bytes))?;
+            self.exports.allocate_promised(|| entry.filter.add_to_own_chain(hashes, max_bytes))?;
         let ticket = self.log_keys(entry, hashes, &added.placement);
         Ok((added, ticket))
     }
@@ -126,7 +126,7 @@ impl BitWriter {
         if !self.has_space_for(hashes.len()) || self.guard.check_writable().is_err() {
             return None;
         }
-        let added = entry.filter.try_add_hashes(hashes)?;
+        let added = entry.filter.try_add_to_own_chain(hashes)?;
         let ticket = self.log_keys(entry, hashes, &added.placement);
         Some((added, ticket))
     }
@@ -151,7 +151,7 @@ impl BitWriter {
     pub(crate) fn or_lines(
         &self,
         entry: &FilterEntry,
-        layer: LayerId,
+        layer: &LayerAddress,
         first: usize,
         words: &[u8],
         persistence: Persistence,
@@ -163,7 +163,9 @@ impl BitWriter {
             Err(Error::Storage(_)) if persistence == Persistence::Memory => false,
             Err(error) => return Err(error),
         };
-        entry.filter.replication().check_takes_slot(layer.slot)?;
+        if layer.base.is_none() {
+            entry.filter.replication().check_takes_slot(layer.id.slot)?;
+        }
         self.exports
             .allocate_promised(|| entry.filter.replication().or_lines(layer, first, words))?;
         entry.set_dirty();
@@ -246,7 +248,7 @@ pub(super) fn replay(record: &LogRecord<'_>, entry: &FilterEntry) -> Result<(), 
     match record.bits().ok_or(FilterError::NoSuchPlace)? {
         LoggedBits::Keys { hashes, placement } => filter.insert(&hashes, &placement),
         LoggedBits::Spots { slot, bytes } => filter.insert_spots(slot, bytes),
-        LoggedBits::Lines { layer, first, words } => filter.or_lines(layer, first, words),
+        LoggedBits::Lines { layer, first, words } => filter.or_lines(&layer, first, words),
     }
 }
 

@@ -91,7 +91,7 @@ impl CatalogChanges {
         self.filters.remove(retired_uids);
         changes.iter().for_each(|change| self.follow(change));
         for entry in new_entries {
-            if let Some(window) = entry.window() {
+            if let Some(window) = entry.shortest_window() {
                 self.filters.note_window(window);
             }
             // If an export still holds a cleared filter's bits, the first add allocates instead.

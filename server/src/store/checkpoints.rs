@@ -7,7 +7,6 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::Origin;
 use parking_lot::Mutex;
 
 use super::entry::FilterEntry;
@@ -143,7 +142,7 @@ impl Checkpoints {
         for entry in entries {
             // Before the bits are read: a merge that finishes meanwhile may be caught only in part.
             let replaces = self.files_in_memory(entry);
-            let mut spool = self.manifest.new_spool(Origin::Native)?;
+            let mut spool = self.manifest.new_spool()?;
             spool.allow_reserve();
             spool.write_filter(&entry.filter)?;
             spool.finish()?;

@@ -66,7 +66,8 @@ impl ClockFile {
         let saving = Arc::clone(&self.saving);
         let save = move |store: &Store| {
             let _one_at_a_time = saving.lock();
-            let longest = store.filters.all().iter().filter_map(|entry| entry.window()).max();
+            let longest =
+                store.filters.all().iter().filter_map(|entry| entry.longest_window()).max();
             // A key lasts for up to a quarter more than its window.
             let span = longest.unwrap_or_default() * 5 / 4;
             let settings = store.platform.clock.recent_settings(span);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use bloomsmith_filter::{Filter, MergeReservation};
@@ -40,10 +41,17 @@ const NO_LEASE: u64 = u64::MAX;
 pub(super) struct Listing {
     pub(super) name: Name,
     pub(super) record: Arc<Record>,
-    /// The memory that it was promised when it was created.
-    pub(super) promised_bytes: u64,
+    /// The memory that its own chain was promised when it was created.
+    own_promised_bytes: u64,
     /// None while it does not count in the store's `Room`.
     pub(super) charge: Option<Charge>,
+}
+
+impl Listing {
+    /// Its bases must not take what its own chain was promised.
+    pub(super) fn promised_bytes(&self, filter: &Filter) -> u64 {
+        self.own_promised_bytes.saturating_add(filter.growth().base_bytes())
+    }
 }
 
 /// What a filter counts as.
@@ -88,14 +96,14 @@ impl FilterEntry {
         // The writer has checked that it suits the spec.
         let _ = self.filter.set_when_full(record.spec.when_full);
         self.lease_end.store(record.lease_end().unwrap_or(NO_LEASE), SeqCst);
-        let promised_bytes =
+        let own_promised_bytes =
             self.filter.growth().bytes_at_capacity().try_into().unwrap_or(u64::MAX);
-        *self.listing.lock() = Some(Listing { name, record, promised_bytes, charge: None });
+        *self.listing.lock() = Some(Listing { name, record, own_promised_bytes, charge: None });
     }
 
     /// The memory that it may take without asking.
     pub(crate) fn promised_bytes(&self) -> u64 {
-        self.listing.lock().as_ref().map_or(0, |listing| listing.promised_bytes)
+        self.listing.lock().as_ref().map_or(0, |listing| listing.promised_bytes(&self.filter))
     }
 
     pub(crate) fn lease_end(&self) -> Option<RunningTime> {
@@ -118,8 +126,24 @@ impl FilterEntry {
         self.written.load(SeqCst)
     }
 
-    pub(crate) fn window(&self) -> Option<std::time::Duration> {
+    /// Of its own chain, which takes the adds.
+    pub(crate) fn window(&self) -> Option<Duration> {
         self.filter.spec().window
+    }
+
+    /// Of any chain. It decides how close two clocks must be for a query.
+    pub(crate) fn shortest_window(&self) -> Option<Duration> {
+        let of_bases = self.filter.base_windows().map(|(shortest, _)| shortest);
+        self.window().into_iter().chain(of_bases).min()
+    }
+
+    pub(super) fn longest_window(&self) -> Option<Duration> {
+        self.window().max(self.filter.base_windows().map(|(_, longest)| longest))
+    }
+
+    /// About the time that `keys` take here, in keys of a filter without bases.
+    pub(crate) fn cost_of(&self, keys: usize) -> usize {
+        keys * (1 + self.filter.base_count())
     }
 
     pub fn damage(&self) -> Option<String> {

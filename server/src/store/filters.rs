@@ -8,10 +8,15 @@ use parking_lot::RwLock;
 
 use super::entry::FilterEntry;
 use super::manifest_file::ManifestFile;
-use crate::catalog::{Name, Refusal, Uid};
+use super::search::{Selected, Selection};
+use crate::catalog::{Name, Refusal, Uid, longest_prefix};
+use crate::contract::MAX_SEARCH_FILTERS;
 use crate::error::Result;
 
 const PAGE_FILTERS: usize = 512;
+
+/// Their hashes take less memory than the call that has them.
+const FEW_KEYS: usize = 256;
 
 pub struct Filters {
     manifest: Arc<ManifestFile>,
@@ -60,6 +65,49 @@ impl Filters {
             .collect()
     }
 
+    /// The filters of a search, with any that are damaged.
+    pub(crate) fn select(&self, selection: &Selection) -> Selected {
+        let manifest = self.manifest.read();
+        let (catalog, entries) = (&manifest.catalog, self.entries.read());
+        let mut selected =
+            Selected { templates_revision: catalog.templates_revision(), ..Selected::default() };
+        let with_entry = |name: &Name, uid| Some((name.clone(), Arc::clone(entries.get(&uid)?)));
+        match selection {
+            Selection::Names(names) => {
+                for name in names {
+                    match catalog.get(name) {
+                        Ok(record) => selected.filters.extend(with_entry(name, record.uid)),
+                        Err(_) => {
+                            let spec = catalog.template_for(name).map(|template| template.spec);
+                            selected.missing.push((name.clone(), spec));
+                        }
+                    }
+                }
+            }
+            Selection::Prefixes(prefixes) => {
+                let records = prefixes.iter().flat_map(|prefix| catalog.list(prefix, ""));
+                let found = records.filter_map(|(name, record)| with_entry(name, record.uid));
+                selected.filters.extend(found.take(MAX_SEARCH_FILTERS + 1));
+                let templates = catalog.templates();
+                let has_template = |prefix: &String| {
+                    longest_prefix(templates, prefix).is_some()
+                        || templates.keys().any(|it| it.as_str().starts_with(prefix.as_str()))
+                };
+                selected.has_template =
+                    selected.filters.is_empty() && prefixes.iter().any(has_template);
+            }
+        }
+        selected
+    }
+
+    /// How many hashes `keys` keys for the filter `name` come to, which is what their memory follows.
+    pub(crate) fn hash_count(&self, name: &Name, keys: usize) -> usize {
+        if keys <= FEW_KEYS {
+            return keys;
+        }
+        keys * self.get_even_damaged(name).map_or(1, |entry| entry.filter.hashers().len())
+    }
+
     /// Visits every filter in the order of their names, a page at a time so that commits get a turn.
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&Name, &Arc<FilterEntry>)) {
         let mut page = self.list("", "", PAGE_FILTERS);
@@ -92,7 +140,7 @@ impl Filters {
     pub(super) fn find_shortest_window(&self) {
         // Locked first, so that a window that is noted meanwhile is not overwritten.
         let mut shortest = self.shortest_window.write();
-        *shortest = self.entries.read().values().filter_map(|entry| entry.window()).min();
+        *shortest = self.entries.read().values().filter_map(|entry| entry.shortest_window()).min();
     }
 
     pub(super) fn insert(&self, new: &[Arc<FilterEntry>]) {

@@ -1,26 +1,96 @@
 //! Keys that are yet to be hashed. How depends on their filter, which is found later.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
-use bloomsmith_filter::{KeyHash, Spec};
+use bloomsmith_filter::{Hasher, KeyHash};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The keys of one batch.
 pub(crate) trait Keys: Send + Sync + 'static {
     fn count(&self) -> usize;
-    fn hash(&self, spec: &Spec) -> Result<Hashes>;
+    fn hash(&self, hasher: Hasher) -> Result<Hashes>;
 }
 
-/// The keys of one batch, hashed for one filter.
-pub(crate) type Hashes = Arc<Vec<KeyHash>>;
+/// The keys of one batch, hashed in one way.
+#[derive(Clone, Default)]
+pub(crate) struct Hashes(Arc<Vec<KeyHash>>);
 
-impl Keys for Hashes {
-    fn count(&self) -> usize {
-        self.len()
+impl From<Vec<KeyHash>> for Hashes {
+    fn from(hashes: Vec<KeyHash>) -> Self {
+        Self(Arc::new(hashes))
+    }
+}
+
+impl Deref for Hashes {
+    type Target = [KeyHash];
+
+    fn deref(&self) -> &[KeyHash] {
+        &self.0
+    }
+}
+
+impl AsRef<[KeyHash]> for Hashes {
+    fn as_ref(&self) -> &[KeyHash] {
+        self
+    }
+}
+
+/// The keys of one batch, in each way in which they have been hashed. That is all that other
+/// replicas get of them.
+#[derive(Clone, Default)]
+pub(crate) struct HashedKeys(Vec<(Hasher, Hashes)>);
+
+impl HashedKeys {
+    /// None unless all lists are equally long.
+    pub(crate) fn from_lists(lists: Vec<(Hasher, Hashes)>) -> Option<Self> {
+        let are_alike = lists.array_windows().all(|[one, next]| one.1.len() == next.1.len());
+        are_alike.then_some(Self(lists))
     }
 
-    fn hash(&self, _: &Spec) -> Result<Hashes> {
-        Ok(Arc::clone(self))
+    pub(crate) fn lists(&self) -> &[(Hasher, Hashes)] {
+        &self.0
+    }
+
+    /// Hashes `keys`, unless it has them in this way already.
+    pub(crate) fn get_or_hash(&mut self, keys: &dyn Keys, hasher: Hasher) -> Result<Hashes> {
+        if let Ok(hashes) = self.hash(hasher) {
+            return Ok(hashes);
+        }
+        let hashes = keys.hash(hasher)?;
+        self.0.push((hasher, hashes.clone()));
+        Ok(hashes)
+    }
+
+    /// Adds each of `hashers` that takes the same type of key as the first. Any other was asked for
+    /// by a filter that the name no longer means.
+    pub(crate) fn hash_also(&mut self, keys: &dyn Keys, hashers: &[Hasher]) -> Result<()> {
+        for &hasher in hashers {
+            if self.0.first().is_none_or(|(first, _)| first.key_type() == hasher.key_type()) {
+                self.get_or_hash(keys, hasher)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves out the keys that are `present`.
+    pub(crate) fn without(&self, present: &[bool]) -> Self {
+        let absent_of = |hashes: &Hashes| {
+            let absent = hashes.iter().zip(present).filter(|(_, is_present)| !**is_present);
+            absent.map(|(hash, _)| *hash).collect::<Vec<_>>().into()
+        };
+        Self(self.0.iter().map(|(hasher, hashes)| (*hasher, absent_of(hashes))).collect())
+    }
+}
+
+impl Keys for HashedKeys {
+    fn count(&self) -> usize {
+        self.0.first().map_or(0, |(_, hashes)| hashes.len())
+    }
+
+    fn hash(&self, hasher: Hasher) -> Result<Hashes> {
+        let found = self.0.iter().find(|(known, _)| *known == hasher);
+        found.map(|(_, hashes)| hashes.clone()).ok_or(Error::NotHashed(hasher))
     }
 }

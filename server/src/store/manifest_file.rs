@@ -8,7 +8,6 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::Origin;
 use parking_lot::{Mutex, RwLockReadGuard};
 use uuid::Uuid;
 use xxhash_rust::xxh3::Xxh3;
@@ -99,11 +98,11 @@ impl ManifestFile {
     }
 
     /// An empty file for a filter's bits. Blocks.
-    pub fn new_spool(&self, origin: Origin) -> Result<Spool> {
+    pub fn new_spool(&self) -> Result<Spool> {
         // A file of bits without a catalog would pass for damage.
         self.save()?;
         let disk = Arc::clone(&self.platform.disk);
-        Ok(Spool::create(disk, Arc::clone(&self.space), (self.platform.new_id)(), origin)?)
+        Ok(Spool::create(disk, Arc::clone(&self.space), (self.platform.new_id)())?)
     }
 
     pub(super) fn discard(&self, names: impl IntoIterator<Item = String>) {

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use bloomsmith_filter::{Added, Budget, Origin, Resources, Spec};
+use bloomsmith_filter::{Added, Budget, Hasher, Resources};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
@@ -18,13 +18,14 @@ use super::entry::FilterEntry;
 use super::exports::Exports;
 use super::files::key_log::{KeyLog, Ticket};
 use super::filters::Filters;
-use super::hashing::{Hashes, Keys};
+use super::hashing::{HashedKeys, Hashes, Keys};
 use super::manifest::ManifestEvent;
 use super::manifest_file::ManifestFile;
 use super::open::{self, Loaded, LogEnd, OpenError};
 use super::prepared::PreparedSet;
 use super::preparer::Preparer;
 use super::room::Room;
+use super::search::{Search, SearchOutcome, Selected};
 use super::space::DiskSpace;
 use super::spool::Spool;
 use super::unlogged::UnloggedBits;
@@ -64,7 +65,30 @@ pub struct Store {
 pub(crate) struct AddedBatch {
     pub(crate) added: Added,
     pub(crate) ticket: Ticket,
+    /// For the filter's own chain.
     pub(crate) hashes: Hashes,
+    pub(crate) hashed: HashedKeys,
+}
+
+/// A batch that has only its bits left to set.
+struct ReadyBatch {
+    hashes: Hashes,
+    hashed: HashedKeys,
+    in_bases: Vec<bool>,
+}
+
+impl ReadyBatch {
+    fn new(entry: &FilterEntry, keys: &dyn Keys) -> Result<Self> {
+        let mut hashed = HashedKeys::default();
+        let hashes = hashed.get_or_hash(keys, entry.filter.spec().hasher())?;
+        let in_bases = entry.filter.find_in_bases(&hashes, |it| hashed.get_or_hash(keys, it))?;
+        Ok(Self { hashes, hashed, in_bases })
+    }
+
+    fn into_added(self, (mut added, ticket): (Added, Ticket)) -> AddedBatch {
+        added.mark_seen(&self.in_bases);
+        AddedBatch { added, ticket, hashes: self.hashes, hashed: self.hashed }
+    }
 }
 
 /// Differs after any change to the catalog or the keys.
@@ -240,8 +264,18 @@ impl Store {
         .await
     }
 
-    pub(crate) async fn hash(self: &Arc<Self>, spec: Spec, keys: Arc<dyn Keys>) -> Result<Hashes> {
-        self.work_on_batch(keys.count(), move |_| keys.hash(&spec)).await
+    /// In each of `hashers`, of which the first decides what keys are valid.
+    pub(crate) async fn hash(
+        self: &Arc<Self>,
+        hashers: Vec<Hasher>,
+        keys: Arc<dyn Keys>,
+    ) -> Result<HashedKeys> {
+        self.work_on_batch(keys.count(), move |_| {
+            let mut hashed = HashedKeys::default();
+            hashed.hash_also(&*keys, &hashers)?;
+            Ok(hashed)
+        })
+        .await
     }
 
     /// For each key, whether this server's own bits may have it.
@@ -250,42 +284,53 @@ impl Store {
         entry: Arc<FilterEntry>,
         keys: impl Keys,
     ) -> Result<Vec<bool>> {
-        self.work_on_batch(keys.count(), move |_| {
-            let hashes = keys.hash(entry.filter.spec())?;
-            Ok(entry.filter.contains_hashes(&hashes))
-        })
-        .await
+        let cost = entry.cost_of(keys.count());
+        self.work_on_batch(cost, move |_| entry.filter.contains_by(|it| keys.hash(it))).await
     }
 
-    /// Adds the `keys` hashes that `hash` makes, once the log can take them. `hash` runs on the
-    /// adding thread just before the bits are set, so it can also be a last check.
+    /// Adds `keys`, once the log can take them. `last_check` runs on the adding thread, just before.
     pub(crate) async fn add_batch(
         self: &Arc<Self>,
         entry: &Arc<FilterEntry>,
-        keys: usize,
+        keys: Arc<dyn Keys>,
         claimed_bytes: Option<u64>,
-        hash: impl Fn(&Spec) -> Result<Hashes> + Send + 'static,
+        last_check: impl Fn() -> Result<()> + Send + 'static,
     ) -> Result<AddedBatch> {
+        let is_short = entry.cost_of(keys.count()) <= MAX_INLINE_KEYS;
         let mut worker = None;
-        if keys > MAX_INLINE_KEYS {
+        if !is_short {
             // The worker first, or all that queue for one would have been let past the log's limit.
             worker = Arc::clone(&self.add_workers).acquire_owned().await.ok();
         }
         self.bits.wait_for_log().await;
-        if keys <= MAX_INLINE_KEYS {
-            let hashes = hash(entry.filter.spec())?;
-            if let Some((added, ticket)) = self.bits.try_add(entry, &hashes) {
-                return Ok(AddedBatch { added, ticket, hashes });
+        if is_short {
+            last_check()?;
+            let batch = ReadyBatch::new(entry, &*keys)?;
+            if let Some(added) = self.bits.try_add(entry, &batch.hashes) {
+                return Ok(batch.into_added(added));
             }
         }
         let entry = Arc::clone(entry);
         self.blocking(move |store| {
             let _worker = worker;
-            let hashes = hash(entry.filter.spec())?;
-            let (added, ticket) = store.bits.add(&entry, &hashes, claimed_bytes)?;
-            Ok(AddedBatch { added, ticket, hashes })
+            last_check()?;
+            let batch = ReadyBatch::new(&entry, &*keys)?;
+            let added = store.bits.add(&entry, &batch.hashes, claimed_bytes)?;
+            Ok(batch.into_added(added))
         })
         .await
+    }
+
+    /// Runs `search` on this server's own bits. Also gives its keys as they were hashed.
+    pub(crate) async fn search(
+        self: &Arc<Self>,
+        search: &Arc<Search>,
+        selected: Selected,
+    ) -> Result<(SearchOutcome, HashedKeys)> {
+        let keys = search.keys.count();
+        let cost = selected.filters.iter().map(|(_, entry)| Search::cost(entry, keys)).sum();
+        let search = Arc::clone(search);
+        self.work_on_batch(cost, move |_| search.look(selected)).await
     }
 
     /// The bytes of `file`. They end early if it cannot be read, which its header will tell.
@@ -309,7 +354,7 @@ impl Store {
         self: &Arc<Self>,
         mut pieces: impl Stream<Item = Result<Bytes>> + Unpin,
     ) -> Result<Spool> {
-        let mut spool = self.blocking(|store| store.manifest.new_spool(Origin::Native)).await?;
+        let mut spool = self.blocking(|store| store.manifest.new_spool()).await?;
         while let Some(piece) = pieces.try_next().await? {
             let append = move |_: &Self| {
                 spool.write_all(&piece)?;

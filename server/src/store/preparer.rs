@@ -8,7 +8,11 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bloomsmith_filter::{Filter, Format, Header, MergeReport, Origin, Resources, WhenTooFull};
+use bloomsmith_filter::{
+    Export, Filter, Format, Header, MergePlan, MergeReport, MergeRules, Origin, Resources,
+    WhenTooFull,
+};
+use serde::{Deserialize, Serialize};
 
 use super::bits::BitWriter;
 use super::disk_guard::DiskGuard;
@@ -38,21 +42,32 @@ pub enum LocalSource {
     File(Spool),
 }
 
-impl LocalSource {
+/// A source whose chains are named as those of the target that they go into.
+pub enum PlannedSource {
+    /// With its layers as they were when it was planned.
+    Filter(Arc<FilterEntry>, Box<Export>),
+    File(Spool),
+}
+
+impl PlannedSource {
     /// Blocks.
     pub(crate) fn header(&self) -> Result<Header> {
         match self {
-            Self::Filter(entry) => Ok(entry.filter.export(Format::Native)?.header().clone()),
+            Self::Filter(_, export) => Ok(export.header().clone()),
             Self::File(spool) => spool.header(),
         }
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct MergeOptions {
     /// Merge even if that ruins the target's rate.
     pub force: bool,
     pub dry_run: bool,
+    /// The source may become a base.
+    pub stack: bool,
+    /// Of the filter that a file was exported from, if that is known.
+    pub file_uid: Option<Uid>,
 }
 
 impl Preparer {
@@ -100,6 +115,41 @@ impl Preparer {
         Ok(loaded.into_iter().map(|loaded| loaded.map(keep)).collect())
     }
 
+    /// Decides which chain of `target` each of the source's goes into. Only the writer does, so
+    /// that replicas need not have the same bits to get the same bases. Blocks.
+    pub fn plan_merge(
+        &self,
+        target: &FilterEntry,
+        source: LocalSource,
+        options: MergeOptions,
+    ) -> Result<PlannedSource> {
+        self.bits.finish_merges(target)?;
+        let rules = |source_uid: Option<Uid>| MergeRules {
+            stack: options.stack,
+            source_uid: source_uid.map(|uid| uid.as_u128()),
+            target_uid: Some(target.uid.as_u128()),
+        };
+        match source {
+            LocalSource::Filter(source) => {
+                let rules = rules(Some(source.uid));
+                let export = source.filter.export(Format::Native)?;
+                if !target.filter.needs_plan(export.header(), rules) {
+                    return Ok(PlannedSource::Filter(source, export.into()));
+                }
+                self.spool_plan(target.filter.plan_merge(&source.filter, rules)?)
+            }
+            LocalSource::File(spool) => {
+                let rules = rules(options.file_uid);
+                let file = spool.open()?;
+                let mut reader = read_filter_file(&*file, Origin::Native)?;
+                if !target.filter.needs_plan(reader.header(), rules) {
+                    return Ok(PlannedSource::File(spool));
+                }
+                self.spool_plan(target.filter.plan_file_merge(&mut reader, rules)?)
+            }
+        }
+    }
+
     /// Verifies and judges a merge. There is nothing to apply after a dry run, or if the target has
     /// every bit, though perhaps from adds that are not yet on disk. No other merge into `target`
     /// may be prepared until this one is applied or dropped. Blocks.
@@ -107,22 +157,26 @@ impl Preparer {
         &self,
         id: PreparedId,
         target: &FilterEntry,
-        source: LocalSource,
+        source: PlannedSource,
         options: MergeOptions,
     ) -> Result<(MergeReport, Option<Prepared>)> {
         self.bits.finish_merges(target)?;
         let when_too_full = if options.force { WhenTooFull::Force } else { WhenTooFull::Refuse };
         let mut spool = match source {
-            LocalSource::Filter(source) if options.dry_run => {
+            PlannedSource::Filter(source, _) if options.dry_run => {
                 let merge = target.filter.prepare_merge(&source.filter, when_too_full)?;
                 return Ok((merge.report(), None));
             }
-            LocalSource::Filter(source) => self.spool_source(&source, target)?,
-            LocalSource::File(spool) => self.in_native_format(spool)?,
+            PlannedSource::Filter(_, export) => {
+                let mut spool = self.new_spool_for(export.header())?;
+                export.write_to(&mut spool)?;
+                spool
+            }
+            PlannedSource::File(spool) => spool,
         };
         let file = spool.open()?;
         let mut reader = read_filter_file(&*file, Origin::Native)?;
-        let merge = target.filter.prepare_file_merge(&mut reader, when_too_full)?;
+        let merge = target.filter.prepare_planned_merge(&mut reader, when_too_full)?;
         let report = merge.report();
         if options.dry_run || report.added_bits == 0 {
             return Ok((report, None));
@@ -136,19 +190,10 @@ impl Preparer {
         Ok((report, Some(self.prepared.insert(id, parts))))
     }
 
-    /// Guava's file has no checksum, so it is not kept as it is. Blocks.
-    pub fn in_native_format(&self, spool: Spool) -> Result<Spool> {
-        if spool.origin() == Origin::Native {
-            return Ok(spool);
-        }
-        let mut native = self.manifest.new_spool(Origin::Native)?;
-        read_filter_file(&*spool.open()?, spool.origin())?.write_native(&mut native)?;
-        Ok(native)
-    }
-
-    /// The memory of the filter that is prepared as `id`.
-    pub(crate) fn prepared_bytes(&self, id: PreparedId) -> u64 {
-        self.prepared.entry(id).map_or(0, |entry| entry.filter.size_bytes())
+    /// The memory of the filter that is prepared as `id`: in all, and of its bases.
+    pub(crate) fn prepared_bytes(&self, id: PreparedId) -> (u64, u64) {
+        let bytes = |filter: &Filter| (filter.size_bytes(), filter.growth().base_bytes());
+        self.prepared.entry(id).map(|entry| bytes(&entry.filter)).unwrap_or_default()
     }
 
     /// The file that is prepared as `id`, or the whole pack that has it. Blocks.
@@ -157,11 +202,15 @@ impl Preparer {
         Ok(self.disk.open(&names::bits(file.id))?)
     }
 
-    fn spool_source(&self, source: &FilterEntry, target: &FilterEntry) -> Result<Spool> {
-        target.filter.check_compatible(source.filter.export(Format::Native)?.header())?;
-        self.guard.ensure_space(source.filter.size_bytes())?;
-        let mut spool = self.manifest.new_spool(Origin::Native)?;
-        spool.write_filter(&source.filter)?;
-        Ok(spool)
+    /// For a native file with the layers of `header`. Blocks.
+    pub(super) fn new_spool_for(&self, header: &Header) -> Result<Spool> {
+        self.guard.ensure_space(header.memory_bytes().try_into().unwrap_or(u64::MAX))?;
+        self.manifest.new_spool()
+    }
+
+    fn spool_plan(&self, plan: MergePlan<'_>) -> Result<PlannedSource> {
+        let mut spool = self.new_spool_for(plan.header())?;
+        plan.write_to(&mut spool)?;
+        Ok(PlannedSource::File(spool))
     }
 }

@@ -146,15 +146,14 @@ impl Room {
 
     /// Refuses growth to `size` that would pass the filter's own cap.
     pub(crate) fn check_cap(entry: &FilterEntry, size: u64) -> Result<()> {
-        let Some(Listing { record, promised_bytes, .. }) = &*entry.listing.lock() else {
-            return Ok(());
-        };
+        let Some(listing @ Listing { record, .. }) = &*entry.listing.lock() else { return Ok(()) };
+        let promised_bytes = listing.promised_bytes(&entry.filter);
         // A window makes a layer for each slot, even if it degrades.
         let can_stop_growing =
             record.spec.window.is_none() && record.spec.when_full != WhenFull::Degrade;
         let other_remedy = if can_stop_growing { ", or with --when-full degrade" } else { "" };
         match record.policy.max_bytes {
-            Some(cap) if size > cap.get().max(*promised_bytes) => Err(Error::OverCap(format!(
+            Some(cap) if size > cap.get().max(promised_bytes) => Err(Error::OverCap(format!(
                 "it would grow to {}, past its cap of {}; update it with a higher \
                  --max-bytes{other_remedy}",
                 ByteSize(size),
@@ -201,7 +200,7 @@ impl Room {
     pub(super) fn recount_if_stale(&self, entry: &FilterEntry) {
         let size = entry.filter.size_bytes();
         let is_stale = |listing: &Listing| {
-            let unclaimed = size.max(listing.promised_bytes);
+            let unclaimed = size.max(listing.promised_bytes(&entry.filter));
             listing.charge.is_some_and(|charge| charge.size != size || charge.bytes != unclaimed)
         };
         let must_recount = entry.listing.lock().as_ref().is_some_and(is_stale);
@@ -297,9 +296,9 @@ impl Room {
 /// The name of a filter, and the memory that is its own already.
 fn name_and_bytes(entry: &FilterEntry) -> Option<(Name, u64)> {
     let listing = entry.listing.lock();
-    let Listing { name, promised_bytes, charge, .. } = listing.as_ref()?;
-    let counted = charge.map_or(*promised_bytes, |charge| charge.bytes);
-    Some((name.clone(), counted.max(entry.filter.size_bytes())))
+    let listing = listing.as_ref()?;
+    let counted = listing.charge.map_or(listing.promised_bytes(&entry.filter), |it| it.bytes);
+    Some((listing.name.clone(), counted.max(entry.filter.size_bytes())))
 }
 
 /// A template that is over a bound already refuses only what would add to it. A refusal leaves out
@@ -335,13 +334,14 @@ fn check_bounds(
 impl Totals {
     fn count(&mut self, entry: &FilterEntry, claims: &Claims) {
         let mut listing = entry.listing.lock();
-        let Some(Listing { promised_bytes, charge, .. }) = &mut *listing else { return };
+        let Some(listed) = &mut *listing else { return };
         let size = entry.filter.size_bytes();
         // Its memory may be needed for the copy that is to replace it.
-        let promised = if entry.damage().is_some() { 0 } else { *promised_bytes };
+        let promised =
+            if entry.damage().is_some() { 0 } else { listed.promised_bytes(&entry.filter) };
         let claimed = claims.get(entry.uid).map_or(0, |claim| claim.bytes);
         let bytes = size.max(promised).max(claimed);
-        *charge = Some(Charge { size, bytes });
+        listed.charge = Some(Charge { size, bytes });
         self.size += size;
         self.bytes += bytes;
         self.change_usage(listing.as_ref(), Usage::add);

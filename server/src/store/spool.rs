@@ -21,7 +21,6 @@ pub struct Spool {
     id: Uuid,
     /// Closed once it is synced, since a checkpoint makes thousands.
     file: Option<Box<dyn File>>,
-    origin: Origin,
     bytes: u64,
     is_kept: AtomicBool,
     may_use_reserve: bool,
@@ -29,23 +28,9 @@ pub struct Spool {
 
 impl Spool {
     /// Blocks.
-    pub(super) fn create(
-        disk: Arc<dyn Disk>,
-        space: Arc<DiskSpace>,
-        id: Uuid,
-        origin: Origin,
-    ) -> io::Result<Self> {
+    pub(super) fn create(disk: Arc<dyn Disk>, space: Arc<DiskSpace>, id: Uuid) -> io::Result<Self> {
         let file = Some(disk.create(&names::bits(id))?);
-        Ok(Self {
-            disk,
-            space,
-            id,
-            file,
-            origin,
-            bytes: 0,
-            is_kept: false.into(),
-            may_use_reserve: false,
-        })
+        Ok(Self { disk, space, id, file, bytes: 0, is_kept: false.into(), may_use_reserve: false })
     }
 
     /// For a checkpoint, which the reserve is kept for.
@@ -83,14 +68,10 @@ impl Spool {
         BitsFile { id: self.id, bytes: range.end.saturating_sub(range.start), offset }
     }
 
-    pub(super) fn origin(&self) -> Origin {
-        self.origin
-    }
-
-    /// Blocks.
+    /// It must be a native file. Blocks.
     pub(crate) fn header(&self) -> Result<Header> {
         let file = self.open()?;
-        Ok(read_filter_file(&*file, self.origin)?.header().clone())
+        Ok(read_filter_file(&*file, Origin::Native)?.header().clone())
     }
 
     /// Blocks.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::{Error as FilterError, Placement, Spec};
+use bloomsmith_filter::{Error as FilterError, Placement};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +13,7 @@ use super::in_flight::{AddPermit, InFlight};
 use crate::catalog::{Name, Uid};
 use crate::error::{Error, Result};
 use crate::replication::Replica;
-use crate::store::{AddedBatch, FilterEntry, Hashes, Keys, Store, Ticket};
+use crate::store::{AddedBatch, FilterEntry, HashedKeys, Hashes, Keys, Store, Ticket};
 
 /// For how long an add is repeated, if each try takes longer than its slot or its lease lasts.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -50,7 +50,9 @@ pub(crate) struct AddOutcome {
 pub(crate) struct UnconfirmedAdd {
     pub(crate) outcome: AddOutcome,
     pub(crate) ticket: Ticket,
+    /// For the filter's own chain.
     hashes: Hashes,
+    hashed: HashedKeys,
     permit: Option<AddPermit>,
 }
 
@@ -114,11 +116,9 @@ impl Adder {
         entry: &Arc<FilterEntry>,
         keys: Arc<dyn Keys>,
     ) -> Result<UnconfirmedAdd> {
-        let (AddedBatch { added, ticket, hashes }, permit) = match &self.durability {
+        let (AddedBatch { added, ticket, hashes, hashed }, permit) = match &self.durability {
             Durability::OwnDisk | Durability::Local(_) => {
-                let adding =
-                    self.store.add_batch(entry, keys.count(), None, move |spec| keys.hash(spec));
-                (adding.await?, None)
+                (self.store.add_batch(entry, keys, None, || Ok(())).await?, None)
             }
             Durability::Majority { in_flight, abandoned } => {
                 let (added, permit) = add_within_claim(in_flight, abandoned, entry, keys).await?;
@@ -137,12 +137,12 @@ impl Adder {
             rate_over_capacity: entry.rate_if_over_capacity(name),
             acknowledge_by: slot_end.into_iter().chain(lease_end).min(),
         };
-        Ok(UnconfirmedAdd { outcome, ticket, hashes, permit })
+        Ok(UnconfirmedAdd { outcome, ticket, hashes, hashed, permit })
     }
 
     /// Returns once the keys are on every disk that must have them.
     pub(super) async fn confirm(&self, uid: Uid, add: UnconfirmedAdd) -> Result<AddOutcome> {
-        let UnconfirmedAdd { outcome, ticket, hashes, permit } = add;
+        let UnconfirmedAdd { outcome, ticket, hashes, permit, .. } = add;
         let stored = match &self.durability {
             Durability::OwnDisk | Durability::Local(_) => ticket.durable().await,
             Durability::Majority { in_flight, .. } => {
@@ -167,7 +167,7 @@ impl Adder {
         entry: &Arc<FilterEntry>,
         add: UnconfirmedAdd,
     ) -> Result<AddOutcome> {
-        let hashes: Arc<dyn Keys> = Arc::new(Arc::clone(&add.hashes));
+        let hashes: Arc<dyn Keys> = Arc::new(add.hashed.clone());
         let add_again = || async {
             if let Some(expiry) = &self.expiry {
                 expiry.renew_if_needed(name, entry).await?;
@@ -190,21 +190,13 @@ async fn add_within_claim(
     loop {
         let mut permit =
             unless_abandoned(abandoned, in_flight.permit_add(entry, &keys, needed_bytes)).await?;
-        let check_and_hash = {
-            let tenure = Arc::clone(&in_flight.tenure);
-            let keys = Arc::clone(&keys);
-            move |spec: &Spec| {
-                tenure.check_still_writer()?;
-                tenure.replica.clocks.check_may_pick_slot(spec.window)?;
-                keys.hash(spec)
-            }
+        let (tenure, window) = (Arc::clone(&in_flight.tenure), entry.window());
+        let check = move || {
+            tenure.check_still_writer()?;
+            tenure.replica.clocks.check_may_pick_slot(window)
         };
-        match in_flight
-            .tenure
-            .store
-            .add_batch(entry, keys.count(), Some(permit.max_bytes), check_and_hash)
-            .await
-        {
+        let store = &in_flight.tenure.store;
+        match store.add_batch(entry, Arc::clone(&keys), Some(permit.max_bytes), check).await {
             Ok(added) => {
                 permit.note_bits_set();
                 return Ok((added, permit));

@@ -210,8 +210,9 @@ impl Decider<'_> {
                 Box::new(preparer.prepare_create(record)?)
             }
         };
-        let allocated = preparer.prepared_bytes(record.uid);
-        let bytes = allocated.max(promised.try_into().unwrap_or(u64::MAX));
+        let (allocated, base_bytes) = preparer.prepared_bytes(record.uid);
+        let bytes =
+            allocated.max((promised + u128::from(base_bytes)).try_into().unwrap_or(u64::MAX));
         let hold = room.hold_filter(name, bytes, allocated, limit)?;
         self.filter_count += 1;
         self.decisions.held.push(Box::new((prepared, hold)));

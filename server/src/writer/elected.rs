@@ -19,7 +19,7 @@ use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::limits::{KeyPermit, KeyQuota};
 use crate::replication::{Replica, Term};
-use crate::store::{FilterEntry, Hashes, Store};
+use crate::store::{FilterEntry, HashedKeys, Keys, Store};
 
 const CATCH_UP_POLL_PERIOD: Duration = Duration::from_millis(50);
 
@@ -45,7 +45,7 @@ pub(crate) struct ElectedWriter {
 pub(crate) struct HashedBatch {
     pub(crate) name: Name,
     pub(crate) uid: Uid,
-    pub(crate) hashes: Hashes,
+    pub(crate) hashes: HashedKeys,
 }
 
 /// An add that has only its bits left to set.
@@ -111,7 +111,7 @@ impl ElectedWriter {
     async fn get_ready(&self, batch: &HashedBatch, turn: &mut BatchTurn) -> Result<ReadyAdd> {
         let HashedBatch { name, uid, hashes } = batch;
         let entry = self.tenure.resolve(name, *uid).await?;
-        let announced = self.in_flight.announce(&entry, hashes.len());
+        let announced = self.in_flight.announce(&entry, hashes.count());
         // Before its turn, so that the renewals of one stream share a write.
         self.changes.expiry.renew_if_needed(name, &entry).await.map_err(look_up_again)?;
         // Before any bit is set, or the keys of this very add could be found there.
@@ -122,13 +122,13 @@ impl ElectedWriter {
         };
         turn.wait().await?;
         // After the turn, or later batches could take the quota that an earlier one waits for.
-        let quota = self.quota.acquire(name, hashes.len()).await;
+        let quota = self.quota.acquire(name, hashes.count()).await;
         Ok(ReadyAdd { entry, announced, present_elsewhere, _quota: quota })
     }
 
     /// A new writer may lack keys that an earlier one acknowledged, and must not call those new.
     async fn find_at_majority(&self, batch: &HashedBatch) -> Result<Vec<bool>> {
-        let keys = Arc::new(Arc::clone(&batch.hashes));
+        let keys = Arc::new(batch.hashes.clone());
         let found = self
             .tenure
             .replica

@@ -123,7 +123,7 @@ impl FilterChanges {
                 Err(error) => {
                     let spec = error.spec_to_create().ok_or(error)?;
                     // Keys that it would refuse must not create it.
-                    self.store.hash(spec, Arc::clone(keys)).await?;
+                    self.store.hash(vec![spec.hasher()], Arc::clone(keys)).await?;
                     let uid = (self.store.platform.new_id)();
                     self.execute(Command::CreateByTemplate { name: name.clone(), uid }).await?;
                 }
@@ -230,8 +230,12 @@ impl FilterChanges {
             }
             MergeSource::File(file) => LocalSource::File(file),
         };
-        let (header, source) = self.store.blocking(|_| Ok((source.header()?, source))).await?;
-        target.filter.check_compatible(&header)?;
+        let entry = Arc::clone(&target);
+        let plan = move |store: &Store| {
+            let planned = store.preparer.plan_merge(&entry, source, options)?;
+            Ok((planned.header()?, planned))
+        };
+        let (header, source) = self.store.blocking(plan).await?;
         let hold = self.make_room_for_merge(&target, announced.as_ref(), &header, options).await?;
         // The keys of earlier writers need not lie in the last layer.
         let inherited_keys = announced.as_ref().map(Announcement::inherited_keys);

@@ -371,7 +371,7 @@ impl InFlight {
             return Ok(keys.count() as u64);
         }
         let entry = Arc::clone(entry);
-        let hashes = keys.hash(entry.filter.spec())?;
+        let hashes = keys.hash(entry.filter.spec().hasher())?;
         let count = hashes.len();
         self.tenure
             .store

@@ -23,8 +23,13 @@ impl MockPeer {
     /// Answers any call with `file`, and then with `error` if there is one.
     pub fn start(file: &[u8], error: Option<Status>) -> Self {
         let total_bytes = file.len() as u64;
-        let reply =
-            |data: &[u8]| Ok(pb::ExportFilterResponse { data: data.to_vec().into(), total_bytes });
+        let reply = |data: &[u8]| {
+            Ok(pb::ExportFilterResponse {
+                uid: String::new(),
+                data: data.to_vec().into(),
+                total_bytes,
+            })
+        };
         let replies: Vec<_> = file.chunks(100_000).map(reply).chain(error.map(Err)).collect();
         let export = service_fn(move |_: Request<pb::ExportFilterRequest>| {
             std::future::ready(Ok::<_, Status>(Response::new(stream::iter(replies.clone()))))

@@ -11,11 +11,12 @@ use bloomsmith::catalog::{Change, Command, Moment, Name, Record, Uid};
 use bloomsmith::error::Result;
 use bloomsmith::platform::{Platform, SteadyClock, Workers};
 use bloomsmith::store::{FilterEntry, LocalSource, MergeOptions, OpenError, Spool, Store};
-use bloomsmith_filter::{Budget, Filter, Format, Funnel, KeyHash, Origin, Resources, Spec};
+use bloomsmith_filter::{Budget, Filter, Format, Funnel, KeyHash, Resources, Spec};
 use bloomsmith_tests::SimDisk;
 
 pub const WINDOW: Duration = Duration::from_secs(1000);
-pub const FORCE: MergeOptions = MergeOptions { force: true, dry_run: false };
+pub const FORCE: MergeOptions =
+    MergeOptions { force: true, dry_run: false, stack: false, file_uid: None };
 
 pub type Files = BTreeMap<String, Vec<u8>>;
 
@@ -129,11 +130,10 @@ pub fn file_of(filter: &Filter, format: Format) -> Vec<u8> {
     filter.export(format).unwrap().flatten().collect()
 }
 
-/// Puts `filter` in a spool, as an upload does. Guava's come in Guava's format.
+/// Puts `filter` in a spool, as an upload does.
 pub fn upload(store: &Store, filter: &Filter) -> Result<Spool> {
-    let funnel = filter.spec().funnel();
-    let mut spool = store.manifest.new_spool(funnel.map_or(Origin::Native, Origin::Guava))?;
-    spool.write_all(&file_of(filter, funnel.map_or(Format::Native, |_| Format::Guava)))?;
+    let mut spool = store.manifest.new_spool()?;
+    spool.write_all(&file_of(filter, Format::Native))?;
     Ok(spool)
 }
 
@@ -165,7 +165,6 @@ impl Shortcuts for Store {
 
     fn import(&self, name: Name, file: Spool) -> Result<Record> {
         let uid = (self.platform.new_id)();
-        let file = self.preparer.in_native_format(file)?;
         let whole = vec![(uid, file.whole())];
         let (record, _prepared) =
             self.preparer.prepare_imports(file, whole, |_| Ok(()))?.remove(0)?;
@@ -179,6 +178,7 @@ impl Shortcuts for Store {
         source: LocalSource,
         options: MergeOptions,
     ) -> Result<()> {
+        let source = self.preparer.plan_merge(target, source, options)?;
         let Some(prepared) = self.preparer.prepare_merge(target.uid, target, source, options)?.1
         else {
             return self.bits.flush();

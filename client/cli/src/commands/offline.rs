@@ -46,8 +46,13 @@ pub fn size(Create { target, spec, .. }: Create) -> Result<()> {
 
 pub fn info(Info { target, offline }: Info) -> Result<()> {
     let filter = read(&target.name, &offline)?;
-    let described =
-        convert::filter_info(filter.spec(), filter.size_bytes(), filter.load(), &filter.layers());
+    let described = convert::filter_info(
+        filter.spec(),
+        filter.size_bytes(),
+        filter.load(),
+        &filter.layers(),
+        &filter.bases(),
+    );
     let mut info = FilterInfo::try_from(described)?;
     info.name = printable(&target.name);
     info.digest = Some(Digest(filter.digest()));
@@ -81,7 +86,7 @@ pub async fn contains(args: Contains) -> Result<()> {
 fn read(path: &str, offline: &Offline) -> Result<Filter> {
     let funnel = offline.funnel.map(Into::into).unwrap_or_default();
     let format = offline.format.map(Into::into).unwrap_or_default();
-    let origin = convert::origin(format, funnel).map_err(WrongUsage)?;
+    let origin = convert::origin(format, funnel, 0).map_err(WrongUsage)?;
     let Source { file, label } = Source::open(Path::new(path))?;
     let is_file = path != "-" && file.metadata()?.is_file();
     ensure!(is_file, "cannot read {label}: --offline needs a file, not a pipe");

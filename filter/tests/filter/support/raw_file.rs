@@ -56,7 +56,7 @@ impl RawFile {
     /// Gives each layer the geometry that the spec implies, if the spec is valid.
     pub fn fitted(mut self) -> Self {
         let spec_alone = Self { layers: Vec::new(), ..self }.header();
-        if let Ok(header) = Header::parse(&spec_alone, Origin::Native) {
+        if let Ok(Some(header)) = Header::parse(&spec_alone, Origin::Native) {
             for layer in &mut self.layers {
                 let geometry = header.spec().geometry(layer.index).unwrap();
                 // `bits` saturates, and `bytes` pads Guava's words.

@@ -1,5 +1,5 @@
-//! Adds and queries. Each call has messages of its own, so those of streams go by way of the unary
-//! ones. `is_resent` says that gRPC itself has sent the call again.
+//! Adds, queries and searches. Each call has messages of its own, so those of streams go by way of
+//! the unary ones. `is_resent` says that gRPC itself has sent the call again.
 
 use std::num::NonZeroUsize;
 
@@ -10,7 +10,8 @@ use super::enums::consistency;
 use crate::error::{Error, Result};
 use crate::limits::Lease;
 use crate::service::{
-    AddReply, AddRequest, AnswerForm, Answers, BatchRequest, BulkSummary, KeyForm,
+    AddReply, AddRequest, AnswerForm, Answers, BatchRequest, BulkSummary, KeyForm, SearchReply,
+    SearchRequest,
 };
 
 pub(in crate::grpc) fn add_request(
@@ -116,8 +117,33 @@ pub(in crate::grpc) fn contains_stream_response(answers: Answers) -> pb::Contain
     pb::ContainsStreamResponse { maybe, maybe_bitmap }
 }
 
+pub(in crate::grpc) fn search_request(request: pb::SearchRequest) -> Result<SearchRequest> {
+    Ok(SearchRequest {
+        names: request.names,
+        prefix: request.prefix,
+        keys: key_form(request.batch.unwrap_or_default())?,
+        any_only: request.any_only,
+        allows_missing: request.allow_missing,
+        consistency: consistency(request.consistency)?,
+    })
+}
+
+pub(in crate::grpc) fn search_response(reply: SearchReply) -> pb::SearchResponse {
+    let matches = reply.matches.into_iter().map(|(name, bitmap)| pb::SearchMatch {
+        name: name.as_str().into(),
+        maybe_bitmap: bitmap.into(),
+    });
+    pb::SearchResponse {
+        maybe: reply.maybe,
+        matches: matches.collect(),
+        missing: reply.missing.iter().map(|name| name.as_str().into()).collect(),
+        filter_count: reply.filter_count as u32,
+        estimated_fp_rate: reply.rate,
+    }
+}
+
 /// No key is copied.
-fn key_form(pb::Batch { keys, packed, ints }: pb::Batch) -> Result<KeyForm> {
+pub(super) fn key_form(pb::Batch { keys, packed, ints }: pb::Batch) -> Result<KeyForm> {
     let (data, lengths) = keys.into_parts();
     let packed = packed.filter(|packed| !packed.data.is_empty() || !packed.lengths.is_empty());
     match packed {

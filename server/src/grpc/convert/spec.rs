@@ -25,6 +25,6 @@ pub(in crate::grpc) fn filter_info(info: FilterInfo) -> pb::FilterInfo {
         create_time: info.created.map(timestamp),
         write_time: info.written.map(timestamp),
         expire_time: info.expires.map(timestamp),
-        ..convert::filter_info(&info.spec, info.size_bytes, info.load, &info.layers)
+        ..convert::filter_info(&info.spec, info.size_bytes, info.load, &info.layers, &info.bases)
     }
 }

@@ -3,11 +3,12 @@
 use bloomsmith_filter::MergeReport;
 use bloomsmith_proto::{self as pb, convert};
 
+use super::batches::key_form;
 use super::policy::policy;
 use crate::catalog::is_default;
 use crate::error::{Error, Result};
 use crate::peers::{PeerRequest, PeerTls};
-use crate::service::{ImportRequest, MergeRequest};
+use crate::service::{ImportRequest, MergeRequest, OwnChain};
 
 /// Of a message after the first, only the data is read.
 pub(in crate::grpc) fn import_request(
@@ -25,17 +26,24 @@ pub(in crate::grpc) fn import_request(
     }
     Ok(ImportRequest {
         name: request.name,
-        origin: convert::origin(request.format, request.funnel).map_err(Error::InvalidRequest)?,
+        origin: convert::origin(request.format, request.funnel, request.key_type)
+            .map_err(Error::InvalidRequest)?,
         merge: request.merge,
         force: request.force,
+        stack: request.stack,
         policy,
+        own_chain: OwnChain {
+            capacity: Some(request.capacity).filter(|&capacity| capacity > 0),
+            fp_rate: request.fp_rate,
+        },
+        expected: key_form(request.expect.unwrap_or_default())?,
         data: request.data,
     })
 }
 
 pub(in crate::grpc) fn merge_request(request: pb::MergeRequest) -> MergeRequest {
-    let pb::MergeRequest { name, source, peer, force, dry_run } = request;
-    MergeRequest { name, source, peer: peer.map(peer_request), force, dry_run }
+    let pb::MergeRequest { name, source, peer, force, dry_run, stack } = request;
+    MergeRequest { name, source, peer: peer.map(peer_request), force, dry_run, stack }
 }
 
 fn peer_request(pb::Peer { address, tls, token }: pb::Peer) -> PeerRequest {
@@ -44,13 +52,14 @@ fn peer_request(pb::Peer { address, tls, token }: pb::Peer) -> PeerRequest {
 }
 
 pub(in crate::grpc) fn merge_response(
-    MergeReport { added_bits, load }: MergeReport,
+    MergeReport { added_bits, load, bases }: MergeReport,
 ) -> pb::MergeResponse {
     let report = pb::MergeReport {
         added_bits,
         estimated_count: load.estimated_count,
         estimated_fp_rate: load.estimated_fp_rate,
         over_capacity: load.over_capacity,
+        base_count: bases as u32,
     };
     pb::MergeResponse { report: Some(report) }
 }

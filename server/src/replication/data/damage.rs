@@ -53,7 +53,7 @@ impl Damage {
     /// Says whether the filter has every acknowledged key again.
     async fn refill(&self, entry: &FilterEntry) -> bool {
         let Ok(round) = self.quorum.round(None, None) else { return false };
-        let round = round.for_window(entry.window());
+        let round = round.for_window(entry.shortest_window());
         let stamp = round.stamp();
         let asked = round.ask(|contact| pull_from(contact, stamp, entry.uid));
         let (asked_ids, pulls): (Vec<_>, Vec<_>) = asked.into_iter().unzip();

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bloomsmith_filter::LayerId;
+use bloomsmith_filter::{Base, LayerAddress, LayerId};
 use bloomsmith_proto::replica as wire;
 
 use crate::catalog::Uid;
@@ -25,14 +25,14 @@ const BRANCHES_PER_STEP: usize = 128;
 /// Consecutive branches of one layer.
 pub(super) struct BranchRange {
     pub(super) entry: Arc<FilterEntry>,
-    layer: LayerId,
+    layer: LayerAddress,
     branches: Range<usize>,
 }
 
 /// A line of a filter that is here.
 pub(super) struct LinePosition {
     pub(super) entry: Arc<FilterEntry>,
-    pub(super) layer: LayerId,
+    pub(super) layer: LayerAddress,
     pub(super) line: usize,
 }
 
@@ -40,23 +40,26 @@ impl LinePosition {
     /// None if the filter is gone.
     pub(super) fn find(store: &Store, place: Option<&wire::Place>) -> Option<Self> {
         let place = place?;
+        let id = LayerId { slot: place.slot, index: place.layer.try_into().ok()? };
+        let base = (!place.base.is_empty()).then(|| Base::from_bytes(&place.base));
         Some(Self {
             entry: store.filters.by_uid(Uid::from_slice(&place.uid).ok()?)?,
-            layer: LayerId { slot: place.slot, index: place.layer.try_into().ok()? },
+            layer: LayerAddress { id, base: base.transpose().ok()? },
             line: place.line.try_into().ok()?,
         })
     }
 
     fn digests(&self, first: usize, run_lines: usize, count: usize) -> Vec<u64> {
-        self.entry.filter.replication().line_digests(self.layer, first, run_lines, count)
+        self.entry.filter.replication().line_digests(&self.layer, first, run_lines, count)
     }
 
     fn place_at(&self, line: usize) -> Option<wire::Place> {
         Some(wire::Place {
             uid: uid_bytes(self.entry.uid),
-            slot: self.layer.slot,
-            layer: self.layer.index.into(),
+            slot: self.layer.id.slot,
+            layer: self.layer.id.index.into(),
             line: line as u64,
+            base: self.layer.base.iter().flat_map(Base::to_bytes).collect(),
         })
     }
 }
@@ -129,7 +132,7 @@ pub(super) fn read_differing_lines(store: &Store, leaves: &[wire::Digests]) -> V
         for adjacent in firsts.chunk_by(|before, after| before + LEAF_LINES == *after) {
             let lines = adjacent[0]..adjacent[0] + adjacent.len() * LEAF_LINES;
             let place = start.place_at(lines.start);
-            let words = start.entry.filter.replication().read_lines(start.layer, lines);
+            let words = start.entry.filter.replication().read_lines(&start.layer, lines);
             all.push(wire::Lines { place, words: words.into() });
         }
     }

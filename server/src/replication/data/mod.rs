@@ -7,6 +7,7 @@ pub(crate) mod quorum;
 mod reliability;
 pub(crate) mod repair;
 pub(crate) mod responder;
+pub(crate) mod searches;
 pub(crate) mod staging;
 pub(crate) mod whole_filters;
 pub(crate) mod writes;

@@ -5,9 +5,8 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::KeyHash;
-use bloomsmith_proto::replica::{CheckRequest, CheckResponse};
-use bytes::Bytes;
+use bloomsmith_filter::Hasher;
+use bloomsmith_proto::replica::{CheckRequest, CheckResponse, HashList};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -22,10 +21,9 @@ use crate::platform::Safeguard;
 use crate::replication::control::clocks::Clocks;
 use crate::replication::control::membership::Membership;
 use crate::replication::control::this_replica::ThisReplica;
-use crate::replication::protocol::{ReplicaId, Term, hash_bytes, uid_bytes};
+use crate::replication::protocol::{ReplicaId, Term, encode_hash_lists, key_count, uid_bytes};
 use crate::replication::transport::Contact;
-use crate::store::files::log_record::HASH_BYTES;
-use crate::store::{FilterEntry, Keys};
+use crate::store::{FilterEntry, HashedKeys, Keys};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -63,11 +61,17 @@ impl Queries {
     pub(crate) fn get_locally(&self, name: &Name) -> Result<Arc<FilterEntry>> {
         self.membership.check_member()?;
         let entry = self.me.store.filters.get_even_damaged(name)?;
-        self.damage.check_intact(&entry, name)?;
-        self.clocks.check_own_clock(entry.window())?;
+        self.check_answers_alone(name, &entry)?;
+        Ok(entry)
+    }
+
+    /// Fails if this replica's own copy is known to lack keys.
+    pub(crate) fn check_answers_alone(&self, name: &Name, entry: &FilterEntry) -> Result<()> {
+        self.damage.check_intact(entry, name)?;
+        self.clocks.check_own_clock(entry.shortest_window())?;
         match self.me.store.manifest.why_dropped(entry.uid) {
             Some(cause) => Err(Error::Incomplete { name: name.quoted(), cause }),
-            None => Ok(entry),
+            None => Ok(()),
         }
     }
 
@@ -85,23 +89,27 @@ impl Queries {
         term: Option<Term>,
     ) -> Result<Lookup> {
         let began = Instant::now();
+        let mut other_hashers = Vec::new();
         loop {
             let mut round = self.quorum.round(Some(began), term)?;
             let mut request = CheckRequest { name: name.as_str().into(), ..Default::default() };
-            let (found, reliability) = match self.look_here(name, keys.clone(), &mut request).await
-            {
+            let looking = self.look_here(name, keys.clone(), other_hashers.clone(), &mut request);
+            let (found, reliability) = match looking.await {
                 Ok(OwnLookup { lookup, reliability }) => (Ok(lookup), reliability),
                 // Even a refusal is confirmed, since it may follow from a catalog that is out of date.
                 Err(refusal) => (Err(refusal), Ok(())),
             };
             // What a name means does not depend on the time.
             if let (Ok(lookup), Some(_)) = (&found, &keys) {
-                round = round.for_window(lookup.entry.window());
+                round = round.for_window(lookup.entry.shortest_window());
             }
             request.stamp = Some(round.stamp());
             match self.ask_to_check(&round, request, reliability).await {
                 Ok(RoundEnd::Retry) => {}
                 Ok(RoundEnd::Majority(replies)) => {
+                    if learn_hashers(&mut other_hashers, &replies)? {
+                        continue;
+                    }
                     let mut lookup = found?;
                     note_found_elsewhere(&mut lookup.present, &replies);
                     return Ok(lookup);
@@ -134,6 +142,7 @@ impl Queries {
         &self,
         name: &Name,
         keys: Option<Arc<dyn Keys>>,
+        other_hashers: Vec<Hasher>,
         request: &mut CheckRequest,
     ) -> Result<OwnLookup> {
         let store = &self.me.store;
@@ -151,8 +160,9 @@ impl Queries {
         let mut present = Vec::new();
         if let Some(keys) = keys {
             let entry = Arc::clone(&entry);
+            let cost = entry.cost_of(keys.count());
             let looking =
-                self.me.store.work_on_batch(keys.count(), move |_| find_absent(&entry, &*keys));
+                store.work_on_batch(cost, move |_| find_absent(&entry, &*keys, &other_hashers));
             (present, request.hashes) = looking.await?;
         }
         let reliability =
@@ -162,7 +172,7 @@ impl Queries {
 
     /// Asks just enough replicas for a majority, and the rest if one of those is slow or fails.
     /// `own` says whether this replica counts.
-    async fn ask_to_check(
+    pub(super) async fn ask_to_check(
         &self,
         round: &Round<'_>,
         request: CheckRequest,
@@ -195,18 +205,40 @@ impl Queries {
 }
 
 /// Which of `keys` the filter has, and the hashes of those that it lacks.
-fn find_absent(entry: &FilterEntry, keys: &dyn Keys) -> Result<(Vec<bool>, Bytes)> {
-    let hashes = keys.hash(entry.filter.spec())?;
-    let present = entry.filter.contains_hashes(&hashes);
-    let absent = hashes.iter().zip(&present).filter(|(_, is_present)| !**is_present);
-    let absent: Vec<KeyHash> = absent.map(|(hash, _)| *hash).collect();
-    Ok((present, hash_bytes(&absent)))
+fn find_absent(
+    entry: &FilterEntry,
+    keys: &dyn Keys,
+    other_hashers: &[Hasher],
+) -> Result<(Vec<bool>, Vec<HashList>)> {
+    let mut hashed = HashedKeys::default();
+    let present = entry.filter.contains_by(|hasher| hashed.get_or_hash(keys, hasher))?;
+    if !present.contains(&false) {
+        return Ok((present, Vec::new()));
+    }
+    hashed.hash_also(keys, other_hashers)?;
+    let absent = encode_hash_lists(&hashed.without(&present));
+    Ok((present, absent))
+}
+
+/// Notes the hashers of bases that other replicas have and this one lacks, and says whether the keys
+/// must be sent again with them.
+pub(super) fn learn_hashers(known: &mut Vec<Hasher>, replies: &[CheckResponse]) -> Result<bool> {
+    let needing = replies.iter().find(|reply| !reply.needed_hasher.is_empty());
+    let Some(reply) = needing else { return Ok(false) };
+    match Hasher::from_bytes(&reply.needed_hasher).filter(|hasher| !known.contains(hasher)) {
+        Some(hasher) => known.push(hasher),
+        None => return Err(Error::NoMajority("a replica needs a hash that it was given".into())),
+    }
+    Ok(true)
 }
 
 async fn check(contact: &Contact, request: &CheckRequest) -> Result<CheckResponse, Miss> {
     let reply = contact.checks.send(request.clone(), |_| {}).await?;
     check_verdict(reply.verdict.as_ref())?;
-    if reply.found.len() != (request.hashes.len() / HASH_BYTES).div_ceil(8) {
+    let bitmaps =
+        request.search.as_ref().filter(|it| !it.any_only).map_or(1, |it| it.oldest_slots.len());
+    let expected_bytes = bitmaps * key_count(&request.hashes).div_ceil(8);
+    if reply.needed_hasher.is_empty() && reply.found.len() != expected_bytes {
         return Err(Miss::Failed("its reply has the wrong length".into()));
     }
     Ok(reply)
@@ -216,9 +248,7 @@ async fn check(contact: &Contact, request: &CheckRequest) -> Result<CheckRespons
 fn note_found_elsewhere(present: &mut [bool], replies: &[CheckResponse]) {
     let mut found = vec![0; replies.first().map_or(0, |reply| reply.found.len())];
     for reply in replies {
-        for (by_any, by_this) in found.iter_mut().zip(&reply.found) {
-            *by_any |= by_this;
-        }
+        bitmap::or_into(&mut found, &reply.found);
     }
     if found.iter().all(|&byte| byte == 0) {
         return;

@@ -151,8 +151,9 @@ impl Repair {
         persistence: Persistence,
     ) -> Result<BTreeSet<Uid>, Miss> {
         let uids: Vec<Uid> = entries.iter().map(|entry| entry.uid).collect();
-        let skewed =
-            entries.iter().filter(|it| self.clocks.skew_problem(contact, it.window()).is_some());
+        let skewed = entries
+            .iter()
+            .filter(|it| self.clocks.skew_problem(contact, it.shortest_window()).is_some());
         let mut refused: BTreeSet<Uid> = skewed.map(|entry| entry.uid).collect();
         let plan = move |store: &Store| {
             for entry in &entries {

@@ -17,13 +17,16 @@ use super::quorum::Miss;
 use super::reliability::{check_reliable, check_reliable_from, check_undamaged};
 use super::repair::Repair;
 use crate::catalog::{Name, PreparedId, Uid};
-use crate::contract::bitmap;
 use crate::error::{Error, Result};
 use crate::replication::control::standing::StandingCheck;
 use crate::replication::control::this_replica::ThisReplica;
-use crate::replication::protocol::{Pulled, ReplicaId, Standing, uid_bytes};
-use crate::store::files::log_record::HASH_BYTES;
-use crate::store::{FilterEntry, LocalSource, MergeOptions, Persistence, Spool, Store, Ticket};
+use crate::replication::protocol::{
+    Pulled, ReplicaId, Standing, decode_hash_lists, hasher_bytes, key_count, uid_bytes,
+};
+use crate::store::{
+    Bitmaps, FilterEntry, Keys, MergeOptions, Persistence, PlannedSource, Search, Selection, Spool,
+    Store, Ticket,
+};
 
 /// How long a request waits for this replica to apply what its sender has.
 const APPLY_WAIT: Duration = Duration::from_millis(500);
@@ -80,9 +83,10 @@ impl Responder {
     /// Confirms what the name means, and looks for keys. A request with no name confirms only that
     /// this replica has the sender's version.
     pub(crate) async fn check(&mut self, request: wire::CheckRequest) -> wire::CheckResponse {
-        let without_keys =
-            |verdict| wire::CheckResponse { verdict: Some(verdict), ..Default::default() };
         let stamp = request.stamp.unwrap_or_default();
+        if let Some(search) = request.search {
+            return self.check_search(stamp, search, request.hashes).await;
+        }
         // None if the sender has no filter of that name.
         let uid = Uid::from_slice(&request.uid).ok();
         let name = (!request.name.is_empty()).then(|| Name::trusted(request.name.clone()));
@@ -103,17 +107,88 @@ impl Responder {
         let Some(entry) = self.me.store.filters.by_uid(uid) else {
             return without_keys(self.differs());
         };
-        let keys = request.hashes.len() / HASH_BYTES;
-        let look = move |_: &_| {
-            check_undamaged(&entry)?;
-            let found = entry.filter.contains_hashes(&KeyHash::read_all(&request.hashes));
-            check_reliable_from(&entry, request.oldest_slot)?;
-            Ok(bitmap::pack(&found).into())
+        self.look(vec![(entry, request.oldest_slot)], request.hashes, false).await
+    }
+
+    /// Confirms which filters a search means, and looks in all of them.
+    async fn check_search(
+        &mut self,
+        stamp: Stamp,
+        search: wire::SearchCheck,
+        hashes: Vec<wire::HashList>,
+    ) -> wire::CheckResponse {
+        let wire::SearchCheck { uids, oldest_slots, any_only, digest, names, prefixes } = search;
+        let selection = if names.is_empty() {
+            Selection::Prefixes(prefixes)
+        } else {
+            Selection::Names(names.into_iter().map(Name::trusted).collect())
         };
-        match self.me.store.work_on_batch(keys, look).await {
-            Ok(found) => wire::CheckResponse { verdict: Some(self.counts_if(Ok(()))), found },
+        let has_same_catalog = |store: &Store| match digest {
+            Some(theirs) => store.filters.select(&selection).digest() == theirs,
+            None => store.manifest.version() >= stamp.version,
+        };
+        if !self.agrees(stamp, has_same_catalog).await {
+            return without_keys(self.differs());
+        }
+        let filters =
+            uids.as_chunks().0.iter().zip(oldest_slots).map(|(uid, slot)| {
+                Some((self.me.store.filters.by_uid(Uid::from_bytes(*uid))?, slot))
+            });
+        match filters.collect() {
+            Some(filters) => self.look(filters, hashes, any_only).await,
+            None => without_keys(self.differs()),
+        }
+    }
+
+    /// Looks for keys in `filters`, each of which must have kept a slot and those after it.
+    async fn look(
+        &self,
+        filters: Vec<(Arc<FilterEntry>, u64)>,
+        hashes: Vec<wire::HashList>,
+        any_only: bool,
+    ) -> wire::CheckResponse {
+        let count = key_count(&hashes);
+        if count > 0
+            && let Err(error) = self.check_clock_for_bases(&filters)
+        {
+            return without_keys(self.counts_if(Err(error)));
+        }
+        let cost = filters.iter().map(|(entry, _)| Search::cost(entry, count)).sum();
+        let look = move |_: &_| {
+            let malformed = || Error::InvalidRequest("the hashes are malformed".into());
+            let keys = decode_hash_lists(&hashes).ok_or_else(malformed)?;
+            let mut found = Bitmaps::new(count, any_only);
+            for (entry, oldest_slot) in filters {
+                check_undamaged(&entry)?;
+                if count > 0 {
+                    found.push(&entry.filter.contains_by(|hasher| keys.hash(hasher))?);
+                }
+                check_reliable_from(&entry, oldest_slot)?;
+            }
+            Ok(found.into_bytes().into())
+        };
+        let outcome = self.me.store.work_on_batch(cost, look).await;
+        let counts = without_keys(self.counts_if(Ok(())));
+        match outcome {
+            Ok(found) => wire::CheckResponse { found, ..counts },
+            Err(Error::NotHashed(hasher)) => {
+                wire::CheckResponse { needed_hasher: hasher_bytes(hasher), ..counts }
+            }
             Err(error) => without_keys(self.counts_if(Err(error))),
         }
+    }
+
+    /// The sender compares clocks only for the windows that it knows of.
+    fn check_clock_for_bases(&self, filters: &[(Arc<FilterEntry>, u64)]) -> Result<()> {
+        let windows = filters.iter().filter_map(|(entry, _)| entry.filter.base_windows());
+        let Some((shortest, _)) = windows.min() else { return Ok(()) };
+        let sender = self.me.links.trusted_contact(self.sender);
+        if sender.is_some_and(|it| self.repair.clocks.skew_problem(&it, Some(shortest)).is_none()) {
+            return Ok(());
+        }
+        Err(Error::ClusterState(
+            "its clock may differ by over a twentieth of a base's window".into(),
+        ))
     }
 
     /// Sets the bits of an add that the sender has decided.
@@ -300,6 +375,10 @@ impl Responder {
     }
 }
 
+fn without_keys(verdict: Verdict) -> wire::CheckResponse {
+    wire::CheckResponse { verdict: Some(verdict), ..Default::default() }
+}
+
 /// Returns the filters whose lines did not fit. Blocks.
 fn take_lines(
     store: &Store,
@@ -310,7 +389,7 @@ fn take_lines(
     let mut refused = BTreeSet::new();
     for lines in &request.lines {
         let Some(start) = LinePosition::find(store, lines.place.as_ref()) else { continue };
-        match store.bits.or_lines(&start.entry, start.layer, start.line, &lines.words, persistence)
+        match store.bits.or_lines(&start.entry, &start.layer, start.line, &lines.words, persistence)
         {
             Err(error) if is_lack_of_memory(&error) => {
                 store.manifest.note_dropped(start.entry.uid, sender, error.to_string())?;
@@ -350,10 +429,10 @@ fn stage_files(
         return store.changes.stage(prepared);
     };
     if let Some(target) = store.filters.by_uid(target) {
-        // The writer has judged it.
-        let options = MergeOptions { force: true, dry_run: false };
+        // The writer has planned and judged it.
+        let options = MergeOptions { force: true, ..MergeOptions::default() };
         let (_, prepared) =
-            store.preparer.prepare_merge(id, &target, LocalSource::File(spool), options)?;
+            store.preparer.prepare_merge(id, &target, PlannedSource::File(spool), options)?;
         if let Some(prepared) = prepared {
             return store.changes.stage(vec![prepared]);
         }

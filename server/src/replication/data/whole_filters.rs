@@ -28,7 +28,7 @@ impl WholeFilters {
         let exists = || self.store.filters.by_uid(uid).is_some();
         let mut first_failure = None;
         while exists() {
-            let round = self.quorum.round(first_failure, term)?.for_window(entry.window());
+            let round = self.quorum.round(first_failure, term)?.for_window(entry.shortest_window());
             let stamp = round.stamp();
             let asked = round.ask(|contact| pull_from(contact, stamp, uid));
             let entry = Arc::clone(entry);
@@ -46,7 +46,7 @@ impl WholeFilters {
 
     /// Returns once a majority that is still in `term` has on disk every bit that `entries` have now.
     pub(crate) async fn spread(&self, entries: &[Arc<FilterEntry>], term: Term) -> Result<()> {
-        let shortest_window = entries.iter().filter_map(|entry| entry.window()).min();
+        let shortest_window = entries.iter().filter_map(|entry| entry.shortest_window()).min();
         let mut first_failure = None;
         loop {
             let round = self.quorum.round(first_failure, Some(term))?.for_window(shortest_window);

@@ -8,7 +8,7 @@ mod raft_messages;
 mod requests;
 mod view;
 
-use bloomsmith_filter::KeyHash;
+use bloomsmith_filter::{Hasher, KeyHash};
 use bloomsmith_proto::replica as wire;
 use bytes::Bytes;
 use tonic::{Request, Status};
@@ -23,6 +23,7 @@ pub(crate) use requests::{ControlRequest, Proposed, Pulled, StagedFate};
 pub(crate) use view::{Members, ReplicaId, View, is_majority};
 
 use crate::catalog::Uid;
+use crate::store::HashedKeys;
 
 /// Raise it with any change to a message or its meaning that an earlier release would misread.
 pub(crate) const PROTOCOL: u32 = 2;
@@ -62,6 +63,33 @@ pub(crate) fn hash_bytes(hashes: &[KeyHash]) -> Bytes {
     let mut bytes = Vec::new();
     KeyHash::write_all(hashes, &mut bytes);
     bytes.into()
+}
+
+pub(crate) fn hasher_bytes(hasher: Hasher) -> Bytes {
+    hasher.to_bytes().to_vec().into()
+}
+
+pub(crate) fn encode_hash_lists(keys: &HashedKeys) -> Vec<wire::HashList> {
+    let lists = keys.lists().iter();
+    lists
+        .map(|(hasher, hashes)| wire::HashList {
+            hasher: hasher_bytes(*hasher),
+            hashes: hash_bytes(hashes),
+        })
+        .collect()
+}
+
+/// None if they are malformed.
+pub(crate) fn decode_hash_lists(lists: &[wire::HashList]) -> Option<HashedKeys> {
+    let decode = |list: &wire::HashList| {
+        Some((Hasher::from_bytes(&list.hasher)?, KeyHash::read_all(&list.hashes).into()))
+    };
+    HashedKeys::from_lists(lists.iter().map(decode).collect::<Option<_>>()?)
+}
+
+/// How many keys each of the lists has.
+pub(crate) fn key_count(lists: &[wire::HashList]) -> usize {
+    lists.first().map_or(0, |list| list.hashes.len() / size_of::<KeyHash>())
 }
 
 impl From<Term> for wire::Term {

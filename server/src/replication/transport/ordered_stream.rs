@@ -13,6 +13,9 @@ use tonic::{Response, Status, Streaming};
 /// that no call is waiting for is ever passed over.
 const MAX_UNANSWERED_BYTES: usize = 24 << 20;
 
+/// A batch that is hashed in many ways is larger, and counts as this, or it could never be sent.
+const MAX_COUNTED_BYTES: usize = MAX_UNANSWERED_BYTES / 4;
+
 /// What a request holds besides its encoded bytes.
 const REQUEST_OVERHEAD_BYTES: usize = 256;
 
@@ -80,7 +83,7 @@ impl<Request: prost::Message + 'static, Reply: Send + 'static> OrderedStream<Req
         request: Request,
         on_reply: OnReply,
     ) -> impl Future<Output = Result<Reply, String>> + Send + use<Request, Reply, OnReply> {
-        let bytes = (request.encoded_len() + REQUEST_OVERHEAD_BYTES) as u32;
+        let bytes = (request.encoded_len() + REQUEST_OVERHEAD_BYTES).min(MAX_COUNTED_BYTES) as u32;
         let mut reply = None;
         if let Ok(permit) = Arc::clone(&self.free_bytes).try_acquire_many_owned(bytes) {
             let (caller, receiver) = oneshot::channel();

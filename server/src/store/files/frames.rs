@@ -10,7 +10,10 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::platform::{Cursor, File};
 
 const MAGIC: [u8; 8] = *b"BLOOMSML";
-pub(crate) const VERSION: u32 = 1;
+
+/// What is written. Version 1 has the same frames, and a part of what they can hold.
+pub(crate) const VERSION: u32 = 2;
+
 const HEADER_BYTES: usize = 40;
 const BLOCK_BYTES: usize = 4096;
 
@@ -45,10 +48,16 @@ impl Frame {
 }
 
 /// `number` is the file's, so that a frame of another file, or from elsewhere in this one, fails.
-fn header(number: u64, offset: u64, length: u32, checksum: u64) -> [u8; HEADER_BYTES] {
+fn header(
+    version: u32,
+    number: u64,
+    offset: u64,
+    length: u32,
+    checksum: u64,
+) -> [u8; HEADER_BYTES] {
     let fields = [
         &MAGIC[..],
-        &VERSION.to_le_bytes(),
+        &version.to_le_bytes(),
         &length.to_le_bytes(),
         &offset.to_le_bytes(),
         &checksum.to_le_bytes(),
@@ -146,7 +155,7 @@ impl FrameWriter {
         self.is_untouched = false;
         let payload = &bytes[HEADER_BYTES..];
         let length = u32::try_from(payload.len()).map_err(io::Error::other)?;
-        let header = header(self.number, self.end, length, xxh3_64(payload));
+        let header = header(VERSION, self.number, self.end, length, xxh3_64(payload));
         bytes[..HEADER_BYTES].copy_from_slice(&header);
         bytes.resize(padded(length as usize), 0);
         self.file.write_all_at(bytes, self.end).map(|()| bytes.len() as u64)
@@ -177,7 +186,8 @@ pub(crate) fn scan<E: From<io::Error>>(
         cursor.read_exact(&mut stored[..(end - offset).min(HEADER_BYTES as u64) as usize])?;
         let length = u32::from_le_bytes(field(&stored, 12));
         let checksum = u64::from_le_bytes(field(&stored, 24));
-        if stored != header(number, offset, length, checksum) {
+        let version = u32::from_le_bytes(field(&stored, 8)).clamp(1, VERSION);
+        if stored != header(version, number, offset, length, checksum) {
             visit(offset, Found::BadHeader)?;
             offset += BLOCK_BYTES as u64;
             continue;
@@ -208,14 +218,14 @@ pub(crate) fn is_sound(file: &dyn File, number: u64, length: u64) -> bool {
     scanned.is_ok() && end >= length
 }
 
-/// The format version of the file's first frame, if that is sound and not ours. Every version has
+/// The format version of the file's first frame, if that is sound and unknown. Every version has
 /// the magic, the version and the header's checksum in the same places.
 pub(crate) fn other_version(file: &dyn File, number: u64) -> io::Result<Option<u32>> {
     let mut stored = [0; HEADER_BYTES];
     file.read_at(&mut stored, 0)?;
     let is_sound = xxh3_64_with_seed(&stored[..32], number).to_le_bytes() == stored[32..];
     let version = u32::from_le_bytes(field(&stored, 8));
-    Ok((is_sound && version != VERSION).then_some(version))
+    Ok((is_sound && !(1..=VERSION).contains(&version)).then_some(version))
 }
 
 /// Cuts the file after its last sound frame, whose offset and payload size are `last`, and writes that frame again.

@@ -34,8 +34,8 @@ pub(crate) enum Unreadable {
     #[error("{} is damaged at byte {offset}", path.display())]
     Damaged { path: PathBuf, offset: u64 },
     #[error(
-        "{} has format version {found}, but this release reads only version {}; run the release \
-         that wrote it, or a later one",
+        "{} has format version {found}, but this release reads only up to version {}; run the \
+         release that wrote it, or a later one",
         path.display(),
         frames::VERSION
     )]

@@ -1,7 +1,7 @@
 //! The records of the key log. Each has a header with a checksum of its own, so that a damaged
 //! frame still tells which filters it touches.
 
-use bloomsmith_filter::{Filter, KeyHash, LayerId, Placement};
+use bloomsmith_filter::{Base, Filter, KeyHash, LayerAddress, LayerId, Placement};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::catalog::Uid;
@@ -12,8 +12,9 @@ const HEADER_BYTES: usize = 40;
 const KEYS: u32 = 1;
 const LINES: u32 = 2;
 const SPOTS: u32 = 3;
+const BASE_LINES: u32 = 4;
 
-pub(crate) const HASH_BYTES: usize = 16;
+const HASH_BYTES: usize = 16;
 
 /// A hash, and its layer.
 pub(crate) const KEY_BYTES: usize = HASH_BYTES + 1;
@@ -41,15 +42,16 @@ pub(crate) fn encode_keys(
 pub(crate) fn encode_lines(
     out: &mut Vec<u8>,
     uid: Uid,
-    layer: LayerId,
+    LayerAddress { id, base }: &LayerAddress,
     first: usize,
     words: &[u8],
 ) {
-    encode(out, uid, layer.slot, |out| {
+    encode(out, uid, id.slot, |out| {
+        out.extend(base.iter().flat_map(Base::to_bytes));
         out.extend_from_slice(&(first as u64).to_le_bytes());
-        out.push(layer.index);
+        out.push(id.index);
         out.extend_from_slice(words);
-        LINES
+        if base.is_some() { BASE_LINES } else { LINES }
     });
 }
 
@@ -78,7 +80,7 @@ pub(crate) enum LoggedBits<'a> {
         bytes: &'a [u8],
     },
     Lines {
-        layer: LayerId,
+        layer: LayerAddress,
         first: usize,
         words: &'a [u8],
     },
@@ -115,7 +117,7 @@ impl<'a> LogRecord<'a> {
 
     /// The record's kind, if only a later release knows it.
     pub(crate) fn unknown_kind(&self) -> Option<u32> {
-        (![KEYS, LINES, SPOTS].contains(&self.kind)).then_some(self.kind)
+        (![KEYS, LINES, SPOTS, BASE_LINES].contains(&self.kind)).then_some(self.kind)
     }
 
     /// None if the body does not suit the kind.
@@ -129,15 +131,21 @@ impl<'a> LogRecord<'a> {
                 Some(LoggedBits::Keys { hashes: KeyHash::read_all(hashes), placement })
             }
             SPOTS => Some(LoggedBits::Spots { slot, bytes: self.body }),
-            LINES => {
-                let (first, rest) = self.body.split_first_chunk()?;
-                let (&index, words) = rest.split_first()?;
-                let first = u64::from_le_bytes(*first) as usize;
-                Some(LoggedBits::Lines { layer: LayerId { slot, index }, first, words })
+            LINES => read_lines(None, slot, self.body),
+            BASE_LINES => {
+                let (base, body) = self.body.split_at_checked(Base::BYTES)?;
+                read_lines(Some(Base::from_bytes(base).ok()?), slot, body)
             }
             _ => None,
         }
     }
+}
+
+fn read_lines(base: Option<Base>, slot: u64, body: &[u8]) -> Option<LoggedBits<'_>> {
+    let (first, rest) = body.split_first_chunk()?;
+    let (&index, words) = rest.split_first()?;
+    let layer = LayerAddress { id: LayerId { slot, index }, base };
+    Some(LoggedBits::Lines { layer, first: u64::from_le_bytes(*first) as usize, words })
 }
 
 #[cfg(test)]
@@ -146,8 +154,20 @@ mod tests {
 
     fn two_records_of_lines() -> Vec<u8> {
         let mut payload = Vec::new();
-        encode_lines(&mut payload, Uid::from_u128(1), LayerId { slot: 7, index: 2 }, 5, &[9; 64]);
-        encode_lines(&mut payload, Uid::from_u128(2), LayerId { slot: 0, index: 0 }, 0, &[]);
+        encode_lines(
+            &mut payload,
+            Uid::from_u128(1),
+            &LayerId { slot: 7, index: 2 }.into(),
+            5,
+            &[9; 64],
+        );
+        encode_lines(
+            &mut payload,
+            Uid::from_u128(2),
+            &LayerId { slot: 0, index: 0 }.into(),
+            0,
+            &[],
+        );
         payload
     }
 
@@ -159,7 +179,7 @@ mod tests {
         let Some(LoggedBits::Lines { layer, first, words }) = records[0].bits() else {
             panic!("the record is not one of lines");
         };
-        assert_eq!((layer, first, words), (LayerId { slot: 7, index: 2 }, 5, &[9; 64][..]));
+        assert_eq!((layer.id, first, words), (LayerId { slot: 7, index: 2 }, 5, &[9; 64][..]));
     }
 
     #[test]
