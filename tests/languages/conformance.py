@@ -92,6 +92,12 @@ class Driver:
     def contains_all(self, name, values):
         return self.ok("contains_all", name=name, keys=[key(value) for value in values])
 
+    def search(self, value, **options):
+        return self.ok("search", key=key(value), **options)
+
+    def search_all(self, values, **options):
+        return self.ok("search_all", keys=[key(value) for value in values], **options)
+
 
 class Scenarios(unittest.TestCase):
     """Scenarios for the library of `language`."""

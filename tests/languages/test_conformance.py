@@ -299,6 +299,133 @@ class Calls:
 
 
 @in_every_language
+class Searches:
+    def setUp(self):
+        self.server = Server(self)
+        self.cli = Client(self.server.address)
+        self.library = self.connect(self.cli)
+
+    def fill(self, name, values, **spec):
+        self.library.create(name, **spec)
+        self.library.add_all(name, values)
+
+    def test_by_names_and_by_prefix(self):
+        driver = self.library
+        for name, values in ("day:2", "bc"), ("day:10", "ab"), ("day:3", ""), ("other", "bd"):
+            self.fill(name, values)
+        self.assertEqual(driver.search("b", prefix="day:"), ["day:10", "day:2"])
+        self.assertEqual(driver.search("b", prefix=""), ["day:10", "day:2", "other"])
+        self.assertEqual(driver.search("b", names=["other", "day:2", "other"]), ["day:2", "other"])
+        self.assertEqual(driver.search("d", prefix="day:"), [])
+
+        counts = {"maybe": "yyy-y", "missing": [], "filter_count": 3}
+        filters = [["day:10"], ["day:10", "day:2"], ["day:2"], [], ["day:10"]]
+        for selection in {"prefix": "day:"}, {"names": ["day:3", "day:2", "day:10"]}:
+            for any_only in False, True:
+                found = driver.search_all("abcda", any_only=any_only, **selection)
+                self.assertLess(found.pop("estimated_fp_rate"), 1e-12)
+                self.assertEqual(found, counts | {"filters": [] if any_only else filters})
+        found = driver.search_all([], prefix="day:")
+        self.assertEqual((found["maybe"], found["filters"], found["filter_count"]), ("", [], 3))
+
+    def test_the_rate_is_that_of_all_filters_together(self):
+        for name in "a", "b", "c":
+            self.fill(name, map(str, range(1000)), capacity=1000, fp_rate=0.01)
+        one = self.library.search_all("x", names=["a"])["estimated_fp_rate"]
+        self.assertTrue(0.001 < one < 0.012, one)
+        three = self.library.search_all("x", prefix="")["estimated_fp_rate"]
+        self.assertAlmostEqual(three, 1 - (1 - one) ** 3)
+
+    def test_a_missing_filter_is_an_error_unless_it_is_allowed(self):
+        driver = self.library
+        self.fill("f", "a")
+        names = ["z", "f", "g"]
+        for selection in {"names": names}, {"prefix": "g"}:
+            driver.fails("filter_not_found", "search", key=key("a"), **selection)
+            driver.fails("filter_not_found", "search_all", keys=[], **selection)
+        self.assertEqual(driver.search("a", names=names, allow_missing=True), ["f"])
+        found = driver.search_all("ab", names=names, allow_missing=True)
+        self.assertEqual(
+            (found["filters"], found["missing"], found["filter_count"]),
+            ([["f"], []], ["g", "z"], 1),
+        )
+        nothing = {"maybe": "--", "filters": [[], []], "filter_count": 0, "estimated_fp_rate": 0}
+        found = driver.search_all("ab", prefix="g", allow_missing=True)
+        self.assertEqual(found, nothing | {"missing": []})
+
+        self.cli.cli("template", "set", "t:", "--capacity=1000")
+        self.assertEqual(driver.search_all("ab", names=["t:a"]), nothing | {"missing": ["t:a"]})
+        self.assertEqual(driver.search("a", prefix="t:"), [])
+
+    def test_refusals_have_their_kinds(self):
+        driver = self.library
+        self.fill("texts", "a")
+        self.fill("ints", [1], key_type="int64")
+        for value, names in (1, ["texts"]), ("a", ["ints"]), ("a", ["texts", "ints"]):
+            driver.fails("wrong_key_type", "search", key=key(value), names=names)
+        for name in "texts", "ints":
+            driver.fails("wrong_key_type", "search_all", keys=[key("a"), key(1)], names=[name])
+        driver.fails("invalid_name", "search", key=key("a"), names=["texts", "a b"])
+        driver.fails("invalid_batch", "search", key=key("k" * (MIB + 1)), names=["texts"])
+        # No names must not come to mean all filters.
+        driver.fails("invalid_request", "search", key=key("a"), names=[], allow_missing=True)
+
+    def test_odd_keys(self):
+        driver = self.library
+        odd = [*TEXTS, b"\x00\xff\xfe", ("\u00e9", -2, b"")]
+        self.fill("texts", odd)
+        self.assertEqual([driver.search(it, names=["texts"]) for it in odd], [["texts"]] * 9)
+        found = driver.search_all(odd + NEAR_TEXTS, names=["texts"])
+        self.assertEqual(found["maybe"], "y" * 9 + "-" * 7)
+        self.assertEqual(driver.search_all(["", ""], names=["texts"])["maybe"], "yy")
+
+        # More bytes than one message takes.
+        driver.add_all("texts", ["b" * MIB, "e" * MIB])
+        found = driver.search_all([it * MIB for it in "abcde"], names=["texts"])
+        self.assertEqual(found["filters"], [[], ["texts"], [], [], ["texts"]])
+
+        self.fill("ints", INTS, key_type="int64")
+        found = driver.search_all(INTS + NEAR_INTS, names=["ints"])
+        self.assertEqual(found["maybe"], "y" * 6 + "-" * 6)
+        self.assertEqual(driver.search(2**64 - 1, names=["ints"]), ["ints"])
+
+    def test_more_keys_than_one_call_takes(self):
+        numbers, divisors = range(9_003), [3, 5, 7]
+        for divisor in divisors:
+            self.fill(f"by:{divisor}", map(str, numbers[::divisor]))
+        filters = [[f"by:{it}" for it in divisors if number % it == 0] for number in numbers]
+        maybe = "".join("y" if names else "-" for names in filters)
+        selection = {"names": ["by:3", "by:5", "by:7", "by:9"], "allow_missing": True}
+        for count in 1000, 1001, 4096, len(numbers):
+            for any_only in False, True:
+                values = map(str, numbers[:count])
+                found = self.library.search_all(values, any_only=any_only, **selection)
+                self.assertTrue(found["maybe"] == maybe[:count])
+                self.assertTrue(found["filters"] == ([] if any_only else filters[:count]))
+                self.assertEqual((found["missing"], found["filter_count"]), (["by:9"], 3))
+
+    def test_a_stacked_filter_has_the_keys_of_its_bases(self):
+        driver = self.library
+        self.cli.create("seeded", "--seed=7")
+        driver.add("seeded", "a")
+        self.fill("stack", "b")
+        self.cli.cli("merge", "stack", "--from", "seeded", "--stack")
+        found = driver.search_all("abc", prefix="s")
+        self.assertEqual(found["filters"], [["seeded", "stack"], ["stack"], []])
+        self.assertEqual(driver.add_all("stack", "abc"), "ssn")
+
+    def test_a_frozen_server_ends_a_search_by_its_deadline(self):
+        driver = self.library
+        self.fill("f", "a")
+        self.server.freeze()
+        error = driver.fails("timeout", "search", key=key("a"), prefix="", timeout_ms=100)
+        self.assertTrue(error["retryable"], error)
+        driver.fails("cancelled", "search", key=key("a"), prefix="", cancel_after_ms=100)
+        self.server.thaw()
+        self.assertEqual([driver.search(it, prefix="") for it in "ba"], [[], ["f"]])
+
+
+@in_every_language
 class Tenants:
     """The CLI is the administrator."""
 
@@ -339,6 +466,14 @@ class Tenants:
         self.cli.cli("delete", "own:t:one")
         self.assertEqual(driver.contains("own:t:one", "a"), "-")
         self.assertEqual(driver.add("own:t:one", "a"), "n")
+
+    def test_a_search_sees_only_the_tokens_own_filters(self):
+        for name in "own:f", "shared:f", "theirs:f":
+            self.cli.create(name)
+            self.cli.cli("add", name, "a")
+        driver = self.connect(self.tenant)
+        self.assertEqual(driver.search("a", prefix=""), ["own:f", "shared:f"])
+        driver.fails("forbidden", "search", key=key("a"), names=["own:f", "theirs:f"])
 
     def test_a_cap_refuses_growth_and_drops_no_key(self):
         self.cli.cli("create", "f", *self.SPEC, "--max-bytes=16KiB")

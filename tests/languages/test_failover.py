@@ -67,6 +67,7 @@ class Failover(unittest.TestCase):
             with self.subTest(driver.language):
                 self.assertIn(driver.receive().get("error"), ["unavailable", "timeout"])
                 self.assertEqual(driver.contains("f", "old", local=True), "y")
+                self.assertEqual(driver.search("old", names=["f"], local=True), ["f"])
                 self.assertEqual(driver.add("f", driver.language, local=True), "n")
         for driver in self.connect_all(Client(cli.address, BLOOMSMITH_CONSISTENCY="local")):
             with self.subTest(driver.language):
