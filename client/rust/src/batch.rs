@@ -190,8 +190,9 @@ impl KeyBatch {
         }
     }
 
-    /// Fails if the wire could not carry it faithfully.
-    pub(crate) fn check_one_type(&self) -> Result<()> {
+    /// Fails if it has both integers and bytes. No call takes such a batch, and
+    /// [`iter`](Self::iter) gives its integers as bytes.
+    pub fn check_one_type(&self) -> Result<()> {
         if self.form() != KeyForm::Mixed {
             return Ok(());
         }
