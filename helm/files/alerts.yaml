@@ -67,7 +67,7 @@ groups:
           runbook_url: "docs/operations.md#bloomsmithtemplatenearbound"
 
       - alert: BloomsmithFilterOverCapacity
-        # The threshold at which the server flags a filter.
+        # The threshold at which the server flags a filter that has no bases.
         expr: |
           max by (namespace, job, filter) (
             bloomsmith_filter_fp_rate{job="bloomsmith"} / bloomsmith_filter_target_fp_rate{job="bloomsmith"}

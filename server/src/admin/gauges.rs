@@ -139,7 +139,11 @@ impl Gauges {
         let fill =
             self.for_each("filter", "filter_fill_ratio", "That number over its capacity.")?;
         let rate = self.for_each("filter", "filter_fp_rate", "Its current false-positive rate.")?;
-        let target = self.for_each("filter", "filter_target_fp_rate", "The rate in its spec.")?;
+        let target = self.for_each(
+            "filter",
+            "filter_target_fp_rate",
+            "The rate in its spec, and up to as much again for its bases.",
+        )?;
         for filter in filters {
             let set = |gauge: &GaugeVec, value| {
                 gauge.with_label_values(&[filter.name.as_str()]).set(value)
@@ -149,7 +153,9 @@ impl Gauges {
             set(&rate, filter.load.estimated_fp_rate);
             if let Size::Capacity { capacity, fp_rate } = filter.spec.size {
                 set(&fill, filter.load.estimated_count as f64 / capacity as f64);
-                set(&target, fp_rate);
+                // An import or a stack that needed no force must not raise an alert for ever.
+                let of_bases: f64 = filter.bases.iter().map(|it| it.load.estimated_fp_rate).sum();
+                set(&target, fp_rate + of_bases.min(fp_rate));
             }
         }
         Ok(())
