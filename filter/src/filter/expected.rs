@@ -1,16 +1,17 @@
 //! Bits that are on their way to a filter, by a merge or from another copy. Adds count them as
 //! set already, since a layer that took both would pass its rate for good.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
 
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 use crate::LayerId;
 
 /// Empty until it is first needed, which for most filters is never.
 #[derive(Default)]
-pub(super) struct ExpectedBits(OnceLock<Arc<Expectations>>);
+pub(super) struct ExpectedBits(OnceBox<Arc<Expectations>>);
 
 #[derive(Default)]
 struct Expectations {
@@ -35,7 +36,7 @@ pub struct SetAside {
 
 impl ExpectedBits {
     pub(super) fn set_aside(&self, bits: impl Iterator<Item = (LayerId, u64)>) -> SetAside {
-        let expected = self.0.get_or_init(Arc::default);
+        let expected = self.0.get_or_init(Box::default);
         let owner = expected.next_owner.fetch_add(1, SeqCst);
         let mut expectations = expected.expectations.lock();
         expectations.extend(bits.map(|(layer, bits)| Expectation { owner, layer, bits }));

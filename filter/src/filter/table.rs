@@ -3,10 +3,11 @@
 //! Locks are taken in this order: the filter's `merging`, its `changing_bases`, then `open_slot`, and
 //! last any one of `skewed`, the lock in `expected`, or a stripe's lock. Queries take none.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
+use once_cell::race::OnceBox;
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockWriteGuard};
 
 use super::expected::ExpectedBits;
@@ -32,7 +33,7 @@ pub(super) struct LayerTable {
     pub(super) open_slot: RwLock<u64>,
     pub(super) expected: ExpectedBits,
     /// Few filters ever need it.
-    skewed: OnceLock<Box<Mutex<SkewedSlots>>>,
+    skewed: OnceBox<Mutex<SkewedSlots>>,
 }
 
 /// The write side of `open_slot`: proof that no add is running.
@@ -49,7 +50,7 @@ impl LayerTable {
             layers: ArcSwap::default(),
             open_slot: RwLock::new(0),
             expected: ExpectedBits::default(),
-            skewed: OnceLock::new(),
+            skewed: OnceBox::new(),
         }
     }
 
