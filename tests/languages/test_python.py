@@ -10,6 +10,7 @@ from servers import Server, scratch
 
 PYTHON = [HERE / "drivers/python/run", "python", "-X", "dev"]
 EXAMPLES = ROOT / "client/examples/python"
+GOLDEN = ROOT / "filter/tests/filter/golden"
 PAGE = (ROOT / "docs/python.md").read_text()
 PROGRAMS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
@@ -38,7 +39,10 @@ class WithServer(unittest.TestCase):
     def check(self, code):
         """Runs code that asserts for itself. It must end cleanly, without even a warning."""
         command = [*PYTHON, "-c", PRELUDE + textwrap.dedent(code)]
-        variables = self.client.variables | {"SERVER_PID": self.server.process.pid}
+        variables = self.client.variables | {
+            "SERVER_PID": self.server.process.pid,
+            "GOLDEN": GOLDEN,
+        }
         done = attempt(*command, variables=variables, cwd=scratch(self))
         self.assertEqual((done.returncode, done.stderr), (0, ""), done.stderr)
 
@@ -252,6 +256,116 @@ class Values(WithServer):
 
             asyncio.run(main())
             assert os.listdir() == ["file"]
+        """)
+
+
+class Searches(WithServer):
+    def test_names_and_keys_may_be_any_iterables(self):
+        self.check("""
+            seen.add("a")
+            assert client.search("a", names={"seen"}) == ["seen"]
+            found = client.search_all(iter("ab"), names=iter(["seen", "none"]), allow_missing=True)
+            rate = found.estimated_fp_rate
+            assert found == bloomsmith.Found([True, False], [["seen"], []], ["none"], 1, rate)
+            keys = ["b"] * 5000 + ["a"]
+            assert client.search_all(keys, prefix="").filters == [[]] * 5000 + [["seen"]]
+        """)
+
+    def test_mistakes_are_errors(self):
+        self.check("""
+            for wrong in "seen", b"seen", [1], [seen], 7:
+                raises(TypeError, client.search, "a", names=wrong)
+                raises(TypeError, client.search_all, ["a"], names=wrong)
+            for wrong in "abc", b"abc", ["a", None], 7:
+                raises(TypeError, client.search_all, wrong, prefix="")
+            raises(TypeError, client.search, ["a", "b"], prefix="")
+            raises(TypeError, client.search, "a", prefix="", any_only=True)
+            for wrong in {}, {"names": ["seen"], "prefix": ""}:
+                for call in client.search, client.search_all:
+                    raises_matching(bloomsmith.Error, "names or a prefix", call, (1, 2), **wrong)
+            raises(ZeroDivisionError, client.search_all, (str(1 // n) for n in (1, 0)), prefix="")
+
+            endless = itertools.repeat("a")
+            raises(bloomsmith.TimedOutError, client.search_all, endless, prefix="", timeout=0.1)
+            client.close()
+            raises_matching(bloomsmith.Error, "closed", client.search, "a", prefix="")
+        """)
+
+    def test_an_asynchronous_source(self):
+        self.check_async("""
+            own = await aio.connect()
+            await seen.add("4500")
+
+            async def keys(count, then):
+                for number in range(count):
+                    yield str(number)
+                await then()
+
+            async def fail():
+                # Late enough that the last batch is already on its way.
+                await asyncio.sleep(0)
+                raise ValueError
+
+            found = await own.search_all(keys(5000, lambda: asyncio.sleep(0)), names=["seen"])
+            assert found.maybe == [number == 4500 for number in range(5000)]
+            with raises(ValueError):
+                await own.search_all(keys(1, fail), prefix="")
+            with raises(bloomsmith.TimedOutError):
+                await own.search_all(keys(1, asyncio.Event().wait), prefix="", timeout=0.3)
+            with raises(TypeError):
+                await own.search_all("abc", prefix="")
+            with raises(TypeError):
+                await own.search("a", names="seen")
+        """)
+
+
+class Bases(WithServer):
+    def test_a_merge_stacks(self):
+        self.check("""
+            hour = timedelta(hours=1)
+            other = client.create("other", capacity=1000, fp_rate=1e-12, seed=7, window=hour)
+            other.add("a")
+            raises_matching(bloomsmith.Error, "stack", seen.merge, "other")
+            assert seen.merge("other", stack=True, dry_run=True).base_count == 1
+            assert seen.info().bases == ()
+            assert seen.merge("other", stack=True).base_count == 1
+            assert "a" in seen
+            (base,) = seen.info().bases
+            assert (base.scheme, base.source_uid, base.window) == ("native", other.info().uid, hour)
+            assert base.estimated_count == 1 and base.size_bytes > 0
+            assert 0 <= base.estimated_fp_rate < 1e-12
+
+            other.export("file")
+            target = client.create("target", capacity=1000)
+            raises(bloomsmith.Error, client.import_file, "target", "file", merge=True)
+            assert len(client.import_file("target", "file", merge=True, stack=True).bases) == 1
+            assert "a" in target
+        """)
+
+    def test_other_programs_files(self):
+        self.check("""
+            golden = Path(os.environ["GOLDEN"])
+            options = dict(format="redisbloom", expect=["0", b"7"], capacity=1e4, fp_rate=0.001)
+            info = client.import_file("redis", golden / "redis/non-scaling.dump", **options)
+            assert (info.spec.capacity, info.spec.fp_rate) == (10_000, 0.001)
+            assert [(it.scheme, it.source_uid) for it in info.bases] == [("redisbloom", None)]
+            assert client.filter("redis").add("7") is Added.SEEN
+
+            spark = "spark", golden / "spark/v1-integers.bin"
+            with raises(bloomsmith.Error) as caught:
+                client.import_file(*spark, format="spark", expect=["0", "7", "14"])
+            assert (caught.exception.kind, client.list("spark")) == ("invalid_file", [])
+            raises(TypeError, client.import_file, *spark, format="spark", expect="abc")
+            info = client.import_file(*spark, format="spark", key_type="int64", expect=range(1))
+            assert (info.bases[0].scheme, 0 in client.filter("spark")) == ("spark-v1", True)
+
+            guava = client.create("guava", capacity=100, scheme="guava", funnel="utf8")
+            guava.add("a")
+            guava.export("file", format="guava")
+            info = client.import_file("grows", "file", format="guava", funnel="utf8", stack=True)
+            assert (info.spec.scheme, info.bases[0].scheme) == ("native", "guava")
+            for wrong in "redisbloom", "spark":
+                raises_matching(bloomsmith.Error, "native, guava$", seen.export, "f", format=wrong)
         """)
 
 

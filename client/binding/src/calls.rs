@@ -68,7 +68,7 @@ enum FilterCall {
         new_name: String,
         replace: Option<bool>,
     },
-    /// Gives `added_bits`, `estimated_count`, `estimated_fp_rate` and `over_capacity`.
+    /// Gives the report.
     Merge(MergeFields),
 }
 
@@ -103,6 +103,7 @@ struct MergeFields {
     source: String,
     dry_run: Option<bool>,
     force: Option<bool>,
+    stack: Option<bool>,
     peer: Option<String>,
     peer_tls: Option<bool>,
     peer_tls_ca: Option<PathBuf>,
@@ -156,13 +157,7 @@ pub async fn call_filter(filter: &Filter, request: &str) -> Result<String> {
             filter.rename(new_name).await.map(|_| Value::Null)?
         }
         FilterCall::Merge(fields) => {
-            let report = filter.merge(fields.into_source()?).await?;
-            json!({
-                "added_bits": report.added_bits,
-                "estimated_count": report.estimated_count,
-                "estimated_fp_rate": report.estimated_fp_rate,
-                "over_capacity": report.over_capacity,
-            })
+            json::merge_report(&filter.merge(fields.into_source()?).await?)
         }
     };
     Ok(reply.to_string())
@@ -222,6 +217,9 @@ impl MergeFields {
         }
         if self.force == Some(true) {
             from = from.force();
+        }
+        if self.stack == Some(true) {
+            from = from.stack();
         }
         if let Some(peer) = self.peer {
             from = from.peer(peer);

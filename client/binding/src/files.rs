@@ -2,7 +2,9 @@
 
 use std::io;
 
-use bloomsmith_client::{Client, Export, FileFormat, Filter, Funnel, ImportOptions};
+use bloomsmith_client::{
+    Client, Export, FileFormat, Filter, Funnel, ImportOptions, KeyBatch, KeyType,
+};
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, Shared};
 use futures_util::{FutureExt, TryStreamExt};
@@ -25,8 +27,12 @@ struct ImportFields {
     name: String,
     format: Option<String>,
     funnel: Option<String>,
+    key_type: Option<String>,
     merge: Option<bool>,
     force: Option<bool>,
+    stack: Option<bool>,
+    capacity: Option<u64>,
+    fp_rate: Option<f64>,
     policy: Option<Fields>,
 }
 
@@ -45,8 +51,14 @@ pub struct Upload {
 }
 
 impl Upload {
-    /// `request` has `name`, and may have `format`, `funnel`, `merge`, `force` and `policy`.
-    pub fn start(client: Client, request: &str, runtime: &Handle) -> Result<Self> {
+    /// `request` has `name`, and may have the fields of an [`ImportOptions`]. The file must have
+    /// the `expected` keys.
+    pub fn start(
+        client: Client,
+        request: &str,
+        expected: KeyBatch,
+        runtime: &Handle,
+    ) -> Result<Self> {
         let fields: ImportFields = parse_json(request)?;
         let name = fields.name.clone();
         let options = fields.into_options()?;
@@ -56,7 +68,7 @@ impl Upload {
         let inbox = ReceiverStream::new(inbox).map(Ok).chain(abandoned);
         let file = StreamReader::new(inbox.map_while(io::Result::transpose).fuse());
         let task = AbortOnDropHandle::new(runtime.spawn(async move {
-            Ok(describe(&client.import(name, file, options).await?).to_string())
+            Ok(describe(&client.import_expecting(name, file, options, expected).await?).to_string())
         }));
         let outcome = task.map(|joined| joined.map_err(|_| Error::abandoned())?).boxed().shared();
         Ok(Self { pieces, outcome })
@@ -87,6 +99,18 @@ impl ImportFields {
         if let Some(funnel) = choose_if_given("funnel", Funnel::ALL, self.funnel)? {
             options = options.funnel(funnel);
         }
+        if let Some(key_type) = choose_if_given("key_type", KeyType::ALL, self.key_type)? {
+            options = options.key_type(key_type);
+        }
+        if let Some(capacity) = self.capacity {
+            options = options.capacity(capacity);
+        }
+        if let Some(fp_rate) = self.fp_rate {
+            options = options.fp_rate(fp_rate);
+        }
+        if self.stack == Some(true) {
+            options = options.stack();
+        }
         if self.merge == Some(true) {
             options = options.merge();
         }
@@ -107,7 +131,7 @@ impl Download {
     /// `request` may have `format` and `expected_uid`.
     pub async fn start(filter: &Filter, request: &str) -> Result<Self> {
         let ExportFields { format, expected_uid } = parse_json(request)?;
-        let format = choose_if_given("format", FileFormat::ALL, format)?;
+        let format = choose_if_given("format", FileFormat::EXPORTED, format)?;
         let format = format.unwrap_or(FileFormat::Native);
         let export = filter.export_expecting(&expected_uid.unwrap_or_default(), format).await?;
         Ok(Self { total_bytes: export.total_bytes(), pieces: Mutex::new(export) })

@@ -14,6 +14,7 @@ mod keys;
 mod options;
 mod pipeline;
 mod policy;
+mod search;
 mod settings;
 
 pub use calls::{call, call_filter};
@@ -22,4 +23,5 @@ pub use files::{Download, Upload};
 pub use keys::{Op, answer_batch, answer_each, answer_one, code, push_parts};
 pub use options::parse_consistency;
 pub use pipeline::Pipeline;
+pub use search::{SearchFields, Searcher, parse_search, search_batch};
 pub use settings::builder;

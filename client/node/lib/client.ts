@@ -5,16 +5,21 @@ import { sendGathered } from "./gather";
 import { type FileSource, importFile } from "./import";
 import { bridge } from "./jobs";
 import { toRequest } from "./json";
+import type { Key, Keys } from "./keys";
 import type * as native from "./native";
 import { request } from "./request";
+import { searchAll, searchOne } from "./search";
 import type {
   CallOptions,
   ClusterStatus,
   Consistency,
   CreateOptions,
   FilterInfo,
+  Found,
   ImportOptions,
   RecoverOptions,
+  SearchAllOptions,
+  SearchOptions,
   Settings,
   Spec,
   TemplateInfo,
@@ -64,6 +69,16 @@ export class Client {
   /** Describes the filters whose names start with `prefix`, in the order of their names. */
   list(prefix = "", options?: CallOptions): Promise<FilterInfo[]> {
     return this.#request({ call: "list", prefix }, options);
+  }
+
+  /** Of the filters with the `names` or the `prefix` given, those that may have the key. */
+  search(key: Key, options: SearchOptions): Promise<string[]> {
+    return searchOne(this.#client, isLocal(this.consistency), key, options);
+  }
+
+  /** Searches for any number of keys, and answers for each in order. */
+  searchAll(keys: Keys, options: SearchAllOptions): Promise<Found> {
+    return searchAll(this.#client, isLocal(this.consistency), keys, options);
   }
 
   /** Makes a filter from an exported file. An import that fails changes nothing. */

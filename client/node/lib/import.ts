@@ -4,9 +4,11 @@ import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import { isUint8Array } from "node:util/types";
 
+import { Batch } from "./batch";
 import { Call } from "./call";
 import { asIoError, invalid } from "./errors";
 import { fromReply, toRequest } from "./json";
+import { checkCollection } from "./keys";
 import { splitOptions } from "./limits";
 import type { Client } from "./native";
 import type { FilterInfo, ImportOptions } from "./types";
@@ -37,9 +39,12 @@ async function uploadFile(
   options?: ImportOptions,
 ): Promise<FilterInfo> {
   const [limits, fields] = splitOptions(options);
-  const request = toRequest({ ...fields, name });
+  const request = toRequest({ ...fields, name, expect: undefined });
+  const expect = options?.expect ?? [];
+  checkCollection(expect);
+  const expected = Batch.of(expect);
   const call = new Call(limits);
-  const upload = client.upload(request);
+  const upload = client.upload(request, ...expected.pack());
   const pieces = piecesOf(source);
   try {
     for (;;) {

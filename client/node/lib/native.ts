@@ -32,7 +32,8 @@ export interface Client {
   answerEach(target: Target, isAdd: boolean, ...keys: PackedKeys): Job<Codes>;
   answerBatch(target: Target, isAdd: boolean, ...keys: PackedKeys): Job<Codes>;
   pipeline(target: Target, isAdd: boolean): Pipeline;
-  upload(request: string): Upload;
+  searcher(isLocal: boolean, request: string): Searcher;
+  upload(request: string, ...expected: PackedKeys): Upload;
   download(target: Target): Download;
 }
 
@@ -41,6 +42,12 @@ export interface Pipeline {
   isFull(): boolean;
   nextAnswers(): Job<Codes>;
   summary(): BulkSummary;
+  close(): void;
+}
+
+export interface Searcher {
+  /** After the last batch it gives all that was found. */
+  ask(isLast: boolean, ...keys: PackedKeys): Job<string | null>;
   close(): void;
 }
 

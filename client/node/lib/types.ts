@@ -1,8 +1,11 @@
 // What calls take and give, apart from keys and answers.
 
+import type { Key } from "./keys";
+
 /** Which replicas take part in a call. */
 export type Consistency = "majority" | "local";
 export type FileFormat = "native" | "guava";
+export type ImportFormat = FileFormat | "redisbloom" | "spark";
 /** One of Guava's standard funnels. */
 export type Funnel = "bytes" | "utf8" | "utf16" | "int" | "long";
 
@@ -52,7 +55,7 @@ export interface Spec {
   /** How long a key is kept after its latest add. */
   windowMs?: number;
   keyType?: "bytes" | "int64";
-  /** Only filters with equal seeds merge. */
+  /** Filters with different seeds merge only by stacking. */
   seed?: bigint;
   scheme?: "native" | "guava" | "guava-mitz32";
   funnel?: Funnel;
@@ -127,8 +130,10 @@ export interface FilterInfo {
   overCapacity: boolean;
   /** Given by `info({ withDigest: true })`. */
   digest?: string;
-  /** The bit arrays, oldest first. */
+  /** The bit arrays that take its adds, oldest first. */
   layers: LayerInfo[];
+  /** What has been stacked on it or imported. Its size, count and rate include these. */
+  bases: BaseInfo[];
   /** Why the filter may have lost keys. Only `list` describes such a filter. */
   damage?: string;
 }
@@ -137,6 +142,47 @@ export interface LayerInfo {
   bits: number;
   hashes: number;
   setBits: number;
+}
+
+/** Bits that came from another filter, and keep that filter's hash and sizes. */
+export interface BaseInfo {
+  /** How keys become its bits, such as `native`, `redisbloom` or `spark-v2`. */
+  scheme: string;
+  /** The uid of the filter that it came from. Absent if it came from a file. */
+  sourceUid?: string;
+  windowMs?: number;
+  sizeBytes: number;
+  estimatedCount: number;
+  estimatedFpRate: number;
+}
+
+/** Which filters a search asks: up to 10,000, by their names or by how their names start. */
+export type Selection =
+  { names: readonly string[]; prefix?: undefined } | { prefix: string; names?: undefined };
+
+export type SearchOptions = Selection &
+  CallOptions & {
+    /** Otherwise a name or a prefix that means no filter is an error, unless a template covers it. */
+    allowMissing?: boolean;
+  };
+
+export type SearchAllOptions = SearchOptions & {
+  /** Leaves out which filters may have each key. */
+  anyOnly?: boolean;
+};
+
+/** What `searchAll` found. Names are in order. */
+export interface Found {
+  /** For each key, false if none of the filters has it. */
+  maybe: boolean[];
+  /** For each key, the names of the filters that may have it. With `anyOnly` it is `[]`. */
+  filters: string[][];
+  /** The names that mean no filter. */
+  missing: string[];
+  /** How many filters were asked. */
+  filterCount: number;
+  /** The chance that a key which none of them has gets "maybe" from some. */
+  estimatedFpRate: number;
 }
 
 export interface Created {
@@ -169,6 +215,8 @@ export interface MergeOptions extends CallOptions {
   dryRun?: boolean;
   /** Merges even if the target ends above twice its rate. */
   force?: boolean;
+  /** Takes any source with the same type of key. Where an OR will not do, it becomes a base. */
+  stack?: boolean;
   /** The `HOST:PORT` of another server to pull the source from, with the settings below. */
   peer?: string;
   peerTls?: boolean;
@@ -184,6 +232,7 @@ export interface MergeReport {
   estimatedCount: number;
   estimatedFpRate: number;
   overCapacity: boolean;
+  baseCount: number;
 }
 
 export interface ExportOptions extends CallOptions {
@@ -193,9 +242,20 @@ export interface ExportOptions extends CallOptions {
 }
 
 export interface ImportOptions extends CallOptions {
-  format?: FileFormat;
+  /** A file from RedisBloom or Spark becomes a base, under a filter that grows. */
+  format?: ImportFormat;
   /** A Guava file does not record its funnel, and with a wrong one none of its keys is found. */
   funnel?: Funnel;
+  /** Nor does a file from RedisBloom or Spark record this. The default is `bytes`. */
+  keyType?: Spec["keyType"];
+  /** Up to 1,000 keys that the file must have, to catch a wrong `funnel` or `keyType`. */
+  expect?: Iterable<Key> & object;
+  /** For new keys, if the file becomes a base. The default follows from its size. */
+  capacity?: number;
+  /** For those keys. The default is the rate that the file was sized for. */
+  fpRate?: number;
+  /** With `merge`, as in a merge. Otherwise it makes a Guava file a base. */
+  stack?: boolean;
   /** Merges the file into the filter, if one has that name. */
   merge?: boolean;
   /** Merges even if the target ends above twice its rate. */

@@ -11,6 +11,7 @@ use crate::jobs::Jobs;
 use crate::outcome::Outcome;
 use crate::packed_keys;
 use crate::pipeline::Pipeline;
+use crate::search::Searcher;
 
 /// Filters are named anew in each call, so that no JavaScript object holds a closed client open.
 #[napi]
@@ -109,8 +110,15 @@ impl Client {
     }
 
     #[napi]
-    pub fn upload(&self, request: String) -> Upload {
-        Upload::start(self.connected().cloned(), &request, &self.jobs)
+    pub fn searcher(&self, is_local: bool, request: String) -> Searcher {
+        Searcher::new(self.at_level(is_local), &request, &self.jobs)
+    }
+
+    /// The keys are those that the file must have.
+    #[napi]
+    pub fn upload(&self, request: String, data: &[u8], lengths: &[i32]) -> Upload {
+        let expected = packed_keys::batch(data, lengths);
+        Upload::start(self.connected().cloned(), &request, expected, &self.jobs)
     }
 
     #[napi]

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use bloomsmith_binding::{self as binding, Error, Result};
-use bloomsmith_client::{Client, Filter};
+use bloomsmith_client::{Client, Filter, KeyBatch};
 use bytes::Bytes;
 use napi_derive::napi;
 
@@ -17,8 +17,14 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn start(client: Result<Client>, request: &str, jobs: &Arc<Jobs>) -> Self {
-        let upload = client.and_then(|it| binding::Upload::start(it, request, jobs.runtime()));
+    pub fn start(
+        client: Result<Client>,
+        request: &str,
+        expected: KeyBatch,
+        jobs: &Arc<Jobs>,
+    ) -> Self {
+        let upload =
+            client.and_then(|it| binding::Upload::start(it, request, expected, jobs.runtime()));
         Self { upload: upload.map(Arc::new), jobs: Arc::clone(jobs) }
     }
 }

@@ -13,3 +13,4 @@ mod jobs;
 mod outcome;
 mod packed_keys;
 mod pipeline;
+mod search;

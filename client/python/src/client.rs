@@ -7,14 +7,17 @@ use std::sync::{Arc, Mutex};
 use bloomsmith_binding::{self as binding, Result, parse_consistency};
 use bloomsmith_client::{self as sdk, ClientBuilder, Consistency};
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 
 use crate::call::{Call, Value};
 use crate::engine::Engine;
 use crate::error::to_exception;
+use crate::keys::batch_of;
 use crate::locks::lock;
 use crate::process_local::ProcessLocal;
+use crate::search::{Searcher, Selection};
 use crate::transfers::{Transfer, Upload};
 
 /// What a client has in one process.
@@ -90,11 +93,45 @@ impl Client {
         }))
     }
 
-    fn start_upload(&self, py: Python<'_>, request: String) -> PyResult<Call> {
+    /// Gives the names of the filters that may have the key.
+    fn search_one(
+        &self,
+        consistency: String,
+        selection: Selection,
+        key: Bound<'_, PyAny>,
+    ) -> PyResult<Call> {
+        let session = self.session(key.py())?;
+        let search = selection.into_search(key.py(), false)?;
+        let key = batch_of([key])?;
+        Ok(Call::new(Arc::clone(&session.engine), async move {
+            let client = session.client_at(parse_consistency(&consistency)?).await?;
+            let found = binding::search_batch(&client, &search, key).await?;
+            Ok(Value::object(Vec::from_iter(found.matches.into_keys())))
+        }))
+    }
+
+    fn start_search(
+        &self,
+        py: Python<'_>,
+        consistency: String,
+        selection: Selection,
+        any_only: bool,
+    ) -> PyResult<Call> {
         let session = self.session(py)?;
+        let search = selection.into_search(py, any_only)?;
+        Ok(Call::new(Arc::clone(&session.engine), async move {
+            let client = session.client_at(parse_consistency(&consistency)?).await?;
+            let transfer = Transfer::new(binding::Searcher::new(client, search), &session.engine);
+            Ok(Value::object(Searcher { transfer, any_only }))
+        }))
+    }
+
+    fn start_upload(&self, request: String, expected: &Bound<'_, PyList>) -> PyResult<Call> {
+        let session = self.session(expected.py())?;
+        let expected = batch_of(expected)?;
         Ok(Call::new(Arc::clone(&session.engine), async move {
             let client = session.client().await?.clone();
-            let upload = binding::Upload::start(client, &request, &Handle::current())?;
+            let upload = binding::Upload::start(client, &request, expected, &Handle::current())?;
             Ok(Value::object(Upload(Transfer::new(upload, &session.engine))))
         }))
     }

@@ -72,6 +72,13 @@ pub fn decode<'py>(codes: &[u8], meanings: &Bound<'py, PyTuple>) -> PyResult<Bou
     PyList::new(py, codes.iter().map(|&code| meanings.get(usize::from(code))))
 }
 
+/// All of `keys` as one batch, however many they are.
+pub fn batch_of<'py>(keys: impl IntoIterator<Item = Bound<'py, PyAny>>) -> PyResult<KeyBatch> {
+    let mut batch = KeyBatch::new();
+    keys.into_iter().try_for_each(|key| push(&mut batch, &key))?;
+    Ok(batch)
+}
+
 #[inline]
 pub fn push(batch: &mut KeyBatch, key: &Bound<'_, PyAny>) -> PyResult<()> {
     // Under the stable ABI only the exact check is free of a call.

@@ -12,6 +12,7 @@ mod keys;
 mod locks;
 mod port;
 mod process_local;
+mod search;
 mod transfers;
 
 #[pyo3::pymodule]
@@ -23,6 +24,7 @@ mod _native {
         filter::Filter,
         keys::{KeyBuffer, decode},
         port::{Port, Ticket},
+        search::Searcher,
         transfers::{Download, Pipeline, Upload},
     };
 }

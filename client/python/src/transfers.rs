@@ -27,11 +27,11 @@ impl<T> Transfer<T> {
         open.get().ok_or_else(|| to_exception(py, begun_before_fork()))
     }
 
-    fn state(&self, py: Python<'_>) -> PyResult<&T> {
+    pub fn state(&self, py: Python<'_>) -> PyResult<&T> {
         Ok(&self.parts(py)?.0)
     }
 
-    fn step<F>(&self, py: Python<'_>, step: impl FnOnce(Arc<T>) -> F) -> PyResult<Call>
+    pub fn step<F>(&self, py: Python<'_>, step: impl FnOnce(Arc<T>) -> F) -> PyResult<Call>
     where
         F: Future<Output = Result<Value>> + Send + 'static,
     {
@@ -39,7 +39,7 @@ impl<T> Transfer<T> {
         Ok(Call::new(Arc::clone(engine), step(Arc::clone(state))))
     }
 
-    fn close(&mut self) {
+    pub fn close(&mut self) {
         self.0 = None;
     }
 }

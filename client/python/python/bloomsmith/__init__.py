@@ -18,6 +18,7 @@ from ._errors import (
 )
 from ._types import (
     Added,
+    BaseInfo,
     BulkSummary,
     ClusterStatus,
     Consistency,
@@ -25,7 +26,9 @@ from ._types import (
     CreateOptions,
     FileFormat,
     FilterInfo,
+    Found,
     Funnel,
+    ImportFormat,
     Key,
     KeyType,
     LayerInfo,
@@ -46,6 +49,7 @@ from ._types import (
 
 __all__ = [
     "Added",
+    "BaseInfo",
     "BulkSummary",
     "Client",
     "ClusterStatus",
@@ -59,7 +63,9 @@ __all__ = [
     "FilterExistsError",
     "FilterInfo",
     "FilterNotFoundError",
+    "Found",
     "Funnel",
+    "ImportFormat",
     "Key",
     "KeyType",
     "LayerInfo",

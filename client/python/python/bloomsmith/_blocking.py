@@ -10,7 +10,8 @@ from . import _client_calls, _filter_calls
 from ._bulk import BulkCall, IterableSource, refuse_single_key
 from ._handles import BaseClient, BaseFilter
 from ._native import decode
-from ._types import ADD_ANSWERS, QUERY_ANSWERS, Added, BulkSummary, Key, Settings
+from ._search import search_all, select
+from ._types import ADD_ANSWERS, QUERY_ANSWERS, Added, BulkSummary, Found, Key, Settings
 from ._waiting import BlockingWaiter, Deadline, blocking, finish
 
 if TYPE_CHECKING:
@@ -101,6 +102,41 @@ class Client(BaseClient[Filter]):
 
     _waiter = BlockingWaiter()
     _filter_class = Filter
+
+    def search(
+        self,
+        key: Key,
+        *,
+        names: Iterable[str] | None = None,
+        prefix: str | None = None,
+        allow_missing: bool = False,
+        timeout: float | None = None,
+    ) -> list[str]:
+        """Of the filters with these `names` or this `prefix`, those that may have the key.
+
+        A name or a prefix that means no filter is an error, unless `allow_missing` is set or a
+        template covers it.
+        """
+        call = self._native.search_one(self._consistency, select(names, prefix, allow_missing), key)
+        return call.wait(timeout)
+
+    def search_all(
+        self,
+        keys: Iterable[Key],
+        *,
+        names: Iterable[str] | None = None,
+        prefix: str | None = None,
+        allow_missing: bool = False,
+        any_only: bool = False,
+        timeout: float | None = None,
+    ) -> Found:
+        """Searches for any number of keys. `any_only` leaves out which filters may have each."""
+        selection = select(names, prefix, allow_missing)
+        deadline = Deadline(self._waiter, timeout)
+        source = IterableSource(keys)
+        return finish(
+            search_all(self._native, self._consistency, selection, any_only, source, deadline)
+        )
 
     create = blocking(_client_calls.create)
     list = blocking(_client_calls.list_filters)

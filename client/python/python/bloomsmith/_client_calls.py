@@ -8,14 +8,17 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _files, _filter_calls, _json, _native
+from ._bulk import refuse_single_key
 from ._handles import BaseClient, BaseFilter, C, F
 from ._types import (
     ClusterStatus,
     CreateOptions,
-    FileFormat,
     FilePath,
     FilterInfo,
     Funnel,
+    ImportFormat,
+    Key,
+    KeyType,
     PolicyOptions,
     Settings,
     TemplateInfo,
@@ -73,29 +76,46 @@ async def import_file(
     name: str,
     file: FilePath | _files.Reader,
     *,
-    format: FileFormat = "native",
+    format: ImportFormat = "native",
     funnel: Funnel | None = None,
+    key_type: KeyType | None = None,
+    expect: Iterable[Key] = (),
+    capacity: int | None = None,
+    fp_rate: float | None = None,
     merge: bool = False,
     force: bool = False,
+    stack: bool = False,
     timeout: float | None = None,
     **policy: Unpack[PolicyOptions],
 ) -> FilterInfo:
     """Makes a filter of an exported file, given as a path or as a binary file object.
 
-    A Guava file needs the `funnel` that it was built with. `merge` adds the file's keys to an
-    existing filter, and `force` does so even if that ends above twice its rate. A merge takes no policy.
+    A Guava file needs the `funnel` that it was built with, and Spark's file of integers the
+    `key_type`. To catch a wrong one, `expect` has up to 1,000 keys that the file must hold.
+
+    A file from RedisBloom or Spark, or from Guava with `stack`, becomes a base of a filter that
+    grows. `capacity` and `fp_rate` are for that filter's new keys.
+
+    `merge` adds the file's keys to an existing filter, with `force` and `stack` as in
+    `Filter.merge`. A merge takes no policy.
     """
+    refuse_single_key(expect)
     request = _json.encode(
         name=name,
         format=format,
         funnel=funnel,
+        key_type=key_type,
+        capacity=_json.whole(capacity),
+        fp_rate=fp_rate,
         merge=merge,
         force=force,
+        stack=stack,
         policy=_json.keywords(policy, PolicyOptions),
     )
     deadline = Deadline(self._waiter, timeout)
+    start = self._native.start_upload(request, list(expect))
     with _files.reading(file) as reader:
-        with closing(await deadline.wait(self._native.start_upload(request))) as upload:
+        with closing(await deadline.wait(start)) as upload:
             while piece := await self._waiter.do_io(lambda: reader.read(PIECE_BYTES)):
                 await deadline.wait(upload.write(piece))
             return _json.filter_info(json.loads(await deadline.wait(upload.finish())))

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar
 
 from ._types import (
+    BaseInfo,
     ClusterStatus,
     CreateOptions,
     FilterInfo,
@@ -63,11 +64,14 @@ def spec_and_policy(options: CreateOptions) -> dict[str, object]:
     return {"spec": _spec_fields(spec), "policy": keywords(policy, PolicyOptions)}
 
 
+def whole(count: object) -> object:
+    """Lets a capacity be written as 1e6."""
+    return int(count) if isinstance(count, float) and count.is_integer() else count
+
+
 def _spec_fields(spec: Mapping[str, object]) -> dict[str, object]:
     fields = keywords(spec, SpecOptions)
-    capacity = fields.get("capacity")
-    if isinstance(capacity, float) and capacity.is_integer():
-        fields["capacity"] = int(capacity)
+    fields["capacity"] = whole(fields.get("capacity"))
     if fields.get("seed") is not None:
         fields["seed"] = str(fields["seed"])
     return fields
@@ -97,11 +101,16 @@ def _policy(reply: Mapping[str, Any]) -> Policy:
     return record(Policy, reply, ttl=ttl, idle_ttl=idle_ttl)
 
 
+def _base(reply: Mapping[str, Any]) -> BaseInfo:
+    return record(BaseInfo, reply, window=_duration(reply["window_seconds"]))
+
+
 def filter_info(reply: Mapping[str, Any]) -> FilterInfo:
     spec, policy = _spec(reply["spec"]), _policy(reply["policy"])
     times = {name: _time(reply[name]) for name in ("created_at", "written_at", "expires_at")}
     layers = tuple(record(LayerInfo, layer) for layer in reply["layers"])
-    return record(FilterInfo, reply, spec=spec, policy=policy, layers=layers, **times)
+    bases = tuple(map(_base, reply["bases"]))
+    return record(FilterInfo, reply, spec=spec, policy=policy, layers=layers, bases=bases, **times)
 
 
 def template_info(reply: Mapping[str, Any]) -> TemplateInfo:

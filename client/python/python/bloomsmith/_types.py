@@ -9,10 +9,13 @@ from typing import Literal, NoReturn, SupportsIndex, TypeAlias, TypedDict
 KeyPart: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex
 Key: TypeAlias = KeyPart | tuple[KeyPart, ...]
 FilePath: TypeAlias = str | os.PathLike[str]
+# The names, the prefix and `allow_missing` of a search.
+Selection: TypeAlias = tuple[list[str] | None, str | None, bool]
 
 Consistency = Literal["majority", "local"]
 FileFormat = Literal["native", "guava"]
 Funnel = Literal["bytes", "utf8", "utf16", "int", "long"]
+ImportFormat = Literal["native", "guava", "redisbloom", "spark"]
 KeyType = Literal["bytes", "int64"]
 ReplicaState = Literal["ready", "degraded", "joining", "leaving", "outside", "unreachable"]
 Scheme = Literal["native", "guava", "guava-mitz32"]
@@ -97,6 +100,8 @@ class MergeOptions(TypedDict, total=False):
     """Change nothing, and give the report or the error that the merge would."""
     force: bool
     """Merge even if the target ends above twice its rate."""
+    stack: bool
+    """Take any source with the same type of key. Where an OR will not do, it becomes a base."""
     peer: str | None
     """The HOST:PORT from which the target's server pulls the source, with the settings below."""
     peer_tls: bool | None
@@ -165,6 +170,20 @@ class LayerInfo:
 
 
 @dataclass(frozen=True)
+class BaseInfo:
+    """Bits that came from another filter, and keep that filter's hash and sizes."""
+
+    scheme: str
+    """How keys become its bits, such as `native`, `redisbloom` or `spark-v2`."""
+    source_uid: str | None
+    """The uid of the filter that it came from. None if it came from a file."""
+    window: timedelta | None
+    size_bytes: int
+    estimated_count: int
+    estimated_fp_rate: float
+
+
+@dataclass(frozen=True)
 class FilterInfo:
     """A filter and how full it is."""
 
@@ -189,6 +208,8 @@ class FilterInfo:
     digest: str | None
     """Set by `info(with_digest=True)`. Filters with equal digests hold the same bits."""
     layers: tuple[LayerInfo, ...]
+    bases: tuple[BaseInfo, ...]
+    """What has been stacked on it or imported. Its size, count and rate include these."""
     damage: str | None
     """Why the filter may have lost keys. Only `list` describes such a filter."""
 
@@ -222,6 +243,23 @@ class MergeReport:
     estimated_count: int
     estimated_fp_rate: float
     over_capacity: bool
+    base_count: int
+
+
+@dataclass(frozen=True)
+class Found:
+    """What `search_all` found. Names are in order."""
+
+    maybe: list[bool]
+    """For each key, False if none of the filters has it."""
+    filters: list[list[str]]
+    """For each key, the names of the filters that may have it. With `any_only` it is `[]`."""
+    missing: list[str]
+    """The names that mean no filter."""
+    filter_count: int
+    """How many filters were asked."""
+    estimated_fp_rate: float
+    """The chance that a key which none of them has gets "maybe" from some."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from ._bulk import BulkCall, refuse_single_key
 from ._handles import BaseClient, BaseFilter
 from ._loop import LoopWaiter
 from ._native import decode
-from ._types import ADD_ANSWERS, QUERY_ANSWERS, Added, BulkSummary, Key, Settings
+from ._search import search_all, select
+from ._types import ADD_ANSWERS, QUERY_ANSWERS, Added, BulkSummary, Found, Key, Settings
 from ._waiting import Deadline
 
 if TYPE_CHECKING:
@@ -120,6 +121,41 @@ class Client(BaseClient[Filter]):
 
     _waiter = LoopWaiter()
     _filter_class = Filter
+
+    async def search(
+        self,
+        key: Key,
+        *,
+        names: Iterable[str] | None = None,
+        prefix: str | None = None,
+        allow_missing: bool = False,
+        timeout: float | None = None,
+    ) -> list[str]:
+        """Of the filters with these `names` or this `prefix`, those that may have the key.
+
+        A name or a prefix that means no filter is an error, unless `allow_missing` is set or a
+        template covers it.
+        """
+        call = self._native.search_one(self._consistency, select(names, prefix, allow_missing), key)
+        return await self._waiter.wait(call, timeout)
+
+    async def search_all(
+        self,
+        keys: Keys[Key],
+        *,
+        names: Iterable[str] | None = None,
+        prefix: str | None = None,
+        allow_missing: bool = False,
+        any_only: bool = False,
+        timeout: float | None = None,
+    ) -> Found:
+        """Searches for any number of keys. `any_only` leaves out which filters may have each."""
+        selection = select(names, prefix, allow_missing)
+        deadline = Deadline(self._waiter, timeout)
+        source = source_of(keys, deadline)
+        return await search_all(
+            self._native, self._consistency, selection, any_only, source, deadline
+        )
 
     create = _client_calls.create
     list = _client_calls.list_filters

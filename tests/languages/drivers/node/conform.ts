@@ -2,7 +2,15 @@
 
 import { createInterface } from "node:readline";
 
-import { BloomsmithError, type Client, composite, connect, type Key } from "bloomsmith";
+import {
+  BloomsmithError,
+  type CallOptions,
+  type Client,
+  composite,
+  connect,
+  type Key,
+  type SearchOptions,
+} from "bloomsmith";
 
 import { Load } from "./load.js";
 
@@ -24,6 +32,9 @@ interface Command {
   key_type?: "int64";
   window_ms?: number;
   prefix: string;
+  names?: string[];
+  allow_missing?: boolean;
+  any_only?: boolean;
   new_name: string;
   replace: boolean;
   source: string;
@@ -77,12 +88,31 @@ async function spell(
   return letters;
 }
 
+function limitsOf({ timeout_ms: timeoutMs, cancel_after_ms: patience }: Command): CallOptions {
+  return { timeoutMs, signal: patience === undefined ? undefined : AbortSignal.timeout(patience) };
+}
+
+function searchOptionsOf(command: Command): SearchOptions {
+  const { names, prefix, allow_missing: allowMissing } = command;
+  return { ...(names ? { names } : { prefix }), allowMissing, ...limitsOf(command) };
+}
+
+async function searchAll(command: Command): Promise<object> {
+  const options = { ...searchOptionsOf(command), anyOnly: command.any_only };
+  const found = await client.searchAll(command.keys.map(toKey), options);
+  return {
+    maybe: found.maybe.map(letter).join(""),
+    filters: found.filters,
+    missing: found.missing,
+    filter_count: found.filterCount,
+    estimated_fp_rate: found.estimatedFpRate,
+  };
+}
+
 async function oneKey(command: Command): Promise<string> {
   let filter = client.filter(command.name);
   if (command.local) filter = filter.withConsistency("local");
-  const patience = command.cancel_after_ms;
-  const signal = patience === undefined ? undefined : AbortSignal.timeout(patience);
-  const options = { timeoutMs: command.timeout_ms, signal };
+  const options = limitsOf(command);
   const key = toKey(command.key);
   return letter(
     await (command.do === "add" ? filter.add(key, options) : filter.contains(key, options)),
@@ -121,6 +151,12 @@ async function run(command: Command): Promise<unknown> {
       return (await filter.addAll(command.keys.map(toKey))).map(letter).join("");
     case "contains_all":
       return (await filter.containsAll(command.keys.map(toKey))).map(letter).join("");
+    case "search": {
+      const atLevel = command.local ? client.withConsistency("local") : client;
+      return atLevel.search(toKey(command.key), searchOptionsOf(command));
+    }
+    case "search_all":
+      return searchAll(command);
     case "together":
       return Promise.all(command.calls.map(reply));
     case "bulk_add": {

@@ -12,6 +12,7 @@ import { createInterface } from "node:readline";
 import { PassThrough, Readable, Writable } from "node:stream";
 import { test } from "node:test";
 import { clearTimeout, setTimeout } from "node:timers";
+import { URL } from "node:url";
 import { Worker } from "node:worker_threads";
 
 import { connect } from "bloomsmith";
@@ -20,6 +21,7 @@ const client = await connect();
 const create = (name, spec) => client.create(name, { capacity: 100_000, fpRate: 1e-12, ...spec });
 const INVALID = { kind: "invalid_request", uncertain: false };
 const HOUR_MS = 3_600_000;
+const golden = (path) => new URL(`../../../../filter/tests/filter/golden/${path}`, import.meta.url);
 
 test("what would lose precision or meaning is no key", async () => {
   const ints = await create("ints", { keyType: "int64" });
@@ -161,6 +163,92 @@ test("a window reserves memory", async () => {
   const { reservedBytes } = await (await create("day", { windowMs: 24 * HOUR_MS })).info();
   assert.ok(reservedBytes > 0);
   assert.equal((await client.status()).memoryReservedBytes, reservedBytes);
+});
+
+test("a search takes any source of keys, and refuses mistakes", async () => {
+  await (await create("searched")).add("4500");
+  const names = ["searched"];
+  const keys = Array.from({ length: 5000 }, (_, number) => String(number));
+  const filters = keys.map((key) => (key === "4500" ? names : []));
+  for (const source of [new Set(keys), Readable.from(keys)]) {
+    assert.deepEqual((await client.searchAll(source, { names })).filters, filters);
+  }
+
+  const wrongs = [undefined, {}, { names, prefix: "" }, { names: "searched" }, { names: [1] }];
+  for (const wrong of wrongs) {
+    await assert.rejects(client.search("a", wrong), INVALID);
+    await assert.rejects(client.searchAll(["a"], wrong), INVALID);
+  }
+  await assert.rejects(client.search("a", { names, anyOnly: true }), INVALID);
+  await assert.rejects(client.search("a", { names, allowmissing: true }), /allowMissing/);
+  await assert.rejects(client.search(["a"], { names }), INVALID);
+  for (const wrong of ["abc", ["a", null]]) {
+    await assert.rejects(client.searchAll(wrong, { names }), INVALID);
+  }
+  function* failing() {
+    yield* keys;
+    throw new RangeError();
+  }
+  await assert.rejects(client.searchAll(failing(), { names }), RangeError);
+});
+
+test("a search ends by its deadline, and outlasts a close", async (context) => {
+  await create("patient");
+  const names = ["patient"];
+  const idle = new PassThrough({ objectMode: true });
+  // It holds the event loop open, as a real source would.
+  const stall = setTimeout(() => idle.end(), 60_000);
+  context.after(() => clearTimeout(stall));
+  function* endless() {
+    for (;;) yield "a";
+  }
+  for (const source of [idle, endless()]) {
+    await assert.rejects(client.searchAll(source, { names, timeoutMs: 100 }), { kind: "timeout" });
+  }
+  assert.ok(idle.destroyed);
+
+  const own = await connect();
+  const last = own.searchAll(Array(5000).fill("a"), { names });
+  own.close();
+  assert.equal((await last).maybe.length, 5000);
+  await assert.rejects(own.search("a", { names }), { kind: "closed" });
+});
+
+test("a merge stacks", async () => {
+  const target = await create("stack");
+  const source = await create("seeded", { seed: 7n, windowMs: HOUR_MS });
+  await source.add("a");
+  await assert.rejects(target.merge("seeded"), { kind: "incompatible" });
+  assert.deepEqual((await target.info()).bases, []);
+  assert.equal((await target.merge("seeded", { stack: true })).baseCount, 1);
+  assert.equal(await target.contains("a"), true);
+  const [{ sizeBytes, estimatedFpRate, ...base }] = (await target.info()).bases;
+  const sourceUid = (await source.info()).uid;
+  assert.deepEqual(base, { scheme: "native", sourceUid, windowMs: HOUR_MS, estimatedCount: 1 });
+  assert.ok(sizeBytes > 0 && estimatedFpRate < 1e-12);
+
+  const other = await create("stack-of-file");
+  await client.import(other.name, await source.exportStream(), { merge: true, stack: true });
+  assert.equal(await other.contains("a"), true);
+});
+
+test("other programs' files are imported, and not exported", async () => {
+  const options = { format: "redisbloom", expect: ["0", "7"], capacity: 10_000, fpRate: 0.001 };
+  const { spec, bases } = await client.import("redis", golden("redis/non-scaling.dump"), options);
+  assert.deepEqual([spec.capacity, spec.fpRate], [10_000, 0.001]);
+  assert.deepEqual([bases[0].scheme, bases[0].sourceUid], ["redisbloom", undefined]);
+  assert.equal(await client.filter("redis").add("7"), "seen");
+
+  const fromSpark = (more) =>
+    client.import("spark", golden("spark/v1-integers.bin"), { format: "spark", ...more });
+  await assert.rejects(fromSpark({ expect: ["0", "7", "14"] }), { kind: "invalid_file" });
+  await assert.rejects(fromSpark({ expect: "abc" }), INVALID);
+  assert.deepEqual(await client.list("spark"), []);
+  await fromSpark({ keyType: "int64", expect: new Set([0n]) });
+  assert.equal(await client.filter("spark").contains(0), true);
+  for (const format of ["redisbloom", "spark"]) {
+    await assert.rejects(client.filter("spark").exportStream({ format }), /native, guava$/);
+  }
 });
 
 test("a template is set, listed and deleted", async () => {

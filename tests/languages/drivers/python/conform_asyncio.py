@@ -39,6 +39,14 @@ class Driver:
                 await self.client.create(request["name"], **protocol.spec_of(request))
             case "list":
                 return [info.name for info in await self.client.list(request["prefix"])]
+            case "search":
+                client = protocol.at_level(self.client, request)
+                return await client.search(
+                    key_of(request["key"]), **protocol.search_options(request)
+                )
+            case "search_all":
+                keys, options = map(key_of, request["keys"]), protocol.search_options(request)
+                return protocol.spell(await self.client.search_all(keys, **options))
             case "together":
                 return await asyncio.gather(*map(self.reply, request["calls"]))
             case "produced":

@@ -6,7 +6,9 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import protocol
 from protocol import Load, Numbers, Reply, Request, key_of, letters, seconds
@@ -20,6 +22,18 @@ class Cancelled(BaseException):
 
 def cancel(*_: object) -> None:
     raise Cancelled
+
+
+@contextmanager
+def cancelling(request: Request) -> Iterator[None]:
+    delay = seconds(request, "cancel_after_ms")
+    try:
+        if delay:
+            signal.setitimer(signal.ITIMER_REAL, delay)
+        yield
+    finally:
+        if delay:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 class Driver:
@@ -45,6 +59,13 @@ class Driver:
                 self.client.create(request["name"], **protocol.spec_of(request))
             case "list":
                 return [info.name for info in self.client.list(request["prefix"])]
+            case "search":
+                client = protocol.at_level(self.client, request)
+                with cancelling(request):
+                    return client.search(key_of(request["key"]), **protocol.search_options(request))
+            case "search_all":
+                keys, options = map(key_of, request["keys"]), protocol.search_options(request)
+                return protocol.spell(self.client.search_all(keys, **options))
             case "together":
                 return self.together(request["calls"])
             case "produced":
@@ -93,14 +114,8 @@ class Driver:
 
     def one_key(self, filter: bloomsmith.Filter, request: Request) -> str:
         call = getattr(filter, request["do"])
-        delay = seconds(request, "cancel_after_ms")
-        try:
-            if delay:
-                signal.setitimer(signal.ITIMER_REAL, delay)
+        with cancelling(request):
             return letters([call(key_of(request["key"]), timeout=seconds(request, "timeout_ms"))])
-        finally:
-            if delay:
-                signal.setitimer(signal.ITIMER_REAL, 0)
 
     def together(self, calls: list[Request]) -> list[Reply]:
         with ThreadPoolExecutor(len(calls)) as pool:

@@ -11,7 +11,7 @@ from bloomsmith import Added, aio
 
 Request = dict[str, Any]
 Reply = dict[str, object]
-F = TypeVar("F", bloomsmith.Filter, aio.Filter)
+H = TypeVar("H", bloomsmith.Client, bloomsmith.Filter, aio.Client, aio.Filter)
 
 LETTERS = {Added.NEW: "n", Added.SEEN: "s", Added.UNKNOWN: "u", True: "y", False: "-"}
 LOAD_PAUSE_SECONDS = 0.01
@@ -39,8 +39,14 @@ def spec_of(request: Request) -> bloomsmith.SpecOptions:
     }
 
 
-def at_level(filter: F, request: Request) -> F:
-    return filter.with_consistency("local") if request.get("local") else filter
+def search_options(request: Request) -> dict[str, Any]:
+    fields = "names", "prefix", "allow_missing", "any_only"
+    given = {field: request[field] for field in fields if field in request}
+    return {**given, "timeout": seconds(request, "timeout_ms")}
+
+
+def at_level(handle: H, request: Request) -> H:
+    return handle.with_consistency("local") if request.get("local") else handle
 
 
 def letters(answers: Iterable[Added | bool]) -> str:
@@ -54,6 +60,10 @@ def describe(info: bloomsmith.FilterInfo) -> Reply:
 
 def summarize(summary: bloomsmith.BulkSummary) -> Reply:
     return {field: getattr(summary, field) for field in ("key_count", "new_count", "uncertain")}
+
+
+def spell(found: bloomsmith.Found) -> Reply:
+    return {**vars(found), "maybe": letters(found.maybe)}
 
 
 def failure(error: bloomsmith.Error) -> Reply:

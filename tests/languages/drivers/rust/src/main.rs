@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bloomsmith_binding::{Error, Result, builder, within};
 use bloomsmith_client::{
-    Added, Client, Consistency, ErrorKind, Filter, Key, KeyType, KeyWriter, MergeFrom, Spec,
+    Added, Client, Consistency, ErrorKind, Filter, Key, KeyType, KeyWriter, MergeFrom, Search, Spec,
 };
 use futures_util::future::join_all;
 use futures_util::{Stream, TryStreamExt, stream};
@@ -49,7 +49,8 @@ impl Driver {
         let filter = client.filter(text(&command["name"]));
         let keys = list(&command["keys"]).iter().map(JsonKey);
         Ok(match action {
-            "add" | "contains" => one_key(client, command).await?,
+            "add" | "contains" | "search" => one_key(client, command).await?,
+            "search_all" => search_all(client, command).await?,
             "together" => {
                 let calls = list(&command["calls"]).iter().map(|call| one_key(client, call));
                 join_all(calls).await.into_iter().map(reply).collect()
@@ -135,14 +136,17 @@ async fn lifecycle(client: &Client, filter: &Filter, command: &Value) -> Result<
 }
 
 async fn one_key(client: &Client, command: &Value) -> Result<Value> {
-    let mut filter = client.filter(text(&command["name"]));
-    if command["local"] == true {
-        filter = filter.with_consistency(Consistency::Local);
-    }
+    let level = if command["local"] == true { Consistency::Local } else { client.consistency() };
+    let client = client.with_consistency(level);
+    let filter = client.filter(text(&command["name"]));
     let key = JsonKey(&command["key"]);
     let call = within(milliseconds(&command["timeout_ms"]), async {
         let answer = match text(&command["do"]) {
             "add" => added(filter.add(key).await?),
+            "search" => {
+                let result = client.search(&search_of(command), [key]).await?;
+                return Ok(json!(result.filters_by_key().first()));
+            }
             _ => found(filter.contains(key).await?),
         };
         Ok(answer.to_string().into())
@@ -150,6 +154,33 @@ async fn one_key(client: &Client, command: &Value) -> Result<Value> {
     let Some(patience) = milliseconds(&command["cancel_after_ms"]) else { return call.await };
     let cancelled = |_| Error { kind: "cancelled", ..mistake("the future was dropped") };
     tokio::time::timeout(patience, call).await.map_err(cancelled)?
+}
+
+async fn search_all(client: &Client, command: &Value) -> Result<Value> {
+    let keys = list(&command["keys"]).iter().map(JsonKey);
+    let result = client.search(&search_of(command), keys).await?;
+    let has_no_names = command["any_only"] == true && result.matches.is_empty();
+    Ok(json!({
+        "maybe": String::from_iter(result.maybe.iter().copied().map(found)),
+        "filters": if has_no_names { Vec::new() } else { result.filters_by_key() },
+        "missing": result.missing,
+        "filter_count": result.filter_count,
+        "estimated_fp_rate": result.estimated_fp_rate,
+    }))
+}
+
+fn search_of(command: &Value) -> Search {
+    let mut search = match command["prefix"].as_str() {
+        Some(prefix) => Search::prefix(prefix),
+        None => Search::names(list(&command["names"]).iter().map(text)),
+    };
+    if command["any_only"] == true {
+        search = search.any_only();
+    }
+    if command["allow_missing"] == true {
+        search = search.allow_missing();
+    }
+    search
 }
 
 fn bulk_keys(command: &Value) -> impl Iterator<Item = String> + use<> {
