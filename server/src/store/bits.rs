@@ -148,7 +148,7 @@ impl BitWriter {
     }
 
     /// ORs in lines of another replica, from line `first` on. Blocks.
-    pub(crate) fn or_lines(
+    pub fn or_lines(
         &self,
         entry: &FilterEntry,
         layer: &LayerAddress,
