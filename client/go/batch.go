@@ -44,6 +44,14 @@ func (b *batch) isFull() bool  { return fillsABatch(b.count(), len(b.data)) }
 
 func fillsABatch(keys, bytes int) bool { return keys >= fullBatchKeys || bytes >= fullBatchBytes }
 
+func (b *batch) checkOneType() *Error {
+	if b.hasInts() && b.intCount != b.count() {
+		const fault = "the keys are both integers and bytes, and a filter takes one type"
+		return newError(ErrWrongKeyType, fault)
+	}
+	return nil
+}
+
 func (b *batch) toWire() *pb.Batch {
 	if b.count() == 0 {
 		return &pb.Batch{}

@@ -49,10 +49,9 @@ type outcome struct {
 	excessRate float64
 }
 
-func (o *outcome) isYes(key int) bool {
-	bit := uint(o.offset + key)
-	return o.bitmap[bit/8]>>(bit%8)&1 == 1
-}
+func (o *outcome) isYes(key int) bool { return isSet(o.bitmap, o.offset+key) }
+
+func isSet(bitmap []byte, bit int) bool { return bitmap[uint(bit)/8]>>(uint(bit)%8)&1 == 1 }
 
 func (o *outcome) added(key int) Added {
 	switch {

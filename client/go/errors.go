@@ -56,7 +56,7 @@ const (
 	ErrClosed          Kind = "closed"            // The client was closed.
 )
 
-// Error is the type of every error that a [Client] or a [Filter] returns.
+// Error is the type of every error that a [Client], a [Filter] or a [Search] returns.
 type Error struct {
 	Kind Kind
 	// Message is for people, in the server's words if it refused the call.

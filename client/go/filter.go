@@ -1,6 +1,7 @@
 package bloomsmith
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -152,11 +153,7 @@ func (h *handle) prepare(ctx context.Context, c *call) *Error {
 	if ctx.Err() != nil {
 		return whyEnded(ctx)
 	}
-	if c.keys.hasInts() && c.keys.intCount != c.keys.count() {
-		const fault = "the keys are both integers and bytes, and a filter takes one type"
-		return newError(ErrWrongKeyType, fault)
-	}
-	return h.nameError
+	return cmp.Or(c.keys.checkOneType(), h.nameError)
 }
 
 func (h *handle) await(ctx context.Context, l *lane, c *call) *Error {

@@ -21,8 +21,10 @@ func ByteKeys[From any](f *Filter[From]) *Filter[[]byte] {
 //
 //	ids := bloomsmith.IntKeys[uint64](client.Filter("ids"))
 func IntKeys[K Integer, From any](f *Filter[From]) *Filter[K] {
-	return CustomKeys(f, func(w *KeyWriter, key K) { w.Int(int64(key)) })
+	return CustomKeys(f, writeInt[K])
 }
+
+func writeInt[K Integer](w *KeyWriter, key K) { w.Int(int64(key)) }
 
 // CustomKeys gives a handle that takes keys of any type, which write puts straight into a message.
 // Equal values must write equal keys, in every program that uses the filter.
@@ -33,6 +35,21 @@ func IntKeys[K Integer, From any](f *Filter[From]) *Filter[K] {
 //	})
 func CustomKeys[K, From any](f *Filter[From], write func(*KeyWriter, K)) *Filter[K] {
 	return &Filter[K]{f.handle, write}
+}
+
+// ByteSearch is [ByteKeys] for a search.
+func ByteSearch[From any](s *Search[From]) *Search[[]byte] {
+	return CustomSearch(s, (*KeyWriter).Bytes)
+}
+
+// IntSearch is [IntKeys] for a search.
+func IntSearch[K Integer, From any](s *Search[From]) *Search[K] {
+	return CustomSearch(s, writeInt[K])
+}
+
+// CustomSearch is [CustomKeys] for a search.
+func CustomSearch[K, From any](s *Search[From], write func(*KeyWriter, K)) *Search[K] {
+	return &Search[K]{s.question, write}
 }
 
 // A KeyWriter takes one key. A single value is a plain key. Two or more are the parts of a

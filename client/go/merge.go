@@ -23,6 +23,9 @@ type MergeFrom struct {
 	DryRun bool
 	// Force merges even if the target ends above twice its rate.
 	Force bool
+	// Stack takes any source with the same type of key. Where an OR is not possible or would not
+	// keep the rate, the source becomes a base of the target.
+	Stack bool
 }
 
 // PeerTLS says whom a server trusts for a peer's certificate. Empty, it is the system's roots.
@@ -48,7 +51,7 @@ func (f *Filter[K]) Merge(ctx context.Context, from MergeFrom) (*MergeReport, er
 		return nil, err
 	}
 	request := &pb.MergeRequest{
-		Name: f.name, Source: from.Source, DryRun: from.DryRun, Force: from.Force,
+		Name: f.name, Source: from.Source, DryRun: from.DryRun, Force: from.Force, Stack: from.Stack,
 	}
 	if from.Peer != "" {
 		token := string(from.PeerToken)

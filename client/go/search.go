@@ -1,219 +1,149 @@
 package bloomsmith
 
 import (
+	"cmp"
 	"context"
-	"maps"
-	"math/rand/v2"
-	"net/netip"
 	"slices"
-	"strings"
-	"time"
+
+	pb "example.com/bloomsmith/bloomsmithv1"
 )
 
 const (
-	// A candidate's head start on the next. Without one, all clients would pick the nearest.
-	headStart = 100 * time.Millisecond
-	// How long silent candidates are waited for, before an unhealthy one is taken or all are tried
-	// again: behind a load balancer a second connection may reach another replica. It then doubles.
-	firstRound = 500 * time.Millisecond
+	// As many as the server takes, however many filters there are.
+	keysPerSearchCall = 1000
+	// Enough to hide a round trip.
+	searchCallsAtOnce = 4
 )
 
-// A search finds a replica: a healthy one if there is any, or else any that answers.
-//
-// A client stays with the cluster that it first found, since any other server would answer
-// "absent" for that cluster's keys. It moves only if most of its addresses have gone to one other.
-type search struct {
-	*router
-	ctx   context.Context
-	avoid netip.AddrPort
-	// results takes the end of each lookup and probe, as a step to run on the search's goroutine.
-	results         chan func()
-	lookups, probes int
-	untried         []candidate
-	lastStart       time.Time
-	// best is the healthy replica, or until there is one the first unhealthy one.
-	best          *route
-	otherClusters map[string]map[string]*route
-	opened        []*route
-	// causes has what is wrong so far with each address or candidate.
-	causes map[string]*Error
+// A Search asks many filters for the same keys, which have the type K. It is safe for concurrent
+// use, and looks its filters up anew for each batch of up to 1,000 keys.
+type Search[K any] struct {
+	question
+	write func(*KeyWriter, K)
 }
 
-// search resolves the addresses, and tries their records in random order, with avoid last.
-func (r *router) search(parent context.Context, avoid netip.AddrPort) (*route, *Error) {
-	ctx, cancel := context.WithCancel(parent)
-	defer cancel()
-	go afterTimeout(ctx, r.timeout, cancel)
-	s := &search{router: r, ctx: ctx, avoid: avoid, results: make(chan func())}
-	s.otherClusters = map[string]map[string]*route{}
-	s.causes = map[string]*Error{}
-	s.run()
-	found := s.choose()
-	for _, other := range s.opened {
-		if other != found {
-			other.close()
+// A question is the part of a Search that does not depend on the type of key.
+type question struct {
+	client                *Client
+	names                 []string
+	prefix                *string
+	anyOnly, allowMissing bool
+	// refusal is why the names or the prefix cannot be sent.
+	refusal *Error
+}
+
+// SearchNames gives a search of from 1 to 10,000 filters, without a call. It takes string keys.
+// For other keys, pass it to [ByteSearch], [IntSearch] or [CustomSearch].
+func (c *Client) SearchNames(names ...string) *Search[string] {
+	q := question{client: c, names: slices.Clone(names)}
+	for _, name := range names {
+		q.refusal = cmp.Or(q.refusal, checkName(name))
+	}
+	return &Search[string]{q, (*KeyWriter).Text}
+}
+
+// SearchPrefix is [Client.SearchNames] for the filters whose names start with prefix, of which
+// there may be up to 10,000.
+func (c *Client) SearchPrefix(prefix string) *Search[string] {
+	q := question{client: c, prefix: &prefix, refusal: checkPrefix(prefix)}
+	return &Search[string]{q, (*KeyWriter).Text}
+}
+
+// AnyOnly gives a search that only says whether any filter may have each key, and not which.
+func (s *Search[K]) AnyOnly() *Search[K] {
+	other := *s
+	other.anyOnly = true
+	return &other
+}
+
+// AllowMissing gives a search that passes over names that mean no filter, and takes a prefix that
+// matches none. Otherwise those are [ErrFilterNotFound], unless a template covers them.
+func (s *Search[K]) AllowMissing() *Search[K] {
+	other := *s
+	other.allowMissing = true
+	return &other
+}
+
+// WithConsistency gives the same search at another consistency.
+func (s *Search[K]) WithConsistency(level Consistency) *Search[K] {
+	other := *s
+	other.client = s.client.WithConsistency(level)
+	return &other
+}
+
+// Find asks for one key.
+func (s *Search[K]) Find(ctx context.Context, key K) (Found, error) {
+	all, err := s.FindAll(ctx, []K{key})
+	if err != nil {
+		return Found{}, err
+	}
+	return Found{all.Maybe[0], all.Filters[0], all.SearchSummary}, nil
+}
+
+// FindAll asks for any number of keys, and answers in their order. With an error come the answers
+// to the keys before the batch that failed.
+func (s *Search[K]) FindAll(parent context.Context, keys []K) (found FoundAll, _ error) {
+	ctx, stop := withStop(parent)
+	defer stop(errFinished)
+	// With no keys, an empty batch still finds out whether the filters exist.
+	first, rest := s.cutBatch(keys)
+	pending := []pendingReply{s.start(ctx, first)}
+	for ; len(pending) > 0; pending = pending[1:] {
+		for len(rest) > 0 && len(pending) < searchCallsAtOnce {
+			var next *batch
+			next, rest = s.cutBatch(rest)
+			pending = append(pending, s.start(ctx, next))
 		}
-	}
-	if found == nil {
-		return nil, s.failure()
-	}
-	if found.isHealthy.Load() || found.cluster != "" {
-		r.cluster.Store(found.cluster)
+		oldest := <-pending[0]
+		if oldest.err != nil {
+			return found, oldest.err
+		}
+		found.append(oldest.reply)
 	}
 	return found, nil
 }
 
-func (s *search) run() {
-	s.lookUp()
-	round := firstRound
-	for s.lookups+s.probes+len(s.untried) > 0 && (s.best == nil || !s.best.isHealthy.Load()) {
-		wait := headStart
-		if len(s.untried) == 0 {
-			wait = round
-		}
-		select {
-		case <-s.ctx.Done():
-			return
-		case step := <-s.results:
-			step()
-		case <-time.After(wait - time.Since(s.lastStart)):
-			if len(s.untried) > 0 {
-				s.probeNext()
-				continue
-			}
-			if len(s.opened) > 0 {
-				return
-			}
-			round *= 2
-			s.lastStart = time.Now()
-			if s.retries > 0 {
-				s.lookUp()
-			}
-		}
+// cutBatch takes the keys of one call from the front.
+func (s *Search[K]) cutBatch(keys []K) (front *batch, rest []K) {
+	front = &batch{}
+	for front.count() < min(len(keys), keysPerSearchCall) && !front.isFull() {
+		push(front, s.write, keys[front.count()])
 	}
+	return front, keys[front.count():]
 }
 
-// report hands a step to the search, and reports whether that was still running.
-func (s *search) report(step func()) bool {
-	select {
-	case s.results <- step:
-		return true
-	case <-s.ctx.Done():
-		return false
-	}
+type searchOutcome struct {
+	reply *pb.SearchResponse
+	err   *Error
 }
 
-func (s *search) lookUp() {
-	s.lastStart = time.Now()
-	for _, address := range s.addresses {
-		s.causes[address] = s.timeoutOf(address)
-		s.lookups++
-		go func() {
-			candidates, err := resolve(s.ctx, address, len(s.addresses) > 1)
-			s.report(func() { s.onRecords(address, candidates, err) })
-		}()
-	}
-}
+type pendingReply <-chan searchOutcome
 
-func (s *search) onRecords(address string, candidates []candidate, err *Error) {
-	s.lookups--
-	delete(s.causes, address)
-	if err != nil {
-		s.causes[address] = err
-	}
-	for _, to := range candidates {
-		if s.causes[to.String()] == nil {
-			s.causes[to.String()] = s.timeoutOf(to.String())
-		}
-	}
-	s.untried = append(s.untried, candidates...)
-	if s.lookups == 0 {
-		s.probeNext()
-	}
-}
-
-func (s *search) probeNext() {
-	if len(s.untried) == 0 {
-		return
-	}
-	index := rand.N(len(s.untried))
-	if s.untried[index].socket == s.avoid && len(s.untried) > 1 {
-		index = (index + 1 + rand.N(len(s.untried)-1)) % len(s.untried)
-	}
-	to := s.untried[index]
-	s.untried = slices.Delete(s.untried, index, index+1)
-	s.probes++
-	s.lastStart = time.Now()
+func (q *question) start(ctx context.Context, keys *batch) pendingReply {
+	done := make(chan searchOutcome, 1)
 	go func() {
-		found, err := probe(s.ctx, s.alive, s.settings, to, s.level)
-		isTaken := s.ctx.Err() == nil && s.report(func() { s.onProbed(to.String(), found, err) })
-		if !isTaken && found != nil {
-			found.close()
-		}
+		reply, err := q.ask(ctx, keys)
+		done <- searchOutcome{reply, err}
 	}()
+	return done
 }
 
-func (s *search) onProbed(name string, found *route, err *Error) {
-	s.probes--
+func (q *question) ask(ctx context.Context, keys *batch) (*pb.SearchResponse, *Error) {
+	if err := cmp.Or(q.refusal, keys.checkOneType()); err != nil {
+		return nil, err
+	}
+	r := q.client.session().router
+	request := &pb.SearchRequest{
+		Names: q.names, Prefix: q.prefix, Batch: keys.toWire(),
+		AnyOnly: q.anyOnly, AllowMissing: q.allowMissing, Consistency: r.level,
+	}
+	reply, err := unary(ctx, r, short, request, pb.FilterServiceClient.Search)
 	if err != nil {
-		s.causes[name] = err
-		s.probeNext()
-		return
+		return nil, err
 	}
-	s.opened = append(s.opened, found)
-	switch {
-	case s.isOfOtherCluster(found):
-		const fault = "%s is not of the cluster that this client has been using"
-		s.causes[name] = newError(ErrUnavailable, fault, name)
-		if s.otherClusters[found.cluster] == nil {
-			s.otherClusters[found.cluster] = map[string]*route{}
-		}
-		s.otherClusters[found.cluster][name] = found
-	case found.isHealthy.Load():
-		s.best = found
-		return
-	case s.best == nil:
-		s.best = found
+	isMisfit := func(m *pb.SearchMatch) bool { return len(m.MaybeBitmap) != (keys.count()+7)/8 }
+	if len(reply.Maybe) != keys.count() || slices.ContainsFunc(reply.Matches, isMisfit) {
+		return nil, newError(ErrUnexpected, "the server's reply does not have one answer for each key")
 	}
-	s.probeNext()
-}
-
-func (s *search) isOfOtherCluster(found *route) bool {
-	isJoining := found.cluster == "" && !found.isHealthy.Load()
-	known, _ := s.cluster.Load().(string)
-	return known != "" && known != found.cluster && !isJoining
-}
-
-func (s *search) choose() *route {
-	for _, servers := range s.otherClusters {
-		// Every candidate has a cause, so this is more than half of them.
-		if 2*len(servers) <= len(s.causes) {
-			continue
-		}
-		var healthiest *route
-		for _, server := range servers {
-			if healthiest == nil || server.isHealthy.Load() {
-				healthiest = server
-			}
-		}
-		return healthiest
-	}
-	return s.best
-}
-
-// failure says why each address is of no use. It is a timeout if one was waited for in vain.
-func (s *search) failure() *Error {
-	var messages []string
-	counts := map[Kind]int{}
-	for _, name := range slices.Sorted(maps.Keys(s.causes)) {
-		messages = append(messages, s.causes[name].Message)
-		counts[s.causes[name].Kind]++
-	}
-	kind := ErrUnavailable
-	if counts[ErrTimeout] > 0 {
-		kind = ErrTimeout
-	} else if counts[ErrTLS] == len(messages) {
-		kind = ErrTLS
-	}
-	return newError(kind, "%s", strings.Join(messages, "; "))
+	return reply, nil
 }

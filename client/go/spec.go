@@ -23,7 +23,7 @@ type Spec struct {
 	Bits uint64
 	// Hashes is the raw number of bits that a key sets.
 	Hashes uint32
-	// Seed is that of the native hash. Only filters with equal seeds merge.
+	// Seed is that of the native hash. Filters with different seeds merge only by stacking.
 	Seed uint64
 	// Scheme is how keys become bits.
 	Scheme pb.Scheme
@@ -39,7 +39,7 @@ const (
 	WhenFullDegrade = pb.WhenFull_WHEN_FULL_DEGRADE
 )
 
-// Info describes a filter: its spec, its policy, its times and how full it is.
+// Info describes a filter: its spec, its policy, its times, its bases and how full it is.
 type Info = pb.FilterInfo
 
 func (s Spec) toWire() *pb.FilterSpec {

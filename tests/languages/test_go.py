@@ -52,7 +52,7 @@ class Go(unittest.TestCase):
             shutil.copy(EXAMPLES / name, module)
         run("go", "mod", "edit", f"-replace=example.com/bloomsmith={ROOT}/client/go", cwd=module)
         printed = run("go", "run", ".", variables=self.client.variables, cwd=module)
-        expected = ["a", "b", "new", "new", "1h0m0s 0"]
+        expected = ["a", "b", "new", "true [seen] [gone]", "[true false] 1", "new", "1h0m0s 0"]
         expected += ["true", "filter_not_found false false", "true"]
         self.assertEqual(printed, QUICKSTART_OUTPUT + expected)
 

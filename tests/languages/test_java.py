@@ -73,10 +73,10 @@ class Java(unittest.TestCase):
         self.client = Client(self.server.address)
 
     def test_the_pages_code_is_what_is_run(self):
-        tour, stub, tenants, recipe = re.findall(r"```java\n(.*?)```", PAGE, re.DOTALL)
+        tour, stub, search, tenants, recipe = re.findall(r"```java\n(.*?)```", PAGE, re.DOTALL)
         self.assertEqual(tour, (EXAMPLES / "Main.java").read_text())
         self.assertEqual(recipe, (EXAMPLES / "RequestPath.java").read_text())
-        for fragment, name in (stub, "Particulars"), (tenants, "Tenants"):
+        for fragment, name in (stub, "Particulars"), (search, "Searches"), (tenants, "Tenants"):
             source = (HERE / f"drivers/java/driver/{name}.java").read_text()
             for line in fragment.splitlines():
                 self.assertIn(line, source)
@@ -114,6 +114,10 @@ class Java(unittest.TestCase):
     def test_what_only_java_has(self):
         command = [*RUN_CLASS, "driver.Particulars", self.server.process.pid]
         self.assertEqual(run(*command, variables=self.client.variables), ["passed"])
+
+    def test_searches_and_stacking(self):
+        printed = run(*RUN_CLASS, "driver.Searches", variables=self.client.variables)
+        self.assertEqual(printed, ["passed"])
 
 
 class Tenants(unittest.TestCase):

@@ -251,7 +251,7 @@ func (Funnel) EnumDescriptor() ([]byte, []int) {
 	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{3}
 }
 
-// The layout of an exported filter.
+// The layout of a filter's file.
 type FileFormat int32
 
 const (
@@ -259,8 +259,14 @@ const (
 	FileFormat_FILE_FORMAT_UNSPECIFIED FileFormat = 0
 	// Versioned and checksummed. Holds any filter, with its spec.
 	FileFormat_FILE_FORMAT_NATIVE FileFormat = 1
-	// What Guava's BloomFilter.writeTo writes. Holds only Guava filters.
+	// What Guava's BloomFilter.writeTo writes. Holds only Guava filters with no
+	// bases.
 	FileFormat_FILE_FORMAT_GUAVA FileFormat = 2
+	// What Redis's DUMP gives for a Bloom filter of RedisBloom. For imports only.
+	FileFormat_FILE_FORMAT_REDIS_BLOOM FileFormat = 3
+	// What Spark's BloomFilter.writeTo writes, in either version. For imports
+	// only.
+	FileFormat_FILE_FORMAT_SPARK FileFormat = 4
 )
 
 // Enum value maps for FileFormat.
@@ -269,11 +275,15 @@ var (
 		0: "FILE_FORMAT_UNSPECIFIED",
 		1: "FILE_FORMAT_NATIVE",
 		2: "FILE_FORMAT_GUAVA",
+		3: "FILE_FORMAT_REDIS_BLOOM",
+		4: "FILE_FORMAT_SPARK",
 	}
 	FileFormat_value = map[string]int32{
 		"FILE_FORMAT_UNSPECIFIED": 0,
 		"FILE_FORMAT_NATIVE":      1,
 		"FILE_FORMAT_GUAVA":       2,
+		"FILE_FORMAT_REDIS_BLOOM": 3,
+		"FILE_FORMAT_SPARK":       4,
 	}
 )
 
@@ -327,7 +337,8 @@ type FilterSpec struct {
 	Window *durationpb.Duration `protobuf:"bytes,6,opt,name=window,proto3" json:"window,omitempty"`
 	// The one type of key that the filter takes.
 	KeyType KeyType `protobuf:"varint,7,opt,name=key_type,json=keyType,proto3,enum=bloomsmith.v1.KeyType" json:"key_type,omitempty"`
-	// Seed of the native hash. Only filters with equal seeds merge.
+	// Seed of the native hash. Filters with different seeds merge only by
+	// stacking.
 	Seed uint64 `protobuf:"varint,8,opt,name=seed,proto3" json:"seed,omitempty"`
 	// How keys become bits.
 	Scheme Scheme `protobuf:"varint,9,opt,name=scheme,proto3,enum=bloomsmith.v1.Scheme" json:"scheme,omitempty"`
@@ -677,8 +688,8 @@ type FilterInfo struct {
 	Spec *FilterSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Memory that the bits take.
 	SizeBytes uint64 `protobuf:"varint,4,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
-	// Distinct keys, estimated from the bits. With a window, a key counts once
-	// for each slot in which it was added.
+	// Distinct keys, estimated from the bits. A key counts once for each base
+	// that has it, and with a window once for each slot in which it was added.
 	EstimatedCount uint64 `protobuf:"varint,5,opt,name=estimated_count,json=estimatedCount,proto3" json:"estimated_count,omitempty"`
 	// The chance that a key never added is reported present, as of now.
 	EstimatedFpRate float64 `protobuf:"fixed64,6,opt,name=estimated_fp_rate,json=estimatedFpRate,proto3" json:"estimated_fp_rate,omitempty"`
@@ -686,8 +697,9 @@ type FilterInfo struct {
 	OverCapacity bool `protobuf:"varint,7,opt,name=over_capacity,json=overCapacity,proto3" json:"over_capacity,omitempty"`
 	// 16 bytes that depend on the bits alone. Empty unless asked for.
 	Digest []byte `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
-	// The bit arrays, oldest first. There are several after growth, and a
-	// windowed filter has some for each live slot that was written to.
+	// The bit arrays that take its adds, oldest first. There are several after
+	// growth, and a windowed filter has some for each live slot that was written
+	// to.
 	Layers []*LayerInfo `protobuf:"bytes,9,rep,name=layers,proto3" json:"layers,omitempty"`
 	// Why the filter may have lost keys, or empty. Only ListFilters,
 	// UpdateFilter, ClearFilter, DeleteFilter and RenameFilter work on such a
@@ -704,7 +716,10 @@ type FilterInfo struct {
 	WriteTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
 	// When it will expire, unless an add or an update puts that off. Not set if
 	// it never will.
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// What has been stacked on it or imported from other programs. The size, the
+	// count and the rate above include these.
+	Bases         []*BaseInfo `protobuf:"bytes,16,rep,name=bases,proto3" json:"bases,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -844,6 +859,105 @@ func (x *FilterInfo) GetExpireTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *FilterInfo) GetBases() []*BaseInfo {
+	if x != nil {
+		return x.Bases
+	}
+	return nil
+}
+
+// Bits that came from another filter, and keep that filter's hash and sizes.
+type BaseInfo struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How keys become its bits: native, guava, guava-mitz32, redisbloom,
+	// redisbloom-32, spark-v1 or spark-v2.
+	Scheme string `protobuf:"bytes,1,opt,name=scheme,proto3" json:"scheme,omitempty"`
+	// The uid of the filter that it came from. Empty if it came from a file.
+	SourceUid string `protobuf:"bytes,2,opt,name=source_uid,json=sourceUid,proto3" json:"source_uid,omitempty"`
+	// If set, its keys expire by this window.
+	Window *durationpb.Duration `protobuf:"bytes,3,opt,name=window,proto3" json:"window,omitempty"`
+	// Memory that its bits take.
+	SizeBytes uint64 `protobuf:"varint,4,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// Its distinct keys, estimated from the bits.
+	EstimatedCount uint64 `protobuf:"varint,5,opt,name=estimated_count,json=estimatedCount,proto3" json:"estimated_count,omitempty"`
+	// Its own false-positive rate.
+	EstimatedFpRate float64 `protobuf:"fixed64,6,opt,name=estimated_fp_rate,json=estimatedFpRate,proto3" json:"estimated_fp_rate,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *BaseInfo) Reset() {
+	*x = BaseInfo{}
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BaseInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BaseInfo) ProtoMessage() {}
+
+func (x *BaseInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BaseInfo.ProtoReflect.Descriptor instead.
+func (*BaseInfo) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BaseInfo) GetScheme() string {
+	if x != nil {
+		return x.Scheme
+	}
+	return ""
+}
+
+func (x *BaseInfo) GetSourceUid() string {
+	if x != nil {
+		return x.SourceUid
+	}
+	return ""
+}
+
+func (x *BaseInfo) GetWindow() *durationpb.Duration {
+	if x != nil {
+		return x.Window
+	}
+	return nil
+}
+
+func (x *BaseInfo) GetSizeBytes() uint64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *BaseInfo) GetEstimatedCount() uint64 {
+	if x != nil {
+		return x.EstimatedCount
+	}
+	return 0
+}
+
+func (x *BaseInfo) GetEstimatedFpRate() float64 {
+	if x != nil {
+		return x.EstimatedFpRate
+	}
+	return 0
+}
+
 // One bit array of a filter.
 type LayerInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -859,7 +973,7 @@ type LayerInfo struct {
 
 func (x *LayerInfo) Reset() {
 	*x = LayerInfo{}
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[5]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +985,7 @@ func (x *LayerInfo) String() string {
 func (*LayerInfo) ProtoMessage() {}
 
 func (x *LayerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[5]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +998,7 @@ func (x *LayerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LayerInfo.ProtoReflect.Descriptor instead.
 func (*LayerInfo) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{5}
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LayerInfo) GetBits() uint64 {
@@ -918,14 +1032,16 @@ type MergeReport struct {
 	// The target's false-positive rate afterwards.
 	EstimatedFpRate float64 `protobuf:"fixed64,3,opt,name=estimated_fp_rate,json=estimatedFpRate,proto3" json:"estimated_fp_rate,omitempty"`
 	// That rate is clearly above the spec's.
-	OverCapacity  bool `protobuf:"varint,4,opt,name=over_capacity,json=overCapacity,proto3" json:"over_capacity,omitempty"`
+	OverCapacity bool `protobuf:"varint,4,opt,name=over_capacity,json=overCapacity,proto3" json:"over_capacity,omitempty"`
+	// How many bases the target has afterwards.
+	BaseCount     uint32 `protobuf:"varint,5,opt,name=base_count,json=baseCount,proto3" json:"base_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MergeReport) Reset() {
 	*x = MergeReport{}
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[6]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1053,7 @@ func (x *MergeReport) String() string {
 func (*MergeReport) ProtoMessage() {}
 
 func (x *MergeReport) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_proto_msgTypes[6]
+	mi := &file_bloomsmith_v1_filter_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1066,7 @@ func (x *MergeReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeReport.ProtoReflect.Descriptor instead.
 func (*MergeReport) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{6}
+	return file_bloomsmith_v1_filter_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MergeReport) GetAddedBits() uint64 {
@@ -979,6 +1095,13 @@ func (x *MergeReport) GetOverCapacity() bool {
 		return x.OverCapacity
 	}
 	return false
+}
+
+func (x *MergeReport) GetBaseCount() uint32 {
+	if x != nil {
+		return x.BaseCount
+	}
+	return 0
 }
 
 var File_bloomsmith_v1_filter_proto protoreflect.FileDescriptor
@@ -1019,7 +1142,7 @@ const file_bloomsmith_v1_filter_proto_rawDesc = "" +
 	"\vtotal_bytes\x18\x03 \x01(\x04H\x01R\n" +
 	"totalBytes\x88\x01\x01B\x0f\n" +
 	"\r_filter_countB\x0e\n" +
-	"\f_total_bytes\"\xed\x04\n" +
+	"\f_total_bytes\"\x9c\x05\n" +
 	"\n" +
 	"FilterInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -1041,17 +1164,29 @@ const file_bloomsmith_v1_filter_proto_rawDesc = "" +
 	"\n" +
 	"write_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\twriteTime\x12;\n" +
 	"\vexpire_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"R\n" +
+	"expireTime\x12-\n" +
+	"\x05bases\x18\x10 \x03(\v2\x17.bloomsmith.v1.BaseInfoR\x05bases\"\xe8\x01\n" +
+	"\bBaseInfo\x12\x16\n" +
+	"\x06scheme\x18\x01 \x01(\tR\x06scheme\x12\x1d\n" +
+	"\n" +
+	"source_uid\x18\x02 \x01(\tR\tsourceUid\x121\n" +
+	"\x06window\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06window\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x04 \x01(\x04R\tsizeBytes\x12'\n" +
+	"\x0festimated_count\x18\x05 \x01(\x04R\x0eestimatedCount\x12*\n" +
+	"\x11estimated_fp_rate\x18\x06 \x01(\x01R\x0festimatedFpRate\"R\n" +
 	"\tLayerInfo\x12\x12\n" +
 	"\x04bits\x18\x01 \x01(\x04R\x04bits\x12\x16\n" +
 	"\x06hashes\x18\x02 \x01(\rR\x06hashes\x12\x19\n" +
-	"\bset_bits\x18\x03 \x01(\x04R\asetBits\"\xa6\x01\n" +
+	"\bset_bits\x18\x03 \x01(\x04R\asetBits\"\xc5\x01\n" +
 	"\vMergeReport\x12\x1d\n" +
 	"\n" +
 	"added_bits\x18\x01 \x01(\x04R\taddedBits\x12'\n" +
 	"\x0festimated_count\x18\x02 \x01(\x04R\x0eestimatedCount\x12*\n" +
 	"\x11estimated_fp_rate\x18\x03 \x01(\x01R\x0festimatedFpRate\x12#\n" +
-	"\rover_capacity\x18\x04 \x01(\bR\foverCapacity*P\n" +
+	"\rover_capacity\x18\x04 \x01(\bR\foverCapacity\x12\x1d\n" +
+	"\n" +
+	"base_count\x18\x05 \x01(\rR\tbaseCount*P\n" +
 	"\bWhenFull\x12\x19\n" +
 	"\x15WHEN_FULL_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eWHEN_FULL_GROW\x10\x01\x12\x15\n" +
@@ -1072,12 +1207,14 @@ const file_bloomsmith_v1_filter_proto_rawDesc = "" +
 	"\fFUNNEL_UTF16\x10\x03\x12\x0e\n" +
 	"\n" +
 	"FUNNEL_INT\x10\x04\x12\x0f\n" +
-	"\vFUNNEL_LONG\x10\x05*X\n" +
+	"\vFUNNEL_LONG\x10\x05*\x8c\x01\n" +
 	"\n" +
 	"FileFormat\x12\x1b\n" +
 	"\x17FILE_FORMAT_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12FILE_FORMAT_NATIVE\x10\x01\x12\x15\n" +
-	"\x11FILE_FORMAT_GUAVA\x10\x02B:\n" +
+	"\x11FILE_FORMAT_GUAVA\x10\x02\x12\x1b\n" +
+	"\x17FILE_FORMAT_REDIS_BLOOM\x10\x03\x12\x15\n" +
+	"\x11FILE_FORMAT_SPARK\x10\x04B:\n" +
 	"\rbloomsmith.v1B\vFilterProtoP\x01Z\x1abloomsmith/v1;bloomsmithv1b\x06proto3"
 
 var (
@@ -1093,7 +1230,7 @@ func file_bloomsmith_v1_filter_proto_rawDescGZIP() []byte {
 }
 
 var file_bloomsmith_v1_filter_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_bloomsmith_v1_filter_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_bloomsmith_v1_filter_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_bloomsmith_v1_filter_proto_goTypes = []any{
 	(WhenFull)(0),                 // 0: bloomsmith.v1.WhenFull
 	(KeyType)(0),                  // 1: bloomsmith.v1.KeyType
@@ -1105,33 +1242,36 @@ var file_bloomsmith_v1_filter_proto_goTypes = []any{
 	(*Template)(nil),              // 7: bloomsmith.v1.Template
 	(*TemplateInfo)(nil),          // 8: bloomsmith.v1.TemplateInfo
 	(*FilterInfo)(nil),            // 9: bloomsmith.v1.FilterInfo
-	(*LayerInfo)(nil),             // 10: bloomsmith.v1.LayerInfo
-	(*MergeReport)(nil),           // 11: bloomsmith.v1.MergeReport
-	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*BaseInfo)(nil),              // 10: bloomsmith.v1.BaseInfo
+	(*LayerInfo)(nil),             // 11: bloomsmith.v1.LayerInfo
+	(*MergeReport)(nil),           // 12: bloomsmith.v1.MergeReport
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_bloomsmith_v1_filter_proto_depIdxs = []int32{
 	0,  // 0: bloomsmith.v1.FilterSpec.when_full:type_name -> bloomsmith.v1.WhenFull
-	12, // 1: bloomsmith.v1.FilterSpec.window:type_name -> google.protobuf.Duration
+	13, // 1: bloomsmith.v1.FilterSpec.window:type_name -> google.protobuf.Duration
 	1,  // 2: bloomsmith.v1.FilterSpec.key_type:type_name -> bloomsmith.v1.KeyType
 	2,  // 3: bloomsmith.v1.FilterSpec.scheme:type_name -> bloomsmith.v1.Scheme
 	3,  // 4: bloomsmith.v1.FilterSpec.funnel:type_name -> bloomsmith.v1.Funnel
-	12, // 5: bloomsmith.v1.FilterPolicy.ttl:type_name -> google.protobuf.Duration
-	12, // 6: bloomsmith.v1.FilterPolicy.idle_ttl:type_name -> google.protobuf.Duration
+	13, // 5: bloomsmith.v1.FilterPolicy.ttl:type_name -> google.protobuf.Duration
+	13, // 6: bloomsmith.v1.FilterPolicy.idle_ttl:type_name -> google.protobuf.Duration
 	5,  // 7: bloomsmith.v1.Template.spec:type_name -> bloomsmith.v1.FilterSpec
 	6,  // 8: bloomsmith.v1.Template.policy:type_name -> bloomsmith.v1.FilterPolicy
 	7,  // 9: bloomsmith.v1.TemplateInfo.template:type_name -> bloomsmith.v1.Template
 	5,  // 10: bloomsmith.v1.FilterInfo.spec:type_name -> bloomsmith.v1.FilterSpec
-	10, // 11: bloomsmith.v1.FilterInfo.layers:type_name -> bloomsmith.v1.LayerInfo
+	11, // 11: bloomsmith.v1.FilterInfo.layers:type_name -> bloomsmith.v1.LayerInfo
 	6,  // 12: bloomsmith.v1.FilterInfo.policy:type_name -> bloomsmith.v1.FilterPolicy
-	13, // 13: bloomsmith.v1.FilterInfo.create_time:type_name -> google.protobuf.Timestamp
-	13, // 14: bloomsmith.v1.FilterInfo.write_time:type_name -> google.protobuf.Timestamp
-	13, // 15: bloomsmith.v1.FilterInfo.expire_time:type_name -> google.protobuf.Timestamp
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 13: bloomsmith.v1.FilterInfo.create_time:type_name -> google.protobuf.Timestamp
+	14, // 14: bloomsmith.v1.FilterInfo.write_time:type_name -> google.protobuf.Timestamp
+	14, // 15: bloomsmith.v1.FilterInfo.expire_time:type_name -> google.protobuf.Timestamp
+	10, // 16: bloomsmith.v1.FilterInfo.bases:type_name -> bloomsmith.v1.BaseInfo
+	13, // 17: bloomsmith.v1.BaseInfo.window:type_name -> google.protobuf.Duration
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_bloomsmith_v1_filter_proto_init() }
@@ -1147,7 +1287,7 @@ func file_bloomsmith_v1_filter_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bloomsmith_v1_filter_proto_rawDesc), len(file_bloomsmith_v1_filter_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -313,7 +313,8 @@ type ListFiltersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// List only names that start with this.
 	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
-	// The most filters to return: 100 by default, and never more than 1,000.
+	// The most filters to return: 100 by default, and never more than 1,000. A
+	// page has fewer if its filters have very many layers and bases.
 	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before, or empty for the first page.
 	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -1481,6 +1482,235 @@ func (x *ContainsResponse) GetMaybeBitmap() []byte {
 	return nil
 }
 
+// The request of Search. Give either names or prefix.
+type SearchRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The filters to ask.
+	Names []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	// Ask every filter whose name starts with this. Empty means all.
+	Prefix *string `protobuf:"bytes,2,opt,name=prefix,proto3,oneof" json:"prefix,omitempty"`
+	// The keys to look for.
+	Batch *Batch `protobuf:"bytes,3,opt,name=batch,proto3" json:"batch,omitempty"`
+	// Leave matches empty, and only say whether any filter may have each key.
+	AnyOnly bool `protobuf:"varint,4,opt,name=any_only,json=anyOnly,proto3" json:"any_only,omitempty"`
+	// Pass over names that mean no filter, and take a prefix that matches none.
+	// Otherwise those are NOT_FOUND, unless a template covers them.
+	AllowMissing bool `protobuf:"varint,5,opt,name=allow_missing,json=allowMissing,proto3" json:"allow_missing,omitempty"`
+	// Which replicas take part.
+	Consistency   Consistency `protobuf:"varint,6,opt,name=consistency,proto3,enum=bloomsmith.v1.Consistency" json:"consistency,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SearchRequest) Reset() {
+	*x = SearchRequest{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchRequest) ProtoMessage() {}
+
+func (x *SearchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchRequest.ProtoReflect.Descriptor instead.
+func (*SearchRequest) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SearchRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *SearchRequest) GetPrefix() string {
+	if x != nil && x.Prefix != nil {
+		return *x.Prefix
+	}
+	return ""
+}
+
+func (x *SearchRequest) GetBatch() *Batch {
+	if x != nil {
+		return x.Batch
+	}
+	return nil
+}
+
+func (x *SearchRequest) GetAnyOnly() bool {
+	if x != nil {
+		return x.AnyOnly
+	}
+	return false
+}
+
+func (x *SearchRequest) GetAllowMissing() bool {
+	if x != nil {
+		return x.AllowMissing
+	}
+	return false
+}
+
+func (x *SearchRequest) GetConsistency() Consistency {
+	if x != nil {
+		return x.Consistency
+	}
+	return Consistency_CONSISTENCY_UNSPECIFIED
+}
+
+// The reply of Search.
+type SearchResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One answer a key, in order. False: no filter that was asked has it.
+	Maybe []bool `protobuf:"varint,1,rep,packed,name=maybe,proto3" json:"maybe,omitempty"`
+	// The filters that may have any of the keys, in the byte order of their names.
+	Matches []*SearchMatch `protobuf:"bytes,2,rep,name=matches,proto3" json:"matches,omitempty"`
+	// The names that mean no filter, in byte order.
+	Missing []string `protobuf:"bytes,3,rep,name=missing,proto3" json:"missing,omitempty"`
+	// How many filters were asked.
+	FilterCount uint32 `protobuf:"varint,4,opt,name=filter_count,json=filterCount,proto3" json:"filter_count,omitempty"`
+	// The chance that a key which none of them has gets "maybe" from some.
+	EstimatedFpRate float64 `protobuf:"fixed64,5,opt,name=estimated_fp_rate,json=estimatedFpRate,proto3" json:"estimated_fp_rate,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SearchResponse) Reset() {
+	*x = SearchResponse{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchResponse) ProtoMessage() {}
+
+func (x *SearchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchResponse.ProtoReflect.Descriptor instead.
+func (*SearchResponse) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SearchResponse) GetMaybe() []bool {
+	if x != nil {
+		return x.Maybe
+	}
+	return nil
+}
+
+func (x *SearchResponse) GetMatches() []*SearchMatch {
+	if x != nil {
+		return x.Matches
+	}
+	return nil
+}
+
+func (x *SearchResponse) GetMissing() []string {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *SearchResponse) GetFilterCount() uint32 {
+	if x != nil {
+		return x.FilterCount
+	}
+	return 0
+}
+
+func (x *SearchResponse) GetEstimatedFpRate() float64 {
+	if x != nil {
+		return x.EstimatedFpRate
+	}
+	return 0
+}
+
+// A filter that may have some keys of a search.
+type SearchMatch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The filter's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Which keys: key i is bit i % 8, counted from the low end, of byte i / 8.
+	MaybeBitmap   []byte `protobuf:"bytes,2,opt,name=maybe_bitmap,json=maybeBitmap,proto3" json:"maybe_bitmap,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SearchMatch) Reset() {
+	*x = SearchMatch{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchMatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchMatch) ProtoMessage() {}
+
+func (x *SearchMatch) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchMatch.ProtoReflect.Descriptor instead.
+func (*SearchMatch) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *SearchMatch) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SearchMatch) GetMaybeBitmap() []byte {
+	if x != nil {
+		return x.MaybeBitmap
+	}
+	return nil
+}
+
 // One batch of AddStream.
 type AddStreamRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1502,7 +1732,7 @@ type AddStreamRequest struct {
 
 func (x *AddStreamRequest) Reset() {
 	*x = AddStreamRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[24]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1514,7 +1744,7 @@ func (x *AddStreamRequest) String() string {
 func (*AddStreamRequest) ProtoMessage() {}
 
 func (x *AddStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[24]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1527,7 +1757,7 @@ func (x *AddStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddStreamRequest.ProtoReflect.Descriptor instead.
 func (*AddStreamRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{24}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AddStreamRequest) GetName() string {
@@ -1599,7 +1829,7 @@ type AddStreamResponse struct {
 
 func (x *AddStreamResponse) Reset() {
 	*x = AddStreamResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[25]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1841,7 @@ func (x *AddStreamResponse) String() string {
 func (*AddStreamResponse) ProtoMessage() {}
 
 func (x *AddStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[25]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1854,7 @@ func (x *AddStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddStreamResponse.ProtoReflect.Descriptor instead.
 func (*AddStreamResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{25}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AddStreamResponse) GetIsNew() []bool {
@@ -1686,7 +1916,7 @@ type ContainsStreamRequest struct {
 
 func (x *ContainsStreamRequest) Reset() {
 	*x = ContainsStreamRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[26]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +1928,7 @@ func (x *ContainsStreamRequest) String() string {
 func (*ContainsStreamRequest) ProtoMessage() {}
 
 func (x *ContainsStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[26]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +1941,7 @@ func (x *ContainsStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainsStreamRequest.ProtoReflect.Descriptor instead.
 func (*ContainsStreamRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{26}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ContainsStreamRequest) GetName() string {
@@ -1757,7 +1987,7 @@ type ContainsStreamResponse struct {
 
 func (x *ContainsStreamResponse) Reset() {
 	*x = ContainsStreamResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[27]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +1999,7 @@ func (x *ContainsStreamResponse) String() string {
 func (*ContainsStreamResponse) ProtoMessage() {}
 
 func (x *ContainsStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[27]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +2012,7 @@ func (x *ContainsStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainsStreamResponse.ProtoReflect.Descriptor instead.
 func (*ContainsStreamResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{27}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ContainsStreamResponse) GetMaybe() []bool {
@@ -1816,7 +2046,7 @@ type BulkAddRequest struct {
 
 func (x *BulkAddRequest) Reset() {
 	*x = BulkAddRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[28]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1828,7 +2058,7 @@ func (x *BulkAddRequest) String() string {
 func (*BulkAddRequest) ProtoMessage() {}
 
 func (x *BulkAddRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[28]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1841,7 +2071,7 @@ func (x *BulkAddRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BulkAddRequest.ProtoReflect.Descriptor instead.
 func (*BulkAddRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{28}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *BulkAddRequest) GetName() string {
@@ -1891,7 +2121,7 @@ type BulkAddResponse struct {
 
 func (x *BulkAddResponse) Reset() {
 	*x = BulkAddResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[29]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1903,7 +2133,7 @@ func (x *BulkAddResponse) String() string {
 func (*BulkAddResponse) ProtoMessage() {}
 
 func (x *BulkAddResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[29]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +2146,7 @@ func (x *BulkAddResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BulkAddResponse.ProtoReflect.Descriptor instead.
 func (*BulkAddResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{29}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *BulkAddResponse) GetKeyCount() uint64 {
@@ -1966,14 +2196,20 @@ type MergeRequest struct {
 	// Change nothing, and give the report or the error that the merge would.
 	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Merge even if the target ends above twice its rate.
-	Force         bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
+	// Take any source with the same type of key. Where an OR is not possible or
+	// would not keep the rate, the source becomes a base of the target, and the
+	// rate is at most the sum of theirs. A target with a window takes only a
+	// source whose window is no longer. A filter can have 512 bases, with 8
+	// different hashes in all.
+	Stack         bool `protobuf:"varint,6,opt,name=stack,proto3" json:"stack,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MergeRequest) Reset() {
 	*x = MergeRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[30]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2221,7 @@ func (x *MergeRequest) String() string {
 func (*MergeRequest) ProtoMessage() {}
 
 func (x *MergeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[30]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2234,7 @@ func (x *MergeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeRequest.ProtoReflect.Descriptor instead.
 func (*MergeRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{30}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *MergeRequest) GetName() string {
@@ -2036,6 +2272,13 @@ func (x *MergeRequest) GetForce() bool {
 	return false
 }
 
+func (x *MergeRequest) GetStack() bool {
+	if x != nil {
+		return x.Stack
+	}
+	return false
+}
+
 // Another bloomsmith server.
 type Peer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2052,7 +2295,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[31]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2307,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[31]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2320,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{31}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Peer) GetAddress() string {
@@ -2114,7 +2357,7 @@ type PeerTls struct {
 
 func (x *PeerTls) Reset() {
 	*x = PeerTls{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[32]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2126,7 +2369,7 @@ func (x *PeerTls) String() string {
 func (*PeerTls) ProtoMessage() {}
 
 func (x *PeerTls) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[32]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2139,7 +2382,7 @@ func (x *PeerTls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerTls.ProtoReflect.Descriptor instead.
 func (*PeerTls) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{32}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *PeerTls) GetCaPem() string {
@@ -2167,7 +2410,7 @@ type MergeResponse struct {
 
 func (x *MergeResponse) Reset() {
 	*x = MergeResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[33]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2179,7 +2422,7 @@ func (x *MergeResponse) String() string {
 func (*MergeResponse) ProtoMessage() {}
 
 func (x *MergeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[33]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2192,7 +2435,7 @@ func (x *MergeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeResponse.ProtoReflect.Descriptor instead.
 func (*MergeResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{33}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *MergeResponse) GetReport() *MergeReport {
@@ -2220,7 +2463,7 @@ type ExportFilterRequest struct {
 
 func (x *ExportFilterRequest) Reset() {
 	*x = ExportFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[34]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2232,7 +2475,7 @@ func (x *ExportFilterRequest) String() string {
 func (*ExportFilterRequest) ProtoMessage() {}
 
 func (x *ExportFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[34]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2245,7 +2488,7 @@ func (x *ExportFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFilterRequest.ProtoReflect.Descriptor instead.
 func (*ExportFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{34}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ExportFilterRequest) GetName() string {
@@ -2282,14 +2525,16 @@ type ExportFilterResponse struct {
 	// The next bytes of the file.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	// The length of the whole file.
-	TotalBytes    uint64 `protobuf:"varint,2,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	TotalBytes uint64 `protobuf:"varint,2,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	// The filter's uid. Set in the first reply only.
+	Uid           string `protobuf:"bytes,3,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExportFilterResponse) Reset() {
 	*x = ExportFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[35]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2301,7 +2546,7 @@ func (x *ExportFilterResponse) String() string {
 func (*ExportFilterResponse) ProtoMessage() {}
 
 func (x *ExportFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[35]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2314,7 +2559,7 @@ func (x *ExportFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFilterResponse.ProtoReflect.Descriptor instead.
 func (*ExportFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{35}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ExportFilterResponse) GetData() []byte {
@@ -2329,6 +2574,13 @@ func (x *ExportFilterResponse) GetTotalBytes() uint64 {
 		return x.TotalBytes
 	}
 	return 0
+}
+
+func (x *ExportFilterResponse) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
 }
 
 // A piece of a file to import. All fields but data are read from the first
@@ -2350,14 +2602,28 @@ type ImportFilterRequest struct {
 	// With merge: go on even if the target ends above twice its rate.
 	Force bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
 	// Without merge: the new filter's policy. The file may be over its max_bytes.
-	Policy        *FilterPolicy `protobuf:"bytes,7,opt,name=policy,proto3" json:"policy,omitempty"`
+	Policy *FilterPolicy `protobuf:"bytes,7,opt,name=policy,proto3" json:"policy,omitempty"`
+	// The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+	// The default is BYTES. Redis has an integer as its decimal text.
+	KeyType KeyType `protobuf:"varint,8,opt,name=key_type,json=keyType,proto3,enum=bloomsmith.v1.KeyType" json:"key_type,omitempty"`
+	// With merge: as in Merge. Without: make a GUAVA file a base, under a native
+	// filter that grows. A REDIS_BLOOM or SPARK file always becomes that.
+	Stack bool `protobuf:"varint,9,opt,name=stack,proto3" json:"stack,omitempty"`
+	// If not 0, the capacity for new keys of a filter whose file becomes a base.
+	// The default follows from the file's size.
+	Capacity uint64 `protobuf:"varint,10,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	// The rate for those keys. The default is the one that the file was sized for.
+	FpRate *float64 `protobuf:"fixed64,11,opt,name=fp_rate,json=fpRate,proto3,oneof" json:"fp_rate,omitempty"`
+	// Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+	// changes nothing. They catch a wrong funnel or key_type.
+	Expect        *Batch `protobuf:"bytes,12,opt,name=expect,proto3" json:"expect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ImportFilterRequest) Reset() {
 	*x = ImportFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[36]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2369,7 +2635,7 @@ func (x *ImportFilterRequest) String() string {
 func (*ImportFilterRequest) ProtoMessage() {}
 
 func (x *ImportFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[36]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2648,7 @@ func (x *ImportFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportFilterRequest.ProtoReflect.Descriptor instead.
 func (*ImportFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{36}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ImportFilterRequest) GetName() string {
@@ -2434,6 +2700,41 @@ func (x *ImportFilterRequest) GetPolicy() *FilterPolicy {
 	return nil
 }
 
+func (x *ImportFilterRequest) GetKeyType() KeyType {
+	if x != nil {
+		return x.KeyType
+	}
+	return KeyType_KEY_TYPE_UNSPECIFIED
+}
+
+func (x *ImportFilterRequest) GetStack() bool {
+	if x != nil {
+		return x.Stack
+	}
+	return false
+}
+
+func (x *ImportFilterRequest) GetCapacity() uint64 {
+	if x != nil {
+		return x.Capacity
+	}
+	return 0
+}
+
+func (x *ImportFilterRequest) GetFpRate() float64 {
+	if x != nil && x.FpRate != nil {
+		return *x.FpRate
+	}
+	return 0
+}
+
+func (x *ImportFilterRequest) GetExpect() *Batch {
+	if x != nil {
+		return x.Expect
+	}
+	return nil
+}
+
 // The reply of ImportFilter.
 type ImportFilterResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2445,7 +2746,7 @@ type ImportFilterResponse struct {
 
 func (x *ImportFilterResponse) Reset() {
 	*x = ImportFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2457,7 +2758,7 @@ func (x *ImportFilterResponse) String() string {
 func (*ImportFilterResponse) ProtoMessage() {}
 
 func (x *ImportFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2470,7 +2771,7 @@ func (x *ImportFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportFilterResponse.ProtoReflect.Descriptor instead.
 func (*ImportFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{37}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ImportFilterResponse) GetFilter() *FilterInfo {
@@ -2571,6 +2872,23 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\vconsistency\x18\x04 \x01(\x0e2\x1a.bloomsmith.v1.ConsistencyR\vconsistency\"K\n" +
 	"\x10ContainsResponse\x12\x14\n" +
 	"\x05maybe\x18\x01 \x03(\bR\x05maybe\x12!\n" +
+	"\fmaybe_bitmap\x18\x02 \x01(\fR\vmaybeBitmap\"\xf7\x01\n" +
+	"\rSearchRequest\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\x12\x1b\n" +
+	"\x06prefix\x18\x02 \x01(\tH\x00R\x06prefix\x88\x01\x01\x12*\n" +
+	"\x05batch\x18\x03 \x01(\v2\x14.bloomsmith.v1.BatchR\x05batch\x12\x19\n" +
+	"\bany_only\x18\x04 \x01(\bR\aanyOnly\x12#\n" +
+	"\rallow_missing\x18\x05 \x01(\bR\fallowMissing\x12<\n" +
+	"\vconsistency\x18\x06 \x01(\x0e2\x1a.bloomsmith.v1.ConsistencyR\vconsistencyB\t\n" +
+	"\a_prefix\"\xc5\x01\n" +
+	"\x0eSearchResponse\x12\x14\n" +
+	"\x05maybe\x18\x01 \x03(\bR\x05maybe\x124\n" +
+	"\amatches\x18\x02 \x03(\v2\x1a.bloomsmith.v1.SearchMatchR\amatches\x12\x18\n" +
+	"\amissing\x18\x03 \x03(\tR\amissing\x12!\n" +
+	"\ffilter_count\x18\x04 \x01(\rR\vfilterCount\x12*\n" +
+	"\x11estimated_fp_rate\x18\x05 \x01(\x01R\x0festimatedFpRate\"D\n" +
+	"\vSearchMatch\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\fmaybe_bitmap\x18\x02 \x01(\fR\vmaybeBitmap\"\xd9\x01\n" +
 	"\x10AddStreamRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
@@ -2604,13 +2922,14 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\tnew_count\x18\x02 \x01(\x04R\bnewCount\x12\x1c\n" +
 	"\tuncertain\x18\x03 \x01(\bR\tuncertain\x12#\n" +
 	"\rover_capacity\x18\x04 \x01(\bR\foverCapacity\x12*\n" +
-	"\x11estimated_fp_rate\x18\x05 \x01(\x01R\x0festimatedFpRate\"\x92\x01\n" +
+	"\x11estimated_fp_rate\x18\x05 \x01(\x01R\x0festimatedFpRate\"\xa8\x01\n" +
 	"\fMergeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12'\n" +
 	"\x04peer\x18\x03 \x01(\v2\x13.bloomsmith.v1.PeerR\x04peer\x12\x17\n" +
 	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05force\x18\x05 \x01(\bR\x05force\"`\n" +
+	"\x05force\x18\x05 \x01(\bR\x05force\x12\x14\n" +
+	"\x05stack\x18\x06 \x01(\bR\x05stack\"`\n" +
 	"\x04Peer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12(\n" +
 	"\x03tls\x18\x02 \x01(\v2\x16.bloomsmith.v1.PeerTlsR\x03tls\x12\x14\n" +
@@ -2625,11 +2944,12 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\x06format\x18\x02 \x01(\x0e2\x19.bloomsmith.v1.FileFormatR\x06format\x12<\n" +
 	"\vconsistency\x18\x03 \x01(\x0e2\x1a.bloomsmith.v1.ConsistencyR\vconsistency\x12!\n" +
-	"\fexpected_uid\x18\x04 \x01(\tR\vexpectedUid\"K\n" +
+	"\fexpected_uid\x18\x04 \x01(\tR\vexpectedUid\"]\n" +
 	"\x14ExportFilterResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1f\n" +
 	"\vtotal_bytes\x18\x02 \x01(\x04R\n" +
-	"totalBytes\"\x80\x02\n" +
+	"totalBytes\x12\x10\n" +
+	"\x03uid\x18\x03 \x01(\tR\x03uid\"\xbd\x03\n" +
 	"\x13ImportFilterRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x121\n" +
@@ -2637,13 +2957,21 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\x06funnel\x18\x04 \x01(\x0e2\x15.bloomsmith.v1.FunnelR\x06funnel\x12\x14\n" +
 	"\x05merge\x18\x05 \x01(\bR\x05merge\x12\x14\n" +
 	"\x05force\x18\x06 \x01(\bR\x05force\x123\n" +
-	"\x06policy\x18\a \x01(\v2\x1b.bloomsmith.v1.FilterPolicyR\x06policy\"I\n" +
+	"\x06policy\x18\a \x01(\v2\x1b.bloomsmith.v1.FilterPolicyR\x06policy\x121\n" +
+	"\bkey_type\x18\b \x01(\x0e2\x16.bloomsmith.v1.KeyTypeR\akeyType\x12\x14\n" +
+	"\x05stack\x18\t \x01(\bR\x05stack\x12\x1a\n" +
+	"\bcapacity\x18\n" +
+	" \x01(\x04R\bcapacity\x12\x1c\n" +
+	"\afp_rate\x18\v \x01(\x01H\x00R\x06fpRate\x88\x01\x01\x12,\n" +
+	"\x06expect\x18\f \x01(\v2\x14.bloomsmith.v1.BatchR\x06expectB\n" +
+	"\n" +
+	"\b_fp_rate\"I\n" +
 	"\x14ImportFilterResponse\x121\n" +
 	"\x06filter\x18\x01 \x01(\v2\x19.bloomsmith.v1.FilterInfoR\x06filter*[\n" +
 	"\vConsistency\x12\x1b\n" +
 	"\x17CONSISTENCY_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CONSISTENCY_MAJORITY\x10\x01\x12\x15\n" +
-	"\x11CONSISTENCY_LOCAL\x10\x022\xb5\f\n" +
+	"\x11CONSISTENCY_LOCAL\x10\x022\x81\r\n" +
 	"\rFilterService\x12\\\n" +
 	"\fCreateFilter\x12\".bloomsmith.v1.CreateFilterRequest\x1a#.bloomsmith.v1.CreateFilterResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\tGetFilter\x12\x1f.bloomsmith.v1.GetFilterRequest\x1a .bloomsmith.v1.GetFilterResponse\"\x03\x90\x02\x01\x12Y\n" +
@@ -2656,7 +2984,8 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\rListTemplates\x12#.bloomsmith.v1.ListTemplatesRequest\x1a$.bloomsmith.v1.ListTemplatesResponse\"\x03\x90\x02\x01\x12]\n" +
 	"\x0eDeleteTemplate\x12$.bloomsmith.v1.DeleteTemplateRequest\x1a%.bloomsmith.v1.DeleteTemplateResponse\x12<\n" +
 	"\x03Add\x12\x19.bloomsmith.v1.AddRequest\x1a\x1a.bloomsmith.v1.AddResponse\x12P\n" +
-	"\bContains\x12\x1e.bloomsmith.v1.ContainsRequest\x1a\x1f.bloomsmith.v1.ContainsResponse\"\x03\x90\x02\x01\x12R\n" +
+	"\bContains\x12\x1e.bloomsmith.v1.ContainsRequest\x1a\x1f.bloomsmith.v1.ContainsResponse\"\x03\x90\x02\x01\x12J\n" +
+	"\x06Search\x12\x1c.bloomsmith.v1.SearchRequest\x1a\x1d.bloomsmith.v1.SearchResponse\"\x03\x90\x02\x01\x12R\n" +
 	"\tAddStream\x12\x1f.bloomsmith.v1.AddStreamRequest\x1a .bloomsmith.v1.AddStreamResponse(\x010\x01\x12a\n" +
 	"\x0eContainsStream\x12$.bloomsmith.v1.ContainsStreamRequest\x1a%.bloomsmith.v1.ContainsStreamResponse(\x010\x01\x12J\n" +
 	"\aBulkAdd\x12\x1d.bloomsmith.v1.BulkAddRequest\x1a\x1e.bloomsmith.v1.BulkAddResponse(\x01\x12G\n" +
@@ -2678,7 +3007,7 @@ func file_bloomsmith_v1_filter_service_proto_rawDescGZIP() []byte {
 }
 
 var file_bloomsmith_v1_filter_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bloomsmith_v1_filter_service_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_bloomsmith_v1_filter_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_bloomsmith_v1_filter_service_proto_goTypes = []any{
 	(Consistency)(0),               // 0: bloomsmith.v1.Consistency
 	(*CreateFilterRequest)(nil),    // 1: bloomsmith.v1.CreateFilterRequest
@@ -2705,110 +3034,121 @@ var file_bloomsmith_v1_filter_service_proto_goTypes = []any{
 	(*AddResponse)(nil),            // 22: bloomsmith.v1.AddResponse
 	(*ContainsRequest)(nil),        // 23: bloomsmith.v1.ContainsRequest
 	(*ContainsResponse)(nil),       // 24: bloomsmith.v1.ContainsResponse
-	(*AddStreamRequest)(nil),       // 25: bloomsmith.v1.AddStreamRequest
-	(*AddStreamResponse)(nil),      // 26: bloomsmith.v1.AddStreamResponse
-	(*ContainsStreamRequest)(nil),  // 27: bloomsmith.v1.ContainsStreamRequest
-	(*ContainsStreamResponse)(nil), // 28: bloomsmith.v1.ContainsStreamResponse
-	(*BulkAddRequest)(nil),         // 29: bloomsmith.v1.BulkAddRequest
-	(*BulkAddResponse)(nil),        // 30: bloomsmith.v1.BulkAddResponse
-	(*MergeRequest)(nil),           // 31: bloomsmith.v1.MergeRequest
-	(*Peer)(nil),                   // 32: bloomsmith.v1.Peer
-	(*PeerTls)(nil),                // 33: bloomsmith.v1.PeerTls
-	(*MergeResponse)(nil),          // 34: bloomsmith.v1.MergeResponse
-	(*ExportFilterRequest)(nil),    // 35: bloomsmith.v1.ExportFilterRequest
-	(*ExportFilterResponse)(nil),   // 36: bloomsmith.v1.ExportFilterResponse
-	(*ImportFilterRequest)(nil),    // 37: bloomsmith.v1.ImportFilterRequest
-	(*ImportFilterResponse)(nil),   // 38: bloomsmith.v1.ImportFilterResponse
-	(*FilterSpec)(nil),             // 39: bloomsmith.v1.FilterSpec
-	(*FilterPolicy)(nil),           // 40: bloomsmith.v1.FilterPolicy
-	(*FilterInfo)(nil),             // 41: bloomsmith.v1.FilterInfo
-	(*durationpb.Duration)(nil),    // 42: google.protobuf.Duration
-	(WhenFull)(0),                  // 43: bloomsmith.v1.WhenFull
-	(*Template)(nil),               // 44: bloomsmith.v1.Template
-	(*TemplateInfo)(nil),           // 45: bloomsmith.v1.TemplateInfo
-	(*Batch)(nil),                  // 46: bloomsmith.v1.Batch
-	(*MergeReport)(nil),            // 47: bloomsmith.v1.MergeReport
-	(FileFormat)(0),                // 48: bloomsmith.v1.FileFormat
-	(Funnel)(0),                    // 49: bloomsmith.v1.Funnel
+	(*SearchRequest)(nil),          // 25: bloomsmith.v1.SearchRequest
+	(*SearchResponse)(nil),         // 26: bloomsmith.v1.SearchResponse
+	(*SearchMatch)(nil),            // 27: bloomsmith.v1.SearchMatch
+	(*AddStreamRequest)(nil),       // 28: bloomsmith.v1.AddStreamRequest
+	(*AddStreamResponse)(nil),      // 29: bloomsmith.v1.AddStreamResponse
+	(*ContainsStreamRequest)(nil),  // 30: bloomsmith.v1.ContainsStreamRequest
+	(*ContainsStreamResponse)(nil), // 31: bloomsmith.v1.ContainsStreamResponse
+	(*BulkAddRequest)(nil),         // 32: bloomsmith.v1.BulkAddRequest
+	(*BulkAddResponse)(nil),        // 33: bloomsmith.v1.BulkAddResponse
+	(*MergeRequest)(nil),           // 34: bloomsmith.v1.MergeRequest
+	(*Peer)(nil),                   // 35: bloomsmith.v1.Peer
+	(*PeerTls)(nil),                // 36: bloomsmith.v1.PeerTls
+	(*MergeResponse)(nil),          // 37: bloomsmith.v1.MergeResponse
+	(*ExportFilterRequest)(nil),    // 38: bloomsmith.v1.ExportFilterRequest
+	(*ExportFilterResponse)(nil),   // 39: bloomsmith.v1.ExportFilterResponse
+	(*ImportFilterRequest)(nil),    // 40: bloomsmith.v1.ImportFilterRequest
+	(*ImportFilterResponse)(nil),   // 41: bloomsmith.v1.ImportFilterResponse
+	(*FilterSpec)(nil),             // 42: bloomsmith.v1.FilterSpec
+	(*FilterPolicy)(nil),           // 43: bloomsmith.v1.FilterPolicy
+	(*FilterInfo)(nil),             // 44: bloomsmith.v1.FilterInfo
+	(*durationpb.Duration)(nil),    // 45: google.protobuf.Duration
+	(WhenFull)(0),                  // 46: bloomsmith.v1.WhenFull
+	(*Template)(nil),               // 47: bloomsmith.v1.Template
+	(*TemplateInfo)(nil),           // 48: bloomsmith.v1.TemplateInfo
+	(*Batch)(nil),                  // 49: bloomsmith.v1.Batch
+	(*MergeReport)(nil),            // 50: bloomsmith.v1.MergeReport
+	(FileFormat)(0),                // 51: bloomsmith.v1.FileFormat
+	(Funnel)(0),                    // 52: bloomsmith.v1.Funnel
+	(KeyType)(0),                   // 53: bloomsmith.v1.KeyType
 }
 var file_bloomsmith_v1_filter_service_proto_depIdxs = []int32{
-	39, // 0: bloomsmith.v1.CreateFilterRequest.spec:type_name -> bloomsmith.v1.FilterSpec
-	40, // 1: bloomsmith.v1.CreateFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
-	41, // 2: bloomsmith.v1.CreateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	42, // 0: bloomsmith.v1.CreateFilterRequest.spec:type_name -> bloomsmith.v1.FilterSpec
+	43, // 1: bloomsmith.v1.CreateFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
+	44, // 2: bloomsmith.v1.CreateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
 	0,  // 3: bloomsmith.v1.GetFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	41, // 4: bloomsmith.v1.GetFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	44, // 4: bloomsmith.v1.GetFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
 	0,  // 5: bloomsmith.v1.ListFiltersRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	41, // 6: bloomsmith.v1.ListFiltersResponse.filters:type_name -> bloomsmith.v1.FilterInfo
-	42, // 7: bloomsmith.v1.UpdateFilterRequest.ttl:type_name -> google.protobuf.Duration
-	42, // 8: bloomsmith.v1.UpdateFilterRequest.idle_ttl:type_name -> google.protobuf.Duration
-	43, // 9: bloomsmith.v1.UpdateFilterRequest.when_full:type_name -> bloomsmith.v1.WhenFull
-	41, // 10: bloomsmith.v1.UpdateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	41, // 11: bloomsmith.v1.ClearFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	41, // 12: bloomsmith.v1.RenameFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	44, // 13: bloomsmith.v1.SetTemplateRequest.template:type_name -> bloomsmith.v1.Template
-	45, // 14: bloomsmith.v1.SetTemplateResponse.template:type_name -> bloomsmith.v1.TemplateInfo
+	44, // 6: bloomsmith.v1.ListFiltersResponse.filters:type_name -> bloomsmith.v1.FilterInfo
+	45, // 7: bloomsmith.v1.UpdateFilterRequest.ttl:type_name -> google.protobuf.Duration
+	45, // 8: bloomsmith.v1.UpdateFilterRequest.idle_ttl:type_name -> google.protobuf.Duration
+	46, // 9: bloomsmith.v1.UpdateFilterRequest.when_full:type_name -> bloomsmith.v1.WhenFull
+	44, // 10: bloomsmith.v1.UpdateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	44, // 11: bloomsmith.v1.ClearFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	44, // 12: bloomsmith.v1.RenameFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	47, // 13: bloomsmith.v1.SetTemplateRequest.template:type_name -> bloomsmith.v1.Template
+	48, // 14: bloomsmith.v1.SetTemplateResponse.template:type_name -> bloomsmith.v1.TemplateInfo
 	0,  // 15: bloomsmith.v1.ListTemplatesRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	45, // 16: bloomsmith.v1.ListTemplatesResponse.templates:type_name -> bloomsmith.v1.TemplateInfo
-	46, // 17: bloomsmith.v1.AddRequest.batch:type_name -> bloomsmith.v1.Batch
+	48, // 16: bloomsmith.v1.ListTemplatesResponse.templates:type_name -> bloomsmith.v1.TemplateInfo
+	49, // 17: bloomsmith.v1.AddRequest.batch:type_name -> bloomsmith.v1.Batch
 	0,  // 18: bloomsmith.v1.AddRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	46, // 19: bloomsmith.v1.ContainsRequest.batch:type_name -> bloomsmith.v1.Batch
+	49, // 19: bloomsmith.v1.ContainsRequest.batch:type_name -> bloomsmith.v1.Batch
 	0,  // 20: bloomsmith.v1.ContainsRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	46, // 21: bloomsmith.v1.AddStreamRequest.batch:type_name -> bloomsmith.v1.Batch
-	0,  // 22: bloomsmith.v1.AddStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	46, // 23: bloomsmith.v1.ContainsStreamRequest.batch:type_name -> bloomsmith.v1.Batch
-	0,  // 24: bloomsmith.v1.ContainsStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	46, // 25: bloomsmith.v1.BulkAddRequest.batch:type_name -> bloomsmith.v1.Batch
-	0,  // 26: bloomsmith.v1.BulkAddRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	32, // 27: bloomsmith.v1.MergeRequest.peer:type_name -> bloomsmith.v1.Peer
-	33, // 28: bloomsmith.v1.Peer.tls:type_name -> bloomsmith.v1.PeerTls
-	47, // 29: bloomsmith.v1.MergeResponse.report:type_name -> bloomsmith.v1.MergeReport
-	48, // 30: bloomsmith.v1.ExportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
-	0,  // 31: bloomsmith.v1.ExportFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	48, // 32: bloomsmith.v1.ImportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
-	49, // 33: bloomsmith.v1.ImportFilterRequest.funnel:type_name -> bloomsmith.v1.Funnel
-	40, // 34: bloomsmith.v1.ImportFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
-	41, // 35: bloomsmith.v1.ImportFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	1,  // 36: bloomsmith.v1.FilterService.CreateFilter:input_type -> bloomsmith.v1.CreateFilterRequest
-	3,  // 37: bloomsmith.v1.FilterService.GetFilter:input_type -> bloomsmith.v1.GetFilterRequest
-	5,  // 38: bloomsmith.v1.FilterService.ListFilters:input_type -> bloomsmith.v1.ListFiltersRequest
-	7,  // 39: bloomsmith.v1.FilterService.UpdateFilter:input_type -> bloomsmith.v1.UpdateFilterRequest
-	9,  // 40: bloomsmith.v1.FilterService.ClearFilter:input_type -> bloomsmith.v1.ClearFilterRequest
-	11, // 41: bloomsmith.v1.FilterService.DeleteFilter:input_type -> bloomsmith.v1.DeleteFilterRequest
-	13, // 42: bloomsmith.v1.FilterService.RenameFilter:input_type -> bloomsmith.v1.RenameFilterRequest
-	15, // 43: bloomsmith.v1.FilterService.SetTemplate:input_type -> bloomsmith.v1.SetTemplateRequest
-	17, // 44: bloomsmith.v1.FilterService.ListTemplates:input_type -> bloomsmith.v1.ListTemplatesRequest
-	19, // 45: bloomsmith.v1.FilterService.DeleteTemplate:input_type -> bloomsmith.v1.DeleteTemplateRequest
-	21, // 46: bloomsmith.v1.FilterService.Add:input_type -> bloomsmith.v1.AddRequest
-	23, // 47: bloomsmith.v1.FilterService.Contains:input_type -> bloomsmith.v1.ContainsRequest
-	25, // 48: bloomsmith.v1.FilterService.AddStream:input_type -> bloomsmith.v1.AddStreamRequest
-	27, // 49: bloomsmith.v1.FilterService.ContainsStream:input_type -> bloomsmith.v1.ContainsStreamRequest
-	29, // 50: bloomsmith.v1.FilterService.BulkAdd:input_type -> bloomsmith.v1.BulkAddRequest
-	31, // 51: bloomsmith.v1.FilterService.Merge:input_type -> bloomsmith.v1.MergeRequest
-	35, // 52: bloomsmith.v1.FilterService.ExportFilter:input_type -> bloomsmith.v1.ExportFilterRequest
-	37, // 53: bloomsmith.v1.FilterService.ImportFilter:input_type -> bloomsmith.v1.ImportFilterRequest
-	2,  // 54: bloomsmith.v1.FilterService.CreateFilter:output_type -> bloomsmith.v1.CreateFilterResponse
-	4,  // 55: bloomsmith.v1.FilterService.GetFilter:output_type -> bloomsmith.v1.GetFilterResponse
-	6,  // 56: bloomsmith.v1.FilterService.ListFilters:output_type -> bloomsmith.v1.ListFiltersResponse
-	8,  // 57: bloomsmith.v1.FilterService.UpdateFilter:output_type -> bloomsmith.v1.UpdateFilterResponse
-	10, // 58: bloomsmith.v1.FilterService.ClearFilter:output_type -> bloomsmith.v1.ClearFilterResponse
-	12, // 59: bloomsmith.v1.FilterService.DeleteFilter:output_type -> bloomsmith.v1.DeleteFilterResponse
-	14, // 60: bloomsmith.v1.FilterService.RenameFilter:output_type -> bloomsmith.v1.RenameFilterResponse
-	16, // 61: bloomsmith.v1.FilterService.SetTemplate:output_type -> bloomsmith.v1.SetTemplateResponse
-	18, // 62: bloomsmith.v1.FilterService.ListTemplates:output_type -> bloomsmith.v1.ListTemplatesResponse
-	20, // 63: bloomsmith.v1.FilterService.DeleteTemplate:output_type -> bloomsmith.v1.DeleteTemplateResponse
-	22, // 64: bloomsmith.v1.FilterService.Add:output_type -> bloomsmith.v1.AddResponse
-	24, // 65: bloomsmith.v1.FilterService.Contains:output_type -> bloomsmith.v1.ContainsResponse
-	26, // 66: bloomsmith.v1.FilterService.AddStream:output_type -> bloomsmith.v1.AddStreamResponse
-	28, // 67: bloomsmith.v1.FilterService.ContainsStream:output_type -> bloomsmith.v1.ContainsStreamResponse
-	30, // 68: bloomsmith.v1.FilterService.BulkAdd:output_type -> bloomsmith.v1.BulkAddResponse
-	34, // 69: bloomsmith.v1.FilterService.Merge:output_type -> bloomsmith.v1.MergeResponse
-	36, // 70: bloomsmith.v1.FilterService.ExportFilter:output_type -> bloomsmith.v1.ExportFilterResponse
-	38, // 71: bloomsmith.v1.FilterService.ImportFilter:output_type -> bloomsmith.v1.ImportFilterResponse
-	54, // [54:72] is the sub-list for method output_type
-	36, // [36:54] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	49, // 21: bloomsmith.v1.SearchRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 22: bloomsmith.v1.SearchRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	27, // 23: bloomsmith.v1.SearchResponse.matches:type_name -> bloomsmith.v1.SearchMatch
+	49, // 24: bloomsmith.v1.AddStreamRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 25: bloomsmith.v1.AddStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	49, // 26: bloomsmith.v1.ContainsStreamRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 27: bloomsmith.v1.ContainsStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	49, // 28: bloomsmith.v1.BulkAddRequest.batch:type_name -> bloomsmith.v1.Batch
+	0,  // 29: bloomsmith.v1.BulkAddRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	35, // 30: bloomsmith.v1.MergeRequest.peer:type_name -> bloomsmith.v1.Peer
+	36, // 31: bloomsmith.v1.Peer.tls:type_name -> bloomsmith.v1.PeerTls
+	50, // 32: bloomsmith.v1.MergeResponse.report:type_name -> bloomsmith.v1.MergeReport
+	51, // 33: bloomsmith.v1.ExportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
+	0,  // 34: bloomsmith.v1.ExportFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	51, // 35: bloomsmith.v1.ImportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
+	52, // 36: bloomsmith.v1.ImportFilterRequest.funnel:type_name -> bloomsmith.v1.Funnel
+	43, // 37: bloomsmith.v1.ImportFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
+	53, // 38: bloomsmith.v1.ImportFilterRequest.key_type:type_name -> bloomsmith.v1.KeyType
+	49, // 39: bloomsmith.v1.ImportFilterRequest.expect:type_name -> bloomsmith.v1.Batch
+	44, // 40: bloomsmith.v1.ImportFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	1,  // 41: bloomsmith.v1.FilterService.CreateFilter:input_type -> bloomsmith.v1.CreateFilterRequest
+	3,  // 42: bloomsmith.v1.FilterService.GetFilter:input_type -> bloomsmith.v1.GetFilterRequest
+	5,  // 43: bloomsmith.v1.FilterService.ListFilters:input_type -> bloomsmith.v1.ListFiltersRequest
+	7,  // 44: bloomsmith.v1.FilterService.UpdateFilter:input_type -> bloomsmith.v1.UpdateFilterRequest
+	9,  // 45: bloomsmith.v1.FilterService.ClearFilter:input_type -> bloomsmith.v1.ClearFilterRequest
+	11, // 46: bloomsmith.v1.FilterService.DeleteFilter:input_type -> bloomsmith.v1.DeleteFilterRequest
+	13, // 47: bloomsmith.v1.FilterService.RenameFilter:input_type -> bloomsmith.v1.RenameFilterRequest
+	15, // 48: bloomsmith.v1.FilterService.SetTemplate:input_type -> bloomsmith.v1.SetTemplateRequest
+	17, // 49: bloomsmith.v1.FilterService.ListTemplates:input_type -> bloomsmith.v1.ListTemplatesRequest
+	19, // 50: bloomsmith.v1.FilterService.DeleteTemplate:input_type -> bloomsmith.v1.DeleteTemplateRequest
+	21, // 51: bloomsmith.v1.FilterService.Add:input_type -> bloomsmith.v1.AddRequest
+	23, // 52: bloomsmith.v1.FilterService.Contains:input_type -> bloomsmith.v1.ContainsRequest
+	25, // 53: bloomsmith.v1.FilterService.Search:input_type -> bloomsmith.v1.SearchRequest
+	28, // 54: bloomsmith.v1.FilterService.AddStream:input_type -> bloomsmith.v1.AddStreamRequest
+	30, // 55: bloomsmith.v1.FilterService.ContainsStream:input_type -> bloomsmith.v1.ContainsStreamRequest
+	32, // 56: bloomsmith.v1.FilterService.BulkAdd:input_type -> bloomsmith.v1.BulkAddRequest
+	34, // 57: bloomsmith.v1.FilterService.Merge:input_type -> bloomsmith.v1.MergeRequest
+	38, // 58: bloomsmith.v1.FilterService.ExportFilter:input_type -> bloomsmith.v1.ExportFilterRequest
+	40, // 59: bloomsmith.v1.FilterService.ImportFilter:input_type -> bloomsmith.v1.ImportFilterRequest
+	2,  // 60: bloomsmith.v1.FilterService.CreateFilter:output_type -> bloomsmith.v1.CreateFilterResponse
+	4,  // 61: bloomsmith.v1.FilterService.GetFilter:output_type -> bloomsmith.v1.GetFilterResponse
+	6,  // 62: bloomsmith.v1.FilterService.ListFilters:output_type -> bloomsmith.v1.ListFiltersResponse
+	8,  // 63: bloomsmith.v1.FilterService.UpdateFilter:output_type -> bloomsmith.v1.UpdateFilterResponse
+	10, // 64: bloomsmith.v1.FilterService.ClearFilter:output_type -> bloomsmith.v1.ClearFilterResponse
+	12, // 65: bloomsmith.v1.FilterService.DeleteFilter:output_type -> bloomsmith.v1.DeleteFilterResponse
+	14, // 66: bloomsmith.v1.FilterService.RenameFilter:output_type -> bloomsmith.v1.RenameFilterResponse
+	16, // 67: bloomsmith.v1.FilterService.SetTemplate:output_type -> bloomsmith.v1.SetTemplateResponse
+	18, // 68: bloomsmith.v1.FilterService.ListTemplates:output_type -> bloomsmith.v1.ListTemplatesResponse
+	20, // 69: bloomsmith.v1.FilterService.DeleteTemplate:output_type -> bloomsmith.v1.DeleteTemplateResponse
+	22, // 70: bloomsmith.v1.FilterService.Add:output_type -> bloomsmith.v1.AddResponse
+	24, // 71: bloomsmith.v1.FilterService.Contains:output_type -> bloomsmith.v1.ContainsResponse
+	26, // 72: bloomsmith.v1.FilterService.Search:output_type -> bloomsmith.v1.SearchResponse
+	29, // 73: bloomsmith.v1.FilterService.AddStream:output_type -> bloomsmith.v1.AddStreamResponse
+	31, // 74: bloomsmith.v1.FilterService.ContainsStream:output_type -> bloomsmith.v1.ContainsStreamResponse
+	33, // 75: bloomsmith.v1.FilterService.BulkAdd:output_type -> bloomsmith.v1.BulkAddResponse
+	37, // 76: bloomsmith.v1.FilterService.Merge:output_type -> bloomsmith.v1.MergeResponse
+	39, // 77: bloomsmith.v1.FilterService.ExportFilter:output_type -> bloomsmith.v1.ExportFilterResponse
+	41, // 78: bloomsmith.v1.FilterService.ImportFilter:output_type -> bloomsmith.v1.ImportFilterResponse
+	60, // [60:79] is the sub-list for method output_type
+	41, // [41:60] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_bloomsmith_v1_filter_service_proto_init() }
@@ -2819,13 +3159,15 @@ func file_bloomsmith_v1_filter_service_proto_init() {
 	file_bloomsmith_v1_batch_proto_init()
 	file_bloomsmith_v1_filter_proto_init()
 	file_bloomsmith_v1_filter_service_proto_msgTypes[6].OneofWrappers = []any{}
+	file_bloomsmith_v1_filter_service_proto_msgTypes[24].OneofWrappers = []any{}
+	file_bloomsmith_v1_filter_service_proto_msgTypes[39].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bloomsmith_v1_filter_service_proto_rawDesc), len(file_bloomsmith_v1_filter_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   38,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,6 +31,7 @@ const (
 	FilterService_DeleteTemplate_FullMethodName = "/bloomsmith.v1.FilterService/DeleteTemplate"
 	FilterService_Add_FullMethodName            = "/bloomsmith.v1.FilterService/Add"
 	FilterService_Contains_FullMethodName       = "/bloomsmith.v1.FilterService/Contains"
+	FilterService_Search_FullMethodName         = "/bloomsmith.v1.FilterService/Search"
 	FilterService_AddStream_FullMethodName      = "/bloomsmith.v1.FilterService/AddStream"
 	FilterService_ContainsStream_FullMethodName = "/bloomsmith.v1.FilterService/ContainsStream"
 	FilterService_BulkAdd_FullMethodName        = "/bloomsmith.v1.FilterService/BulkAdd"
@@ -53,10 +54,10 @@ const (
 // lists the errors.
 //
 // A server with tokens needs the metadata "authorization: Bearer TOKEN".
-// Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-// read, adds the role write, and all other calls the role admin. A token that
-// is scoped to prefixes needs the role for each name in a call, sees only its
-// own in a list, and cannot change templates.
+// Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+// the role read, adds the role write, and all other calls the role admin. A
+// token that is scoped to prefixes needs the role for each name in a call, sees
+// only its own in a list or a search by prefix, and cannot change templates.
 type FilterServiceClient interface {
 	// Creates an empty filter. Repeating it with the same spec succeeds and
 	// keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
@@ -89,6 +90,10 @@ type FilterServiceClient interface {
 	Add(ctx context.Context, in *AddRequest, opts ...grpc.CallOption) (*AddResponse, error)
 	// Says of each key of one batch whether it may have been added.
 	Contains(ctx context.Context, in *ContainsRequest, opts ...grpc.CallOption) (*ContainsResponse, error)
+	// Asks many filters for the keys of one batch, and says which may have each.
+	// All must take that type of key. It takes up to 10,000 filters, and up to
+	// 10,000,000 pairs of a key and a filter.
+	Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (*SearchResponse, error)
 	// Adds batches, with one reply for each, in order. Send without waiting, but
 	// keep reading: the server stops taking batches when replies go unread. The
 	// first refused batch ends the stream, after the replies to those before it;
@@ -104,11 +109,11 @@ type FilterServiceClient interface {
 	BulkAdd(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[BulkAddRequest, BulkAddResponse], error)
 	// Adds every key of a source filter, on this server or a peer, to a target.
 	// The source is untouched. A merge that is refused changes nothing, and one
-	// that breaks is applied whole or not at all. The two must turn keys into the
-	// same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-	// cannot be undone, so one that would leave the target above twice its rate
-	// is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-	// DEGRADE.
+	// that breaks is applied whole or not at all. Without stack, the two must turn
+	// keys into the same bits, as filters of one spec do, or the error is
+	// INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+	// above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+	// the target is DEGRADE. The source's bases become bases of the target.
 	Merge(ctx context.Context, in *MergeRequest, opts ...grpc.CallOption) (*MergeResponse, error)
 	// Streams a filter as a file. It holds at least every key that was
 	// acknowledged before the call.
@@ -246,6 +251,16 @@ func (c *filterServiceClient) Contains(ctx context.Context, in *ContainsRequest,
 	return out, nil
 }
 
+func (c *filterServiceClient) Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (*SearchResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SearchResponse)
+	err := c.cc.Invoke(ctx, FilterService_Search_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *filterServiceClient) AddStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AddStreamRequest, AddStreamResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &FilterService_ServiceDesc.Streams[0], FilterService_AddStream_FullMethodName, cOpts...)
@@ -341,10 +356,10 @@ type FilterService_ImportFilterClient = grpc.ClientStreamingClient[ImportFilterR
 // lists the errors.
 //
 // A server with tokens needs the metadata "authorization: Bearer TOKEN".
-// Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-// read, adds the role write, and all other calls the role admin. A token that
-// is scoped to prefixes needs the role for each name in a call, sees only its
-// own in a list, and cannot change templates.
+// Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+// the role read, adds the role write, and all other calls the role admin. A
+// token that is scoped to prefixes needs the role for each name in a call, sees
+// only its own in a list or a search by prefix, and cannot change templates.
 type FilterServiceServer interface {
 	// Creates an empty filter. Repeating it with the same spec succeeds and
 	// keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
@@ -377,6 +392,10 @@ type FilterServiceServer interface {
 	Add(context.Context, *AddRequest) (*AddResponse, error)
 	// Says of each key of one batch whether it may have been added.
 	Contains(context.Context, *ContainsRequest) (*ContainsResponse, error)
+	// Asks many filters for the keys of one batch, and says which may have each.
+	// All must take that type of key. It takes up to 10,000 filters, and up to
+	// 10,000,000 pairs of a key and a filter.
+	Search(context.Context, *SearchRequest) (*SearchResponse, error)
 	// Adds batches, with one reply for each, in order. Send without waiting, but
 	// keep reading: the server stops taking batches when replies go unread. The
 	// first refused batch ends the stream, after the replies to those before it;
@@ -392,11 +411,11 @@ type FilterServiceServer interface {
 	BulkAdd(grpc.ClientStreamingServer[BulkAddRequest, BulkAddResponse]) error
 	// Adds every key of a source filter, on this server or a peer, to a target.
 	// The source is untouched. A merge that is refused changes nothing, and one
-	// that breaks is applied whole or not at all. The two must turn keys into the
-	// same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-	// cannot be undone, so one that would leave the target above twice its rate
-	// is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-	// DEGRADE.
+	// that breaks is applied whole or not at all. Without stack, the two must turn
+	// keys into the same bits, as filters of one spec do, or the error is
+	// INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+	// above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+	// the target is DEGRADE. The source's bases become bases of the target.
 	Merge(context.Context, *MergeRequest) (*MergeResponse, error)
 	// Streams a filter as a file. It holds at least every key that was
 	// acknowledged before the call.
@@ -449,6 +468,9 @@ func (UnimplementedFilterServiceServer) Add(context.Context, *AddRequest) (*AddR
 }
 func (UnimplementedFilterServiceServer) Contains(context.Context, *ContainsRequest) (*ContainsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Contains not implemented")
+}
+func (UnimplementedFilterServiceServer) Search(context.Context, *SearchRequest) (*SearchResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Search not implemented")
 }
 func (UnimplementedFilterServiceServer) AddStream(grpc.BidiStreamingServer[AddStreamRequest, AddStreamResponse]) error {
 	return status.Error(codes.Unimplemented, "method AddStream not implemented")
@@ -705,6 +727,24 @@ func _FilterService_Contains_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FilterService_Search_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SearchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FilterServiceServer).Search(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FilterService_Search_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FilterServiceServer).Search(ctx, req.(*SearchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FilterService_AddStream_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(FilterServiceServer).AddStream(&grpc.GenericServerStream[AddStreamRequest, AddStreamResponse]{ServerStream: stream})
 }
@@ -816,6 +856,10 @@ var FilterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Contains",
 			Handler:    _FilterService_Contains_Handler,
+		},
+		{
+			MethodName: "Search",
+			Handler:    _FilterService_Search_Handler,
 		},
 		{
 			MethodName: "Merge",

@@ -29,6 +29,7 @@ type request struct {
 	Retries                                *int
 	Key                                    key
 	Keys                                   []key
+	Names                                  []string
 	Calls                                  []request
 
 	FPRate        float64 `json:"fp_rate"`
@@ -37,6 +38,8 @@ type request struct {
 	WindowMs      int     `json:"window_ms"`
 	TimeoutMs     *int    `json:"timeout_ms"`
 	CancelAfterMs *int    `json:"cancel_after_ms"`
+	AnyOnly       bool    `json:"any_only"`
+	AllowMissing  bool    `json:"allow_missing"`
 }
 
 type key struct {
@@ -126,6 +129,11 @@ func (d *driver) do(ctx context.Context, r request) (any, error) {
 			names = append(names, info.Name)
 		}
 		return names, err
+	case "search":
+		found, err := d.search(r).Find(ctx, r.Key)
+		return neverNull(found.Filters), err
+	case "search_all":
+		return d.searchAll(ctx, r)
 	case "together":
 		replies := make([]object, len(r.Calls))
 		var callers sync.WaitGroup

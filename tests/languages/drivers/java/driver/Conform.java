@@ -6,7 +6,10 @@ import bloomsmith.BulkSummary;
 import bloomsmith.Client;
 import bloomsmith.Consistency;
 import bloomsmith.Filter;
+import bloomsmith.Found;
+import bloomsmith.FoundAll;
 import bloomsmith.Key;
+import bloomsmith.Search;
 import bloomsmith.Spec;
 import bloomsmith.v1.FilterInfo;
 import bloomsmith.v1.MergeReport;
@@ -31,6 +34,7 @@ import java.util.Map;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Supplier;
@@ -84,6 +88,8 @@ public final class Conform {
           request.has("cancel_after_ms") ? finish(start(request)) : letter(one(request));
       case "add_all" -> letters(filter(request).addAll(keys(request, "keys")).stream());
       case "contains_all" -> letters(filter(request).containsAll(keys(request, "keys")).stream());
+      case "search" -> interruptible(request, () -> searchOne(request)).filters();
+      case "search_all" -> searchAll(request);
       case "together" -> together(request);
       case "bulk_add" -> describe(filter(request).bulkAdd(numbers(request)));
       case "add_stream" -> checked(request, filter(request).addStream(numbers(request)));
@@ -152,13 +158,75 @@ public final class Conform {
 
   private Filter filter(JsonObject request) {
     Filter filter = client.filter(text(request, "name"));
-    if (request.has("local") && request.get("local").getAsBoolean()) {
+    if (flag(request, "local")) {
       filter = filter.withConsistency(Consistency.LOCAL);
     }
     if (request.has("timeout_ms")) {
       filter = filter.withDeadline(Duration.ofMillis(number(request, "timeout_ms")));
     }
     return filter;
+  }
+
+  private Search search(JsonObject request) {
+    Search search;
+    if (request.has("names")) {
+      var names = request.getAsJsonArray("names").asList().stream().map(JsonElement::getAsString);
+      search = client.searchNames(names.toList());
+    } else {
+      search = client.searchPrefix(text(request, "prefix"));
+    }
+    search = flag(request, "any_only") ? search.anyOnly() : search;
+    search = flag(request, "allow_missing") ? search.allowMissing() : search;
+    search = flag(request, "local") ? search.withConsistency(Consistency.LOCAL) : search;
+    if (request.has("timeout_ms")) {
+      search = search.withDeadline(Duration.ofMillis(number(request, "timeout_ms")));
+    }
+    return search;
+  }
+
+  private Found searchOne(JsonObject request) {
+    Search search = search(request);
+    Object key = key(request.get("key"));
+    if (key instanceof String text) {
+      return search.find(text);
+    }
+    if (key instanceof byte[] bytes) {
+      return search.find(bytes);
+    }
+    if (key instanceof BigInteger integer) {
+      return search.find(integer.longValue());
+    }
+    return search.find((Key) key);
+  }
+
+  private Object searchAll(JsonObject request) {
+    FoundAll found = search(request).findAll(keys(request, "keys"));
+    boolean hasNoNames = found.filters().stream().allMatch(List::isEmpty);
+    return Map.of(
+        "maybe", letters(found.maybe().stream()),
+        "filters", flag(request, "any_only") && hasNoNames ? List.of() : found.filters(),
+        "missing", found.missing(),
+        "filter_count", found.filterCount(),
+        "estimated_fp_rate", found.estimatedFpRate());
+  }
+
+  /** Makes a blocking call on a thread of its own, which a late interruption cannot harm. */
+  private static <T> T interruptible(JsonObject request, Supplier<T> call) {
+    if (!request.has("cancel_after_ms")) {
+      return call.get();
+    }
+    Executor interrupted =
+        task -> {
+          var thread = new Thread(task);
+          thread.start();
+          cancelLater(request, thread::interrupt);
+        };
+    return join(CompletableFuture.supplyAsync(call, interrupted));
+  }
+
+  private static void cancelLater(JsonObject request, Runnable cancel) {
+    CompletableFuture.delayedExecutor(number(request, "cancel_after_ms"), TimeUnit.MILLISECONDS)
+        .execute(cancel);
   }
 
   private Object one(JsonObject request) {
@@ -198,8 +266,7 @@ public final class Conform {
     try {
       CompletableFuture<?> call = oneAsync(request);
       if (request.has("cancel_after_ms")) {
-        CompletableFuture.delayedExecutor(number(request, "cancel_after_ms"), TimeUnit.MILLISECONDS)
-            .execute(() -> call.cancel(false));
+        cancelLater(request, () -> call.cancel(false));
       }
       return call;
     } catch (BloomsmithException error) {
@@ -208,8 +275,12 @@ public final class Conform {
   }
 
   private static String finish(CompletableFuture<?> call) {
+    return letter(join(call));
+  }
+
+  private static <T> T join(CompletableFuture<T> call) {
     try {
-      return letter(call.join());
+      return call.join();
     } catch (CompletionException failure) {
       throw (BloomsmithException) failure.getCause();
     }
@@ -294,6 +365,10 @@ public final class Conform {
 
   private static String text(JsonObject request, String field) {
     return request.get(field).getAsString();
+  }
+
+  private static boolean flag(JsonObject request, String field) {
+    return request.has(field) && request.get(field).getAsBoolean();
   }
 
   private static long number(JsonObject request, String field) {

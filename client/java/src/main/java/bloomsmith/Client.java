@@ -8,6 +8,7 @@ import bloomsmith.v1.GetFilterRequest;
 import bloomsmith.v1.ListFiltersRequest;
 import bloomsmith.v1.ListFiltersResponse;
 import bloomsmith.v1.ListTemplatesRequest;
+import bloomsmith.v1.SearchRequest;
 import bloomsmith.v1.SetTemplateRequest;
 import bloomsmith.v1.TemplateInfo;
 import io.grpc.Channel;
@@ -83,6 +84,23 @@ public final class Client implements AutoCloseable {
   /** Returns a handle to a filter, without asking whether it exists. */
   public Filter filter(String name) {
     return new Filter(this, new Target(name));
+  }
+
+  /** Returns a search of from 1 to 10,000 filters, without asking whether they exist. */
+  public Search searchNames(Iterable<String> names) {
+    var request = SearchRequest.newBuilder();
+    names.forEach(name -> request.addNames(new Target(name).name));
+    return new Search(this, request);
+  }
+
+  /** Like {@link #searchNames(Iterable)}. */
+  public Search searchNames(String... names) {
+    return searchNames(List.of(names));
+  }
+
+  /** Returns a search of the filters whose names start with this: up to 10,000. */
+  public Search searchPrefix(String prefix) {
+    return new Search(this, SearchRequest.newBuilder().setPrefix(Wire.prefix(prefix)));
   }
 
   /** Creates a filter. If one of that name and spec exists, it keeps its keys. */

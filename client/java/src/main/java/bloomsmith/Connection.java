@@ -84,7 +84,7 @@ final class Connection {
   private void search(CompletableFuture<Route> dial, long pauseNanos, Candidate avoid) {
     try {
       TimeUnit.NANOSECONDS.sleep(pauseNanos);
-      finish(dial, new Search(engine, consistency, avoid).find());
+      finish(dial, new ReplicaSearch(engine, consistency, avoid).find());
     } catch (InterruptedException closed) {
       fail(dial, BloomsmithException.closed());
     } catch (RuntimeException | Error error) {

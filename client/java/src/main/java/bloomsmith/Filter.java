@@ -246,7 +246,20 @@ public final class Filter {
 
   /** Adds every key of a filter on the server at {@code peer}, which is HOST:PORT. */
   public MergeReport merge(String source, String peer) {
-    return mergeFrom(source, MergeRequest.newBuilder().setPeer(Peer.newBuilder().setAddress(peer)));
+    return mergeFrom(source, pullFrom(peer));
+  }
+
+  /**
+   * Like {@link #merge(String)}, but takes any source with the same type of key. Where an OR is not
+   * possible or would not keep the rate, the source becomes a base of this filter.
+   */
+  public MergeReport mergeStacking(String source) {
+    return mergeFrom(source, MergeRequest.newBuilder().setStack(true));
+  }
+
+  /** Like {@link #mergeStacking(String)}, from the server at {@code peer}, which is HOST:PORT. */
+  public MergeReport mergeStacking(String source, String peer) {
+    return mergeFrom(source, pullFrom(peer).setStack(true));
   }
 
   private <A> A answerOne(Op<?, ?, A> op, Object key) {
@@ -305,6 +318,10 @@ public final class Filter {
     var method = FilterServiceGrpc.getRenameFilterMethod();
     change().make(method, uid -> request.setExpectedUid(uid).build(), newName);
     return renamed;
+  }
+
+  private static MergeRequest.Builder pullFrom(String peer) {
+    return MergeRequest.newBuilder().setPeer(Peer.newBuilder().setAddress(peer));
   }
 
   private MergeReport mergeFrom(String source, MergeRequest.Builder request) {

@@ -63,7 +63,8 @@ final class Monitor implements Runnable {
   /** Returns null if there is none. */
   private Route findHealthy() throws InterruptedException {
     try {
-      Route found = new Search(connection.engine, connection.consistency, route.replica).find();
+      var search = new ReplicaSearch(connection.engine, connection.consistency, route.replica);
+      Route found = search.find();
       if (found.health.isHealthy()) {
         return found;
       }

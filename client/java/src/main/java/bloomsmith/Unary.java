@@ -6,7 +6,7 @@ import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import java.util.concurrent.CompletableFuture;
 
-/** One blocking call without keys, which is safe to repeat, with its retries. */
+/** One blocking unary call, which is safe to repeat, with its retries. */
 final class Unary<Q, R> {
   /** How the client's timeout applies. */
   enum Patience {

@@ -29,4 +29,24 @@ public interface ExportFilterResponseOrBuilder extends
    * @return The totalBytes.
    */
   long getTotalBytes();
+
+  /**
+   * <pre>
+   * The filter's uid. Set in the first reply only.
+   * </pre>
+   *
+   * <code>string uid = 3;</code>
+   * @return The uid.
+   */
+  java.lang.String getUid();
+  /**
+   * <pre>
+   * The filter's uid. Set in the first reply only.
+   * </pre>
+   *
+   * <code>string uid = 3;</code>
+   * @return The bytes for uid.
+   */
+  com.google.protobuf.ByteString
+      getUidBytes();
 }

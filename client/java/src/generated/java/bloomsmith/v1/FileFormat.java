@@ -7,7 +7,7 @@ package bloomsmith.v1;
 
 /**
  * <pre>
- * The layout of an exported filter.
+ * The layout of a filter's file.
  * </pre>
  *
  * Protobuf enum {@code bloomsmith.v1.FileFormat}
@@ -33,12 +33,30 @@ public enum FileFormat
   FILE_FORMAT_NATIVE(1),
   /**
    * <pre>
-   * What Guava's BloomFilter.writeTo writes. Holds only Guava filters.
+   * What Guava's BloomFilter.writeTo writes. Holds only Guava filters with no
+   * bases.
    * </pre>
    *
    * <code>FILE_FORMAT_GUAVA = 2;</code>
    */
   FILE_FORMAT_GUAVA(2),
+  /**
+   * <pre>
+   * What Redis's DUMP gives for a Bloom filter of RedisBloom. For imports only.
+   * </pre>
+   *
+   * <code>FILE_FORMAT_REDIS_BLOOM = 3;</code>
+   */
+  FILE_FORMAT_REDIS_BLOOM(3),
+  /**
+   * <pre>
+   * What Spark's BloomFilter.writeTo writes, in either version. For imports
+   * only.
+   * </pre>
+   *
+   * <code>FILE_FORMAT_SPARK = 4;</code>
+   */
+  FILE_FORMAT_SPARK(4),
   UNRECOGNIZED(-1),
   ;
 
@@ -69,12 +87,30 @@ public enum FileFormat
   public static final int FILE_FORMAT_NATIVE_VALUE = 1;
   /**
    * <pre>
-   * What Guava's BloomFilter.writeTo writes. Holds only Guava filters.
+   * What Guava's BloomFilter.writeTo writes. Holds only Guava filters with no
+   * bases.
    * </pre>
    *
    * <code>FILE_FORMAT_GUAVA = 2;</code>
    */
   public static final int FILE_FORMAT_GUAVA_VALUE = 2;
+  /**
+   * <pre>
+   * What Redis's DUMP gives for a Bloom filter of RedisBloom. For imports only.
+   * </pre>
+   *
+   * <code>FILE_FORMAT_REDIS_BLOOM = 3;</code>
+   */
+  public static final int FILE_FORMAT_REDIS_BLOOM_VALUE = 3;
+  /**
+   * <pre>
+   * What Spark's BloomFilter.writeTo writes, in either version. For imports
+   * only.
+   * </pre>
+   *
+   * <code>FILE_FORMAT_SPARK = 4;</code>
+   */
+  public static final int FILE_FORMAT_SPARK_VALUE = 4;
 
 
   public final int getNumber() {
@@ -104,6 +140,8 @@ public enum FileFormat
       case 0: return FILE_FORMAT_UNSPECIFIED;
       case 1: return FILE_FORMAT_NATIVE;
       case 2: return FILE_FORMAT_GUAVA;
+      case 3: return FILE_FORMAT_REDIS_BLOOM;
+      case 4: return FILE_FORMAT_SPARK;
       default: return null;
     }
   }

@@ -37,6 +37,7 @@ private static final long serialVersionUID = 0L;
     digest_ = com.google.protobuf.ByteString.EMPTY;
     layers_ = java.util.Collections.emptyList();
     damage_ = "";
+    bases_ = java.util.Collections.emptyList();
   }
 
   public static final com.google.protobuf.Descriptors.Descriptor
@@ -211,8 +212,8 @@ private static final long serialVersionUID = 0L;
   private long estimatedCount_ = 0L;
   /**
    * <pre>
-   * Distinct keys, estimated from the bits. With a window, a key counts once
-   * for each slot in which it was added.
+   * Distinct keys, estimated from the bits. A key counts once for each base
+   * that has it, and with a window once for each slot in which it was added.
    * </pre>
    *
    * <code>uint64 estimated_count = 5;</code>
@@ -273,8 +274,9 @@ private static final long serialVersionUID = 0L;
   private java.util.List<bloomsmith.v1.LayerInfo> layers_;
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -285,8 +287,9 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -298,8 +301,9 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -310,8 +314,9 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -322,8 +327,9 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -558,6 +564,72 @@ private static final long serialVersionUID = 0L;
     return expireTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : expireTime_;
   }
 
+  public static final int BASES_FIELD_NUMBER = 16;
+  @SuppressWarnings("serial")
+  private java.util.List<bloomsmith.v1.BaseInfo> bases_;
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  @java.lang.Override
+  public java.util.List<bloomsmith.v1.BaseInfo> getBasesList() {
+    return bases_;
+  }
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  @java.lang.Override
+  public java.util.List<? extends bloomsmith.v1.BaseInfoOrBuilder> 
+      getBasesOrBuilderList() {
+    return bases_;
+  }
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  @java.lang.Override
+  public int getBasesCount() {
+    return bases_.size();
+  }
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  @java.lang.Override
+  public bloomsmith.v1.BaseInfo getBases(int index) {
+    return bases_.get(index);
+  }
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  @java.lang.Override
+  public bloomsmith.v1.BaseInfoOrBuilder getBasesOrBuilder(
+      int index) {
+    return bases_.get(index);
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -616,6 +688,9 @@ private static final long serialVersionUID = 0L;
     }
     if (((bitField0_ & 0x00000010) != 0)) {
       output.writeMessage(15, getExpireTime());
+    }
+    for (int i = 0; i < bases_.size(); i++) {
+      output.writeMessage(16, bases_.get(i));
     }
     getUnknownFields().writeTo(output);
   }
@@ -683,6 +758,15 @@ private static final long serialVersionUID = 0L;
       size += com.google.protobuf.CodedOutputStream
         .computeMessageSize(15, getExpireTime());
     }
+
+        {
+          final int count = bases_.size();
+          for (int i = 0; i < count; i++) {
+            size += com.google.protobuf.CodedOutputStream
+              .computeMessageSizeNoTag(bases_.get(i));
+          }
+          size += 2 * count;
+        }
     return size;
   }
   @java.lang.Override
@@ -753,6 +837,8 @@ private static final long serialVersionUID = 0L;
       if (!getExpireTime()
           .equals(other.getExpireTime())) return false;
     }
+    if (!getBasesList()
+        .equals(other.getBasesList())) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -810,6 +896,10 @@ private static final long serialVersionUID = 0L;
     if (hasExpireTime()) {
       hash = (37 * hash) + EXPIRE_TIME_FIELD_NUMBER;
       hash = (53 * hash) + getExpireTime().hashCode();
+    }
+    if (getBasesCount() > 0) {
+      hash = (37 * hash) + BASES_FIELD_NUMBER;
+      hash = (53 * hash) + getBasesList().hashCode();
     }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
@@ -951,6 +1041,7 @@ private static final long serialVersionUID = 0L;
         internalGetCreateTimeFieldBuilder();
         internalGetWriteTimeFieldBuilder();
         internalGetExpireTimeFieldBuilder();
+        internalGetBasesFieldBuilder();
       }
     }
     @java.lang.Override
@@ -998,6 +1089,13 @@ private static final long serialVersionUID = 0L;
         expireTimeBuilder_.dispose();
         expireTimeBuilder_ = null;
       }
+      if (basesBuilder_ == null) {
+        bases_ = java.util.Collections.emptyList();
+      } else {
+        bases_ = null;
+        basesBuilder_.clear();
+      }
+      bitField0_ = (bitField0_ & ~0x00008000);
       return this;
     }
 
@@ -1039,6 +1137,15 @@ private static final long serialVersionUID = 0L;
         result.layers_ = layers_;
       } else {
         result.layers_ = layersBuilder_.build();
+      }
+      if (basesBuilder_ == null) {
+        if (((bitField0_ & 0x00008000) != 0)) {
+          bases_ = java.util.Collections.unmodifiableList(bases_);
+          bitField0_ = (bitField0_ & ~0x00008000);
+        }
+        result.bases_ = bases_;
+      } else {
+        result.bases_ = basesBuilder_.build();
       }
     }
 
@@ -1191,6 +1298,32 @@ private static final long serialVersionUID = 0L;
       if (other.hasExpireTime()) {
         mergeExpireTime(other.getExpireTime());
       }
+      if (basesBuilder_ == null) {
+        if (!other.bases_.isEmpty()) {
+          if (bases_.isEmpty()) {
+            bases_ = other.bases_;
+            bitField0_ = (bitField0_ & ~0x00008000);
+          } else {
+            ensureBasesIsMutable();
+            bases_.addAll(other.bases_);
+          }
+          onChanged();
+        }
+      } else {
+        if (!other.bases_.isEmpty()) {
+          if (basesBuilder_.isEmpty()) {
+            basesBuilder_.dispose();
+            basesBuilder_ = null;
+            bases_ = other.bases_;
+            bitField0_ = (bitField0_ & ~0x00008000);
+            basesBuilder_ = 
+              com.google.protobuf.GeneratedMessage.alwaysUseFieldBuilders ?
+                 internalGetBasesFieldBuilder() : null;
+          } else {
+            basesBuilder_.addAllMessages(other.bases_);
+          }
+        }
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -1308,6 +1441,19 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00004000;
               break;
             } // case 122
+            case 130: {
+              bloomsmith.v1.BaseInfo m =
+                  input.readMessage(
+                      bloomsmith.v1.BaseInfo.parser(),
+                      extensionRegistry);
+              if (basesBuilder_ == null) {
+                ensureBasesIsMutable();
+                bases_.add(m);
+              } else {
+                basesBuilder_.addMessage(m);
+              }
+              break;
+            } // case 130
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -1716,8 +1862,8 @@ private static final long serialVersionUID = 0L;
     private long estimatedCount_ ;
     /**
      * <pre>
-     * Distinct keys, estimated from the bits. With a window, a key counts once
-     * for each slot in which it was added.
+     * Distinct keys, estimated from the bits. A key counts once for each base
+     * that has it, and with a window once for each slot in which it was added.
      * </pre>
      *
      * <code>uint64 estimated_count = 5;</code>
@@ -1729,8 +1875,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Distinct keys, estimated from the bits. With a window, a key counts once
-     * for each slot in which it was added.
+     * Distinct keys, estimated from the bits. A key counts once for each base
+     * that has it, and with a window once for each slot in which it was added.
      * </pre>
      *
      * <code>uint64 estimated_count = 5;</code>
@@ -1746,8 +1892,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Distinct keys, estimated from the bits. With a window, a key counts once
-     * for each slot in which it was added.
+     * Distinct keys, estimated from the bits. A key counts once for each base
+     * that has it, and with a window once for each slot in which it was added.
      * </pre>
      *
      * <code>uint64 estimated_count = 5;</code>
@@ -1906,8 +2052,9 @@ private static final long serialVersionUID = 0L;
 
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -1921,8 +2068,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -1936,8 +2084,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -1951,8 +2100,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -1971,8 +2121,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -1990,8 +2141,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2009,8 +2161,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2029,8 +2182,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2048,8 +2202,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2067,8 +2222,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2087,8 +2243,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2105,8 +2262,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2123,8 +2281,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2135,8 +2294,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2150,8 +2310,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2166,8 +2327,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2178,8 +2340,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2191,8 +2354,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The bit arrays, oldest first. There are several after growth, and a
-     * windowed filter has some for each live slot that was written to.
+     * The bit arrays that take its adds, oldest first. There are several after
+     * growth, and a windowed filter has some for each live slot that was written
+     * to.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -2998,6 +3162,330 @@ private static final long serialVersionUID = 0L;
         expireTime_ = null;
       }
       return expireTimeBuilder_;
+    }
+
+    private java.util.List<bloomsmith.v1.BaseInfo> bases_ =
+      java.util.Collections.emptyList();
+    private void ensureBasesIsMutable() {
+      if (!((bitField0_ & 0x00008000) != 0)) {
+        bases_ = new java.util.ArrayList<bloomsmith.v1.BaseInfo>(bases_);
+        bitField0_ |= 0x00008000;
+       }
+    }
+
+    private com.google.protobuf.RepeatedFieldBuilder<
+        bloomsmith.v1.BaseInfo, bloomsmith.v1.BaseInfo.Builder, bloomsmith.v1.BaseInfoOrBuilder> basesBuilder_;
+
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public java.util.List<bloomsmith.v1.BaseInfo> getBasesList() {
+      if (basesBuilder_ == null) {
+        return java.util.Collections.unmodifiableList(bases_);
+      } else {
+        return basesBuilder_.getMessageList();
+      }
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public int getBasesCount() {
+      if (basesBuilder_ == null) {
+        return bases_.size();
+      } else {
+        return basesBuilder_.getCount();
+      }
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public bloomsmith.v1.BaseInfo getBases(int index) {
+      if (basesBuilder_ == null) {
+        return bases_.get(index);
+      } else {
+        return basesBuilder_.getMessage(index);
+      }
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder setBases(
+        int index, bloomsmith.v1.BaseInfo value) {
+      if (basesBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        ensureBasesIsMutable();
+        bases_.set(index, value);
+        onChanged();
+      } else {
+        basesBuilder_.setMessage(index, value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder setBases(
+        int index, bloomsmith.v1.BaseInfo.Builder builderForValue) {
+      if (basesBuilder_ == null) {
+        ensureBasesIsMutable();
+        bases_.set(index, builderForValue.build());
+        onChanged();
+      } else {
+        basesBuilder_.setMessage(index, builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder addBases(bloomsmith.v1.BaseInfo value) {
+      if (basesBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        ensureBasesIsMutable();
+        bases_.add(value);
+        onChanged();
+      } else {
+        basesBuilder_.addMessage(value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder addBases(
+        int index, bloomsmith.v1.BaseInfo value) {
+      if (basesBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        ensureBasesIsMutable();
+        bases_.add(index, value);
+        onChanged();
+      } else {
+        basesBuilder_.addMessage(index, value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder addBases(
+        bloomsmith.v1.BaseInfo.Builder builderForValue) {
+      if (basesBuilder_ == null) {
+        ensureBasesIsMutable();
+        bases_.add(builderForValue.build());
+        onChanged();
+      } else {
+        basesBuilder_.addMessage(builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder addBases(
+        int index, bloomsmith.v1.BaseInfo.Builder builderForValue) {
+      if (basesBuilder_ == null) {
+        ensureBasesIsMutable();
+        bases_.add(index, builderForValue.build());
+        onChanged();
+      } else {
+        basesBuilder_.addMessage(index, builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder addAllBases(
+        java.lang.Iterable<? extends bloomsmith.v1.BaseInfo> values) {
+      if (basesBuilder_ == null) {
+        ensureBasesIsMutable();
+        com.google.protobuf.AbstractMessageLite.Builder.addAll(
+            values, bases_);
+        onChanged();
+      } else {
+        basesBuilder_.addAllMessages(values);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder clearBases() {
+      if (basesBuilder_ == null) {
+        bases_ = java.util.Collections.emptyList();
+        bitField0_ = (bitField0_ & ~0x00008000);
+        onChanged();
+      } else {
+        basesBuilder_.clear();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public Builder removeBases(int index) {
+      if (basesBuilder_ == null) {
+        ensureBasesIsMutable();
+        bases_.remove(index);
+        onChanged();
+      } else {
+        basesBuilder_.remove(index);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public bloomsmith.v1.BaseInfo.Builder getBasesBuilder(
+        int index) {
+      return internalGetBasesFieldBuilder().getBuilder(index);
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public bloomsmith.v1.BaseInfoOrBuilder getBasesOrBuilder(
+        int index) {
+      if (basesBuilder_ == null) {
+        return bases_.get(index);  } else {
+        return basesBuilder_.getMessageOrBuilder(index);
+      }
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public java.util.List<? extends bloomsmith.v1.BaseInfoOrBuilder> 
+         getBasesOrBuilderList() {
+      if (basesBuilder_ != null) {
+        return basesBuilder_.getMessageOrBuilderList();
+      } else {
+        return java.util.Collections.unmodifiableList(bases_);
+      }
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public bloomsmith.v1.BaseInfo.Builder addBasesBuilder() {
+      return internalGetBasesFieldBuilder().addBuilder(
+          bloomsmith.v1.BaseInfo.getDefaultInstance());
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public bloomsmith.v1.BaseInfo.Builder addBasesBuilder(
+        int index) {
+      return internalGetBasesFieldBuilder().addBuilder(
+          index, bloomsmith.v1.BaseInfo.getDefaultInstance());
+    }
+    /**
+     * <pre>
+     * What has been stacked on it or imported from other programs. The size, the
+     * count and the rate above include these.
+     * </pre>
+     *
+     * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+     */
+    public java.util.List<bloomsmith.v1.BaseInfo.Builder> 
+         getBasesBuilderList() {
+      return internalGetBasesFieldBuilder().getBuilderList();
+    }
+    private com.google.protobuf.RepeatedFieldBuilder<
+        bloomsmith.v1.BaseInfo, bloomsmith.v1.BaseInfo.Builder, bloomsmith.v1.BaseInfoOrBuilder> 
+        internalGetBasesFieldBuilder() {
+      if (basesBuilder_ == null) {
+        basesBuilder_ = new com.google.protobuf.RepeatedFieldBuilder<
+            bloomsmith.v1.BaseInfo, bloomsmith.v1.BaseInfo.Builder, bloomsmith.v1.BaseInfoOrBuilder>(
+                bases_,
+                ((bitField0_ & 0x00008000) != 0),
+                getParentForChildren(),
+                isClean());
+        bases_ = null;
+      }
+      return basesBuilder_;
     }
 
     // @@protoc_insertion_point(builder_scope:bloomsmith.v1.FilterInfo)

@@ -91,8 +91,8 @@ public interface FilterInfoOrBuilder extends
 
   /**
    * <pre>
-   * Distinct keys, estimated from the bits. With a window, a key counts once
-   * for each slot in which it was added.
+   * Distinct keys, estimated from the bits. A key counts once for each base
+   * that has it, and with a window once for each slot in which it was added.
    * </pre>
    *
    * <code>uint64 estimated_count = 5;</code>
@@ -132,8 +132,9 @@ public interface FilterInfoOrBuilder extends
 
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -142,8 +143,9 @@ public interface FilterInfoOrBuilder extends
       getLayersList();
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -151,8 +153,9 @@ public interface FilterInfoOrBuilder extends
   bloomsmith.v1.LayerInfo getLayers(int index);
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -160,8 +163,9 @@ public interface FilterInfoOrBuilder extends
   int getLayersCount();
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -170,8 +174,9 @@ public interface FilterInfoOrBuilder extends
       getLayersOrBuilderList();
   /**
    * <pre>
-   * The bit arrays, oldest first. There are several after growth, and a
-   * windowed filter has some for each live slot that was written to.
+   * The bit arrays that take its adds, oldest first. There are several after
+   * growth, and a windowed filter has some for each live slot that was written
+   * to.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.LayerInfo layers = 9;</code>
@@ -326,4 +331,53 @@ public interface FilterInfoOrBuilder extends
    * <code>.google.protobuf.Timestamp expire_time = 15;</code>
    */
   com.google.protobuf.TimestampOrBuilder getExpireTimeOrBuilder();
+
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  java.util.List<bloomsmith.v1.BaseInfo> 
+      getBasesList();
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  bloomsmith.v1.BaseInfo getBases(int index);
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  int getBasesCount();
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  java.util.List<? extends bloomsmith.v1.BaseInfoOrBuilder> 
+      getBasesOrBuilderList();
+  /**
+   * <pre>
+   * What has been stacked on it or imported from other programs. The size, the
+   * count and the rate above include these.
+   * </pre>
+   *
+   * <code>repeated .bloomsmith.v1.BaseInfo bases = 16;</code>
+   */
+  bloomsmith.v1.BaseInfoOrBuilder getBasesOrBuilder(
+      int index);
 }

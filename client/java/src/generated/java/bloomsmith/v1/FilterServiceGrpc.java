@@ -12,10 +12,10 @@ import static io.grpc.MethodDescriptor.generateFullMethodName;
  * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
  * lists the errors.
  * A server with tokens needs the metadata "authorization: Bearer TOKEN".
- * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
- * read, adds the role write, and all other calls the role admin. A token that
- * is scoped to prefixes needs the role for each name in a call, sees only its
- * own in a list, and cannot change templates.
+ * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+ * the role read, adds the role write, and all other calls the role admin. A
+ * token that is scoped to prefixes needs the role for each name in a call, sees
+ * only its own in a list or a search by prefix, and cannot change templates.
  * </pre>
  */
 @io.grpc.stub.annotations.GrpcGenerated
@@ -405,6 +405,38 @@ public final class FilterServiceGrpc {
     return getContainsMethod;
   }
 
+  private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.SearchRequest,
+      bloomsmith.v1.SearchResponse> getSearchMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "Search",
+      requestType = bloomsmith.v1.SearchRequest.class,
+      responseType = bloomsmith.v1.SearchResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<bloomsmith.v1.SearchRequest,
+      bloomsmith.v1.SearchResponse> getSearchMethod() {
+    io.grpc.MethodDescriptor<bloomsmith.v1.SearchRequest, bloomsmith.v1.SearchResponse> getSearchMethod;
+    if ((getSearchMethod = FilterServiceGrpc.getSearchMethod) == null) {
+      synchronized (FilterServiceGrpc.class) {
+        if ((getSearchMethod = FilterServiceGrpc.getSearchMethod) == null) {
+          FilterServiceGrpc.getSearchMethod = getSearchMethod =
+              io.grpc.MethodDescriptor.<bloomsmith.v1.SearchRequest, bloomsmith.v1.SearchResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "Search"))
+              .setSafe(true)
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.SearchRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.SearchResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new FilterServiceMethodDescriptorSupplier("Search"))
+              .build();
+        }
+      }
+    }
+    return getSearchMethod;
+  }
+
   private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.AddStreamRequest,
       bloomsmith.v1.AddStreamResponse> getAddStreamMethod;
 
@@ -662,10 +694,10 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-   * read, adds the role write, and all other calls the role admin. A token that
-   * is scoped to prefixes needs the role for each name in a call, sees only its
-   * own in a list, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+   * the role read, adds the role write, and all other calls the role admin. A
+   * token that is scoped to prefixes needs the role for each name in a call, sees
+   * only its own in a list or a search by prefix, and cannot change templates.
    * </pre>
    */
   public interface AsyncService {
@@ -799,6 +831,18 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
+     * Asks many filters for the keys of one batch, and says which may have each.
+     * All must take that type of key. It takes up to 10,000 filters, and up to
+     * 10,000,000 pairs of a key and a filter.
+     * </pre>
+     */
+    default void search(bloomsmith.v1.SearchRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.SearchResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getSearchMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
      * Adds batches, with one reply for each, in order. Send without waiting, but
      * keep reading: the server stops taking batches when replies go unread. The
      * first refused batch ends the stream, after the replies to those before it;
@@ -838,11 +882,11 @@ public final class FilterServiceGrpc {
      * <pre>
      * Adds every key of a source filter, on this server or a peer, to a target.
      * The source is untouched. A merge that is refused changes nothing, and one
-     * that breaks is applied whole or not at all. The two must turn keys into the
-     * same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-     * cannot be undone, so one that would leave the target above twice its rate
-     * is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-     * DEGRADE.
+     * that breaks is applied whole or not at all. Without stack, the two must turn
+     * keys into the same bits, as filters of one spec do, or the error is
+     * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+     * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+     * the target is DEGRADE. The source's bases become bases of the target.
      * </pre>
      */
     default void merge(bloomsmith.v1.MergeRequest request,
@@ -884,10 +928,10 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-   * read, adds the role write, and all other calls the role admin. A token that
-   * is scoped to prefixes needs the role for each name in a call, sees only its
-   * own in a list, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+   * the role read, adds the role write, and all other calls the role admin. A
+   * token that is scoped to prefixes needs the role for each name in a call, sees
+   * only its own in a list or a search by prefix, and cannot change templates.
    * </pre>
    */
   public static abstract class FilterServiceImplBase
@@ -909,10 +953,10 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-   * read, adds the role write, and all other calls the role admin. A token that
-   * is scoped to prefixes needs the role for each name in a call, sees only its
-   * own in a list, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+   * the role read, adds the role write, and all other calls the role admin. A
+   * token that is scoped to prefixes needs the role for each name in a call, sees
+   * only its own in a list or a search by prefix, and cannot change templates.
    * </pre>
    */
   public static final class FilterServiceStub
@@ -1069,6 +1113,19 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
+     * Asks many filters for the keys of one batch, and says which may have each.
+     * All must take that type of key. It takes up to 10,000 filters, and up to
+     * 10,000,000 pairs of a key and a filter.
+     * </pre>
+     */
+    public void search(bloomsmith.v1.SearchRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.SearchResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getSearchMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
      * Adds batches, with one reply for each, in order. Send without waiting, but
      * keep reading: the server stops taking batches when replies go unread. The
      * first refused batch ends the stream, after the replies to those before it;
@@ -1111,11 +1168,11 @@ public final class FilterServiceGrpc {
      * <pre>
      * Adds every key of a source filter, on this server or a peer, to a target.
      * The source is untouched. A merge that is refused changes nothing, and one
-     * that breaks is applied whole or not at all. The two must turn keys into the
-     * same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-     * cannot be undone, so one that would leave the target above twice its rate
-     * is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-     * DEGRADE.
+     * that breaks is applied whole or not at all. Without stack, the two must turn
+     * keys into the same bits, as filters of one spec do, or the error is
+     * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+     * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+     * the target is DEGRADE. The source's bases become bases of the target.
      * </pre>
      */
     public void merge(bloomsmith.v1.MergeRequest request,
@@ -1160,10 +1217,10 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-   * read, adds the role write, and all other calls the role admin. A token that
-   * is scoped to prefixes needs the role for each name in a call, sees only its
-   * own in a list, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+   * the role read, adds the role write, and all other calls the role admin. A
+   * token that is scoped to prefixes needs the role for each name in a call, sees
+   * only its own in a list or a search by prefix, and cannot change templates.
    * </pre>
    */
   public static final class FilterServiceBlockingV2Stub
@@ -1308,6 +1365,18 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
+     * Asks many filters for the keys of one batch, and says which may have each.
+     * All must take that type of key. It takes up to 10,000 filters, and up to
+     * 10,000,000 pairs of a key and a filter.
+     * </pre>
+     */
+    public bloomsmith.v1.SearchResponse search(bloomsmith.v1.SearchRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getSearchMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
      * Adds batches, with one reply for each, in order. Send without waiting, but
      * keep reading: the server stops taking batches when replies go unread. The
      * first refused batch ends the stream, after the replies to those before it;
@@ -1353,11 +1422,11 @@ public final class FilterServiceGrpc {
      * <pre>
      * Adds every key of a source filter, on this server or a peer, to a target.
      * The source is untouched. A merge that is refused changes nothing, and one
-     * that breaks is applied whole or not at all. The two must turn keys into the
-     * same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-     * cannot be undone, so one that would leave the target above twice its rate
-     * is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-     * DEGRADE.
+     * that breaks is applied whole or not at all. Without stack, the two must turn
+     * keys into the same bits, as filters of one spec do, or the error is
+     * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+     * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+     * the target is DEGRADE. The source's bases become bases of the target.
      * </pre>
      */
     public bloomsmith.v1.MergeResponse merge(bloomsmith.v1.MergeRequest request) throws io.grpc.StatusException {
@@ -1403,10 +1472,10 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-   * read, adds the role write, and all other calls the role admin. A token that
-   * is scoped to prefixes needs the role for each name in a call, sees only its
-   * own in a list, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+   * the role read, adds the role write, and all other calls the role admin. A
+   * token that is scoped to prefixes needs the role for each name in a call, sees
+   * only its own in a list or a search by prefix, and cannot change templates.
    * </pre>
    */
   public static final class FilterServiceBlockingStub
@@ -1551,13 +1620,25 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
+     * Asks many filters for the keys of one batch, and says which may have each.
+     * All must take that type of key. It takes up to 10,000 filters, and up to
+     * 10,000,000 pairs of a key and a filter.
+     * </pre>
+     */
+    public bloomsmith.v1.SearchResponse search(bloomsmith.v1.SearchRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getSearchMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
      * Adds every key of a source filter, on this server or a peer, to a target.
      * The source is untouched. A merge that is refused changes nothing, and one
-     * that breaks is applied whole or not at all. The two must turn keys into the
-     * same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-     * cannot be undone, so one that would leave the target above twice its rate
-     * is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-     * DEGRADE.
+     * that breaks is applied whole or not at all. Without stack, the two must turn
+     * keys into the same bits, as filters of one spec do, or the error is
+     * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+     * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+     * the target is DEGRADE. The source's bases become bases of the target.
      * </pre>
      */
     public bloomsmith.v1.MergeResponse merge(bloomsmith.v1.MergeRequest request) {
@@ -1589,10 +1670,10 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, GetFilter, ListFilters, ListTemplates and ExportFilter need the role
-   * read, adds the role write, and all other calls the role admin. A token that
-   * is scoped to prefixes needs the role for each name in a call, sees only its
-   * own in a list, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
+   * the role read, adds the role write, and all other calls the role admin. A
+   * token that is scoped to prefixes needs the role for each name in a call, sees
+   * only its own in a list or a search by prefix, and cannot change templates.
    * </pre>
    */
   public static final class FilterServiceFutureStub
@@ -1749,13 +1830,26 @@ public final class FilterServiceGrpc {
 
     /**
      * <pre>
+     * Asks many filters for the keys of one batch, and says which may have each.
+     * All must take that type of key. It takes up to 10,000 filters, and up to
+     * 10,000,000 pairs of a key and a filter.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.SearchResponse> search(
+        bloomsmith.v1.SearchRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getSearchMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
      * Adds every key of a source filter, on this server or a peer, to a target.
      * The source is untouched. A merge that is refused changes nothing, and one
-     * that breaks is applied whole or not at all. The two must turn keys into the
-     * same bits, as filters of one spec do, or the error is INCOMPATIBLE. A union
-     * cannot be undone, so one that would leave the target above twice its rate
-     * is MERGE_TOO_FULL, unless it is forced, adds no bit, or the target is
-     * DEGRADE.
+     * that breaks is applied whole or not at all. Without stack, the two must turn
+     * keys into the same bits, as filters of one spec do, or the error is
+     * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
+     * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
+     * the target is DEGRADE. The source's bases become bases of the target.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.MergeResponse> merge(
@@ -1777,12 +1871,13 @@ public final class FilterServiceGrpc {
   private static final int METHODID_DELETE_TEMPLATE = 9;
   private static final int METHODID_ADD = 10;
   private static final int METHODID_CONTAINS = 11;
-  private static final int METHODID_MERGE = 12;
-  private static final int METHODID_EXPORT_FILTER = 13;
-  private static final int METHODID_ADD_STREAM = 14;
-  private static final int METHODID_CONTAINS_STREAM = 15;
-  private static final int METHODID_BULK_ADD = 16;
-  private static final int METHODID_IMPORT_FILTER = 17;
+  private static final int METHODID_SEARCH = 12;
+  private static final int METHODID_MERGE = 13;
+  private static final int METHODID_EXPORT_FILTER = 14;
+  private static final int METHODID_ADD_STREAM = 15;
+  private static final int METHODID_CONTAINS_STREAM = 16;
+  private static final int METHODID_BULK_ADD = 17;
+  private static final int METHODID_IMPORT_FILTER = 18;
 
   private static final class MethodHandlers<Req, Resp> implements
       io.grpc.stub.ServerCalls.UnaryMethod<Req, Resp>,
@@ -1848,6 +1943,10 @@ public final class FilterServiceGrpc {
         case METHODID_CONTAINS:
           serviceImpl.contains((bloomsmith.v1.ContainsRequest) request,
               (io.grpc.stub.StreamObserver<bloomsmith.v1.ContainsResponse>) responseObserver);
+          break;
+        case METHODID_SEARCH:
+          serviceImpl.search((bloomsmith.v1.SearchRequest) request,
+              (io.grpc.stub.StreamObserver<bloomsmith.v1.SearchResponse>) responseObserver);
           break;
         case METHODID_MERGE:
           serviceImpl.merge((bloomsmith.v1.MergeRequest) request,
@@ -1972,6 +2071,13 @@ public final class FilterServiceGrpc {
               bloomsmith.v1.ContainsResponse>(
                 service, METHODID_CONTAINS)))
         .addMethod(
+          getSearchMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              bloomsmith.v1.SearchRequest,
+              bloomsmith.v1.SearchResponse>(
+                service, METHODID_SEARCH)))
+        .addMethod(
           getAddStreamMethod(),
           io.grpc.stub.ServerCalls.asyncBidiStreamingCall(
             new MethodHandlers<
@@ -2073,6 +2179,7 @@ public final class FilterServiceGrpc {
               .addMethod(getDeleteTemplateMethod())
               .addMethod(getAddMethod())
               .addMethod(getContainsMethod())
+              .addMethod(getSearchMethod())
               .addMethod(getAddStreamMethod())
               .addMethod(getContainsStreamMethod())
               .addMethod(getBulkAddMethod())

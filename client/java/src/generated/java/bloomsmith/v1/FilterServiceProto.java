@@ -147,6 +147,21 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
       internal_static_bloomsmith_v1_ContainsResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_SearchRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_SearchRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_SearchResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_SearchResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_SearchMatch_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_SearchMatch_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
     internal_static_bloomsmith_v1_AddStreamRequest_descriptor;
   static final 
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
@@ -281,90 +296,106 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
       "\002 \001(\0132\024.bloomsmith.v1.Batch\022\016\n\006bitmap\030\003 " +
       "\001(\010\022/\n\013consistency\030\004 \001(\0162\032.bloomsmith.v1" +
       ".Consistency\"7\n\020ContainsResponse\022\r\n\005mayb" +
-      "e\030\001 \003(\010\022\024\n\014maybe_bitmap\030\002 \001(\014\"\247\001\n\020AddStr" +
-      "eamRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132" +
-      "\024.bloomsmith.v1.Batch\022\r\n\005retry\030\003 \001(\010\022\016\n\006" +
-      "bitmap\030\004 \001(\010\022\020\n\010skip_new\030\005 \001(\010\022/\n\013consis" +
-      "tency\030\006 \001(\0162\032.bloomsmith.v1.Consistency\"" +
-      "\222\001\n\021AddStreamResponse\022\016\n\006is_new\030\001 \003(\010\022\025\n" +
-      "\ris_new_bitmap\030\002 \001(\014\022\021\n\tnew_count\030\003 \001(\004\022" +
-      "\021\n\tuncertain\030\004 \001(\010\022\025\n\rover_capacity\030\005 \001(" +
-      "\010\022\031\n\021estimated_fp_rate\030\006 \001(\001\"\213\001\n\025Contain" +
-      "sStreamRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 " +
-      "\001(\0132\024.bloomsmith.v1.Batch\022\016\n\006bitmap\030\003 \001(" +
-      "\010\022/\n\013consistency\030\004 \001(\0162\032.bloomsmith.v1.C" +
-      "onsistency\"=\n\026ContainsStreamResponse\022\r\n\005" +
-      "maybe\030\001 \003(\010\022\024\n\014maybe_bitmap\030\002 \001(\014\"\203\001\n\016Bu" +
-      "lkAddRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(" +
-      "\0132\024.bloomsmith.v1.Batch\022\r\n\005retry\030\003 \001(\010\022/" +
-      "\n\013consistency\030\004 \001(\0162\032.bloomsmith.v1.Cons" +
-      "istency\"|\n\017BulkAddResponse\022\021\n\tkey_count\030" +
-      "\001 \001(\004\022\021\n\tnew_count\030\002 \001(\004\022\021\n\tuncertain\030\003 " +
-      "\001(\010\022\025\n\rover_capacity\030\004 \001(\010\022\031\n\021estimated_" +
-      "fp_rate\030\005 \001(\001\"o\n\014MergeRequest\022\014\n\004name\030\001 " +
-      "\001(\t\022\016\n\006source\030\002 \001(\t\022!\n\004peer\030\003 \001(\0132\023.bloo" +
-      "msmith.v1.Peer\022\017\n\007dry_run\030\004 \001(\010\022\r\n\005force" +
-      "\030\005 \001(\010\"K\n\004Peer\022\017\n\007address\030\001 \001(\t\022#\n\003tls\030\002" +
-      " \001(\0132\026.bloomsmith.v1.PeerTls\022\r\n\005token\030\003 " +
-      "\001(\t\".\n\007PeerTls\022\016\n\006ca_pem\030\001 \001(\t\022\023\n\013server" +
-      "_name\030\002 \001(\t\";\n\rMergeResponse\022*\n\006report\030\001" +
-      " \001(\0132\032.bloomsmith.v1.MergeReport\"\225\001\n\023Exp" +
-      "ortFilterRequest\022\014\n\004name\030\001 \001(\t\022)\n\006format" +
-      "\030\002 \001(\0162\031.bloomsmith.v1.FileFormat\022/\n\013con" +
-      "sistency\030\003 \001(\0162\032.bloomsmith.v1.Consisten" +
-      "cy\022\024\n\014expected_uid\030\004 \001(\t\"9\n\024ExportFilter" +
-      "Response\022\014\n\004data\030\001 \001(\014\022\023\n\013total_bytes\030\002 " +
-      "\001(\004\"\316\001\n\023ImportFilterRequest\022\014\n\004name\030\001 \001(" +
-      "\t\022\014\n\004data\030\002 \001(\014\022)\n\006format\030\003 \001(\0162\031.blooms" +
-      "mith.v1.FileFormat\022%\n\006funnel\030\004 \001(\0162\025.blo" +
-      "omsmith.v1.Funnel\022\r\n\005merge\030\005 \001(\010\022\r\n\005forc" +
-      "e\030\006 \001(\010\022+\n\006policy\030\007 \001(\0132\033.bloomsmith.v1." +
-      "FilterPolicy\"A\n\024ImportFilterResponse\022)\n\006" +
-      "filter\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo*" +
-      "[\n\013Consistency\022\033\n\027CONSISTENCY_UNSPECIFIE" +
-      "D\020\000\022\030\n\024CONSISTENCY_MAJORITY\020\001\022\025\n\021CONSIST" +
-      "ENCY_LOCAL\020\0022\265\014\n\rFilterService\022\\\n\014Create" +
-      "Filter\022\".bloomsmith.v1.CreateFilterReque" +
-      "st\032#.bloomsmith.v1.CreateFilterResponse\"" +
-      "\003\220\002\002\022S\n\tGetFilter\022\037.bloomsmith.v1.GetFil" +
-      "terRequest\032 .bloomsmith.v1.GetFilterResp" +
-      "onse\"\003\220\002\001\022Y\n\013ListFilters\022!.bloomsmith.v1" +
-      ".ListFiltersRequest\032\".bloomsmith.v1.List" +
-      "FiltersResponse\"\003\220\002\001\022\\\n\014UpdateFilter\022\".b" +
-      "loomsmith.v1.UpdateFilterRequest\032#.bloom" +
-      "smith.v1.UpdateFilterResponse\"\003\220\002\002\022T\n\013Cl" +
-      "earFilter\022!.bloomsmith.v1.ClearFilterReq" +
-      "uest\032\".bloomsmith.v1.ClearFilterResponse" +
-      "\022W\n\014DeleteFilter\022\".bloomsmith.v1.DeleteF" +
-      "ilterRequest\032#.bloomsmith.v1.DeleteFilte" +
-      "rResponse\022W\n\014RenameFilter\022\".bloomsmith.v" +
-      "1.RenameFilterRequest\032#.bloomsmith.v1.Re" +
-      "nameFilterResponse\022Y\n\013SetTemplate\022!.bloo" +
-      "msmith.v1.SetTemplateRequest\032\".bloomsmit" +
-      "h.v1.SetTemplateResponse\"\003\220\002\002\022_\n\rListTem" +
-      "plates\022#.bloomsmith.v1.ListTemplatesRequ" +
-      "est\032$.bloomsmith.v1.ListTemplatesRespons" +
-      "e\"\003\220\002\001\022]\n\016DeleteTemplate\022$.bloomsmith.v1" +
-      ".DeleteTemplateRequest\032%.bloomsmith.v1.D" +
-      "eleteTemplateResponse\022<\n\003Add\022\031.bloomsmit" +
-      "h.v1.AddRequest\032\032.bloomsmith.v1.AddRespo" +
-      "nse\022P\n\010Contains\022\036.bloomsmith.v1.Contains" +
-      "Request\032\037.bloomsmith.v1.ContainsResponse" +
-      "\"\003\220\002\001\022R\n\tAddStream\022\037.bloomsmith.v1.AddSt" +
-      "reamRequest\032 .bloomsmith.v1.AddStreamRes" +
-      "ponse(\0010\001\022a\n\016ContainsStream\022$.bloomsmith" +
-      ".v1.ContainsStreamRequest\032%.bloomsmith.v" +
-      "1.ContainsStreamResponse(\0010\001\022J\n\007BulkAdd\022" +
-      "\035.bloomsmith.v1.BulkAddRequest\032\036.bloomsm" +
-      "ith.v1.BulkAddResponse(\001\022G\n\005Merge\022\033.bloo" +
-      "msmith.v1.MergeRequest\032\034.bloomsmith.v1.M" +
-      "ergeResponse\"\003\220\002\002\022^\n\014ExportFilter\022\".bloo" +
-      "msmith.v1.ExportFilterRequest\032#.bloomsmi" +
-      "th.v1.ExportFilterResponse\"\003\220\002\0010\001\022Y\n\014Imp" +
-      "ortFilter\022\".bloomsmith.v1.ImportFilterRe" +
-      "quest\032#.bloomsmith.v1.ImportFilterRespon" +
-      "se(\001BA\n\rbloomsmith.v1B\022FilterServiceProt" +
-      "oP\001Z\032bloomsmith/v1;bloomsmithv1b\006proto3"
+      "e\030\001 \003(\010\022\024\n\014maybe_bitmap\030\002 \001(\014\"\275\001\n\rSearch" +
+      "Request\022\r\n\005names\030\001 \003(\t\022\023\n\006prefix\030\002 \001(\tH\000" +
+      "\210\001\001\022#\n\005batch\030\003 \001(\0132\024.bloomsmith.v1.Batch" +
+      "\022\020\n\010any_only\030\004 \001(\010\022\025\n\rallow_missing\030\005 \001(" +
+      "\010\022/\n\013consistency\030\006 \001(\0162\032.bloomsmith.v1.C" +
+      "onsistencyB\t\n\007_prefix\"\216\001\n\016SearchResponse" +
+      "\022\r\n\005maybe\030\001 \003(\010\022+\n\007matches\030\002 \003(\0132\032.bloom" +
+      "smith.v1.SearchMatch\022\017\n\007missing\030\003 \003(\t\022\024\n" +
+      "\014filter_count\030\004 \001(\r\022\031\n\021estimated_fp_rate" +
+      "\030\005 \001(\001\"1\n\013SearchMatch\022\014\n\004name\030\001 \001(\t\022\024\n\014m" +
+      "aybe_bitmap\030\002 \001(\014\"\247\001\n\020AddStreamRequest\022\014" +
+      "\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmith" +
+      ".v1.Batch\022\r\n\005retry\030\003 \001(\010\022\016\n\006bitmap\030\004 \001(\010" +
+      "\022\020\n\010skip_new\030\005 \001(\010\022/\n\013consistency\030\006 \001(\0162" +
+      "\032.bloomsmith.v1.Consistency\"\222\001\n\021AddStrea" +
+      "mResponse\022\016\n\006is_new\030\001 \003(\010\022\025\n\ris_new_bitm" +
+      "ap\030\002 \001(\014\022\021\n\tnew_count\030\003 \001(\004\022\021\n\tuncertain" +
+      "\030\004 \001(\010\022\025\n\rover_capacity\030\005 \001(\010\022\031\n\021estimat" +
+      "ed_fp_rate\030\006 \001(\001\"\213\001\n\025ContainsStreamReque" +
+      "st\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.blooms" +
+      "mith.v1.Batch\022\016\n\006bitmap\030\003 \001(\010\022/\n\013consist" +
+      "ency\030\004 \001(\0162\032.bloomsmith.v1.Consistency\"=" +
+      "\n\026ContainsStreamResponse\022\r\n\005maybe\030\001 \003(\010\022" +
+      "\024\n\014maybe_bitmap\030\002 \001(\014\"\203\001\n\016BulkAddRequest" +
+      "\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmi" +
+      "th.v1.Batch\022\r\n\005retry\030\003 \001(\010\022/\n\013consistenc" +
+      "y\030\004 \001(\0162\032.bloomsmith.v1.Consistency\"|\n\017B" +
+      "ulkAddResponse\022\021\n\tkey_count\030\001 \001(\004\022\021\n\tnew" +
+      "_count\030\002 \001(\004\022\021\n\tuncertain\030\003 \001(\010\022\025\n\rover_" +
+      "capacity\030\004 \001(\010\022\031\n\021estimated_fp_rate\030\005 \001(" +
+      "\001\"~\n\014MergeRequest\022\014\n\004name\030\001 \001(\t\022\016\n\006sourc" +
+      "e\030\002 \001(\t\022!\n\004peer\030\003 \001(\0132\023.bloomsmith.v1.Pe" +
+      "er\022\017\n\007dry_run\030\004 \001(\010\022\r\n\005force\030\005 \001(\010\022\r\n\005st" +
+      "ack\030\006 \001(\010\"K\n\004Peer\022\017\n\007address\030\001 \001(\t\022#\n\003tl" +
+      "s\030\002 \001(\0132\026.bloomsmith.v1.PeerTls\022\r\n\005token" +
+      "\030\003 \001(\t\".\n\007PeerTls\022\016\n\006ca_pem\030\001 \001(\t\022\023\n\013ser" +
+      "ver_name\030\002 \001(\t\";\n\rMergeResponse\022*\n\006repor" +
+      "t\030\001 \001(\0132\032.bloomsmith.v1.MergeReport\"\225\001\n\023" +
+      "ExportFilterRequest\022\014\n\004name\030\001 \001(\t\022)\n\006for" +
+      "mat\030\002 \001(\0162\031.bloomsmith.v1.FileFormat\022/\n\013" +
+      "consistency\030\003 \001(\0162\032.bloomsmith.v1.Consis" +
+      "tency\022\024\n\014expected_uid\030\004 \001(\t\"F\n\024ExportFil" +
+      "terResponse\022\014\n\004data\030\001 \001(\014\022\023\n\013total_bytes" +
+      "\030\002 \001(\004\022\013\n\003uid\030\003 \001(\t\"\341\002\n\023ImportFilterRequ" +
+      "est\022\014\n\004name\030\001 \001(\t\022\014\n\004data\030\002 \001(\014\022)\n\006forma" +
+      "t\030\003 \001(\0162\031.bloomsmith.v1.FileFormat\022%\n\006fu" +
+      "nnel\030\004 \001(\0162\025.bloomsmith.v1.Funnel\022\r\n\005mer" +
+      "ge\030\005 \001(\010\022\r\n\005force\030\006 \001(\010\022+\n\006policy\030\007 \001(\0132" +
+      "\033.bloomsmith.v1.FilterPolicy\022(\n\010key_type" +
+      "\030\010 \001(\0162\026.bloomsmith.v1.KeyType\022\r\n\005stack\030" +
+      "\t \001(\010\022\020\n\010capacity\030\n \001(\004\022\024\n\007fp_rate\030\013 \001(\001" +
+      "H\000\210\001\001\022$\n\006expect\030\014 \001(\0132\024.bloomsmith.v1.Ba" +
+      "tchB\n\n\010_fp_rate\"A\n\024ImportFilterResponse\022" +
+      ")\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.FilterIn" +
+      "fo*[\n\013Consistency\022\033\n\027CONSISTENCY_UNSPECI" +
+      "FIED\020\000\022\030\n\024CONSISTENCY_MAJORITY\020\001\022\025\n\021CONS" +
+      "ISTENCY_LOCAL\020\0022\201\r\n\rFilterService\022\\\n\014Cre" +
+      "ateFilter\022\".bloomsmith.v1.CreateFilterRe" +
+      "quest\032#.bloomsmith.v1.CreateFilterRespon" +
+      "se\"\003\220\002\002\022S\n\tGetFilter\022\037.bloomsmith.v1.Get" +
+      "FilterRequest\032 .bloomsmith.v1.GetFilterR" +
+      "esponse\"\003\220\002\001\022Y\n\013ListFilters\022!.bloomsmith" +
+      ".v1.ListFiltersRequest\032\".bloomsmith.v1.L" +
+      "istFiltersResponse\"\003\220\002\001\022\\\n\014UpdateFilter\022" +
+      "\".bloomsmith.v1.UpdateFilterRequest\032#.bl" +
+      "oomsmith.v1.UpdateFilterResponse\"\003\220\002\002\022T\n" +
+      "\013ClearFilter\022!.bloomsmith.v1.ClearFilter" +
+      "Request\032\".bloomsmith.v1.ClearFilterRespo" +
+      "nse\022W\n\014DeleteFilter\022\".bloomsmith.v1.Dele" +
+      "teFilterRequest\032#.bloomsmith.v1.DeleteFi" +
+      "lterResponse\022W\n\014RenameFilter\022\".bloomsmit" +
+      "h.v1.RenameFilterRequest\032#.bloomsmith.v1" +
+      ".RenameFilterResponse\022Y\n\013SetTemplate\022!.b" +
+      "loomsmith.v1.SetTemplateRequest\032\".blooms" +
+      "mith.v1.SetTemplateResponse\"\003\220\002\002\022_\n\rList" +
+      "Templates\022#.bloomsmith.v1.ListTemplatesR" +
+      "equest\032$.bloomsmith.v1.ListTemplatesResp" +
+      "onse\"\003\220\002\001\022]\n\016DeleteTemplate\022$.bloomsmith" +
+      ".v1.DeleteTemplateRequest\032%.bloomsmith.v" +
+      "1.DeleteTemplateResponse\022<\n\003Add\022\031.blooms" +
+      "mith.v1.AddRequest\032\032.bloomsmith.v1.AddRe" +
+      "sponse\022P\n\010Contains\022\036.bloomsmith.v1.Conta" +
+      "insRequest\032\037.bloomsmith.v1.ContainsRespo" +
+      "nse\"\003\220\002\001\022J\n\006Search\022\034.bloomsmith.v1.Searc" +
+      "hRequest\032\035.bloomsmith.v1.SearchResponse\"" +
+      "\003\220\002\001\022R\n\tAddStream\022\037.bloomsmith.v1.AddStr" +
+      "eamRequest\032 .bloomsmith.v1.AddStreamResp" +
+      "onse(\0010\001\022a\n\016ContainsStream\022$.bloomsmith." +
+      "v1.ContainsStreamRequest\032%.bloomsmith.v1" +
+      ".ContainsStreamResponse(\0010\001\022J\n\007BulkAdd\022\035" +
+      ".bloomsmith.v1.BulkAddRequest\032\036.bloomsmi" +
+      "th.v1.BulkAddResponse(\001\022G\n\005Merge\022\033.bloom" +
+      "smith.v1.MergeRequest\032\034.bloomsmith.v1.Me" +
+      "rgeResponse\"\003\220\002\002\022^\n\014ExportFilter\022\".bloom" +
+      "smith.v1.ExportFilterRequest\032#.bloomsmit" +
+      "h.v1.ExportFilterResponse\"\003\220\002\0010\001\022Y\n\014Impo" +
+      "rtFilter\022\".bloomsmith.v1.ImportFilterReq" +
+      "uest\032#.bloomsmith.v1.ImportFilterRespons" +
+      "e(\001BA\n\rbloomsmith.v1B\022FilterServiceProto" +
+      "P\001Z\032bloomsmith/v1;bloomsmithv1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -517,86 +548,104 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ContainsResponse_descriptor,
         new java.lang.String[] { "Maybe", "MaybeBitmap", });
-    internal_static_bloomsmith_v1_AddStreamRequest_descriptor =
+    internal_static_bloomsmith_v1_SearchRequest_descriptor =
       getDescriptor().getMessageType(24);
+    internal_static_bloomsmith_v1_SearchRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_SearchRequest_descriptor,
+        new java.lang.String[] { "Names", "Prefix", "Batch", "AnyOnly", "AllowMissing", "Consistency", });
+    internal_static_bloomsmith_v1_SearchResponse_descriptor =
+      getDescriptor().getMessageType(25);
+    internal_static_bloomsmith_v1_SearchResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_SearchResponse_descriptor,
+        new java.lang.String[] { "Maybe", "Matches", "Missing", "FilterCount", "EstimatedFpRate", });
+    internal_static_bloomsmith_v1_SearchMatch_descriptor =
+      getDescriptor().getMessageType(26);
+    internal_static_bloomsmith_v1_SearchMatch_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_SearchMatch_descriptor,
+        new java.lang.String[] { "Name", "MaybeBitmap", });
+    internal_static_bloomsmith_v1_AddStreamRequest_descriptor =
+      getDescriptor().getMessageType(27);
     internal_static_bloomsmith_v1_AddStreamRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_AddStreamRequest_descriptor,
         new java.lang.String[] { "Name", "Batch", "Retry", "Bitmap", "SkipNew", "Consistency", });
     internal_static_bloomsmith_v1_AddStreamResponse_descriptor =
-      getDescriptor().getMessageType(25);
+      getDescriptor().getMessageType(28);
     internal_static_bloomsmith_v1_AddStreamResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_AddStreamResponse_descriptor,
         new java.lang.String[] { "IsNew", "IsNewBitmap", "NewCount", "Uncertain", "OverCapacity", "EstimatedFpRate", });
     internal_static_bloomsmith_v1_ContainsStreamRequest_descriptor =
-      getDescriptor().getMessageType(26);
+      getDescriptor().getMessageType(29);
     internal_static_bloomsmith_v1_ContainsStreamRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ContainsStreamRequest_descriptor,
         new java.lang.String[] { "Name", "Batch", "Bitmap", "Consistency", });
     internal_static_bloomsmith_v1_ContainsStreamResponse_descriptor =
-      getDescriptor().getMessageType(27);
+      getDescriptor().getMessageType(30);
     internal_static_bloomsmith_v1_ContainsStreamResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ContainsStreamResponse_descriptor,
         new java.lang.String[] { "Maybe", "MaybeBitmap", });
     internal_static_bloomsmith_v1_BulkAddRequest_descriptor =
-      getDescriptor().getMessageType(28);
+      getDescriptor().getMessageType(31);
     internal_static_bloomsmith_v1_BulkAddRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_BulkAddRequest_descriptor,
         new java.lang.String[] { "Name", "Batch", "Retry", "Consistency", });
     internal_static_bloomsmith_v1_BulkAddResponse_descriptor =
-      getDescriptor().getMessageType(29);
+      getDescriptor().getMessageType(32);
     internal_static_bloomsmith_v1_BulkAddResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_BulkAddResponse_descriptor,
         new java.lang.String[] { "KeyCount", "NewCount", "Uncertain", "OverCapacity", "EstimatedFpRate", });
     internal_static_bloomsmith_v1_MergeRequest_descriptor =
-      getDescriptor().getMessageType(30);
+      getDescriptor().getMessageType(33);
     internal_static_bloomsmith_v1_MergeRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_MergeRequest_descriptor,
-        new java.lang.String[] { "Name", "Source", "Peer", "DryRun", "Force", });
+        new java.lang.String[] { "Name", "Source", "Peer", "DryRun", "Force", "Stack", });
     internal_static_bloomsmith_v1_Peer_descriptor =
-      getDescriptor().getMessageType(31);
+      getDescriptor().getMessageType(34);
     internal_static_bloomsmith_v1_Peer_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_Peer_descriptor,
         new java.lang.String[] { "Address", "Tls", "Token", });
     internal_static_bloomsmith_v1_PeerTls_descriptor =
-      getDescriptor().getMessageType(32);
+      getDescriptor().getMessageType(35);
     internal_static_bloomsmith_v1_PeerTls_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_PeerTls_descriptor,
         new java.lang.String[] { "CaPem", "ServerName", });
     internal_static_bloomsmith_v1_MergeResponse_descriptor =
-      getDescriptor().getMessageType(33);
+      getDescriptor().getMessageType(36);
     internal_static_bloomsmith_v1_MergeResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_MergeResponse_descriptor,
         new java.lang.String[] { "Report", });
     internal_static_bloomsmith_v1_ExportFilterRequest_descriptor =
-      getDescriptor().getMessageType(34);
+      getDescriptor().getMessageType(37);
     internal_static_bloomsmith_v1_ExportFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ExportFilterRequest_descriptor,
         new java.lang.String[] { "Name", "Format", "Consistency", "ExpectedUid", });
     internal_static_bloomsmith_v1_ExportFilterResponse_descriptor =
-      getDescriptor().getMessageType(35);
+      getDescriptor().getMessageType(38);
     internal_static_bloomsmith_v1_ExportFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ExportFilterResponse_descriptor,
-        new java.lang.String[] { "Data", "TotalBytes", });
+        new java.lang.String[] { "Data", "TotalBytes", "Uid", });
     internal_static_bloomsmith_v1_ImportFilterRequest_descriptor =
-      getDescriptor().getMessageType(36);
+      getDescriptor().getMessageType(39);
     internal_static_bloomsmith_v1_ImportFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ImportFilterRequest_descriptor,
-        new java.lang.String[] { "Name", "Data", "Format", "Funnel", "Merge", "Force", "Policy", });
+        new java.lang.String[] { "Name", "Data", "Format", "Funnel", "Merge", "Force", "Policy", "KeyType", "Stack", "Capacity", "FpRate", "Expect", });
     internal_static_bloomsmith_v1_ImportFilterResponse_descriptor =
-      getDescriptor().getMessageType(37);
+      getDescriptor().getMessageType(40);
     internal_static_bloomsmith_v1_ImportFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ImportFilterResponse_descriptor,

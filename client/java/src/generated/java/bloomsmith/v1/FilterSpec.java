@@ -235,7 +235,8 @@ private static final long serialVersionUID = 0L;
   private long seed_ = 0L;
   /**
    * <pre>
-   * Seed of the native hash. Only filters with equal seeds merge.
+   * Seed of the native hash. Filters with different seeds merge only by
+   * stacking.
    * </pre>
    *
    * <code>uint64 seed = 8;</code>
@@ -1356,7 +1357,8 @@ private static final long serialVersionUID = 0L;
     private long seed_ ;
     /**
      * <pre>
-     * Seed of the native hash. Only filters with equal seeds merge.
+     * Seed of the native hash. Filters with different seeds merge only by
+     * stacking.
      * </pre>
      *
      * <code>uint64 seed = 8;</code>
@@ -1368,7 +1370,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Seed of the native hash. Only filters with equal seeds merge.
+     * Seed of the native hash. Filters with different seeds merge only by
+     * stacking.
      * </pre>
      *
      * <code>uint64 seed = 8;</code>
@@ -1384,7 +1387,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Seed of the native hash. Only filters with equal seeds merge.
+     * Seed of the native hash. Filters with different seeds merge only by
+     * stacking.
      * </pre>
      *
      * <code>uint64 seed = 8;</code>

@@ -137,7 +137,8 @@ public interface FilterSpecOrBuilder extends
 
   /**
    * <pre>
-   * Seed of the native hash. Only filters with equal seeds merge.
+   * Seed of the native hash. Filters with different seeds merge only by
+   * stacking.
    * </pre>
    *
    * <code>uint64 seed = 8;</code>

@@ -37,6 +37,7 @@ private static final long serialVersionUID = 0L;
     data_ = com.google.protobuf.ByteString.EMPTY;
     format_ = 0;
     funnel_ = 0;
+    keyType_ = 0;
   }
 
   public static final com.google.protobuf.Descriptors.Descriptor
@@ -243,6 +244,134 @@ private static final long serialVersionUID = 0L;
     return policy_ == null ? bloomsmith.v1.FilterPolicy.getDefaultInstance() : policy_;
   }
 
+  public static final int KEY_TYPE_FIELD_NUMBER = 8;
+  private int keyType_ = 0;
+  /**
+   * <pre>
+   * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+   * The default is BYTES. Redis has an integer as its decimal text.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+   * @return The enum numeric value on the wire for keyType.
+   */
+  @java.lang.Override public int getKeyTypeValue() {
+    return keyType_;
+  }
+  /**
+   * <pre>
+   * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+   * The default is BYTES. Redis has an integer as its decimal text.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+   * @return The keyType.
+   */
+  @java.lang.Override public bloomsmith.v1.KeyType getKeyType() {
+    bloomsmith.v1.KeyType result = bloomsmith.v1.KeyType.forNumber(keyType_);
+    return result == null ? bloomsmith.v1.KeyType.UNRECOGNIZED : result;
+  }
+
+  public static final int STACK_FIELD_NUMBER = 9;
+  private boolean stack_ = false;
+  /**
+   * <pre>
+   * With merge: as in Merge. Without: make a GUAVA file a base, under a native
+   * filter that grows. A REDIS_BLOOM or SPARK file always becomes that.
+   * </pre>
+   *
+   * <code>bool stack = 9;</code>
+   * @return The stack.
+   */
+  @java.lang.Override
+  public boolean getStack() {
+    return stack_;
+  }
+
+  public static final int CAPACITY_FIELD_NUMBER = 10;
+  private long capacity_ = 0L;
+  /**
+   * <pre>
+   * If not 0, the capacity for new keys of a filter whose file becomes a base.
+   * The default follows from the file's size.
+   * </pre>
+   *
+   * <code>uint64 capacity = 10;</code>
+   * @return The capacity.
+   */
+  @java.lang.Override
+  public long getCapacity() {
+    return capacity_;
+  }
+
+  public static final int FP_RATE_FIELD_NUMBER = 11;
+  private double fpRate_ = 0D;
+  /**
+   * <pre>
+   * The rate for those keys. The default is the one that the file was sized for.
+   * </pre>
+   *
+   * <code>optional double fp_rate = 11;</code>
+   * @return Whether the fpRate field is set.
+   */
+  @java.lang.Override
+  public boolean hasFpRate() {
+    return ((bitField0_ & 0x00000002) != 0);
+  }
+  /**
+   * <pre>
+   * The rate for those keys. The default is the one that the file was sized for.
+   * </pre>
+   *
+   * <code>optional double fp_rate = 11;</code>
+   * @return The fpRate.
+   */
+  @java.lang.Override
+  public double getFpRate() {
+    return fpRate_;
+  }
+
+  public static final int EXPECT_FIELD_NUMBER = 12;
+  private bloomsmith.v1.Batch expect_;
+  /**
+   * <pre>
+   * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+   * changes nothing. They catch a wrong funnel or key_type.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.Batch expect = 12;</code>
+   * @return Whether the expect field is set.
+   */
+  @java.lang.Override
+  public boolean hasExpect() {
+    return ((bitField0_ & 0x00000004) != 0);
+  }
+  /**
+   * <pre>
+   * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+   * changes nothing. They catch a wrong funnel or key_type.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.Batch expect = 12;</code>
+   * @return The expect.
+   */
+  @java.lang.Override
+  public bloomsmith.v1.Batch getExpect() {
+    return expect_ == null ? bloomsmith.v1.Batch.getDefaultInstance() : expect_;
+  }
+  /**
+   * <pre>
+   * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+   * changes nothing. They catch a wrong funnel or key_type.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.Batch expect = 12;</code>
+   */
+  @java.lang.Override
+  public bloomsmith.v1.BatchOrBuilder getExpectOrBuilder() {
+    return expect_ == null ? bloomsmith.v1.Batch.getDefaultInstance() : expect_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -278,6 +407,21 @@ private static final long serialVersionUID = 0L;
     if (((bitField0_ & 0x00000001) != 0)) {
       output.writeMessage(7, getPolicy());
     }
+    if (keyType_ != bloomsmith.v1.KeyType.KEY_TYPE_UNSPECIFIED.getNumber()) {
+      output.writeEnum(8, keyType_);
+    }
+    if (stack_ != false) {
+      output.writeBool(9, stack_);
+    }
+    if (capacity_ != 0L) {
+      output.writeUInt64(10, capacity_);
+    }
+    if (((bitField0_ & 0x00000002) != 0)) {
+      output.writeDouble(11, fpRate_);
+    }
+    if (((bitField0_ & 0x00000004) != 0)) {
+      output.writeMessage(12, getExpect());
+    }
     getUnknownFields().writeTo(output);
   }
   private int computeSerializedSize_0() {
@@ -308,6 +452,26 @@ private static final long serialVersionUID = 0L;
     if (((bitField0_ & 0x00000001) != 0)) {
       size += com.google.protobuf.CodedOutputStream
         .computeMessageSize(7, getPolicy());
+    }
+    if (keyType_ != bloomsmith.v1.KeyType.KEY_TYPE_UNSPECIFIED.getNumber()) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeEnumSize(8, keyType_);
+    }
+    if (stack_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(9, stack_);
+    }
+    if (capacity_ != 0L) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt64Size(10, capacity_);
+    }
+    if (((bitField0_ & 0x00000002) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeDoubleSize(11, fpRate_);
+    }
+    if (((bitField0_ & 0x00000004) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(12, getExpect());
     }
     return size;
   }
@@ -348,6 +512,22 @@ private static final long serialVersionUID = 0L;
       if (!getPolicy()
           .equals(other.getPolicy())) return false;
     }
+    if (keyType_ != other.keyType_) return false;
+    if (getStack()
+        != other.getStack()) return false;
+    if (getCapacity()
+        != other.getCapacity()) return false;
+    if (hasFpRate() != other.hasFpRate()) return false;
+    if (hasFpRate()) {
+      if (java.lang.Double.doubleToLongBits(getFpRate())
+          != java.lang.Double.doubleToLongBits(
+              other.getFpRate())) return false;
+    }
+    if (hasExpect() != other.hasExpect()) return false;
+    if (hasExpect()) {
+      if (!getExpect()
+          .equals(other.getExpect())) return false;
+    }
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -376,6 +556,23 @@ private static final long serialVersionUID = 0L;
     if (hasPolicy()) {
       hash = (37 * hash) + POLICY_FIELD_NUMBER;
       hash = (53 * hash) + getPolicy().hashCode();
+    }
+    hash = (37 * hash) + KEY_TYPE_FIELD_NUMBER;
+    hash = (53 * hash) + keyType_;
+    hash = (37 * hash) + STACK_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getStack());
+    hash = (37 * hash) + CAPACITY_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashLong(
+        getCapacity());
+    if (hasFpRate()) {
+      hash = (37 * hash) + FP_RATE_FIELD_NUMBER;
+      hash = (53 * hash) + com.google.protobuf.Internal.hashLong(
+          java.lang.Double.doubleToLongBits(getFpRate()));
+    }
+    if (hasExpect()) {
+      hash = (37 * hash) + EXPECT_FIELD_NUMBER;
+      hash = (53 * hash) + getExpect().hashCode();
     }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
@@ -513,6 +710,7 @@ private static final long serialVersionUID = 0L;
       if (com.google.protobuf.GeneratedMessage
               .alwaysUseFieldBuilders) {
         internalGetPolicyFieldBuilder();
+        internalGetExpectFieldBuilder();
       }
     }
     @java.lang.Override
@@ -529,6 +727,15 @@ private static final long serialVersionUID = 0L;
       if (policyBuilder_ != null) {
         policyBuilder_.dispose();
         policyBuilder_ = null;
+      }
+      keyType_ = 0;
+      stack_ = false;
+      capacity_ = 0L;
+      fpRate_ = 0D;
+      expect_ = null;
+      if (expectBuilder_ != null) {
+        expectBuilder_.dispose();
+        expectBuilder_ = null;
       }
       return this;
     }
@@ -588,6 +795,25 @@ private static final long serialVersionUID = 0L;
             : policyBuilder_.build();
         to_bitField0_ |= 0x00000001;
       }
+      if (((from_bitField0_ & 0x00000080) != 0)) {
+        result.keyType_ = keyType_;
+      }
+      if (((from_bitField0_ & 0x00000100) != 0)) {
+        result.stack_ = stack_;
+      }
+      if (((from_bitField0_ & 0x00000200) != 0)) {
+        result.capacity_ = capacity_;
+      }
+      if (((from_bitField0_ & 0x00000400) != 0)) {
+        result.fpRate_ = fpRate_;
+        to_bitField0_ |= 0x00000002;
+      }
+      if (((from_bitField0_ & 0x00000800) != 0)) {
+        result.expect_ = expectBuilder_ == null
+            ? expect_
+            : expectBuilder_.build();
+        to_bitField0_ |= 0x00000004;
+      }
       result.bitField0_ |= to_bitField0_;
     }
 
@@ -625,6 +851,21 @@ private static final long serialVersionUID = 0L;
       }
       if (other.hasPolicy()) {
         mergePolicy(other.getPolicy());
+      }
+      if (other.keyType_ != 0) {
+        setKeyTypeValue(other.getKeyTypeValue());
+      }
+      if (other.getStack() != false) {
+        setStack(other.getStack());
+      }
+      if (other.getCapacity() != 0L) {
+        setCapacity(other.getCapacity());
+      }
+      if (other.hasFpRate()) {
+        setFpRate(other.getFpRate());
+      }
+      if (other.hasExpect()) {
+        mergeExpect(other.getExpect());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -687,6 +928,33 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000040;
               break;
             } // case 58
+            case 64: {
+              keyType_ = input.readEnum();
+              bitField0_ |= 0x00000080;
+              break;
+            } // case 64
+            case 72: {
+              stack_ = input.readBool();
+              bitField0_ |= 0x00000100;
+              break;
+            } // case 72
+            case 80: {
+              capacity_ = input.readUInt64();
+              bitField0_ |= 0x00000200;
+              break;
+            } // case 80
+            case 89: {
+              fpRate_ = input.readDouble();
+              bitField0_ |= 0x00000400;
+              break;
+            } // case 89
+            case 98: {
+              input.readMessage(
+                  internalGetExpectFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00000800;
+              break;
+            } // case 98
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -1233,6 +1501,397 @@ private static final long serialVersionUID = 0L;
         policy_ = null;
       }
       return policyBuilder_;
+    }
+
+    private int keyType_ = 0;
+    /**
+     * <pre>
+     * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+     * The default is BYTES. Redis has an integer as its decimal text.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+     * @return The enum numeric value on the wire for keyType.
+     */
+    @java.lang.Override public int getKeyTypeValue() {
+      return keyType_;
+    }
+    /**
+     * <pre>
+     * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+     * The default is BYTES. Redis has an integer as its decimal text.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+     * @param value The enum numeric value on the wire for keyType to set.
+     * @return This builder for chaining.
+     */
+    public Builder setKeyTypeValue(int value) {
+      keyType_ = value;
+      bitField0_ |= 0x00000080;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+     * The default is BYTES. Redis has an integer as its decimal text.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+     * @return The keyType.
+     */
+    @java.lang.Override
+    public bloomsmith.v1.KeyType getKeyType() {
+      bloomsmith.v1.KeyType result = bloomsmith.v1.KeyType.forNumber(keyType_);
+      return result == null ? bloomsmith.v1.KeyType.UNRECOGNIZED : result;
+    }
+    /**
+     * <pre>
+     * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+     * The default is BYTES. Redis has an integer as its decimal text.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+     * @param value The keyType to set.
+     * @throws IllegalArgumentException if UNRECOGNIZED is provided.
+     * @return This builder for chaining.
+     */
+    public Builder setKeyType(bloomsmith.v1.KeyType value) {
+      java.util.Objects.requireNonNull(value);
+      bitField0_ |= 0x00000080;
+      keyType_ = value.getNumber();
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+     * The default is BYTES. Redis has an integer as its decimal text.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearKeyType() {
+      bitField0_ = (bitField0_ & ~0x00000080);
+      keyType_ = 0;
+      onChanged();
+      return this;
+    }
+
+    private boolean stack_ ;
+    /**
+     * <pre>
+     * With merge: as in Merge. Without: make a GUAVA file a base, under a native
+     * filter that grows. A REDIS_BLOOM or SPARK file always becomes that.
+     * </pre>
+     *
+     * <code>bool stack = 9;</code>
+     * @return The stack.
+     */
+    @java.lang.Override
+    public boolean getStack() {
+      return stack_;
+    }
+    /**
+     * <pre>
+     * With merge: as in Merge. Without: make a GUAVA file a base, under a native
+     * filter that grows. A REDIS_BLOOM or SPARK file always becomes that.
+     * </pre>
+     *
+     * <code>bool stack = 9;</code>
+     * @param value The stack to set.
+     * @return This builder for chaining.
+     */
+    public Builder setStack(boolean value) {
+
+      stack_ = value;
+      bitField0_ |= 0x00000100;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * With merge: as in Merge. Without: make a GUAVA file a base, under a native
+     * filter that grows. A REDIS_BLOOM or SPARK file always becomes that.
+     * </pre>
+     *
+     * <code>bool stack = 9;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearStack() {
+      bitField0_ = (bitField0_ & ~0x00000100);
+      stack_ = false;
+      onChanged();
+      return this;
+    }
+
+    private long capacity_ ;
+    /**
+     * <pre>
+     * If not 0, the capacity for new keys of a filter whose file becomes a base.
+     * The default follows from the file's size.
+     * </pre>
+     *
+     * <code>uint64 capacity = 10;</code>
+     * @return The capacity.
+     */
+    @java.lang.Override
+    public long getCapacity() {
+      return capacity_;
+    }
+    /**
+     * <pre>
+     * If not 0, the capacity for new keys of a filter whose file becomes a base.
+     * The default follows from the file's size.
+     * </pre>
+     *
+     * <code>uint64 capacity = 10;</code>
+     * @param value The capacity to set.
+     * @return This builder for chaining.
+     */
+    public Builder setCapacity(long value) {
+
+      capacity_ = value;
+      bitField0_ |= 0x00000200;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * If not 0, the capacity for new keys of a filter whose file becomes a base.
+     * The default follows from the file's size.
+     * </pre>
+     *
+     * <code>uint64 capacity = 10;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearCapacity() {
+      bitField0_ = (bitField0_ & ~0x00000200);
+      capacity_ = 0L;
+      onChanged();
+      return this;
+    }
+
+    private double fpRate_ ;
+    /**
+     * <pre>
+     * The rate for those keys. The default is the one that the file was sized for.
+     * </pre>
+     *
+     * <code>optional double fp_rate = 11;</code>
+     * @return Whether the fpRate field is set.
+     */
+    @java.lang.Override
+    public boolean hasFpRate() {
+      return ((bitField0_ & 0x00000400) != 0);
+    }
+    /**
+     * <pre>
+     * The rate for those keys. The default is the one that the file was sized for.
+     * </pre>
+     *
+     * <code>optional double fp_rate = 11;</code>
+     * @return The fpRate.
+     */
+    @java.lang.Override
+    public double getFpRate() {
+      return fpRate_;
+    }
+    /**
+     * <pre>
+     * The rate for those keys. The default is the one that the file was sized for.
+     * </pre>
+     *
+     * <code>optional double fp_rate = 11;</code>
+     * @param value The fpRate to set.
+     * @return This builder for chaining.
+     */
+    public Builder setFpRate(double value) {
+
+      fpRate_ = value;
+      bitField0_ |= 0x00000400;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The rate for those keys. The default is the one that the file was sized for.
+     * </pre>
+     *
+     * <code>optional double fp_rate = 11;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearFpRate() {
+      bitField0_ = (bitField0_ & ~0x00000400);
+      fpRate_ = 0D;
+      onChanged();
+      return this;
+    }
+
+    private bloomsmith.v1.Batch expect_;
+    private com.google.protobuf.SingleFieldBuilder<
+        bloomsmith.v1.Batch, bloomsmith.v1.Batch.Builder, bloomsmith.v1.BatchOrBuilder> expectBuilder_;
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     * @return Whether the expect field is set.
+     */
+    public boolean hasExpect() {
+      return ((bitField0_ & 0x00000800) != 0);
+    }
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     * @return The expect.
+     */
+    public bloomsmith.v1.Batch getExpect() {
+      if (expectBuilder_ == null) {
+        return expect_ == null ? bloomsmith.v1.Batch.getDefaultInstance() : expect_;
+      } else {
+        return expectBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     */
+    public Builder setExpect(bloomsmith.v1.Batch value) {
+      if (expectBuilder_ == null) {
+        java.util.Objects.requireNonNull(value);
+        expect_ = value;
+      } else {
+        expectBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00000800;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     */
+    public Builder setExpect(
+        bloomsmith.v1.Batch.Builder builderForValue) {
+      if (expectBuilder_ == null) {
+        expect_ = builderForValue.build();
+      } else {
+        expectBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00000800;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     */
+    public Builder mergeExpect(bloomsmith.v1.Batch value) {
+      if (expectBuilder_ == null) {
+        if (((bitField0_ & 0x00000800) != 0) &&
+          expect_ != null &&
+          expect_ != bloomsmith.v1.Batch.getDefaultInstance()) {
+          getExpectBuilder().mergeFrom(value);
+        } else {
+          expect_ = value;
+        }
+      } else {
+        expectBuilder_.mergeFrom(value);
+      }
+      if (expect_ != null) {
+        bitField0_ |= 0x00000800;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     */
+    public Builder clearExpect() {
+      bitField0_ = (bitField0_ & ~0x00000800);
+      expect_ = null;
+      if (expectBuilder_ != null) {
+        expectBuilder_.dispose();
+        expectBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     */
+    public bloomsmith.v1.Batch.Builder getExpectBuilder() {
+      bitField0_ |= 0x00000800;
+      onChanged();
+      return internalGetExpectFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     */
+    public bloomsmith.v1.BatchOrBuilder getExpectOrBuilder() {
+      if (expectBuilder_ != null) {
+        return expectBuilder_.getMessageOrBuilder();
+      } else {
+        return expect_ == null ?
+            bloomsmith.v1.Batch.getDefaultInstance() : expect_;
+      }
+    }
+    /**
+     * <pre>
+     * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+     * changes nothing. They catch a wrong funnel or key_type.
+     * </pre>
+     *
+     * <code>.bloomsmith.v1.Batch expect = 12;</code>
+     */
+    private com.google.protobuf.SingleFieldBuilder<
+        bloomsmith.v1.Batch, bloomsmith.v1.Batch.Builder, bloomsmith.v1.BatchOrBuilder> 
+        internalGetExpectFieldBuilder() {
+      if (expectBuilder_ == null) {
+        expectBuilder_ = new com.google.protobuf.SingleFieldBuilder<
+            bloomsmith.v1.Batch, bloomsmith.v1.Batch.Builder, bloomsmith.v1.BatchOrBuilder>(
+                getExpect(),
+                getParentForChildren(),
+                isClean());
+        expect_ = null;
+      }
+      return expectBuilder_;
     }
 
     // @@protoc_insertion_point(builder_scope:bloomsmith.v1.ImportFilterRequest)

@@ -127,4 +127,96 @@ public interface ImportFilterRequestOrBuilder extends
    * <code>.bloomsmith.v1.FilterPolicy policy = 7;</code>
    */
   bloomsmith.v1.FilterPolicyOrBuilder getPolicyOrBuilder();
+
+  /**
+   * <pre>
+   * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+   * The default is BYTES. Redis has an integer as its decimal text.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+   * @return The enum numeric value on the wire for keyType.
+   */
+  int getKeyTypeValue();
+  /**
+   * <pre>
+   * The type of keys in a REDIS_BLOOM or SPARK file, which does not record it.
+   * The default is BYTES. Redis has an integer as its decimal text.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.KeyType key_type = 8;</code>
+   * @return The keyType.
+   */
+  bloomsmith.v1.KeyType getKeyType();
+
+  /**
+   * <pre>
+   * With merge: as in Merge. Without: make a GUAVA file a base, under a native
+   * filter that grows. A REDIS_BLOOM or SPARK file always becomes that.
+   * </pre>
+   *
+   * <code>bool stack = 9;</code>
+   * @return The stack.
+   */
+  boolean getStack();
+
+  /**
+   * <pre>
+   * If not 0, the capacity for new keys of a filter whose file becomes a base.
+   * The default follows from the file's size.
+   * </pre>
+   *
+   * <code>uint64 capacity = 10;</code>
+   * @return The capacity.
+   */
+  long getCapacity();
+
+  /**
+   * <pre>
+   * The rate for those keys. The default is the one that the file was sized for.
+   * </pre>
+   *
+   * <code>optional double fp_rate = 11;</code>
+   * @return Whether the fpRate field is set.
+   */
+  boolean hasFpRate();
+  /**
+   * <pre>
+   * The rate for those keys. The default is the one that the file was sized for.
+   * </pre>
+   *
+   * <code>optional double fp_rate = 11;</code>
+   * @return The fpRate.
+   */
+  double getFpRate();
+
+  /**
+   * <pre>
+   * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+   * changes nothing. They catch a wrong funnel or key_type.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.Batch expect = 12;</code>
+   * @return Whether the expect field is set.
+   */
+  boolean hasExpect();
+  /**
+   * <pre>
+   * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+   * changes nothing. They catch a wrong funnel or key_type.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.Batch expect = 12;</code>
+   * @return The expect.
+   */
+  bloomsmith.v1.Batch getExpect();
+  /**
+   * <pre>
+   * Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
+   * changes nothing. They catch a wrong funnel or key_type.
+   * </pre>
+   *
+   * <code>.bloomsmith.v1.Batch expect = 12;</code>
+   */
+  bloomsmith.v1.BatchOrBuilder getExpectOrBuilder();
 }

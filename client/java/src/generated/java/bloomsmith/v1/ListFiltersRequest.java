@@ -106,7 +106,8 @@ private static final long serialVersionUID = 0L;
   private int pageSize_ = 0;
   /**
    * <pre>
-   * The most filters to return: 100 by default, and never more than 1,000.
+   * The most filters to return: 100 by default, and never more than 1,000. A
+   * page has fewer if its filters have very many layers and bases.
    * </pre>
    *
    * <code>uint32 page_size = 2;</code>
@@ -654,7 +655,8 @@ private static final long serialVersionUID = 0L;
     private int pageSize_ ;
     /**
      * <pre>
-     * The most filters to return: 100 by default, and never more than 1,000.
+     * The most filters to return: 100 by default, and never more than 1,000. A
+     * page has fewer if its filters have very many layers and bases.
      * </pre>
      *
      * <code>uint32 page_size = 2;</code>
@@ -666,7 +668,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The most filters to return: 100 by default, and never more than 1,000.
+     * The most filters to return: 100 by default, and never more than 1,000. A
+     * page has fewer if its filters have very many layers and bases.
      * </pre>
      *
      * <code>uint32 page_size = 2;</code>
@@ -682,7 +685,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The most filters to return: 100 by default, and never more than 1,000.
+     * The most filters to return: 100 by default, and never more than 1,000. A
+     * page has fewer if its filters have very many layers and bases.
      * </pre>
      *
      * <code>uint32 page_size = 2;</code>

@@ -32,7 +32,8 @@ public interface ListFiltersRequestOrBuilder extends
 
   /**
    * <pre>
-   * The most filters to return: 100 by default, and never more than 1,000.
+   * The most filters to return: 100 by default, and never more than 1,000. A
+   * page has fewer if its filters have very many layers and bases.
    * </pre>
    *
    * <code>uint32 page_size = 2;</code>

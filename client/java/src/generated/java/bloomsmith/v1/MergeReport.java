@@ -112,6 +112,21 @@ private static final long serialVersionUID = 0L;
     return overCapacity_;
   }
 
+  public static final int BASE_COUNT_FIELD_NUMBER = 5;
+  private int baseCount_ = 0;
+  /**
+   * <pre>
+   * How many bases the target has afterwards.
+   * </pre>
+   *
+   * <code>uint32 base_count = 5;</code>
+   * @return The baseCount.
+   */
+  @java.lang.Override
+  public int getBaseCount() {
+    return baseCount_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -138,6 +153,9 @@ private static final long serialVersionUID = 0L;
     if (overCapacity_ != false) {
       output.writeBool(4, overCapacity_);
     }
+    if (baseCount_ != 0) {
+      output.writeUInt32(5, baseCount_);
+    }
     getUnknownFields().writeTo(output);
   }
   private int computeSerializedSize_0() {
@@ -157,6 +175,10 @@ private static final long serialVersionUID = 0L;
     if (overCapacity_ != false) {
       size += com.google.protobuf.CodedOutputStream
         .computeBoolSize(4, overCapacity_);
+    }
+    if (baseCount_ != 0) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt32Size(5, baseCount_);
     }
     return size;
   }
@@ -191,6 +213,8 @@ private static final long serialVersionUID = 0L;
             other.getEstimatedFpRate())) return false;
     if (getOverCapacity()
         != other.getOverCapacity()) return false;
+    if (getBaseCount()
+        != other.getBaseCount()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -214,6 +238,8 @@ private static final long serialVersionUID = 0L;
     hash = (37 * hash) + OVER_CAPACITY_FIELD_NUMBER;
     hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
         getOverCapacity());
+    hash = (37 * hash) + BASE_COUNT_FIELD_NUMBER;
+    hash = (53 * hash) + getBaseCount();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -353,6 +379,7 @@ private static final long serialVersionUID = 0L;
       estimatedCount_ = 0L;
       estimatedFpRate_ = 0D;
       overCapacity_ = false;
+      baseCount_ = 0;
       return this;
     }
 
@@ -398,6 +425,9 @@ private static final long serialVersionUID = 0L;
       if (((from_bitField0_ & 0x00000008) != 0)) {
         result.overCapacity_ = overCapacity_;
       }
+      if (((from_bitField0_ & 0x00000010) != 0)) {
+        result.baseCount_ = baseCount_;
+      }
     }
 
     @java.lang.Override
@@ -423,6 +453,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.getOverCapacity() != false) {
         setOverCapacity(other.getOverCapacity());
+      }
+      if (other.getBaseCount() != 0) {
+        setBaseCount(other.getBaseCount());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -468,6 +501,11 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000008;
               break;
             } // case 32
+            case 40: {
+              baseCount_ = input.readUInt32();
+              bitField0_ |= 0x00000010;
+              break;
+            } // case 40
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -657,6 +695,50 @@ private static final long serialVersionUID = 0L;
     public Builder clearOverCapacity() {
       bitField0_ = (bitField0_ & ~0x00000008);
       overCapacity_ = false;
+      onChanged();
+      return this;
+    }
+
+    private int baseCount_ ;
+    /**
+     * <pre>
+     * How many bases the target has afterwards.
+     * </pre>
+     *
+     * <code>uint32 base_count = 5;</code>
+     * @return The baseCount.
+     */
+    @java.lang.Override
+    public int getBaseCount() {
+      return baseCount_;
+    }
+    /**
+     * <pre>
+     * How many bases the target has afterwards.
+     * </pre>
+     *
+     * <code>uint32 base_count = 5;</code>
+     * @param value The baseCount to set.
+     * @return This builder for chaining.
+     */
+    public Builder setBaseCount(int value) {
+
+      baseCount_ = value;
+      bitField0_ |= 0x00000010;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * How many bases the target has afterwards.
+     * </pre>
+     *
+     * <code>uint32 base_count = 5;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearBaseCount() {
+      bitField0_ = (bitField0_ & ~0x00000010);
+      baseCount_ = 0;
       onChanged();
       return this;
     }

@@ -49,4 +49,14 @@ public interface MergeReportOrBuilder extends
    * @return The overCapacity.
    */
   boolean getOverCapacity();
+
+  /**
+   * <pre>
+   * How many bases the target has afterwards.
+   * </pre>
+   *
+   * <code>uint32 base_count = 5;</code>
+   * @return The baseCount.
+   */
+  int getBaseCount();
 }

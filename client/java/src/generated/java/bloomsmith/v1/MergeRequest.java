@@ -217,6 +217,25 @@ private static final long serialVersionUID = 0L;
     return force_;
   }
 
+  public static final int STACK_FIELD_NUMBER = 6;
+  private boolean stack_ = false;
+  /**
+   * <pre>
+   * Take any source with the same type of key. Where an OR is not possible or
+   * would not keep the rate, the source becomes a base of the target, and the
+   * rate is at most the sum of theirs. A target with a window takes only a
+   * source whose window is no longer. A filter can have 512 bases, with 8
+   * different hashes in all.
+   * </pre>
+   *
+   * <code>bool stack = 6;</code>
+   * @return The stack.
+   */
+  @java.lang.Override
+  public boolean getStack() {
+    return stack_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -246,6 +265,9 @@ private static final long serialVersionUID = 0L;
     if (force_ != false) {
       output.writeBool(5, force_);
     }
+    if (stack_ != false) {
+      output.writeBool(6, stack_);
+    }
     getUnknownFields().writeTo(output);
   }
   private int computeSerializedSize_0() {
@@ -267,6 +289,10 @@ private static final long serialVersionUID = 0L;
     if (force_ != false) {
       size += com.google.protobuf.CodedOutputStream
         .computeBoolSize(5, force_);
+    }
+    if (stack_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(6, stack_);
     }
     return size;
   }
@@ -305,6 +331,8 @@ private static final long serialVersionUID = 0L;
         != other.getDryRun()) return false;
     if (getForce()
         != other.getForce()) return false;
+    if (getStack()
+        != other.getStack()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -330,6 +358,9 @@ private static final long serialVersionUID = 0L;
     hash = (37 * hash) + FORCE_FIELD_NUMBER;
     hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
         getForce());
+    hash = (37 * hash) + STACK_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getStack());
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -480,6 +511,7 @@ private static final long serialVersionUID = 0L;
       }
       dryRun_ = false;
       force_ = false;
+      stack_ = false;
       return this;
     }
 
@@ -532,6 +564,9 @@ private static final long serialVersionUID = 0L;
       if (((from_bitField0_ & 0x00000010) != 0)) {
         result.force_ = force_;
       }
+      if (((from_bitField0_ & 0x00000020) != 0)) {
+        result.stack_ = stack_;
+      }
       result.bitField0_ |= to_bitField0_;
     }
 
@@ -565,6 +600,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.getForce() != false) {
         setForce(other.getForce());
+      }
+      if (other.getStack() != false) {
+        setStack(other.getStack());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -617,6 +655,11 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000010;
               break;
             } // case 40
+            case 48: {
+              stack_ = input.readBool();
+              bitField0_ |= 0x00000020;
+              break;
+            } // case 48
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -1057,6 +1100,62 @@ private static final long serialVersionUID = 0L;
     public Builder clearForce() {
       bitField0_ = (bitField0_ & ~0x00000010);
       force_ = false;
+      onChanged();
+      return this;
+    }
+
+    private boolean stack_ ;
+    /**
+     * <pre>
+     * Take any source with the same type of key. Where an OR is not possible or
+     * would not keep the rate, the source becomes a base of the target, and the
+     * rate is at most the sum of theirs. A target with a window takes only a
+     * source whose window is no longer. A filter can have 512 bases, with 8
+     * different hashes in all.
+     * </pre>
+     *
+     * <code>bool stack = 6;</code>
+     * @return The stack.
+     */
+    @java.lang.Override
+    public boolean getStack() {
+      return stack_;
+    }
+    /**
+     * <pre>
+     * Take any source with the same type of key. Where an OR is not possible or
+     * would not keep the rate, the source becomes a base of the target, and the
+     * rate is at most the sum of theirs. A target with a window takes only a
+     * source whose window is no longer. A filter can have 512 bases, with 8
+     * different hashes in all.
+     * </pre>
+     *
+     * <code>bool stack = 6;</code>
+     * @param value The stack to set.
+     * @return This builder for chaining.
+     */
+    public Builder setStack(boolean value) {
+
+      stack_ = value;
+      bitField0_ |= 0x00000020;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Take any source with the same type of key. Where an OR is not possible or
+     * would not keep the rate, the source becomes a base of the target, and the
+     * rate is at most the sum of theirs. A target with a window takes only a
+     * source whose window is no longer. A filter can have 512 bases, with 8
+     * different hashes in all.
+     * </pre>
+     *
+     * <code>bool stack = 6;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearStack() {
+      bitField0_ = (bitField0_ & ~0x00000020);
+      stack_ = false;
       onChanged();
       return this;
     }

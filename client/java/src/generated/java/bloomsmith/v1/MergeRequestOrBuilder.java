@@ -96,4 +96,18 @@ public interface MergeRequestOrBuilder extends
    * @return The force.
    */
   boolean getForce();
+
+  /**
+   * <pre>
+   * Take any source with the same type of key. Where an OR is not possible or
+   * would not keep the rate, the source becomes a base of the target, and the
+   * rate is at most the sum of theirs. A target with a window takes only a
+   * source whose window is no longer. A filter can have 512 bases, with 8
+   * different hashes in all.
+   * </pre>
+   *
+   * <code>bool stack = 6;</code>
+   * @return The stack.
+   */
+  boolean getStack();
 }
