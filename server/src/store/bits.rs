@@ -192,6 +192,7 @@ impl BitWriter {
             }
             unfinished.pop();
             entry.note_write();
+            self.room.recount_if_stale(entry);
         }
         Ok(())
     }

@@ -66,6 +66,8 @@ struct JudgedMerge {
     report: MergeReport,
     /// None if there is nothing to apply.
     held: Option<Held>,
+    /// The new layers count by themselves only once their bits are set, which is after the commit.
+    hold: Option<Arc<Hold>>,
 }
 
 impl FilterChanges {
@@ -166,7 +168,7 @@ impl FilterChanges {
     ) -> Result<MergeOutcome> {
         let id = (self.store.platform.new_id)();
         let judged = self.judge_merge(id, name, source, options).await;
-        let JudgedMerge { target, report, held } =
+        let JudgedMerge { target, report, held, hold: _hold } =
             judged.map_err(|error| self.as_refusal(error))?;
         if let Some(held) = held {
             self.queue.merge(target.uid, id, held).await?;
@@ -245,10 +247,12 @@ impl FilterChanges {
         let judge = move |store: &Store| store.preparer.prepare_merge(id, &entry, source, options);
         let (report, prepared) = self.store.blocking(judge).await?;
         let Some(prepared) = prepared else {
-            return Ok(JudgedMerge { target, report, held: None });
+            return Ok(JudgedMerge { target, report, held: None, hold: None });
         };
         let staged = self.stage(vec![prepared], Some(target.uid)).await?;
-        Ok(JudgedMerge { target, report, held: Some(Box::new((staged, announced, lock, hold))) })
+        let hold = hold.map(Arc::new);
+        let held: Held = Box::new((staged, announced, lock, hold.clone()));
+        Ok(JudgedMerge { target, report, held: Some(held), hold })
     }
 
     /// The filter `name`, with every acknowledged key in this server's own bits.
