@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::contract::merges::{dry, stacking};
 use crate::contract::support::*;
 
 const LIMIT: &str = "1.0 MiB";
@@ -79,7 +80,7 @@ async fn a_merge_or_an_import_that_does_not_fit_changes_nothing() {
 
     let pull = from_peer(peer.addr(), "source");
     for outcome in [
-        target.merge(pb::MergeRequest { dry_run: true, ..pull.clone() }).await.map(drop),
+        target.merge(dry(&pull)).await.map(drop),
         target.merge(pull).await.map(drop),
         target.import(merging(), &file).await.map(drop),
         fresh.import(creating(), &file).await.map(drop),
@@ -88,4 +89,48 @@ async fn a_merge_or_an_import_that_does_not_fit_changes_nothing() {
     }
     assert_eq!(target.info().await, before);
     assert!(fresh.create(kibibytes(48)).await.unwrap().created);
+}
+
+#[tokio::test]
+async fn a_base_that_does_not_fit_changes_nothing_and_one_that_is_there_needs_no_more() {
+    let server = server_with_one_mebibyte();
+    let target = filled(&server, "target", sized(100, 1e-6), 0..50).await;
+    let source = filled(&server, "source", kibibytes(400), 50..100).await;
+    let ballast = Remote::new(&server, "ballast", kibibytes(400)).await;
+    let before = target.info().await;
+    let stack = stacking(&from_local("source"));
+    for request in [dry(&stack), stack.clone()] {
+        refused(target.merge(request).await, Reason::MemoryExhausted, &["400.0 KiB", LIMIT]);
+    }
+    assert_eq!(target.info().await, before);
+
+    ballast.delete("").await.unwrap();
+    until_true("room for the base", async || target.merge(stack.clone()).await.is_ok()).await;
+    source.add(words(100..150)).await.unwrap();
+    target.merge(stack).await.unwrap();
+    assert_eq!(target.hits(words(0..200)).await, 150);
+    refused(ballast.create(kibibytes(400)).await, Reason::MemoryExhausted, &[LIMIT]);
+}
+
+#[tokio::test]
+async fn a_large_filter_at_most_doubles_and_so_can_use_most_of_the_budget() {
+    const BUDGET: u64 = 5 << 20;
+    let server = Server::start_with(&["--max-memory", &format!("{BUDGET}B")]);
+    let filter = Remote::new(&server, "f", of_ints(exact(135_000))).await;
+    let mut size = filter.info().await.size_bytes;
+    assert!((1 << 20..BUDGET / 4).contains(&size), "{size}");
+    let mut added = 0;
+    let refusal = loop {
+        let outcome = filter.add(ints(added..added + 25_000)).await;
+        if outcome.is_err() {
+            break outcome;
+        }
+        added += 25_000;
+        let grown = filter.info().await.size_bytes;
+        assert!(grown <= size * 2, "from {size} to {grown}");
+        size = grown;
+    };
+    refused(refusal, Reason::MemoryExhausted, &["5.0 MiB"]);
+    assert!(size > BUDGET * 4 / 5 && added > 3 * 135_000, "{added} keys in {size} bytes");
+    assert!(!filter.info().await.over_capacity);
 }

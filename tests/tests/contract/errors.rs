@@ -6,6 +6,7 @@ use tonic::client::Grpc;
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
+use crate::contract::searches::in_names;
 use crate::contract::support::*;
 
 /// The outcome of every call that needs `filter` to exist. "other" does, and `file` is its export.
@@ -21,6 +22,7 @@ async fn every_call(filter: &Remote, file: &[u8]) -> Vec<Result<(), Status>> {
         filter.add(words(0..1)).await.map(drop),
         filter.contains(words(0..1)).await.map(drop),
         filter.contains(words(0..0)).await.map(drop),
+        stub.search(in_names(&["other", &name], words(0..1))).await.map(drop),
         filter.update(pb::UpdateFilterRequest::default()).await.map(drop),
         filter.clear("").await.map(drop),
         filter.rename("other", true, "").await.map(drop),

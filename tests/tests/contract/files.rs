@@ -78,7 +78,7 @@ async fn a_damaged_file_changes_nothing() {
     let short = (end - 1).to_string();
     let cases: Vec<(Vec<u8>, Vec<&str>)> = vec![
         (flipped(0), vec!["not a bloomsmith filter"]),
-        (flipped(8), vec!["version 3", "version 1"]),
+        (flipped(8), vec!["version 3", "up to version 2"]),
         (flipped(20), vec!["checksum"]),
         (flipped(end / 2), vec!["checksum"]),
         (flipped(end - 1), vec!["checksum"]),

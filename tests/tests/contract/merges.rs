@@ -6,11 +6,11 @@ use pb::{FilterSpec, Funnel, MergeRequest};
 
 use crate::contract::support::*;
 
-const HOUR: Duration = Duration::from_secs(3600);
+pub const HOUR: Duration = Duration::from_secs(3600);
 
 /// Runs `test` with the source on the target's server and then on a peer. It gets the two servers,
 /// and the request that merges from the filter "source".
-async fn locally_and_from_a_peer(test: impl AsyncFn(&Server, &Server, MergeRequest)) {
+pub async fn locally_and_from_a_peer(test: impl AsyncFn(&Server, &Server, MergeRequest)) {
     let alone = Server::start();
     test(&alone, &alone, from_local("source")).await;
     let server = Server::start();
@@ -18,8 +18,16 @@ async fn locally_and_from_a_peer(test: impl AsyncFn(&Server, &Server, MergeReque
     test(&server, &peer, from_peer(peer.addr(), "source")).await;
 }
 
-fn dry(request: &MergeRequest) -> MergeRequest {
+pub fn dry(request: &MergeRequest) -> MergeRequest {
     MergeRequest { dry_run: true, ..request.clone() }
+}
+
+pub fn forced(request: &MergeRequest) -> MergeRequest {
+    MergeRequest { force: true, ..request.clone() }
+}
+
+pub fn stacking(request: &MergeRequest) -> MergeRequest {
+    MergeRequest { stack: true, ..request.clone() }
 }
 
 fn set_bits(info: &pb::FilterInfo) -> u64 {
@@ -72,7 +80,7 @@ async fn each_incompatibility_is_named_and_cannot_be_forced() {
         (
             java,
             FilterSpec { scheme: pb::Scheme::GuavaMitz32.into(), ..java },
-            &["scheme", "MITZ_32"],
+            &["scheme", "guava-mitz32"],
         ),
         (java, guava(java, Funnel::Utf16), &["funnel", "utf8", "utf16"]),
         (plain, FilterSpec { seed: 77, ..plain }, &["seed", "0", "77"]),
@@ -86,9 +94,7 @@ async fn each_incompatibility_is_named_and_cannot_be_forced() {
             let source = filled(peer, "source", theirs, 0..100).await;
             let before = target.info().await;
             let file = source.export(Native).await.unwrap();
-            for request in
-                [merge.clone(), dry(&merge), MergeRequest { force: true, ..merge.clone() }]
-            {
+            for request in [merge.clone(), dry(&merge), forced(&merge)] {
                 refused(target.merge(request).await, Reason::Incompatible, phrases);
             }
             refused(target.import(merging(), &file).await, Reason::Incompatible, phrases);
@@ -106,7 +112,7 @@ async fn a_union_that_would_ruin_the_rate_needs_force_or_a_degrading_target() {
         let target = filled(server, "target", sized(1000, 0.01), 0..1000).await;
         filled(peer, "source", sized(1000, 0.01), 1000..2000).await;
         let before = target.info().await;
-        let forced = MergeRequest { force: true, ..merge.clone() };
+        let forced = forced(&merge);
 
         let foreseen = target.merge(dry(&forced)).await.unwrap();
         let rate = foreseen.estimated_fp_rate;

@@ -11,6 +11,7 @@ mod keys;
 mod lifecycle;
 mod paced_clock;
 mod retries;
+mod search;
 mod streams;
 mod timeouts;
 mod transfer;

@@ -3,12 +3,17 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
-use bloomsmith_client::{ErrorKind, FileFormat, Filter, Funnel, ImportOptions, MergeFrom, Spec};
+use bloomsmith_client::{
+    ErrorKind, FileFormat, Filter, Funnel, ImportOptions, KeyBatch, KeyRef, KeyType, MergeFrom,
+    Spec,
+};
 use bloomsmith_tests::Flow;
 use futures_util::TryStreamExt;
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 
+use crate::contract::foreign_files::{REDIS_150_WORDS, REDIS_500_WORDS, spark_file};
 use crate::sdk::{Proxied, exact, kind, start, words};
 
 async fn file_of(filter: &Filter, format: FileFormat) -> Vec<u8> {
@@ -124,4 +129,43 @@ async fn a_merge_that_would_ruin_the_rate_needs_force() {
     let merge = ImportOptions::native().merge();
     assert_eq!(kind(client.import("b", &file[..], merge).await), ErrorKind::MergeTooFull);
     assert!(client.import("b", &file[..], merge.force()).await.unwrap().over_capacity);
+}
+
+#[tokio::test]
+async fn a_stacked_source_is_described_as_a_base() {
+    let (_server, client) = start().await;
+    let hour = Duration::from_secs(3600);
+    let target = client.create("target", exact(100)).await.unwrap();
+    let source = client.create("source", exact(5000).window(hour)).await.unwrap();
+    source.add("a").await.unwrap();
+    assert_eq!(target.merge(MergeFrom::new("source").stack()).await.unwrap().base_count, 1);
+
+    let theirs = source.info().await.unwrap();
+    let base = target.info().await.unwrap().bases.remove(0);
+    assert_eq!((base.scheme.as_str(), base.window), ("native", Some(hour)));
+    assert_eq!((base.size_bytes, base.estimated_count), (theirs.size_bytes, 1));
+    assert_eq!(source.export(FileFormat::Native).await.unwrap().uid(), theirs.uid);
+    assert_eq!(base.source_uid, Some(theirs.uid));
+}
+
+#[tokio::test]
+async fn files_of_other_programs_are_imported_with_their_options() {
+    let (_server, client) = start().await;
+    let redis = ImportOptions::redis_bloom();
+    let info = client.import("r", REDIS_150_WORDS, redis.capacity(70).fp_rate(1e-8)).await.unwrap();
+    assert_eq!((info.spec.capacity, info.spec.fp_rate), (Some(70), Some(1e-8)));
+    assert!(info.bases.iter().all(|it| it.scheme == "redisbloom" && it.source_uid.is_none()));
+    assert_eq!(client.import("r", REDIS_500_WORDS, redis.merge()).await.unwrap().bases.len(), 3);
+    assert_eq!(client.filter("r").contains_all(words(499..501)).await.unwrap(), [true, false]);
+
+    let file = spark_file([7_i64.to_le_bytes()]);
+    let import = async |key_type, expected: &[KeyRef<'_>]| {
+        let expected = KeyBatch::from_iter(expected);
+        client.import_expecting("s", &file[..], ImportOptions::spark(key_type), expected).await
+    };
+    let (int, text) = (KeyRef::Int(7), KeyRef::Bytes(b"7"));
+    assert_eq!(kind(import(KeyType::Bytes, &[text]).await), ErrorKind::InvalidFile);
+    assert_eq!(kind(import(KeyType::Int64, &[int, text]).await), ErrorKind::WrongKeyType);
+    import(KeyType::Int64, &[int]).await.unwrap();
+    assert_eq!(client.filter("s").contains_all([7, 8]).await.unwrap(), [true, false]);
 }

@@ -1,5 +1,6 @@
 //! The log of administrative calls.
 
+use bloomsmith_client::{ImportOptions, MergeFrom};
 use serde_json::Value;
 
 use crate::cli::run::Cli;
@@ -60,6 +61,9 @@ async fn a_line_has_the_switches_and_the_replicas_of_its_call() {
     server.feed("import g - --merge", &file).ok();
     server.run("merge g --from f --dry-run").ok();
     server.run("merge g --from f --force").ok();
+    let client = Client::connect(server.addr()).await.unwrap();
+    client.filter("g").merge(MergeFrom::new("f").stack()).await.unwrap();
+    client.import("g", &file[..], ImportOptions::native().merge().stack()).await.unwrap();
     server.run("rename g f --replace").ok();
     server.run("remove-replicas a:1 b:1").exits(1, "without --replicas");
     server.run("recover --accept-loss").exits(1, "without --replicas");
@@ -68,6 +72,8 @@ async fn a_line_has_the_switches_and_the_replicas_of_its_call() {
         r#"call="ImportFilter" filters="g" options="merge" role"#,
         r#"call="Merge" filters="g f" options="dry_run" role"#,
         r#"call="Merge" filters="g f" options="force" role"#,
+        r#"call="Merge" filters="g f" options="stack" role"#,
+        r#"call="ImportFilter" filters="g" options="merge stack" role"#,
         r#"call="RenameFilter" filters="g f" options="replace" role"#,
         r#"call="RemoveReplicas" filters="" options="" replicas="a:1 b:1" role"#,
         r#"call="Recover" filters="" options="accept_loss" role"#,

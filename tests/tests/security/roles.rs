@@ -21,7 +21,7 @@ const ADMIN: &[&str] = &["admin"];
 const EXPECTED: [(&str, &str, Option<&[&str]>); 11] = [
     (
         "bloomsmith.v1.FilterService",
-        "Contains ContainsStream GetFilter ListFilters ListTemplates ExportFilter",
+        "Contains ContainsStream Search GetFilter ListFilters ListTemplates ExportFilter",
         Some(READ),
     ),
     ("bloomsmith.v1.FilterService", "Add AddStream BulkAdd", Some(WRITE)),

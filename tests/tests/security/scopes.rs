@@ -1,6 +1,6 @@
 //! Tokens that have a role only under some prefixes.
 
-use bloomsmith_client::{MergeFrom, Template};
+use bloomsmith_client::{KeyType, MergeFrom, Search, Template};
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::remote::{from_local, from_peer, keys, sized};
 use futures_util::future::join_all;
@@ -8,6 +8,7 @@ use futures_util::{TryStreamExt, stream};
 use prost::Message;
 use tonic::{Code, Status};
 
+use crate::contract::searches::{allowing_missing, in_names, in_prefix};
 use crate::contract::support::{
     Reason, add_message, bulk_message, held_open, query_message, refused,
 };
@@ -106,6 +107,13 @@ async fn attempts(site: &Site, path: &str, name: &str) -> Option<Vec<Result<(), 
         ("FilterService", "DeleteFilter") => each![named!(DeleteFilterRequest)],
         ("FilterService", "Add") => each![named!(AddRequest, batch: Some(batch()))],
         ("FilterService", "Contains") => each![named!(ContainsRequest, batch: Some(batch()))],
+        ("FilterService", "Search") => each![
+            in_names(&[name], batch()),
+            in_names(&[&own(), name], batch()),
+            allowing_missing(in_names(&[&own(), name], batch())),
+            in_prefix(name, batch()),
+            allowing_missing(in_prefix(name, batch())),
+        ],
         ("FilterService", "AddStream") => each![add_message(name, batch())],
         ("FilterService", "ContainsStream") => each![query_message(name, batch())],
         ("FilterService", "BulkAdd") => each![bulk_message(name, batch())],
@@ -120,6 +128,7 @@ async fn attempts(site: &Site, path: &str, name: &str) -> Option<Vec<Result<(), 
         ("FilterService", "Merge") => each![
             named!(MergeRequest, source: own()),
             pb::MergeRequest { name: own(), ..from_local(name) },
+            pb::MergeRequest { name: own(), stack: true, ..from_local(name) },
             pb::MergeRequest { name: own(), dry_run: true, ..from_local(name) },
             pb::MergeRequest { name: own(), ..from_peer(site.cluster[0].addr(), name) },
         ],
@@ -180,7 +189,8 @@ async fn every_call_refuses_a_token_scoped_elsewhere_alike_whether_or_not_the_fi
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_prefix_has_its_own_role() {
-    const READS: &str = "Contains ContainsStream ExportFilter GetFilter ListFilters ListTemplates";
+    const READS: &str =
+        "Contains ContainsStream ExportFilter GetFilter ListFilters ListTemplates Search";
     let writes = format!("{READS} Add AddStream BulkAdd");
     let changes = "ClearFilter CreateFilter DeleteFilter ImportFilter Merge RenameFilter";
     let all_but_templates = format!("{writes} {changes} UpdateFilter");
@@ -254,6 +264,40 @@ async fn lists_are_cut_to_the_scopes() {
     let listed = site.tenant.list_templates("").await.unwrap();
     let counts = listed.iter().map(|it| (it.template.prefix.as_str(), it.filter_count));
     assert_eq!(counts.collect::<Vec<_>>(), [("t:", None), ("t:a:", Some(2))]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_search_by_prefix_is_cut_to_the_scopes_and_tells_nothing_of_the_rest() {
+    for replicas in [0, 1] {
+        let grants = ["read t:a:", "admin t:a:1", "write t:c:", "read v:own:"];
+        let site = Site::start(replicas, &grants).await;
+        let add = async |names: &[&str]| {
+            site.create(names).await;
+            for name in names {
+                site.admin.filter(name).add("key").await.unwrap();
+            }
+        };
+        let outcomes = async || {
+            let search = async |prefix| {
+                let outcome = site.tenant.search(&Search::prefix(prefix), ["key"]).await;
+                outcome.map_err(|error| (error.kind(), error.message().to_owned()))
+            };
+            join_all(["", "t:a", "t:c:1", "v:"].map(search)).await
+        };
+        add(&["t:a:1", "t:a:2", "t:c:1"]).await;
+        let alone = outcomes().await;
+        for (outcome, due) in alone.iter().zip(["t:a:1 t:a:2 t:c:1", "t:a:1 t:a:2", "t:c:1"]) {
+            let found = outcome.as_ref().unwrap();
+            assert_eq!(found.filters_by_key(), [words(due)]);
+            assert_eq!(found.filter_count as usize, words(due).len());
+        }
+        assert_eq!(alone[3].as_ref().unwrap_err().0, ErrorKind::FilterNotFound);
+
+        add(&["s", "t:a", "t:b:1", "v:other"]).await;
+        site.admin.create("t:ints", spec().key_type(KeyType::Int64)).await.unwrap();
+        site.admin.set_template(Template::new("v:other:", spec())).await.unwrap();
+        assert_eq!(outcomes().await, alone);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

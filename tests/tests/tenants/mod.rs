@@ -1,5 +1,6 @@
 //! Policies, expiry, templates and reserved memory, through the SDK.
 
+mod bases;
 mod expiry;
 mod missed_renewals;
 mod neighbours;
