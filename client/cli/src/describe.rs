@@ -1,11 +1,15 @@
 //! Filters in words.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::SystemTime;
 
-use bloomsmith_client::{FilterInfo, Policy};
+use bloomsmith_client::{BaseInfo, FilterInfo, Policy};
+use bloomsmith_filter::combined_rate;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
+
+const MAX_LISTED_BASES: usize = 10;
 
 /// Three significant digits, in a form that `--fp-rate` reads.
 pub fn rate(rate: f64) -> String {
@@ -78,8 +82,26 @@ pub fn fullness(count: u64, current_rate: f64) -> String {
     format!("about {}, false-positive rate {}", keys(count), rate(current_rate))
 }
 
-pub fn over_capacity(name: &str, current_rate: f64) -> String {
-    format!("{name} is over capacity: its false-positive rate is now {}", rate(current_rate))
+/// The end of a report on a filter. Empty if it has no base.
+pub fn with_bases(count: usize) -> String {
+    if count == 0 { String::new() } else { format!(", {}", bases(count)) }
+}
+
+fn bases(count: usize) -> String {
+    format!("{count} {}", if count == 1 { "base" } else { "bases" })
+}
+
+/// What it means that a filter is flagged. Bases raise its rate though it has room for more keys.
+pub fn excess(base_count: usize) -> String {
+    match base_count {
+        0 => "over capacity".into(),
+        _ => format!("above its rate, counting {}", bases(base_count)),
+    }
+}
+
+pub fn over_capacity(name: &str, current_rate: f64, base_count: usize) -> String {
+    let excess = excess(base_count);
+    format!("{name} is {excess}: its false-positive rate is now {}", rate(current_rate))
 }
 
 /// One line for each fact that applies to the filter.
@@ -104,12 +126,44 @@ pub fn details(info: &FilterInfo) -> String {
         ("expires", info.expires_at.map(time)),
         ("size", Some(memory(info.size_bytes, info.reserved_bytes))),
         ("layers", Some(info.layers.len().to_string())),
+        ("bases", (!info.bases.is_empty()).then(|| base_lines(&info.bases))),
         ("estimated count", Some(HumanCount(info.estimated_count).to_string())),
         ("current rate", Some(current_rate(info))),
         ("digest", shown(info.digest)),
     ];
     let lines = facts.into_iter().filter_map(|(fact, value)| Some(format!("{fact:17}{}", value?)));
     lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Their count, and under it a line for each; or if they are many, for each scheme.
+fn base_lines(all: &[BaseInfo]) -> String {
+    let mut lines = vec![all.len().to_string()];
+    if all.len() <= MAX_LISTED_BASES {
+        lines.extend(all.iter().map(|base| {
+            let source = base.source_uid.as_deref().unwrap_or("an import");
+            let window = base.window.map(humantime::format_duration);
+            let window = window.map(|window| format!(", window {window}")).unwrap_or_default();
+            format!("{}, from {source}{window}: {}", base.scheme, base_totals(&[base]))
+        }));
+    } else {
+        let mut by_scheme = BTreeMap::<_, Vec<_>>::new();
+        for base in all {
+            by_scheme.entry(&base.scheme).or_default().push(base);
+        }
+        lines.extend(
+            by_scheme
+                .iter()
+                .map(|(scheme, bases)| format!("{} {scheme}: {}", bases.len(), base_totals(bases))),
+        );
+    }
+    lines.join("\n  ")
+}
+
+fn base_totals(bases: &[&BaseInfo]) -> String {
+    let bytes = bases.iter().map(|base| base.size_bytes).fold(0, u64::saturating_add);
+    let count = bases.iter().map(|base| base.estimated_count).fold(0, u64::saturating_add);
+    let rate = combined_rate(bases.iter().map(|base| base.estimated_fp_rate));
+    format!("{}, {}", ByteSize(bytes), fullness(count, rate))
 }
 
 /// A header, and one line a filter.
@@ -170,7 +224,8 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 }
 
 fn current_rate(info: &FilterInfo) -> String {
-    rate(info.estimated_fp_rate) + if info.over_capacity { " (over capacity)" } else { "" }
+    let rate = rate(info.estimated_fp_rate);
+    if info.over_capacity { format!("{rate} ({})", excess(info.bases.len())) } else { rate }
 }
 
 /// In UTC.

@@ -35,6 +35,11 @@ pub fn report(as_json: bool, json: Value, text: impl Display) -> Result<()> {
     write(result.as_bytes())
 }
 
+/// For a summary that must not mix with the keys on standard output.
+pub fn note(message: impl Display) {
+    write_diagnostic("note", &message.to_string());
+}
+
 pub fn warn(message: impl Display) {
     write_diagnostic("warning", &message.to_string());
 }

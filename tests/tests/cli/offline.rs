@@ -8,6 +8,8 @@ use bloomsmith_tests::{Server, bloomsmith};
 use serde_json::Value;
 use tempfile::tempdir;
 
+use crate::cli::foreign_files::SPARK_LONGS;
+use crate::cli::mock_redis::{DUMP_OF_1000, FALSE_POSITIVES};
 use crate::cli::run::{Cli, feed, numbers};
 
 /// Runs commands in a directory, with settings under which any use of a server fails.
@@ -54,7 +56,26 @@ fn a_file_answers_and_is_described_as_its_filter_was() {
 
     feed(server.cmd("export guava java --format guava").current_dir(&dir), "").ok();
     offline.run("contains --offline java 7 --format guava --funnel utf16 --expect maybe").ok();
-    offline.run("contains --offline java 7").exits(1, "name the format and the funnel");
+    offline.run("contains --offline java 7").exits(1, "name the format");
+}
+
+#[test]
+fn the_files_of_redisbloom_and_spark_are_read_too() {
+    let dir = tempdir().unwrap();
+    let offline = NoServer(dir.path());
+    fs::write(dir.path().join("redis"), DUMP_OF_1000).unwrap();
+    fs::write(dir.path().join("spark"), SPARK_LONGS).unwrap();
+    let words = "contains --offline redis --format redisbloom --only maybe";
+    assert_eq!(offline.feed(words, numbers(0..20_000)).ok(), numbers(0..1000) + FALSE_POSITIVES);
+    let info = offline.run("info --offline redis --format redisbloom").ok();
+    assert_eq!(info.matches("\n  redisbloom, from an import: ").count(), 4, "{info}");
+
+    let spark = "--offline spark --format spark --key-type int64";
+    assert_eq!(offline.run(&format!("contains {spark} -7 5000")).ok(), "maybe\t-7\nno\t5000\n");
+    assert_eq!(
+        offline.run(&format!("info {spark} --json")).json()["bases"][0]["scheme"],
+        "spark-v2"
+    );
 }
 
 #[test]
@@ -95,6 +116,15 @@ fn a_dry_run_gives_the_sizes_that_the_filter_then_takes() {
     server.feed("add f", numbers(0..12_000)).ok();
     assert_eq!(plan("--capacity 10k")["first_growth_bytes"], size("f").unwrap() - first);
 
+    // From 1 MiB, a growth only doubles it.
+    let flags = "--capacity 150k --fp-rate 1e-12";
+    server.run(&format!("create large {flags}")).ok();
+    let first = size("large").unwrap();
+    server.feed("add large", numbers(0..180_000)).ok();
+    let growth = size("large").unwrap() - first;
+    assert!(first >= 1 << 20 && (1..=first).contains(&growth), "{first}, and {growth} more");
+    assert_eq!(plan(flags)["first_growth_bytes"], growth);
+
     // So long that no slot ends during the test.
     let flags = "--capacity 10k --window 3650d";
     server.run(&format!("create w {flags}")).ok();
@@ -103,8 +133,13 @@ fn a_dry_run_gives_the_sizes_that_the_filter_then_takes() {
     server.feed("add w", numbers(1..10_000)).ok();
     assert_eq!(plan(flags)["burst_bytes"], size("w").unwrap());
 
+    let flags = "--capacity 150k --fp-rate 1e-12 --window 3650d";
+    server.run(&format!("create burst {flags}")).ok();
+    server.feed("add burst", numbers(0..150_000)).ok();
+    assert_eq!(plan(flags)["burst_bytes"], size("burst").unwrap());
+
     let text = offline.run("create big --capacity 1B --fp-rate 1% --dry-run").ok();
     assert!(text.starts_with("big would take 1.2 GiB, and "), "{text}");
     offline.run("create f --bits 64 --hashes 2 --window 1h --dry-run").exits(2, "window");
-    offline.run("create f --capacity 1e19 --dry-run").exits(1, "over 16 EiB");
+    offline.run("create f --capacity 1.8e19 --dry-run").exits(1, "over 16 EiB");
 }

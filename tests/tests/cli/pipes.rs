@@ -57,6 +57,7 @@ fn a_slow_pipe_gets_each_answer_at_once() {
         .exchange(b"lf\n", "half\n");
     start("contains f").exchange(b"half\n", "maybe\thalf\n").exchange(b"c\n", "no\tc\n");
     start("contains f").exchange(b"\xFF\xFEa\0\r\0\n\0", "maybe\ta\n");
+    start("search --in f").exchange(b"half\n", "maybe\tf\thalf\n").exchange(b"c\n", "no\t\tc\n");
     start("dedup f --csv id")
         .exchange(b"n,id\r\n", "n,id\r\n")
         .exchange(b"1,a\r\n2,d\r\n3,\"e", "2,d\r\n")
@@ -68,7 +69,10 @@ fn a_slow_pipe_gets_each_answer_at_once() {
 fn a_server_error_ends_the_command_while_its_input_is_idle() {
     let server = server_with_filter("");
     let session = Session::new(spawn(&mut server.cmd("dedup f"))).exchange(b"a\n", "a\n");
+    let search = Session::new(spawn(&mut server.cmd("search --in f")));
+    let search = search.exchange(b"a\n", "maybe\tf\ta\n");
     server.run("delete f").ok();
+    search.last(b"b\n").exits(1, "1 key looked up before that");
     session.last(b"b\n").exits(1, "1 key added before that");
     Session::new(spawn(&mut server.cmd("dedup typo"))).last(b"").exits(1, "typo");
 }
@@ -94,7 +98,7 @@ fn a_refused_import_ends_while_its_input_is_idle() {
 #[test]
 fn a_closed_pipe_ends_the_command_quietly() {
     let server = server_with_filter("");
-    for words in ["contains f", "dedup f", "export f -", "info f", "list"] {
+    for words in ["contains f", "search --in f", "dedup f", "export f -", "info f", "list"] {
         let mut child = spawn(&mut server.cmd(words));
         drop(child.stdout.take());
         let mut stdin = child.stdin.take().unwrap();

@@ -80,7 +80,7 @@ fn a_guava_filter_travels_in_guavas_format() {
     let file = server.run("export f - --format guava").bytes();
     // The strategy, the hash count and the word count.
     assert_eq!(file[..6], [1, 7, 0, 0, 0, 150]);
-    server.feed("import g - --format guava --funnel utf8", file).ok();
+    server.feed("import g - --format guava --funnel utf8 --expect a", file).ok();
     assert_eq!(server.run("contains g a b").ok(), "maybe\ta\nno\tb\n");
 }
 

@@ -4,10 +4,11 @@ use bloomsmith_tests::{Server, bloomsmith};
 
 use crate::cli::run::{Cli, feed, server_with_filter};
 
-const COMMANDS: [&str; 16] = [
+const COMMANDS: [&str; 17] = [
     "create",
     "add",
     "contains",
+    "search",
     "dedup",
     "merge",
     "info",
@@ -49,6 +50,15 @@ fn wrong_usage_exits_with_2_and_names_the_cause() {
         ("merge f", "--from"),
         ("import f - --format guava", "--funnel"),
         ("import f - --force", "--merge"),
+        ("import f", "<FILE>"),
+        ("import f - --redis-key k", "--redis"),
+        ("import f - --merge --capacity 5", "cannot be used with"),
+        ("import f - --expect a", "a native file"),
+        ("import f - --key-type int64", "only a file from RedisBloom or Spark"),
+        ("export f - --format spark", "native, guava]"),
+        ("search a", "--in"),
+        ("search --in f --prefix f", "cannot be used with"),
+        ("search --in f g --file keys.txt", "cannot be given beside --file"),
     ] {
         assert_eq!(server.run(words).exits(2, cause), "", "{words}");
     }

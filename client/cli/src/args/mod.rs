@@ -2,6 +2,7 @@
 
 mod bench;
 mod cluster;
+mod import;
 mod keys;
 mod policy;
 mod security;
@@ -14,11 +15,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use bloomsmith_client::{Consistency, FileFormat, Funnel};
+use bloomsmith_client::{Consistency, FileFormat, Funnel, KeyType};
 use clap::{Args, Subcommand, ValueEnum};
 
 pub use bench::Bench;
 pub use cluster::{Recover, RemoveReplicas, Status};
+pub use import::{Import, RedisArgs};
 use keys::{FileArgs, KeyArgs, only_dash};
 use policy::PolicyArgs;
 pub use policy::Update;
@@ -41,7 +43,7 @@ pub struct Options {
     #[arg(env = "BLOOMSMITH_CONSISTENCY", default_value = "majority")]
     #[arg(value_parser = choice(Consistency::ALL, Consistency::as_str))]
     pub consistency: Consistency,
-    /// How long a call waits for the server or for S3, retries included, such as 30s or 2m
+    /// How long a call waits for the server, S3 or Redis, retries included, such as 30s or 2m
     #[arg(long, global = true, value_name = "DURATION", display_order = 101)]
     #[arg(env = "BLOOMSMITH_TIMEOUT", default_value = "10s", value_parser = timeout)]
     pub timeout: Duration,
@@ -111,6 +113,16 @@ pub enum Command {
   bloomsmith contains --offline malware.bloom --hex --file digests.txt")]
     Contains(Contains),
 
+    /// Look keys up in many filters, and print "maybe" or "no", the filters, and the key
+    ///
+    /// The three have tabs between them, and the filters spaces. All filters must take one type of
+    /// key. Their false-positive rates add up.
+    #[command(after_help = "Examples:
+  bloomsmith search --in monday --in tuesday alice bob
+  bloomsmith search --prefix seen: --file users.txt --summary
+  bloomsmith search --prefix blocked: --file signups.csv --csv email --only no")]
+    Search(Search),
+
     /// Add each line or record, and print those not seen before
     ///
     /// A false positive drops a new line, at the filter's rate. A line whose answer was lost with a
@@ -121,12 +133,13 @@ pub enum Command {
   bloomsmith dedup events --file events.jsonl.zst --json-field id")]
     Dedup(Dedup),
 
-    /// Add every key of another filter, on this server or a peer
+    /// Add every key of other filters, on this server or a peer
     ///
     /// The source is untouched. A merge cannot be undone, so one that would leave the target above
     /// twice its rate is refused.
     #[command(after_help = "Examples:
   bloomsmith merge week --from monday --dry-run
+  bloomsmith merge week --from monday --from tuesday --stack
   bloomsmith merge seen --from seen --peer eu.example.com:50051")]
     Merge(Merge),
 
@@ -156,12 +169,15 @@ pub enum Command {
   bloomsmith export seen - | zstd > seen.bloom.zst")]
     Export(Export),
 
-    /// Create a filter from a file, or merge the file into one
+    /// Create a filter from a file or from RedisBloom, or merge that into one
     ///
-    /// A damaged file changes nothing.
+    /// A filter of RedisBloom or Spark keeps its bits, as bases, under a filter that takes new keys
+    /// and grows. A damaged file, or a read that fails, changes nothing.
     #[command(after_help = "Examples:
   bloomsmith import seen seen.bloom
-  bloomsmith import ids ids.bin --format guava --funnel long
+  bloomsmith import seen --redis redis://cache.example.com:6379 --redis-key bf:seen
+  bloomsmith import ids ids.bin --format guava --funnel long --expect 42
+  bloomsmith import ids ids.bin --format spark --key-type int64 --expect 42
   zstdcat seen.bloom.zst | bloomsmith import seen - --merge")]
     Import(Import),
 
@@ -240,7 +256,7 @@ pub struct Create {
 
 #[derive(Args, Debug)]
 pub struct Offline {
-    /// NAME is an exported file, which is read with no server
+    /// NAME is a filter's file, which is read with no server
     #[arg(long = "offline", id = "offline")]
     pub is_on: bool,
     /// That file's layout [default: native]
@@ -249,6 +265,9 @@ pub struct Offline {
     /// The funnel that a Guava file was built with. A wrong one finds none of its keys
     #[arg(long, requires = "offline", value_parser = choice(Funnel::ALL, Funnel::as_str))]
     pub funnel: Option<Funnel>,
+    /// The type of the keys in a file from RedisBloom or Spark [default: bytes]
+    #[arg(long, requires = "offline", value_parser = choice(KeyType::ALL, KeyType::as_str))]
+    pub key_type: Option<KeyType>,
 }
 
 #[derive(Args, Debug)]
@@ -283,6 +302,33 @@ pub struct Contains {
     pub offline: Offline,
 }
 
+#[derive(Args, Debug)]
+pub struct Search {
+    /// Ask this filter. Repeat the flag for each, since a word without it is a key
+    #[arg(long = "in", value_name = "NAME", required_unless_present = "prefix")]
+    pub names: Vec<String>,
+    /// Ask every filter whose name starts with this
+    #[arg(long, conflicts_with = "names")]
+    pub prefix: Option<String>,
+    #[command(flatten)]
+    pub keys: KeyArgs,
+    /// Only say whether any filter may have the key, and leave the filters' column empty
+    #[arg(long)]
+    pub any: bool,
+    /// Pass over names that mean no filter, and take a prefix that matches none
+    #[arg(long)]
+    pub allow_missing: bool,
+    /// Print only the keys with this answer, and not the answer or the filters
+    #[arg(long, value_name = "ANSWER")]
+    pub only: Option<Answer>,
+    /// Exit with 3 if any key has another answer
+    #[arg(long, value_name = "ANSWER")]
+    pub expect: Option<Answer>,
+    /// At the end, print the counts and the combined false-positive rate to standard error
+    #[arg(long)]
+    pub summary: bool,
+}
+
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq)]
 pub enum Answer {
     Maybe,
@@ -304,9 +350,13 @@ pub struct Dedup {
 pub struct Merge {
     #[command(flatten)]
     pub target: Named,
-    /// The filter whose keys to add
-    #[arg(long, value_name = "SOURCE")]
-    pub from: String,
+    /// The filter whose keys to add. Repeat it to merge several, one after another
+    #[arg(long, value_name = "SOURCE", required = true)]
+    pub from: Vec<String>,
+    /// Take any source with the same type of key: where an OR would not keep the rate, it keeps its
+    /// own bits as a base, and the rates add up
+    #[arg(long)]
+    pub stack: bool,
     /// The server that holds the source, as HOST:PORT. The target's server dials it
     #[arg(long, value_name = "ADDR")]
     pub peer: Option<String>,
@@ -348,30 +398,8 @@ pub struct Export {
     /// The file to write, or - for standard output
     pub file: PathBuf,
     /// The file's layout. "guava" is that of Guava's BloomFilter.writeTo
-    #[arg(long, default_value = "native", value_parser = choice(FileFormat::ALL, FileFormat::as_str))]
+    #[arg(long, default_value = "native", value_parser = choice(FileFormat::EXPORTED, FileFormat::as_str))]
     pub format: FileFormat,
-}
-
-#[derive(Args, Debug)]
-pub struct Import {
-    #[command(flatten)]
-    pub target: Named,
-    /// The file to read, or - for standard input
-    pub file: PathBuf,
-    /// The file's layout. "guava" is that of Guava's BloomFilter.writeTo
-    #[arg(long, default_value = "native", value_parser = choice(FileFormat::ALL, FileFormat::as_str))]
-    pub format: FileFormat,
-    /// The funnel that a Guava file was built with. A wrong one finds none of its keys
-    #[arg(long, required_if_eq("format", "guava"), value_parser = choice(Funnel::ALL, Funnel::as_str))]
-    pub funnel: Option<Funnel>,
-    #[command(flatten)]
-    pub policy: PolicyArgs,
-    /// Merge the file into a filter that exists
-    #[arg(long, conflicts_with = "PolicyArgs")]
-    pub merge: bool,
-    /// Merge even if the target ends above twice its rate
-    #[arg(long, requires = "merge")]
-    pub force: bool,
 }
 
 #[derive(Args, Debug)]

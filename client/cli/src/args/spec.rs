@@ -33,7 +33,7 @@ pub struct SpecArgs {
     /// The one type of key that it takes [default: bytes, or what the funnel implies]
     #[arg(long, value_parser = choice(KeyType::ALL, KeyType::as_str))]
     key_type: Option<KeyType>,
-    /// The seed of the native hash. Only filters with equal seeds merge
+    /// The seed of the native hash. Filters with different seeds merge only by stacking
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// How keys become bits [default: native]

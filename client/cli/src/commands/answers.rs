@@ -1,7 +1,9 @@
-//! Printing the answers of `contains`.
+//! Printing the answers of `contains` and `search`.
+
+use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
-use bloomsmith_client::KeyBatch;
+use bloomsmith_client::{Found, KeyBatch};
 
 use crate::args::Answer;
 use crate::describe;
@@ -29,16 +31,40 @@ impl AnswerPrinter {
         texts: &Texts,
         answers: impl Iterator<Item = bool>,
     ) -> Result<()> {
+        let labelled = answers.map(|maybe| (maybe, if maybe { "maybe\t" } else { "no\t" }));
+        self.print_labelled(keys, texts, "answer\t", labelled)
+    }
+
+    /// Has a column for the filters, which is empty where none is named.
+    pub fn print_found(&mut self, keys: &KeyBatch, texts: &Texts, found: &Found) -> Result<()> {
+        let labelled = found.maybe.iter().zip(found.filters_by_key()).map(|(&maybe, names)| {
+            let label: Cow<'_, str> = match (maybe, names.is_empty()) {
+                (false, _) => "no\t\t".into(),
+                (true, true) => "maybe\t\t".into(),
+                (true, false) => ["maybe\t", &names.join(" "), "\t"].concat().into(),
+            };
+            (maybe, label)
+        });
+        self.print_labelled(keys, texts, "answer\tfilters\t", labelled)
+    }
+
+    /// A label is what goes before a key, unless only one answer is printed.
+    fn print_labelled(
+        &mut self,
+        keys: &KeyBatch,
+        texts: &Texts,
+        header_label: &str,
+        answers: impl Iterator<Item = (bool, impl AsRef<str>)>,
+    ) -> Result<()> {
         self.has_keys |= !keys.is_empty();
         if let Some(header) = &texts.header {
-            self.printer.line(if self.only.is_none() { "answer\t" } else { "" }, header);
+            self.printer.line(if self.only.is_none() { header_label } else { "" }, header);
         }
-        for (text, maybe) in texts.of(keys).zip(answers) {
+        for (text, (maybe, label)) in texts.of(keys).zip(answers) {
             let answer = if maybe { Answer::Maybe } else { Answer::No };
             self.unexpected_count += u64::from(self.expected.is_some_and(|it| it != answer));
             match self.only {
-                None if maybe => self.printer.line("maybe\t", text),
-                None => self.printer.line("no\t", text),
+                None => self.printer.line(label.as_ref(), text),
                 Some(wanted) if wanted == answer => self.printer.line("", text),
                 Some(_) => {}
             }

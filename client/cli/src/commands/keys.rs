@@ -11,6 +11,7 @@ use indicatif::{HumanCount, ProgressBar};
 use serde_json::json;
 
 use super::answers::AnswerPrinter;
+use super::templates::covering;
 use crate::args::{Add, Contains, Dedup};
 use crate::describe;
 use crate::input::{Batch, Input, Keys, Texts};
@@ -18,19 +19,15 @@ use crate::output::{self, KeyPrinter};
 
 pub async fn add(client: &Client, Add { target, keys }: Add) -> Result<()> {
     let filter = client.filter(&target.name);
-    let mut tally = AddTally::default();
-    KeyStreamJob {
-        client,
-        filter: &filter,
-        keys: keys.into_keys()?,
-        prints_keys: false,
-        adds: true,
-    }
-    .run(add_batches, |reply, _, bar| {
-        tally.record(&filter, reply, bar);
-        Ok(())
-    })
-    .await?;
+    let keys = keys.into_keys()?;
+    let Target { spec, base_count } = Target::look_up(client, &filter).await?;
+    let mut tally = AddTally::new(base_count);
+    KeyStreamJob { filter: &filter, spec, keys, prints_keys: false, adds: true }
+        .run(add_batches, |reply, _, bar| {
+            tally.record(&filter, reply, bar);
+            Ok(())
+        })
+        .await?;
 
     let BulkSummary { key_count, new_count, uncertain, over_capacity, .. } = tally.summary;
     let json = json!({
@@ -53,24 +50,23 @@ pub async fn add(client: &Client, Add { target, keys }: Add) -> Result<()> {
 pub async fn contains(client: &Client, args: Contains) -> Result<()> {
     let Contains { name, keys, only, expect, .. } = args;
     let filter = client.filter(name);
+    let keys = keys.into_keys()?;
+    let Target { spec, .. } = Target::look_up(client, &filter).await?;
     let mut printer = AnswerPrinter::new(only, expect);
-    KeyStreamJob {
-        client,
-        filter: &filter,
-        keys: keys.into_keys()?,
-        prints_keys: true,
-        adds: false,
-    }
-    .run(contains_batches, |reply, texts, _| printer.print(reply.batch(), texts, reply.answers()))
-    .await?;
+    KeyStreamJob { filter: &filter, spec, keys, prints_keys: true, adds: false }
+        .run(contains_batches, |reply, texts, _| {
+            printer.print(reply.batch(), texts, reply.answers())
+        })
+        .await?;
     printer.finish()
 }
 
 pub async fn dedup(client: &Client, Dedup { name, files, .. }: Dedup) -> Result<()> {
     let filter = client.filter(name);
     let mut printer = KeyPrinter::new();
-    let mut tally = AddTally::default();
-    KeyStreamJob { client, filter: &filter, keys: files.into_keys(), prints_keys: true, adds: true }
+    let Target { spec, base_count } = Target::look_up(client, &filter).await?;
+    let mut tally = AddTally::new(base_count);
+    KeyStreamJob { filter: &filter, spec, keys: files.into_keys(), prints_keys: true, adds: true }
         .run(add_batches, |reply, texts, bar| {
             if reply.is_uncertain() && !tally.summary.uncertain {
                 bar.suspend(|| {
@@ -94,17 +90,22 @@ pub async fn dedup(client: &Client, Dedup { name, files, .. }: Dedup) -> Result<
 }
 
 /// Sums up adds, and warns at the first sign that the filter is over capacity.
-#[derive(Default)]
 struct AddTally {
     summary: BulkSummary,
+    base_count: usize,
 }
 
 impl AddTally {
+    fn new(base_count: usize) -> Self {
+        Self { summary: BulkSummary::default(), base_count }
+    }
+
     fn record(&mut self, filter: &Filter, reply: &Reply<Added>, bar: &ProgressBar) {
         if self.summary.over_capacity.is_none()
             && let Some(rate) = reply.over_capacity()
         {
-            bar.suspend(|| output::warn(describe::over_capacity(filter.name(), rate)));
+            let warning = describe::over_capacity(filter.name(), rate, self.base_count);
+            bar.suspend(|| output::warn(warning));
         }
         self.summary.record(reply);
     }
@@ -121,36 +122,43 @@ fn contains_batches<'a>(filter: &Filter, batches: Batches<'a>) -> Replies<'a, bo
     filter.contains_batches(batches).boxed_local()
 }
 
+/// What a command must know of its filter before it reads a key.
+struct Target {
+    /// The filter's, or the one that a template would make it with.
+    spec: Spec,
+    base_count: usize,
+}
+
+impl Target {
+    async fn look_up(client: &Client, filter: &Filter) -> Result<Self> {
+        let not_found = match filter.info().await {
+            Ok(info) => return Ok(Self { spec: info.spec, base_count: info.bases.len() }),
+            Err(error) if error.kind() == ErrorKind::FilterNotFound => error,
+            Err(error) => return Err(error.into()),
+        };
+        let templates = client.list_templates(filter.name()).await?;
+        let template = covering(&templates, filter.name()).ok_or(not_found)?;
+        Ok(Self { spec: template.spec, base_count: 0 })
+    }
+}
+
 /// Streams keys through a filter.
 struct KeyStreamJob<'a> {
-    client: &'a Client,
     filter: &'a Filter,
+    spec: Spec,
     keys: Keys,
     prints_keys: bool,
     adds: bool,
 }
 
 impl KeyStreamJob<'_> {
-    /// The filter's spec, or the one that a template would make it with.
-    async fn spec(&self) -> Result<Spec> {
-        let not_found = match self.filter.info().await {
-            Err(error) if error.kind() == ErrorKind::FilterNotFound => error,
-            info => return Ok(info?.spec),
-        };
-        let name = self.filter.name();
-        let listed = self.client.list_templates(name).await?.into_iter().map(|info| info.template);
-        let covering = listed.filter(|template| name.starts_with(&template.prefix));
-        Ok(covering.max_by_key(|template| template.prefix.len()).ok_or(not_found)?.spec)
-    }
-
     /// A fault in the input is reported only after every key before it has been answered.
     async fn run<A: bloomsmith_client::Answer>(
         self,
         call: impl for<'a> FnOnce(&Filter, Batches<'a>) -> Replies<'a, A>,
         mut on_reply: impl FnMut(&Reply<A>, &Texts, &ProgressBar) -> Result<()>,
     ) -> Result<()> {
-        let spec = self.spec().await?;
-        let mut input = Input::start(self.keys, &spec, self.prints_keys)?;
+        let mut input = Input::start(self.keys, &self.spec, self.prints_keys)?;
 
         // The texts of the batches that were sent. Replies come in the same order.
         let unanswered = RefCell::new(VecDeque::new());

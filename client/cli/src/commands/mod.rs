@@ -6,11 +6,15 @@ mod bench;
 mod catalog;
 mod cluster;
 mod destination;
+mod export;
+mod import;
 mod keys;
+mod merge;
 mod offline;
+mod redis;
+mod search;
 pub mod signals;
 mod templates;
-mod transfer;
 
 use anyhow::Result;
 use bloomsmith_client::Client;
@@ -38,15 +42,16 @@ async fn run_on_server(options: Options, command: Command) -> Result<()> {
         Command::Template(command) => templates::run(client, command).await,
         Command::Add(args) => keys::add(client, args).await,
         Command::Contains(args) => keys::contains(client, args).await,
+        Command::Search(args) => search::run(client, args).await,
         Command::Dedup(args) => keys::dedup(client, args).await,
-        Command::Merge(args) => transfer::merge(client, args).await,
+        Command::Merge(args) => merge::run(client, args).await,
         Command::Info(args) => catalog::info(client, args.target).await,
         Command::List(args) => catalog::list(client, args).await,
         Command::Clear(args) => catalog::clear(client, args).await,
         Command::Delete(args) => catalog::delete(client, args).await,
         Command::Rename(args) => catalog::rename(client, args).await,
-        Command::Export(args) => transfer::export(client, args).await,
-        Command::Import(args) => transfer::import(client, args).await,
+        Command::Export(args) => export::run(client, args).await,
+        Command::Import(args) => import::run(client, args, timeout).await,
         Command::Backup(args) => backup::save(client, args, timeout).await,
         Command::Restore(args) => backup::restore(client, args, timeout).await,
         Command::Bench(args) => bench::run(client, builder, args).await,

@@ -20,7 +20,7 @@ use crate::output::{printable, report};
 pub fn size(Create { target, spec, .. }: Create) -> Result<()> {
     let spec = convert::spec(spec.to_spec().into()).map_err(WrongUsage)?;
     let filter = Filter::unallocated(spec, &Resources::with_clock(SystemTime::now))?;
-    let bytes = |bytes: u128| u64::try_from(bytes).context("it would take over 16 EiB");
+    let bytes = |bytes: u128| u64::try_from(bytes).ok().context("it would take over 16 EiB");
     let size_bytes = bytes(filter.growth().bytes_at_capacity())?;
     let mut text = format!("{} would take {}", printable(&target.name), ByteSize(size_bytes));
     let mut json = json!({
@@ -86,7 +86,8 @@ pub async fn contains(args: Contains) -> Result<()> {
 fn read(path: &str, offline: &Offline) -> Result<Filter> {
     let funnel = offline.funnel.map(Into::into).unwrap_or_default();
     let format = offline.format.map(Into::into).unwrap_or_default();
-    let origin = convert::origin(format, funnel, 0).map_err(WrongUsage)?;
+    let key_type = offline.key_type.map(Into::into).unwrap_or_default();
+    let origin = convert::origin(format, funnel, key_type).map_err(WrongUsage)?;
     let Source { file, label } = Source::open(Path::new(path))?;
     let is_file = path != "-" && file.metadata()?.is_file();
     ensure!(is_file, "cannot read {label}: --offline needs a file, not a pipe");

@@ -1,7 +1,7 @@
 //! `template set`, `template list` and `template delete`.
 
 use anyhow::Result;
-use bloomsmith_client::{Client, TemplateInfo, json};
+use bloomsmith_client::{Client, Template, TemplateInfo, json};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde_json::json;
@@ -69,4 +69,11 @@ fn share<T: ToString>(used: Option<T>, bound: Option<T>) -> String {
         Some(bound) => format!("{used} of {}", bound.to_string()),
         None => used,
     }
+}
+
+/// The template that would make a filter called `name`.
+pub fn covering<'a>(listed: &'a [TemplateInfo], name: &str) -> Option<&'a Template> {
+    let templates = listed.iter().map(|info| &info.template);
+    let covering = templates.filter(|template| name.starts_with(&template.prefix));
+    covering.max_by_key(|template| template.prefix.len())
 }

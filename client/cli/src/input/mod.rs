@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bloomsmith_client::Spec;
+use bloomsmith_client::{KeyBatch, Spec};
 use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
@@ -111,6 +111,17 @@ impl Input {
             _ => anyhow!("{fault:#} ({} before it {done}, none after)", describe::keys(key_count)),
         })
     }
+}
+
+/// A few keys, all in one batch.
+pub async fn parse_arguments(keys: Vec<OsString>, is_hex: bool, spec: &Spec) -> Result<KeyBatch> {
+    let mut input = Input::start(Keys { origin: Origin::Arguments(keys), is_hex }, spec, false)?;
+    let mut all = KeyBatch::new();
+    while let Some(batch) = input.batches.recv().await {
+        batch.keys.iter().for_each(|key| all.push(key));
+    }
+    input.finish(0, "read")?;
+    Ok(all)
 }
 
 fn read_arguments(keys: &[OsString], batcher: &mut Batcher) -> Result<()> {

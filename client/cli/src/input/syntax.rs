@@ -22,7 +22,7 @@ impl KeySyntax {
         match (spec.funnel, spec.key_type) {
             (Some(Funnel::Utf8 | Funnel::Utf16), _) => Self::Utf8,
             (Some(Funnel::Int), _) => Self::Int32,
-            (_, Some(KeyType::Int64)) => Self::Int64,
+            (Some(Funnel::Long), _) | (_, Some(KeyType::Int64)) => Self::Int64,
             _ => Self::Bytes,
         }
     }

@@ -284,7 +284,7 @@ impl<'a> Run<'a> {
             sent => sent?,
         };
         if info.over_capacity {
-            warn(describe::over_capacity(step.name, info.estimated_fp_rate));
+            warn(describe::over_capacity(step.name, info.estimated_fp_rate, info.bases.len()));
         }
         if info.policy != step.policy {
             let name = step.name;
