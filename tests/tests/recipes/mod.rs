@@ -1,8 +1,10 @@
-//! The recipes of docs/recipes.md, run as the page shows them.
+//! The recipes of docs/recipes.md and docs/migration.md, run as the pages show them.
 
+mod migration;
 mod page;
 mod queue;
 mod revocation;
+mod search;
 mod shell;
 mod tenants;
 mod union;

@@ -42,6 +42,25 @@ fn the_merged_week_is_the_filter_that_all_keys_would_make() {
 }
 
 #[test]
+fn days_of_any_size_are_stacked() {
+    let server = Server::start();
+    let shell = Shell::of(&server);
+    // Tuesday outgrows its capacity.
+    for (day, keys) in [("mon", 0..90_000), ("tue", 50_000..300_000), ("wed", 300_000..301_000)] {
+        fs::write(shell.path(&format!("{day}.txt")), numbers(keys)).unwrap();
+    }
+    let [script] = blocks("Stack filters of any size");
+    shell.run(script).ok();
+    assert_eq!(server.feed("contains buyers:week --only no", numbers(0..301_000)).ok(), "");
+    let hits = server.feed("contains buyers:week --only maybe", numbers(400_000..500_000)).ok();
+    assert!(hits.lines().count() <= 100, "the rate is above 0.001");
+
+    let digest = server.digest("buyers:week");
+    shell.run(script).ok();
+    assert_eq!(server.digest("buyers:week"), digest);
+}
+
+#[test]
 fn days_that_are_sized_for_themselves_do_not_merge() {
     let server = Server::start();
     for (day, keys) in [("mon", 0..10_000), ("tue", 10_000..20_000)] {
@@ -49,6 +68,6 @@ fn days_that_are_sized_for_themselves_do_not_merge() {
         server.feed(&format!("add {day}"), numbers(keys)).ok();
     }
     let before = server.digest("mon");
-    server.run("merge mon --from tue").exits(1, "rate");
+    server.run("merge mon --from tue").exits(1, "--stack");
     assert_eq!(server.digest("mon"), before);
 }
