@@ -60,6 +60,10 @@ impl BaseChain {
         known.1
     }
 
+    fn is_empty(&self) -> bool {
+        self.table.layers().is_empty()
+    }
+
     /// Whether a clock that was ahead has cost it keys that are still inside its window.
     pub(super) fn has_lost_keys(&self) -> bool {
         self.table.has_dropped(self.table.oldest_needed_slot())
@@ -113,7 +117,8 @@ impl Chains {
         let own = self.own.spec.hasher();
         let mut hashers = vec![own];
         self.with_bases(|bases| {
-            hashers.extend(bases.iter().map(|it| it.hasher).filter(|hasher| *hasher != own));
+            let of_bases = bases.iter().filter(|it| !it.is_empty()).map(|it| it.hasher);
+            hashers.extend(of_bases.filter(|hasher| *hasher != own));
         });
         hashers.dedup();
         hashers
@@ -130,6 +135,9 @@ impl Chains {
     ) -> Result<Vec<bool>, E> {
         self.with_bases(|bases| {
             for group in bases.chunk_by(|one, next| one.hasher == next.hasher) {
+                if group.iter().all(|it| it.is_empty()) {
+                    continue;
+                }
                 let hasher = group[0].hasher;
                 let other_hashes = (hasher != self.own.spec.hasher()).then(|| hash(hasher));
                 let other_hashes = other_hashes.transpose()?;
@@ -200,8 +208,9 @@ impl Chains {
     /// Frees the slots that have left their windows, and the bases that this leaves empty.
     pub(super) fn expire(&self) {
         self.own.expire();
-        let is_empty =
-            |chain: &BaseChain| chain.table.layers().is_empty() && !chain.has_lost_keys();
+        // The clock may be ahead, so one stays until what it dropped has had its time by the steady
+        // clock. Until then it is all that tells of those keys.
+        let is_empty = |chain: &BaseChain| chain.is_empty() && !chain.table.has_dropped(0);
         let has_empty_base = self.with_bases(|bases| {
             bases.iter().for_each(|chain| chain.table.expire());
             bases.iter().any(|chain| is_empty(chain))
