@@ -14,3 +14,6 @@ pub mod wait;
 pub use proxy::{Flow, Proxy};
 pub use server::{Server, Stub, bloomsmith};
 pub use sim_disk::{Fault, SimDisk, SyncKind};
+
+/// What RedisBloom 8.8 dumps after `BF.RESERVE v 1e-9 40` and adds of 0 to 99. It has two layers.
+pub const REDIS_DUMP: &[u8] = include_bytes!("redisbloom.dump");

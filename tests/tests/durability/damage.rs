@@ -6,7 +6,7 @@ use bloomsmith_tests::Fault;
 
 use crate::durability::assert_says;
 use crate::durability::flips::Sample;
-use crate::durability::layout::{self, BLOCK, HEADER};
+use crate::durability::layout::{self, BLOCK, HEADER, VERSION};
 use crate::durability::machine::{Machine, Shortcuts, kinds, name};
 
 /// Flips a byte that only the filter "a" depends on.
@@ -135,10 +135,10 @@ fn what_a_later_release_wrote_is_refused_by_name_and_left_as_it_is() {
     let number = segment.strip_suffix(".log").unwrap().parse().unwrap();
     let record = layout::record(Uid::nil(), 0, 99, 0, &[]);
     for (file, bytes, what) in [
-        ("catalog", layout::file(0, 2, &[b"new"]), "version 2"),
-        ("catalog", layout::file(0, 1, &[snapshot, br#"{"split":1}"#]), "split"),
-        (segment, layout::file(number, 2, &[b"new"]), "version 2"),
-        (segment, layout::file(number, 1, &[record]), "kind 99"),
+        ("catalog", layout::file(0, VERSION + 1, &[b"new"]), "version 3"),
+        ("catalog", layout::file(0, VERSION, &[snapshot, br#"{"split":1}"#]), "split"),
+        (segment, layout::file(number, VERSION + 1, &[b"new"]), "version 3"),
+        (segment, layout::file(number, VERSION, &[record]), "kind 99"),
     ] {
         let machine = Machine::with_files(&sample.files);
         machine.disk.put(file, &bytes);
@@ -155,7 +155,7 @@ fn a_catalog_that_gives_two_filters_one_uid_is_refused() {
     let snapshot = str::from_utf8(&catalog[HEADER..layout::payloads(catalog)[0].end]).unwrap();
     let [a, b] = ["a", "b"].map(|filter| sample.uids[filter].to_string());
     let machine = Machine::with_files(&sample.files);
-    machine.disk.put("catalog", &layout::file(0, 1, &[snapshot.replacen(&a, &b, 1)]));
+    machine.disk.put("catalog", &layout::file(0, VERSION, &[snapshot.replacen(&a, &b, 1)]));
     assert_says(machine.refusal(), &["/sim/catalog contradicts itself"]);
 }
 

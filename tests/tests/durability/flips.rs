@@ -7,10 +7,11 @@ use bloomsmith::store::OpenError;
 use bloomsmith_filter::Spec;
 
 use crate::durability::layout::{self, BLOCK};
-use crate::durability::machine::{Files, Machine, Shortcuts, hashes, name};
+use crate::durability::machine::{Files, Machine, Shortcuts, hashes, name, seeded};
 use crate::durability::{assert_says, setting};
 
-/// Filters with a file each, two segments of log, and events in the catalog.
+/// Filters with a file each, two segments of log, a base in a file and one in the log, and events in
+/// the catalog.
 pub struct Sample {
     pub files: Files,
     pub uids: BTreeMap<String, Uid>,
@@ -30,6 +31,9 @@ impl Sample {
         for filter in ["a", "b"] {
             uids.insert(filter.into(), store.create(filter, spec).unwrap());
             store.add_keys(filter, 0..5).unwrap();
+            if filter == "b" {
+                store.stack_on(filter, &machine.filter(seeded(spec), 100..105)).unwrap();
+            }
             store.checkpoints.run().unwrap();
             owners.insert(machine.names_ending(".bits").pop().unwrap(), filter.into());
         }
@@ -42,6 +46,8 @@ impl Sample {
             .bits
             .add(&store.filters.get(&name("b")).unwrap(), &hashes(&spec, 7..9), None)
             .unwrap();
+        let base = machine.filter(seeded(spec), 105..110);
+        store.take_base(&store.filters.get(&name("c")).unwrap(), &base).unwrap();
         store.add_keys("c", 9..11).unwrap();
         store.add_keys("a", 11..12).unwrap();
         if is_clean {

@@ -10,10 +10,10 @@ use bloomsmith::catalog::{
     Bounds, Change, ClaimChange, Command, Moment, Policy, PolicyEdit, Prefix, Record, Template, Uid,
 };
 use bloomsmith::store::Store;
-use bloomsmith_filter::{KeyHash, KeyType, Scheme, Spec};
+use bloomsmith_filter::{Growth, KeyHash, Spec};
 
-use crate::durability::layout;
-use crate::durability::machine::{Files, Machine, Shortcuts, hashes, kinds, name, upload};
+use crate::durability::layout::{self, VERSION};
+use crate::durability::machine::{Files, Machine, Shortcuts, hashes, kinds, name, seeded, upload};
 
 const FILTERS: [&str; 5] = ["plain", "grown", "windowed", "guava", "seeded"];
 
@@ -26,6 +26,12 @@ const DIGESTS: [(&str, u128); 8] = [
     ("plain", 0xbc73af178eff87f3b66aa78a36f2eb54),
     ("seeded", 0xd4b8b3af49ba94e6979ac0a1700a30ed),
     ("windowed", 0x144e600282bc31ddb20a619665ea9dcd),
+];
+
+/// Of the filters that directories have had since version 2.
+const DIGESTS_WITH_BASES: [(&str, u128); 2] = [
+    ("redis", 0x2ef7405a950d5da5b4eada39579987a5),
+    ("stacked", 0xd29c7256fd4250681f0d48a6e4b6b805),
 ];
 
 const POLICY: Policy = Policy {
@@ -72,9 +78,8 @@ fn write_rules(machine: &Machine, store: &Store) {
 pub fn write() -> Files {
     let machine = Machine::new(0);
     let store = machine.open();
-    let scheme = Scheme::Native { key_type: KeyType::Bytes, seed: u64::MAX };
-    let seeded = Spec { scheme, ..Spec::capacity(300, 0.001).degrade() };
-    for (filter, spec) in FILTERS.into_iter().zip(kinds().into_iter().chain([seeded])) {
+    let fifth = seeded(Spec::capacity(300, 0.001).degrade());
+    for (filter, spec) in FILTERS.into_iter().zip(kinds().into_iter().chain([fifth])) {
         store.create(filter, spec).unwrap();
         store.add_keys(filter, 0..100).unwrap();
     }
@@ -84,6 +89,9 @@ pub fn write() -> Files {
 
     let store = machine.open();
     store.add_keys("grown", 100..150).unwrap();
+    store.create("stacked", Spec::capacity(100, 0.01)).unwrap();
+    store.add_keys("stacked", 0..50).unwrap();
+    store.stack_on("stacked", &machine.filter(kinds()[2], 50..100)).unwrap();
     store.checkpoints.run().unwrap();
     let spool = upload(&store, &machine.filter(kinds()[3], 0..50)).unwrap();
     store.import(name("staged"), spool).unwrap();
@@ -107,6 +115,11 @@ pub fn write() -> Files {
     store.delete("brief").unwrap();
     write_rules(&machine, &store);
     store.merge_in("plain", &machine.filter(kinds()[0], 300..350)).unwrap();
+    store.stack_on("stacked", &machine.filter(kinds()[3], 100..150)).unwrap();
+    store.import(name("redis"), upload(&store, &machine.filter_from_redis()).unwrap()).unwrap();
+    store.add_keys("redis", 100..150).unwrap();
+    let stacked = store.filters.get(&name("stacked")).unwrap();
+    store.take_base(&stacked, &machine.filter(fifth, 150..200)).unwrap();
     for filter in FILTERS {
         let entry = store.filters.get(&name(filter)).unwrap();
         store.bits.add(&entry, &hashes(entry.filter.spec(), 100..250), None).unwrap();
@@ -115,15 +128,31 @@ pub fn write() -> Files {
     machine.disk.files()
 }
 
-fn assert_whole(store: &Store) {
+/// The body of the first record of this kind that [`write`] logs.
+pub fn body_of_kind(kind: u8) -> Vec<u8> {
+    let (_, bytes) = write().into_iter().rfind(|(name, _)| name.ends_with(".log")).unwrap();
+    let payloads = layout::payloads(&bytes);
+    let mut records = payloads.iter().flat_map(|payload| layout::records(&bytes, payload));
+    let (_, body) = records.find(|(_, body)| bytes[body.start - 16] == kind).unwrap();
+    bytes[body].to_vec()
+}
+
+fn assert_whole(store: &Store, has_bases: bool) {
     assert!(FILTERS.iter().all(|filter| store.has(filter, 0..250)));
     assert!(store.has("plain", 300..350) && store.has("imported", 0..50));
     assert!(store.filters.get(&name("grown")).unwrap().filter.layers().len() > 1);
-    let digests = DIGESTS.map(|(name, digest)| (name.into(), Ok(digest.to_be_bytes())));
-    assert_eq!(store.digests(), digests.into());
+    let mut digests = DIGESTS.to_vec();
+    if has_bases {
+        assert!(store.has("stacked", 0..200) && store.has("redis", 0..150));
+        let bases = |filter| store.filters.get(&name(filter)).unwrap().filter.bases().len();
+        assert_eq!([bases("stacked"), bases("redis")], [3, 2]);
+        digests.extend(DIGESTS_WITH_BASES);
+    }
+    let digests = digests.iter().map(|&(name, digest)| (name.into(), Ok(digest.to_be_bytes())));
+    assert_eq!(store.digests(), digests.collect());
 }
 
-fn root() -> PathBuf {
+pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/durability/golden")
 }
 
@@ -133,7 +162,7 @@ fn entries(directory: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn read(directory: &Path) -> Files {
+pub fn read(directory: &Path) -> Files {
     let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
     entries(directory).iter().map(|path| (name(path), fs::read(path).unwrap())).collect()
 }
@@ -145,10 +174,11 @@ fn every_golden_directory_opens_whole() {
     for directory in directories {
         let machine = Machine::with_files(&read(&directory));
         let store = machine.open();
-        assert_whole(&store);
+        let has_bases = directory >= root().join("v2");
+        assert_whole(&store, has_bases);
         store.checkpoints.run().unwrap();
         machine.disk.power_cut();
-        assert_whole(&machine.open());
+        assert_whole(&machine.open(), has_bases);
     }
 }
 
@@ -162,7 +192,8 @@ fn policies_and_templates_outlast_the_release_that_stored_them() {
         };
         assert_eq!(after_an_add("integers").policy, POLICY);
         let made = after_an_add("t:2");
-        assert_eq!((made.spec, made.policy), (template().spec, POLICY));
+        let stored = Spec { growth: Growth::Steep, ..template().spec };
+        assert_eq!((made.spec, made.policy), (stored, POLICY));
     });
 }
 
@@ -186,7 +217,7 @@ fn frames_and_records_are_as_documented() {
         let number = name.strip_suffix(".log").map_or(0, |number| number.parse().unwrap());
         let payloads = layout::payloads(bytes);
         let contents: Vec<_> = payloads.iter().map(|at| &bytes[at.clone()]).collect();
-        let mut expected = layout::file(number, 1, &contents);
+        let mut expected = layout::file(number, VERSION, &contents);
         expected.resize(expected.len().max(bytes.len()), 0);
         assert!(expected == *bytes, "{name}");
         for payload in payloads.iter().filter(|_| number > 0) {
@@ -195,7 +226,7 @@ fn frames_and_records_are_as_documented() {
                 let slot = u64::from_le_bytes(*stored[16..].first_chunk().unwrap());
                 let kind = stored[24].into();
                 let length = body.len() as u32;
-                assert!([1, 3].contains(&kind));
+                assert!([1, 3, 4].contains(&kind));
                 assert_eq!(layout::record(uid, slot, kind, length, &bytes[body]), stored);
             }
         }
@@ -217,6 +248,28 @@ fn keys_and_spots_are_as_documented() {
             _ => body = body.as_chunks().0.iter().flat_map(|it| layout::spot(it, 77)).collect(),
         }
         let record = layout::record(uid, 0, kind, body.len() as u32, &body);
-        assert_eq!(machine.disk.read(&layout::segment(1)).unwrap(), layout::file(1, 1, &[record]));
+        assert_eq!(
+            machine.disk.read(&layout::segment(1)).unwrap(),
+            layout::file(1, VERSION, &[record])
+        );
     }
+}
+
+#[test]
+fn the_lines_of_a_base_are_as_documented() {
+    let machine = Machine::new(0);
+    let store = machine.open();
+    let spec = Spec::raw(512, 3);
+    let uid = store.create("f", spec).unwrap();
+    let target = store.filters.get(&name("f")).unwrap();
+    let copy = store.take_base(&target, &machine.filter(seeded(spec), 0..10)).unwrap();
+    store.bits.flush().unwrap();
+    let (layer, _) = copy.replication().written_layers()[0];
+    let line = copy.replication().read_lines(&layer, 0..1);
+    let body = [&layer.base.unwrap().to_bytes()[..], &[0; 8 + 1], &line].concat();
+    let record = layout::record(uid, 0, 4, 64 + 8 + 1 + 64, &body);
+    assert_eq!(
+        machine.disk.read(&layout::segment(1)).unwrap(),
+        layout::file(1, VERSION, &[record])
+    );
 }

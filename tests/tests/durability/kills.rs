@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
 use bloomsmith_client::{self as sdk, Client, ErrorKind, ImportOptions, MergeFrom};
-use bloomsmith_filter::{Filter, Format, Funnel, Resources, Spec};
+use bloomsmith_filter::{Filter, Funnel, Resources, Spec};
 use bloomsmith_tests::Server;
 use bloomsmith_tests::wait::until_true;
 use fastrand::Rng;
 use futures_util::future::join_all;
 
-use crate::durability::machine::file_of;
+use crate::durability::machine::{file_of, seeded};
 use crate::durability::processes::file_names;
 use crate::durability::{first_seed, setting};
 
@@ -46,11 +46,10 @@ impl Owner {
         self.batches += 1;
         let batch = self.batches;
         let choice = self.rng.u8(..20);
-        let file = || {
-            let filter =
-                Filter::new_in(self.specs.1, &Resources::with_clock(SystemTime::now)).unwrap();
+        let file = |spec| {
+            let filter = Filter::new_in(spec, &Resources::with_clock(SystemTime::now)).unwrap();
             filter.add_all(keys(batch)).unwrap();
-            std::io::Cursor::new(file_of(&filter, Format::Native))
+            std::io::Cursor::new(file_of(&filter))
         };
         next.clone_from(&self.state);
         let held = next.entry(name.clone()).or_default();
@@ -58,7 +57,7 @@ impl Owner {
             (false, 0..10) => filter.create(self.specs.0).await.map(drop),
             (false, _) => {
                 held.insert(batch);
-                client.import(&name, file(), ImportOptions::native()).await.map(drop)
+                client.import(&name, file(self.specs.1), ImportOptions::native()).await.map(drop)
             }
             (true, 0) => {
                 held.clear();
@@ -79,7 +78,16 @@ impl Owner {
             }
             (true, 5 | 6) => {
                 held.insert(batch);
-                client.import(&name, file(), ImportOptions::native().merge()).await.map(drop)
+                client
+                    .import(&name, file(self.specs.1), ImportOptions::native().merge())
+                    .await
+                    .map(drop)
+            }
+            (true, 7) => {
+                held.insert(batch);
+                let base = Spec { window: self.specs.1.window, ..Spec::capacity(1000, RATE) };
+                let stack = ImportOptions::native().merge().stack();
+                client.import(&name, file(seeded(base)), stack).await.map(drop)
             }
             (true, _) => {
                 held.insert(batch);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use bloomsmith::catalog::Uid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+pub const VERSION: u32 = 2;
 pub const BLOCK: usize = 4096;
 pub const HEADER: usize = 40;
 

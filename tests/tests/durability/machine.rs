@@ -1,7 +1,7 @@
 //! A simulated disk, clock and source of ids, and short ways to use a store on them.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{Cursor, Write};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -10,13 +10,19 @@ use std::time::{Duration, SystemTime};
 use bloomsmith::catalog::{Change, Command, Moment, Name, Record, Uid};
 use bloomsmith::error::Result;
 use bloomsmith::platform::{Platform, SteadyClock, Workers};
-use bloomsmith::store::{FilterEntry, LocalSource, MergeOptions, OpenError, Spool, Store};
-use bloomsmith_filter::{Budget, Filter, Format, Funnel, KeyHash, Resources, Spec};
-use bloomsmith_tests::SimDisk;
+use bloomsmith::store::{
+    FilterEntry, LocalSource, MergeOptions, OpenError, Persistence, Spool, Store,
+};
+use bloomsmith_filter::{
+    Budget, FileReader, Filter, Format, Funnel, KeyHash, KeyType, MergeRules, Origin, Resources,
+    Scheme, Spec, WhenTooFull,
+};
+use bloomsmith_tests::{REDIS_DUMP, SimDisk};
 
 pub const WINDOW: Duration = Duration::from_secs(1000);
 pub const FORCE: MergeOptions =
     MergeOptions { force: true, dry_run: false, stack: false, file_uid: None };
+pub const STACK: MergeOptions = MergeOptions { stack: true, ..FORCE };
 
 pub type Files = BTreeMap<String, Vec<u8>>;
 
@@ -28,6 +34,11 @@ pub fn kinds() -> [Spec; 4] {
         Spec::capacity(500, 0.01).window(WINDOW),
         Spec::capacity(1000, 0.01).guava(Funnel::Utf8),
     ]
+}
+
+/// `spec` with a hash that none of [`kinds`] has, so that it can join them only as a base.
+pub fn seeded(spec: Spec) -> Spec {
+    Spec { scheme: Scheme::Native { key_type: KeyType::Bytes, seed: u64::MAX }, ..spec }
 }
 
 #[derive(Clone)]
@@ -107,6 +118,12 @@ impl Machine {
         filter
     }
 
+    /// What an import makes of RedisBloom's dump of the keys 0 to 99.
+    pub fn filter_from_redis(&self) -> Filter {
+        let dump = FileReader::open(Cursor::new(REDIS_DUMP), Origin::RedisBloom(KeyType::Bytes));
+        dump.unwrap().to_filter(&self.resources()).unwrap()
+    }
+
     pub fn names_ending(&self, suffix: &str) -> Vec<String> {
         self.disk.files().into_keys().filter(|name| name.ends_with(suffix)).collect()
     }
@@ -126,14 +143,14 @@ pub fn hashes(spec: &Spec, numbers: Range<u32>) -> Vec<KeyHash> {
     hashes
 }
 
-pub fn file_of(filter: &Filter, format: Format) -> Vec<u8> {
-    filter.export(format).unwrap().flatten().collect()
+pub fn file_of(filter: &Filter) -> Vec<u8> {
+    filter.export(Format::Native).unwrap().flatten().collect()
 }
 
 /// Puts `filter` in a spool, as an upload does.
 pub fn upload(store: &Store, filter: &Filter) -> Result<Spool> {
     let mut spool = store.manifest.new_spool()?;
-    spool.write_all(&file_of(filter, Format::Native))?;
+    spool.write_all(&file_of(filter))?;
     Ok(spool)
 }
 
@@ -148,6 +165,10 @@ pub trait Shortcuts {
     /// Succeeds when a server would acknowledge.
     fn add_keys(&self, filter: &str, numbers: Range<u32>) -> Result<()>;
     fn merge_in(&self, filter: &str, source: &Filter) -> Result<()>;
+    fn stack_on(&self, filter: &str, source: &Filter) -> Result<()>;
+    /// Takes the lines of another replica's copy, on which `source` is stacked, as a repair does.
+    /// Returns that copy. The lines are not yet flushed.
+    fn take_base(&self, target: &FilterEntry, source: &Filter) -> Result<Filter>;
     fn has(&self, filter: &str, numbers: Range<u32>) -> bool;
     /// For each filter, its digest or why it does not answer.
     fn digests(&self) -> BTreeMap<String, Result<[u8; 16], String>>;
@@ -207,6 +228,23 @@ impl Shortcuts for Store {
     fn merge_in(&self, filter: &str, source: &Filter) -> Result<()> {
         let target = self.filters.get(&name(filter))?;
         self.merge(&target, LocalSource::File(upload(self, source)?), FORCE)
+    }
+
+    fn stack_on(&self, filter: &str, source: &Filter) -> Result<()> {
+        let target = self.filters.get(&name(filter))?;
+        self.merge(&target, LocalSource::File(upload(self, source)?), STACK)
+    }
+
+    fn take_base(&self, target: &FilterEntry, source: &Filter) -> Result<Filter> {
+        let copy = Filter::unallocated(*target.filter.spec(), &self.resources).unwrap();
+        let rules = MergeRules { stack: true, ..MergeRules::default() };
+        copy.prepare_merge_by(source, rules, WhenTooFull::Force).unwrap().apply().unwrap();
+        let [(layer, lines)] = copy.replication().written_layers()[..] else {
+            panic!("with several layers, a failure could leave a part of them");
+        };
+        assert!(layer.base.is_some());
+        let words = copy.replication().read_lines(&layer, 0..lines);
+        self.bits.or_lines(target, &layer, 0, &words, Persistence::Disk).map(|()| copy)
     }
 
     fn has(&self, filter: &str, numbers: Range<u32>) -> bool {

@@ -12,6 +12,7 @@ mod parsers;
 mod power_cuts;
 mod processes;
 mod space;
+mod upgrade;
 mod workload;
 
 /// A number from the environment, with which to run a test for longer or differently.

@@ -85,12 +85,17 @@ fn sound_frame_headers_with_any_length() {
 
 #[test]
 fn sound_frames_of_any_records() {
+    let base_lines = golden::body_of_kind(4);
     try_each(300, |rng, files| {
         let mut payload = Vec::new();
         for _ in 0..rng.usize(..4) {
             let mut body = noise(rng, 100);
-            let kind = rng.u32(1..=3);
-            if kind == 3 && rng.u8(..4) > 0 {
+            let kind = rng.u32(1..=4);
+            if kind == 4 && rng.u8(..4) > 0 {
+                body = base_lines.clone();
+                // The base, the first line and the layer.
+                body[rng.usize(..73)] = edge(rng) as u8;
+            } else if kind == 3 && rng.u8(..4) > 0 {
                 body.truncate(body.len() / 10 * 10);
                 body.chunks_mut(10).for_each(|spot| spot[1..4].fill(0));
             } else if rng.u8(..4) > 0 {

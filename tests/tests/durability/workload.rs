@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bloomsmith::catalog::{Command, Name, Record};
+use bloomsmith::catalog::{Command, Name, Record, Uid};
 use bloomsmith::error::{Error, Result};
-use bloomsmith::store::{FilterEntry, LocalSource, Store};
-use bloomsmith_filter::Format;
+use bloomsmith::store::{FilterEntry, LocalSource, MergeOptions, Store};
+use bloomsmith_filter::{Filter, Format, MergeRules, Spec};
 
 use crate::durability::machine::{
-    FORCE, Machine, Shortcuts, WINDOW, file_of, hashes, kinds, name, outcome, upload,
+    FORCE, Machine, STACK, Shortcuts, WINDOW, file_of, hashes, keys, kinds, name, outcome, seeded,
+    upload,
 };
 use crate::durability::model::{Bits, Held, Model, State};
 
@@ -58,15 +59,16 @@ impl Workload {
         let result = match self.rng.choice(&filters).filter(|_| filters.len() >= 3) {
             None if self.rng.u8(..3) == 0 => self.import(store),
             None => self.create(store),
-            Some((name, entry)) => match self.rng.u8(..20) {
+            Some((name, entry)) => match self.rng.u8(..23) {
                 0..=7 => self.add(store),
-                8..=10 => self.merge(store, name, entry),
+                8..=10 | 18 | 19 => self.merge(store, name, entry),
                 11 | 12 => store.checkpoints.run(),
                 13 => self.create(store),
                 14 => self.import(store),
                 15 => self.clear(store, name),
                 16 => self.rename(store, name),
                 17 => self.delete(store, name),
+                20 => self.take_base(store, name, entry),
                 _ => {
                     self.machine.pass(WINDOW * self.rng.u32(1..=8) / 8);
                     Ok(())
@@ -83,15 +85,15 @@ impl Workload {
         let mut batches = Vec::new();
         let mut ticket = None;
         for _ in 0..self.rng.usize(1..=3) {
-            let (Some((name, entry)), keys) = (self.rng.choice(&filters), self.keys()) else {
+            let (Some((name, entry)), numbers) = (self.rng.choice(&filters), self.keys()) else {
                 break;
             };
-            let hashes = hashes(entry.filter.spec(), keys.clone());
+            let hashes = hashes(entry.filter.spec(), numbers.clone());
             let added;
             (added, ticket) =
                 store.bits.add(entry, &hashes, None).map(|(added, it)| (added, Some(it)))?;
-            assert!(!entry.filter.contains_hashes(&hashes).contains(&false));
-            batches.push((name, Rc::new(Bits::Keys(keys, added.placement))));
+            assert!(!entry.filter.contains_all(keys(numbers.clone())).unwrap().contains(&false));
+            batches.push((name, Rc::new(Bits::Keys(numbers, added.placement))));
         }
         let Some(ticket) = ticket else { return Ok(()) };
         let checkpoint = if self.rng.u8(..8) == 0 { store.checkpoints.run() } else { Ok(()) };
@@ -103,22 +105,41 @@ impl Workload {
 
     fn merge(&mut self, store: &Store, name: &Name, target: &Arc<FilterEntry>) -> Result<()> {
         let spec = *target.filter.spec();
+        let options = if self.rng.bool() { STACK } else { FORCE };
+        let suits = |source: &Spec| match options.stack {
+            true => spec.window.is_none() || source.window.is_some(),
+            false => *source == spec,
+        };
         let mut filters = store.filters.list("", "", usize::MAX);
-        filters.retain(|(_, entry)| *entry.filter.spec() == spec);
+        filters.retain(|(_, entry)| suits(entry.filter.spec()));
+        store.bits.finish_merges(target)?;
         // The target itself is among them, and sets no new bit.
         let (file, source) = match self.rng.choice(filters).filter(|_| self.rng.u8(..3) == 0) {
             Some((_, local)) => {
-                (file_of(&local.filter, Format::Native), LocalSource::Filter(local))
+                let file = planned(target, &local.filter, Some(local.uid), options);
+                (file, LocalSource::Filter(local))
             }
             None => {
+                let [plain, growing, windowed, _] = kinds().map(seeded);
+                let mut specs = [&kinds()[..], &[plain, growing, windowed, spec]].concat();
+                specs.retain(suits);
                 let keys = self.keys();
-                let filter = self.machine.filter(spec, keys);
-                (file_of(&filter, Format::Native), LocalSource::File(upload(store, &filter)?))
+                let filter = self.machine.filter(self.rng.choice(specs).unwrap(), keys);
+                let file = planned(target, &filter, None, options);
+                (file, LocalSource::File(upload(store, &filter)?))
             }
         };
         let bits = Rc::new(Bits::File(file));
-        let result = store.merge(target, source, FORCE);
+        let result = store.merge(target, source, options);
         self.note(store, result, |state| set(state, name, &bits))
+    }
+
+    fn take_base(&mut self, store: &Store, name: &Name, target: &FilterEntry) -> Result<()> {
+        let spec = Spec { window: target.filter.spec().window, ..Spec::capacity(2000, 0.01) };
+        let keys = self.keys();
+        let copy = store.take_base(target, &self.machine.filter(seeded(spec), keys))?;
+        let bits = Rc::new(Bits::File(file_of(&copy)));
+        self.note(store, store.bits.flush(), |state| set(state, name, &bits))
     }
 
     fn create(&mut self, store: &Store) -> Result<()> {
@@ -132,12 +153,15 @@ impl Workload {
     }
 
     fn import(&mut self, store: &Store) -> Result<()> {
-        let spec = self.rng.choice(kinds()).unwrap();
         let keys = self.keys();
-        let filter = self.machine.filter(spec, keys);
+        let filter = match kinds().get(self.rng.usize(..=kinds().len())) {
+            Some(spec) => self.machine.filter(*spec, keys),
+            None => self.machine.filter_from_redis(),
+        };
+        let spec = *filter.spec();
         let new_name = self.machine.new_id().to_string();
         let result = store.import(name(&new_name), upload(store, &filter)?);
-        let bits = vec![Rc::new(Bits::File(file_of(&filter, Format::Native)))];
+        let bits = vec![Rc::new(Bits::File(file_of(&filter)))];
         let held = Held { uid: result.as_ref().ok().map(|entry| entry.uid), spec, bits };
         self.note(store, result, |state| drop(state.insert(new_name.clone(), held.clone())))
     }
@@ -190,6 +214,27 @@ impl Workload {
         }
         result.map(drop)
     }
+}
+
+/// The file that a merge comes to, with its chains named as the target's.
+fn planned(
+    target: &FilterEntry,
+    source: &Filter,
+    uid: Option<Uid>,
+    options: MergeOptions,
+) -> Vec<u8> {
+    let rules = MergeRules {
+        stack: options.stack,
+        source_uid: uid.map(|uid| uid.as_u128()),
+        target_uid: Some(target.uid.as_u128()),
+    };
+    // A plan leaves out what the target has in memory, and that must be on disk too.
+    if !target.filter.needs_plan(source.export(Format::Native).unwrap().header(), rules) {
+        return file_of(source);
+    }
+    let mut file = Vec::new();
+    target.filter.plan_merge(source, rules).unwrap().write_to(&mut file).unwrap();
+    file
 }
 
 fn set(state: &mut State, name: &Name, bits: &Rc<Bits>) {
