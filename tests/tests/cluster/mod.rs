@@ -1,5 +1,6 @@
 //! Replicas as real processes, through the SDK and the CLI.
 
+mod bases;
 mod budget;
 mod clocks;
 mod dedup;
@@ -15,6 +16,7 @@ mod packs;
 mod partitions;
 mod recovery;
 mod releases;
+mod searches;
 pub mod support;
 mod transfers;
 mod writer;

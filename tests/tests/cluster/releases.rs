@@ -57,31 +57,8 @@ async fn the_first_releases_replicas_and_export_open_whole() {
     }
 }
 
-/// The payloads of a `catalog` or a `raft` file.
-fn documents(path: PathBuf) -> Vec<serde_json::Value> {
-    let bytes = fs::read(path).unwrap();
-    let frames = (0..bytes.len()).step_by(4096).filter(|&at| bytes[at..].starts_with(b"BLOOMSML"));
-    let payload = |at: usize| {
-        let length = u32::from_le_bytes(*bytes[at + 12..].first_chunk().unwrap());
-        &bytes[at + 40..][..length as usize]
-    };
-    let payloads = frames.map(payload).filter(|payload| !payload.is_empty());
-    payloads.map(|json| serde_json::from_slice(json).unwrap()).collect()
-}
-
-/// Every field and every kind of event in `value`.
-fn words(value: &serde_json::Value) -> Vec<String> {
-    match value {
-        serde_json::Value::Array(items) => items.iter().flat_map(words).collect(),
-        serde_json::Value::Object(fields) => {
-            fields.keys().cloned().chain(fields.values().flat_map(words)).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
 #[tokio::test(flavor = "multi_thread")]
-async fn a_replica_among_those_of_the_first_release_says_so_and_can_be_rolled_back() {
+async fn a_replica_among_those_of_the_first_release_says_so_and_serves_local_calls() {
     let mut cluster = Cluster::plan(3);
     for old in 1..3 {
         // That is all that the first release makes of a greeting.
@@ -108,16 +85,7 @@ async fn a_replica_among_those_of_the_first_release_says_so_and_can_be_rolled_ba
 
     cluster[0].run("--consistency local add grown 500").ok();
     assert!(cluster[0].stop().success());
-    let words_in = |directory: &Path| -> Vec<String> {
-        let documents =
-            ["catalog", "raft"].into_iter().flat_map(|it| documents(directory.join(it)));
-        documents.flat_map(|document| words(&document)).collect()
-    };
-    let known = words_in(&golden("replica-0"));
-    let mut unknown = words_in(cluster[0].data_dir());
-    // Names, uids and numbers are not part of the format.
-    let is_data =
-        |word: &String| word.contains(|it: char| it.is_ascii_digit()) || FILTERS.contains(&&**word);
-    unknown.retain(|word| !known.contains(word) && !is_data(word));
-    assert_eq!(unknown, [""; 0]);
+    // The first release refuses this version, and so misreads nothing that this one has written.
+    let version = |directory: &Path| fs::read(directory.join("catalog")).unwrap()[8];
+    assert_eq!([version(&golden("replica-0")), version(cluster[0].data_dir())], [1, 2]);
 }
