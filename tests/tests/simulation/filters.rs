@@ -22,6 +22,9 @@ pub const LASTING: [&str; 5] = [PLAIN, WINDOWED, GUAVA, GROWING, SWELLING];
 /// Starts the names of small filters whose rate must hold.
 pub const RATED: &str = "rated";
 
+/// Starts the names of filters without a window, whose keys are all in bases that have one.
+pub const FADING: &str = "fading";
+
 /// Renames go only from staging to live, so no name ever gets an earlier uid back.
 pub const LIVE: &str = "live";
 pub const STAGING: &str = "staging";
@@ -42,7 +45,7 @@ const EXACT_RATE: f64 = 1e-11;
 
 pub fn is_exact(name: &str) -> bool {
     [PLAIN, WINDOWED, SWELLING, LIVE, STAGING].contains(&name)
-        || [TENANT, IDLE].iter().any(|prefix| name.starts_with(prefix))
+        || [TENANT, IDLE, FADING].iter().any(|prefix| name.starts_with(prefix))
 }
 
 pub fn expires(name: &str) -> bool {
@@ -61,6 +64,12 @@ pub fn template(prefix: &str, idle_ttl: Option<Duration>) -> pb::Template {
 
 pub fn exact_spec(capacity: u64) -> pb::FilterSpec {
     pb::FilterSpec { capacity, fp_rate: Some(EXACT_RATE), ..Default::default() }
+}
+
+/// A small spec with a hash that no lasting filter has, so that it joins one only as a base.
+pub fn base_spec(window: Option<Duration>) -> pb::FilterSpec {
+    let window = window.and_then(|window| window.try_into().ok());
+    pb::FilterSpec { seed: fastrand::u64(1..4), window, ..exact_spec(fastrand::u64(4..60)) }
 }
 
 pub fn lasting_spec(name: &str) -> pb::FilterSpec {

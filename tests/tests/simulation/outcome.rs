@@ -16,7 +16,7 @@ pub const PROBES: &str = "absent keys probed";
 pub const HITS: &str = "false positives";
 
 /// A run that never met one of these has too few seeds.
-const EXPECTED: [&str; 47] = [
+const EXPECTED: [&str; 52] = [
     "adds just after expiry",
     "adds just before expiry",
     "adds refused for a cap",
@@ -62,6 +62,11 @@ const EXPECTED: [&str; 47] = [
     "resized 1 to 3",
     "resized 3 to 5",
     "resized 5 to 3",
+    "rings of stacks",
+    "searches by names",
+    "searches by prefix",
+    "merges into filters with bases",
+    "imports as bases",
     "stalls",
     "wiped disks",
 ];

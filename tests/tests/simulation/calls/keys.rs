@@ -59,11 +59,14 @@ impl Client {
         }
     }
 
-    /// Queries `batches`, in one request or in a stream, and says whether all were answered.
+    /// Queries `batches`, in one request, a stream or a search, and says whether all were answered.
     pub async fn contains(&self, node: usize, name: &str, batches: &[Batch], reach: Reach) -> bool {
         let subject =
             Subject { is_add: false, is_transfer: false, name, disk: self.disk(node), reach };
         let consistency = self.consistency(reach, Plant::LocalRead);
+        if reach != Reach::Settled && one_in(5) {
+            return self.search(subject, batches, consistency).await;
+        }
         let mut stub = self.stub(node);
         if reach != Reach::Settled && one_in(5) {
             let requests = paced(batches, |batch| pb::ContainsStreamRequest {

@@ -3,6 +3,7 @@
 mod keys;
 mod lifecycle;
 mod policies;
+mod searches;
 mod transfers;
 
 use std::collections::BTreeSet;
@@ -18,6 +19,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Response, Status};
 use tonic_types::StatusExt;
 
+pub use self::transfers::Merging;
 use crate::cluster::Cluster;
 use crate::history::{Disk, Span};
 use crate::machine::{Detours, dial};

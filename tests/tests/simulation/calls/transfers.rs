@@ -14,8 +14,15 @@ use crate::filters::Batch;
 use crate::history::{Reach, Span};
 use crate::machine::wall_clock;
 
+/// Whether the source may become a base.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Merging {
+    Plain,
+    Stack,
+}
+
 impl Client {
-    /// `batches` were acknowledged by `source`, from `since` on. Returns the bits added.
+    /// `batches` were acknowledged by `source`, from `since` on.
     pub async fn merge(
         &self,
         node: usize,
@@ -23,16 +30,24 @@ impl Client {
         source: &str,
         batches: &[Batch],
         since: Duration,
-    ) -> Option<u64> {
+        merging: Merging,
+    ) -> Option<pb::MergeReport> {
         let subject = self.subject(true, node, name);
-        let request =
-            pb::MergeRequest { name: name.into(), source: source.into(), ..Default::default() };
+        let stack = merging == Merging::Stack;
+        let request = pb::MergeRequest {
+            name: name.into(),
+            source: source.into(),
+            stack,
+            ..Default::default()
+        };
         let (span, reply) = self.attempt("a merge", self.stub(node).merge(request)).await;
         let report = reply.as_ref().ok().and_then(|reply| reply.get_ref().report);
         let is_done =
             self.note(subject, batches, Span { begin: since, ..span }, reply.map(|_| None));
         self.cluster.history().add("merges", is_done.into());
-        report.map(|report| report.added_bits)
+        let has_bases = report.is_some_and(|report| report.base_count > 0);
+        self.cluster.history().add("merges into filters with bases", has_bases.into());
+        report
     }
 
     /// The file, in which it has looked for `batches`.
@@ -59,7 +74,8 @@ impl Client {
         file.ok()
     }
 
-    /// `file` has `batches`, added from `since` on. It is merged into `name` if that is taken.
+    /// `file`, which is native or Guava's, has `batches`, added from `since` on. It is merged into
+    /// `name` if that is taken. Says whether it was acknowledged.
     pub async fn import(
         &self,
         node: usize,
@@ -67,13 +83,22 @@ impl Client {
         file: &[u8],
         batches: &[Batch],
         since: Duration,
-    ) {
+        merging: Merging,
+    ) -> bool {
         let subject = self.subject(true, node, name);
+        let is_native = FileReader::open(Cursor::new(file), Origin::Native).is_ok();
+        let (format, funnel) = match is_native {
+            true => (pb::FileFormat::Native, pb::Funnel::Unspecified),
+            false => (pb::FileFormat::Guava, pb::Funnel::Bytes),
+        };
         let merge = self.cluster.history().specs.contains_key(name);
         let piece = |data: &[u8]| pb::ImportFilterRequest {
             name: name.into(),
             data: data.to_vec().into(),
             merge,
+            stack: merging == Merging::Stack,
+            format: format.into(),
+            funnel: funnel.into(),
             ..Default::default()
         };
         let pieces = stream::iter(file.chunks(16 << 10).map(piece).collect::<Vec<_>>());
@@ -82,6 +107,7 @@ impl Client {
         let is_done =
             self.note(subject, batches, Span { begin: since, ..span }, reply.map(|_| None));
         self.cluster.history().add("imports", is_done.into());
+        is_done
     }
 
     fn subject<'a>(&self, is_add: bool, node: usize, name: &'a str) -> Subject<'a> {

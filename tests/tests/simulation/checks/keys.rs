@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::names::Names;
 use super::{FALSE_NEGATIVE, Findings, NEW_AGAIN, TWO_WINNERS};
-use crate::filters::{WINDOW, is_exact};
+use crate::filters::{FADING, WINDOW, is_exact};
 use crate::history::{Answer, History, KeyCall, Reach};
 use crate::machine::SKEW;
 
@@ -40,7 +40,8 @@ pub(super) fn check(history: &History, names: &Names<'_>, findings: &mut Finding
 }
 
 fn has_window(history: &History, call: &KeyCall) -> bool {
-    history.specs.get(&call.name).is_some_and(|spec| spec.window.is_some())
+    call.name.starts_with(FADING)
+        || history.specs.get(&call.name).is_some_and(|spec| spec.window.is_some())
 }
 
 /// A key that was acknowledged is neither absent nor new.

@@ -1,11 +1,13 @@
 //! The things that one client may set out to do. Each call goes to a machine of its own.
 
+use bloomsmith_proto as pb;
 use futures_util::future::join_all;
 
 use super::{Rules, create_rated};
-use crate::calls::Client;
+use crate::calls::{Client, Merging};
 use crate::filters::{
-    Batch, GROWING, GUAVA, LASTING, LIVE, PLAIN, STAGING, SWELLING, WINDOW, WINDOWED, exact_spec,
+    Batch, GROWING, GUAVA, LASTING, LIVE, PLAIN, STAGING, SWELLING, WINDOW, WINDOWED, base_spec,
+    exact_spec,
 };
 use crate::history::Reach;
 use crate::seed::{now, one_in, pause};
@@ -13,7 +15,7 @@ use crate::seed::{now, one_in, pause};
 pub async fn any(client: Client) {
     let errand = Errand(client);
     let name = fastrand::choice(LASTING).unwrap();
-    match fastrand::u8(..55) {
+    match fastrand::u8(..60) {
         0..8 => errand.add_and_ask(name).await,
         8..11 => errand.fill().await,
         11..19 => errand.ask(name, &errand.known(&[name], 8)).await,
@@ -33,6 +35,10 @@ pub async fn any(client: Client) {
         48..51 => errand.race_expiry().await,
         51 | 52 => errand.watch_aging().await,
         53 => errand.edit_rules().await,
+        54 | 55 => errand.stack().await,
+        56 => errand.stack_a_window().await,
+        57 => errand.stack_in_a_ring().await,
+        58 => errand.import_as_base().await,
         _ => errand.0.list(errand.node()).await,
     }
 }
@@ -102,12 +108,15 @@ impl Errand {
         self.ask(&name, &self.known(&[&name], 6)).await;
     }
 
-    /// Each source fits the target alone, and no two do.
+    /// Each source fits the target alone. No two do by an OR, and no three as bases.
     async fn race_merges(&self) {
         let Some(target) = create_rated(&self.0, None).await else { return };
         let spec = self.0.cluster.history().specs[&target];
+        let merging = if one_in(2) { Merging::Stack } else { Merging::Plain };
         let since = now();
-        let fill = async |_| {
+        let fill = async |seed| {
+            let spec =
+                if merging == Merging::Stack { pb::FilterSpec { seed, ..spec } } else { spec };
             let source = self.unique("source");
             let batch = [self.0.cluster.history().new_batch(spec.capacity)];
             self.0.create(self.node(), &source, spec).await?;
@@ -116,7 +125,7 @@ impl Errand {
         };
         let sources = join_all((0..3).map(fill)).await;
         let merge = async |(source, batch): &(String, [Batch; 1])| {
-            self.0.merge(self.node(), &target, source, batch, since).await;
+            self.0.merge(self.node(), &target, source, batch, since, merging).await;
             self.0.delete(self.node(), source, String::new()).await;
         };
         join_all(sources.iter().flatten().map(merge)).await;
@@ -129,12 +138,17 @@ impl Errand {
             self.0.create(self.node(), name, exact_spec(50)).await.is_some()
                 && self.0.add(self.node(), name, &self.fresh(1, 6), Reach::Majority).await
         };
-        let merge = |at: usize| self.0.merge(self.node(), &pair[at], &pair[1 - at], &[], now());
+        let merge = |at: usize| {
+            self.0.merge(self.node(), &pair[at], &pair[1 - at], &[], now(), Merging::Plain)
+        };
         if !join_all(pair.iter().map(fill)).await.contains(&false)
             && !join_all([0, 1].map(merge)).await.contains(&None)
         {
             let again = join_all([0, 1].map(merge)).await;
-            assert!(again.iter().flatten().all(|&bits| bits == 0), "promise 3: {pair:?} differ");
+            assert!(
+                again.iter().flatten().all(|it| it.added_bits == 0),
+                "promise 3: {pair:?} differ"
+            );
             self.0.cluster.history().count("unions both ways");
         }
         join_all(pair.iter().map(|name| self.0.delete(self.node(), name, String::new()))).await;
@@ -221,25 +235,47 @@ impl Errand {
     /// New keys reach a lasting filter through another, by a merge or by way of a file.
     async fn merge(&self) {
         let name = fastrand::choice([PLAIN, WINDOWED, GUAVA]).unwrap();
+        let spec = self.0.cluster.history().specs[name];
+        self.merge_from_new(name, spec, Merging::Plain).await;
+    }
+
+    /// The same, from a source with another hash.
+    async fn stack(&self) {
+        let name = fastrand::choice([PLAIN, WINDOWED, GUAVA]).unwrap();
+        let spec = base_spec((name == WINDOWED).then_some(WINDOW));
+        let batch = self.merge_from_new(name, spec, Merging::Stack).await;
+        // An add puts them in the own chain, after which the base would go unchecked.
+        if one_in(2) {
+            self.0.add(self.node(), name, &batch, Reach::Majority).await;
+        }
+    }
+
+    /// Returns the keys that it tried to bring.
+    pub(super) async fn merge_from_new(
+        &self,
+        name: &str,
+        spec: pb::FilterSpec,
+        merging: Merging,
+    ) -> Vec<Batch> {
         let source = self.unique("source");
         let batch = self.fresh(1, 6);
         let since = now();
-        let spec = self.0.cluster.history().specs[name];
         self.0.cluster.history().specs.insert(source.clone(), spec);
         if self.0.create(self.node(), &source, spec).await.is_none() {
-            return;
+            return batch;
         }
         if self.0.add(self.node(), &source, &batch, Reach::Majority).await {
             pause(1..3).await;
             if one_in(2) {
-                self.0.merge(self.node(), name, &source, &batch, since).await;
+                self.0.merge(self.node(), name, &source, &batch, since, merging).await;
             } else if let Some(file) = self.0.export(self.node(), &source, &batch).await {
-                self.0.import(self.node(), name, &file, &batch, since).await;
+                self.0.import(self.node(), name, &file, &batch, since, merging).await;
             }
             pause(1..3).await;
             self.ask(name, &batch).await;
         }
         self.0.delete(self.node(), &source, String::new()).await;
+        batch
     }
 
     /// Exports a filter, and imports the file as new ones. If it is small, they share a pack.
@@ -260,7 +296,12 @@ impl Errand {
             !is_windowed && first.is_some_and(|it| it.reach == Reach::Majority)
         });
         let node = self.node();
-        join_all(copies.iter().map(|copy| self.0.import(node, copy, &file, &batches, now()))).await;
+        join_all(
+            copies
+                .iter()
+                .map(|copy| self.0.import(node, copy, &file, &batches, now(), Merging::Plain)),
+        )
+        .await;
         pause(1..3).await;
         for copy in &copies {
             self.ask(copy, &batches).await;

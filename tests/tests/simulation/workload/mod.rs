@@ -1,5 +1,6 @@
 //! What clients do: before the faults, during them, and once the cluster is at rest.
 
+mod bases;
 mod edits;
 mod errands;
 mod tenants;

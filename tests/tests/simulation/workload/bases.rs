@@ -1,0 +1,74 @@
+//! Errands that make filters of their own with bases.
+
+use bloomsmith_filter::{Filter, Format, Funnel, Spec};
+use bloomsmith_proto as pb;
+use futures_util::future::join_all;
+
+use super::errands::Errand;
+use crate::calls::Merging::Stack;
+use crate::filters::{FADING, GUAVA, WINDOW, base_spec, exact_spec};
+use crate::history::Reach;
+use crate::seed::{now, one_in, pause};
+
+impl Errand {
+    /// Keys keep their window in a filter that has none.
+    pub(super) async fn stack_a_window(&self) {
+        let name = self.unique(FADING);
+        self.0.cluster.history().specs.insert(name.clone(), exact_spec(10));
+        if self.0.create(self.node(), &name, exact_spec(10)).await.is_none() {
+            return;
+        }
+        let batch = self.merge_from_new(&name, base_spec(Some(WINDOW)), Stack).await;
+        for _ in 0..3 {
+            pause(0..2500).await;
+            self.ask(&name, &batch).await;
+        }
+    }
+
+    /// Filters that each take the next one's keys end with all, and with one base for each other.
+    pub(super) async fn stack_in_a_ring(&self) {
+        let size = fastrand::usize(2..=3);
+        let ring: Vec<_> = (0..size).map(|_| self.unique("source")).collect();
+        let batches = self.fresh(size, 6);
+        let fill = async |at: usize| {
+            let spec = pb::FilterSpec { seed: at as u64, ..exact_spec(50) };
+            self.0.create(self.node(), &ring[at], spec).await.is_some()
+                && self.0.add(self.node(), &ring[at], &batches[at..=at], Reach::Majority).await
+        };
+        // In turn `turn`, each gains the keys of the filter that is so many places on.
+        let stack = |turn: usize, at: usize| {
+            let (source, gained) = (&ring[(at + 1) % size], (at + turn) % size);
+            self.0.merge(self.node(), &ring[at], source, &batches[gained..=gained], now(), Stack)
+        };
+        let mut is_on_track = !join_all((0..size).map(fill)).await.contains(&false);
+        for turn in 1..size {
+            is_on_track =
+                is_on_track && !join_all((0..size).map(|at| stack(turn, at))).await.contains(&None);
+        }
+        if is_on_track {
+            pause(1..3).await;
+            join_all(ring.iter().map(|name| self.ask(name, &batches))).await;
+            for again in join_all((0..size).map(|at| stack(size, at))).await.into_iter().flatten() {
+                let outcome = (again.added_bits, again.base_count as usize);
+                assert_eq!(outcome, (0, size - 1), "promise 3: {ring:?} did not come to rest");
+            }
+            self.0.cluster.history().count("rings of stacks");
+        }
+        join_all(ring.iter().map(|name| self.0.delete(self.node(), name, String::new()))).await;
+    }
+
+    /// Another program's file becomes a base, under new keys.
+    pub(super) async fn import_as_base(&self) {
+        let name = if one_in(3) { GUAVA.into() } else { self.unique("imported") };
+        let batches = self.fresh(3, 6);
+        let filter = Filter::new(Spec::capacity(20, 1e-6).guava(Funnel::Bytes)).unwrap();
+        filter.add_all(batches[..2].iter().cloned().flatten().map(u64::to_le_bytes)).unwrap();
+        let file: Vec<_> = filter.export(Format::Guava).unwrap().flatten().collect();
+        if self.0.import(self.node(), &name, &file, &batches[..2], now(), Stack).await {
+            self.0.cluster.history().count("imports as bases");
+            pause(1..3).await;
+            self.0.add(self.node(), &name, &batches[1..], Reach::Majority).await;
+            self.ask(&name, &batches).await;
+        }
+    }
+}
