@@ -93,8 +93,8 @@ fn a_sound_chunk_in_the_wrong_place_is_damage() {
 #[test]
 fn a_newer_version_is_refused_by_number() {
     let mut file = GOLDEN[0].to_vec();
-    file[8] = 2;
-    assert_eq!(error_of(&file), FileError::UnknownVersion { found: 2, known: 1 });
+    file[8] = 3;
+    assert_eq!(error_of(&file), FileError::UnknownVersion { found: 3, known: 2 });
 }
 
 fn sound() -> RawFile {
@@ -106,11 +106,12 @@ fn sound() -> RawFile {
 #[test]
 fn senseless_fields_under_a_valid_checksum_are_named() {
     type Edit = fn(&mut RawFile);
-    let cases: [(&str, Edit); 23] = [
+    let cases: [(&str, Edit); 24] = [
+        ("only by an import", |file| file.scheme = 3),
         ("fp_rate", |file| file.fp_rate = f64::NAN),
         ("bits", |file| file.capacity = 0),
         ("window", |file| file.window_ms = u64::MAX),
-        ("scheme", |file| file.scheme = 3),
+        ("scheme", |file| file.scheme = 7),
         ("key type", |file| file.keys = 2),
         ("funnel", |file| {
             file.scheme = 1;

@@ -106,7 +106,7 @@ fn bits_of_integers() {
 }
 
 #[test]
-fn geometry_by_capacity_and_rate() {
+fn geometry_by_capacity_and_rate_under_steep_growth() {
     // Capacity, rate, whether it has a window, layer; then bits and hashes.
     for (capacity, rate, windowed, index, bits, hashes) in [
         (1, 0.5, false, 0, 512, 1),
@@ -128,6 +128,31 @@ fn geometry_by_capacity_and_rate() {
         (1_001, 0.01, true, 0, 4_096, 8),
         (1_000_000, 0.01, true, 0, 3_031_040, 8),
         (1_000_000, 0.01, true, 2, 19_906_560, 14),
+    ] {
+        let spec = Spec { window: windowed.then_some(WINDOW), ..Spec::capacity(capacity, rate) };
+        for spec in [spec, spec.degrade()].map(steep) {
+            let geometry = spec.geometry(index).unwrap();
+            assert_eq!((geometry.bits(), geometry.hashes()), (bits, hashes), "{spec:?}, {index}");
+        }
+    }
+}
+
+#[test]
+fn geometry_under_gentle_growth() {
+    // As above. In the first five the rules agree.
+    for (capacity, rate, windowed, index, bits, hashes) in [
+        (1_000, 0.01, false, 1, 41_984, 12),
+        (1_000, 0.01, false, 8, 5_586_944, 12),
+        (1_000_000, 0.01, false, 0, 10_215_424, 6),
+        (10_000, 0.01, true, 4, 825_344, 14),
+        (1_000_000, 0.01, true, 0, 3_031_040, 8),
+        (1_000, 0.01, false, 13, 176_422_912, 14),
+        (1_000_000, 0.01, false, 1, 10_207_232, 12),
+        (1_000_000, 0.01, false, 2, 20_414_464, 12),
+        (1_000_000, 1e-9, false, 1, 47_579_136, 32),
+        (10_000, 0.01, true, 5, 1_576_960, 16),
+        (1_000_000, 0.01, true, 1, 3_031_040, 14),
+        (1_000_000, 0.01, true, 2, 6_062_080, 14),
     ] {
         let spec = Spec { window: windowed.then_some(WINDOW), ..Spec::capacity(capacity, rate) };
         for spec in [spec, spec.degrade()] {

@@ -123,13 +123,15 @@ fn memory_stays_flat_over_100_windows() {
 }
 
 #[test]
-fn a_whole_window_in_one_burst_takes_three_layers() {
-    let plain = ints(1_000_000, 0.01);
-    let filter = TestClock::default().filter(plain.window(WINDOW));
-    add(&filter, 0..1_000_000);
-    let ratio = filter.size_bytes() as f64 / first_layer_bytes(plain) as f64;
-    println!("a burst takes {ratio:.2}x a plain filter");
-    assert_eq!(filter.layers().len(), 3);
+fn a_whole_window_in_one_burst_takes_three_steep_layers_or_four_gentle_ones() {
+    let gentle = ints(1_000_000, 0.01);
+    for (plain, layers) in [(steep(gentle), 3), (gentle, 4)] {
+        let filter = TestClock::default().filter(plain.window(WINDOW));
+        add(&filter, 0..1_000_000);
+        let ratio = filter.size_bytes() as f64 / first_layer_bytes(plain) as f64;
+        println!("a burst takes {ratio:.2}x a plain filter, if {:?}", plain.growth);
+        assert_eq!(filter.layers().len(), layers);
+    }
 }
 
 #[test]

@@ -34,6 +34,11 @@ impl Measured {
         Self::of(std::slice::from_ref(filter), Keys::of(filter.spec()), queries)
     }
 
+    /// For a filter of integers whose bases hash in other ways.
+    pub fn of_stack(filter: &Filter, queries: u64) -> Self {
+        Self { hits: count(filter.contains_all(ABSENT..ABSENT + queries).unwrap()), queries }
+    }
+
     pub fn rate(self) -> f64 {
         self.hits as f64 / self.queries as f64
     }

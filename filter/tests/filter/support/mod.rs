@@ -1,23 +1,27 @@
 //! What the tests share.
 
 mod clock;
+mod foreign;
 mod keys;
 mod measure;
 mod raw_file;
+mod stacking;
 
 use std::io::Cursor;
 use std::ops::Range;
 
 use bloomsmith_filter::{
-    Budget, Error, FileReader, Filter, Format, Funnel, GuavaStrategy, MergeReport, Origin,
+    Budget, Error, FileReader, Filter, Format, Funnel, Growth, GuavaStrategy, MergeReport, Origin,
     Resources, Scheme, Spec, WhenTooFull,
 };
 use proptest::test_runner::{Config, RngSeed};
 
 pub use clock::{TestClock, WINDOW};
+pub use foreign::*;
 pub use keys::{Keys, add, count_present, has_all, hashes};
 pub use measure::Measured;
-pub use raw_file::{RawFile, RawLayer};
+pub use raw_file::{RawFile, RawLayer, seal_native};
+pub use stacking::*;
 
 pub const FUNNELS: [Funnel; 5] =
     [Funnel::Bytes, Funnel::Utf8, Funnel::Utf16, Funnel::Int, Funnel::Long];
@@ -34,6 +38,10 @@ pub fn ints(capacity: u64, fp_rate: f64) -> Spec {
 
 pub fn with_seed(spec: Spec, seed: u64) -> Spec {
     Spec { scheme: Scheme::Native { key_type: spec.key_type(), seed }, ..spec }
+}
+
+pub fn steep(spec: Spec) -> Spec {
+    Spec { growth: Growth::Steep, ..spec }
 }
 
 pub fn mitz32(spec: Spec, funnel: Funnel) -> Spec {

@@ -1,7 +1,9 @@
-//! The fields of a native file, as docs/format.md gives them, with nothing checked.
+//! The fields of a native file of version 1, as docs/format.md gives them, with nothing checked.
 
 use bloomsmith_filter::{Header, Origin};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::steep;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RawLayer {
@@ -58,7 +60,7 @@ impl RawFile {
         let spec_alone = Self { layers: Vec::new(), ..self }.header();
         if let Ok(Some(header)) = Header::parse(&spec_alone, Origin::Native) {
             for layer in &mut self.layers {
-                let geometry = header.spec().geometry(layer.index).unwrap();
+                let geometry = steep(*header.spec()).geometry(layer.index).unwrap();
                 // `bits` saturates, and `bytes` pads Guava's words.
                 layer.words = match self.scheme {
                     0 => (geometry.bytes() / 8).try_into().unwrap_or(u64::MAX),
@@ -73,6 +75,10 @@ impl RawFile {
 
     /// The header, with a checksum that matches.
     pub fn header(&self) -> Vec<u8> {
+        seal_native(self.fields(), [], 0)
+    }
+
+    fn fields(&self) -> Vec<u8> {
         let mut bytes = b"BLOOMSMF\x01\0\0\0".to_vec();
         bytes.extend((self.layers.len() as u32).to_le_bytes());
         let numbers = [self.capacity, self.fp_rate.to_bits(), self.bits, self.window_ms, self.seed];
@@ -82,21 +88,26 @@ impl RawFile {
             bytes.extend([layer.slot, layer.words].map(u64::to_le_bytes).as_flattened());
             bytes.extend([layer.index, layer.scheme, layer.hashes, 0, 0, 0, 0, 0]);
         }
-        bytes.extend(xxh3_64(&bytes).to_le_bytes());
         bytes
     }
 
-    /// The file, with no bit set. A layer of over 2 MiB gets no chunks, which cuts the file short.
+    /// The file, with no bit set.
     pub fn empty(&self) -> Vec<u8> {
-        let mut bytes = self.header();
-        let mut seed = u64::from_le_bytes(*bytes.last_chunk().unwrap());
-        for layer in self.layers.iter().filter(|layer| layer.words <= 1 << 18) {
-            for chunk in vec![0; layer.words as usize * 8].chunks(32_768 * 8) {
-                seed = seed.wrapping_add(1);
-                bytes.extend(chunk);
-                bytes.extend(xxh3_64_with_seed(chunk, seed).to_le_bytes());
-            }
-        }
-        bytes
+        seal_native(self.fields(), self.layers.iter().map(|layer| layer.words), 0)
     }
+}
+
+/// Gives the fields of a header their checksum, and layers of so many `words` in which each byte is
+/// `fill`. A layer of over 2 MiB gets no chunks, which cuts the file short.
+pub fn seal_native(mut bytes: Vec<u8>, words: impl IntoIterator<Item = u64>, fill: u8) -> Vec<u8> {
+    let mut seed = xxh3_64(&bytes);
+    bytes.extend(seed.to_le_bytes());
+    for words in words.into_iter().filter(|&words| words <= 1 << 18) {
+        for chunk in vec![fill; words as usize * 8].chunks(32_768 * 8) {
+            seed = seed.wrapping_add(1);
+            bytes.extend(chunk);
+            bytes.extend(xxh3_64_with_seed(chunk, seed).to_le_bytes());
+        }
+    }
+    bytes
 }
