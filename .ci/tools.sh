@@ -62,6 +62,18 @@ use_unpacked() {
   PATH="$prefix/${program%/*}:$PATH"
 }
 
+# Fetches a jar from Maven Central to outside the checkout, and exports its path as `variable`.
+use_jar() {
+  local variable=$1 group=$2 artifact=$3 version=$4
+  local jar="$tools/jars/$artifact-$version.jar"
+  if [[ ! -e $jar ]]; then
+    has mvn || use_conda maven mvn
+    step mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy \
+      -Dartifact="$group:$artifact:$version" -DoutputDirectory="${jar%/*}"
+  fi
+  export "$variable=$jar"
+}
+
 install_debian_packages() {
   local missing=()
   [[ -e /usr/share/dict/american-english-insane ]] || missing+=(wamerican-insane)

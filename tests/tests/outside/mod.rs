@@ -4,6 +4,7 @@
 mod alerts;
 mod grpcurl;
 mod guava;
+mod spark;
 mod word_lists;
 
 use std::process::Command;
