@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use crate::chunk::{Chunk, LINE_BYTES};
 use crate::kernel::{BLOCK_KEYS, Bits};
@@ -68,6 +68,8 @@ pub(crate) struct Layer {
     pub(crate) bits: Bits,
     pub(crate) limit: Arc<FillLimit>,
     set_bits: AtomicU64,
+    /// Set before any bit is, unlike that count, so a query may pass over a layer without it.
+    is_written: AtomicBool,
     /// The most bits that adds in progress may yet set.
     held_bits: AtomicU64,
     _memory: Reservation,
@@ -92,6 +94,7 @@ impl Layer {
             bits,
             limit,
             set_bits: AtomicU64::new(0),
+            is_written: AtomicBool::new(false),
             held_bits: AtomicU64::new(0),
             _memory: memory,
         })
@@ -104,6 +107,7 @@ impl Layer {
         let mut flags: Vec<bool> = layers.iter().map(|&index| index == self.id.index).collect();
         for (block, flags) in hashes.chunks(BLOCK_KEYS).zip(flags.chunks_mut(BLOCK_KEYS)) {
             if flags.contains(&true) {
+                self.note_writing();
                 self.set_bits.fetch_add(self.bits.insert(block, flags), SeqCst);
             }
         }
@@ -113,9 +117,21 @@ impl Layer {
     /// Returns how many bits changed.
     pub(crate) fn or(&self, chunk: &Chunk<'_>) -> u64 {
         debug_assert!(chunk.range().end as u64 <= self.geometry.lines());
+        self.note_writing();
         let added = self.bits.or(chunk.first_line, chunk.lines());
         self.set_bits.fetch_add(added, SeqCst);
         added
+    }
+
+    fn note_writing(&self) {
+        // Nearly every add stops at this read, and so leaves the cache line shared.
+        if !self.is_written() {
+            self.is_written.store(true, SeqCst);
+        }
+    }
+
+    pub(crate) fn is_written(&self) -> bool {
+        self.is_written.load(SeqCst)
     }
 
     /// Replaces the contents of `bytes` with the words of those of `lines` that the layer has.
@@ -210,7 +226,7 @@ pub(crate) fn find_absent<'a, L: DoubleEndedIterator<Item = &'a Layer>, T: Copy 
     for (block, answers) in hashes.chunks(BLOCK_KEYS).zip(answers.chunks_mut(BLOCK_KEYS)) {
         let flags = &mut flags[..block.len()];
         // The newest layer is the largest, so it settles the most keys.
-        for layer in layers().rev() {
+        for layer in layers().rev().filter(|layer| layer.is_written()) {
             flags.iter_mut().zip(&*answers).for_each(|(flag, &known)| *flag = known == absent);
             layer.bits.find(block, flags);
             let found = answer(layer);

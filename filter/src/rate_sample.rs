@@ -2,6 +2,7 @@
 //! low a figure, since fuller lines pass more than their share of queries.
 
 use crate::geometry::{Geometry, LINE_WORDS, Layout, Words};
+use crate::sizing::model;
 
 /// About this many lines of each section are read, which is good to 1%.
 const SAMPLE_LINES: u64 = 1 << 16;
@@ -43,7 +44,7 @@ impl RateSample {
                 .product(),
             _ => {
                 let fill = set_bits as f64 / self.geometry.reachable_bits() as f64;
-                fill.min(1.0).powi(self.geometry.hashes as i32)
+                model::scattered_rate(&self.geometry, fill)
             }
         }
     }

@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 
 use libm::{exp, expm1, log1p, pow};
 
+use crate::SparkVersion;
 use crate::geometry::{Geometry, LINE_WORDS, Layout};
 
 /// The terms of the inclusion-exclusion sum for a line in which a key sets `index + 1` bits.
@@ -49,8 +50,26 @@ pub(crate) fn rate(geometry: &Geometry, keys: f64) -> f64 {
         Layout::Lines => (0..geometry.sections())
             .map(|at| section_rate(geometry.section_lines(), geometry.section_hashes(at), keys))
             .product(),
-        _ => pow(fill(geometry, keys), geometry.hashes.into()),
+        _ => scattered_rate(geometry, fill(geometry, keys)),
     }
+}
+
+/// The rate of a layer whose keys put each bit anywhere, when `fill` of its bits are set.
+pub(crate) fn scattered_rate(geometry: &Geometry, fill: f64) -> f64 {
+    (pow(fill, geometry.hashes.into()) + short_cycle_rate(geometry, fill)).min(1.0)
+}
+
+/// The bits of such a key lie at equal steps, and some steps come back to the same few bits. This is
+/// what that adds to the rate, which matters only in a small layer. The factors are fitted to
+/// simulated layers of 4 to 60 hashes. Guava's layers report what Guava does, and so leave it out.
+pub(crate) fn short_cycle_rate(geometry: &Geometry, fill: f64) -> f64 {
+    let factor = match geometry.layout {
+        Layout::RedisBloom(_) => 2.0,
+        Layout::Spark(SparkVersion::V1) => 0.7,
+        Layout::Spark(SparkVersion::V2) => 6.0,
+        Layout::Lines | Layout::Guava(_) => 0.0,
+    };
+    factor * fill * fill / geometry.reachable_bits() as f64
 }
 
 /// The share of bits that are set after `keys` keys.

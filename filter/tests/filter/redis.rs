@@ -246,3 +246,19 @@ fn only_an_import_makes_a_chain_of_this_scheme() {
     let refusal = Filter::new(*filter.bases()[0].base.spec());
     assert!(matches!(refusal, Err(Error::InvalidSpec { field: "scheme", .. })));
 }
+
+/// After `BF.RESERVE v 0.000001 100`, and adds of 0 to 699.
+#[test]
+fn small_layers_report_the_rate_that_they_have_and_not_the_one_asked_for() {
+    let filter = imported(&dump("small-low-rate"), Origin::RedisBloom(KeyType::Int64));
+    let Measured { hits, queries } = Measured::of_stack(&filter, 2_000_000);
+    let measured = hits as f64 / queries as f64;
+    for reported in [rate_of(&filter), filter.modelled_rate()] {
+        assert!(
+            measured > 1e-4 && (0.6..1.6).contains(&(reported / measured)),
+            "{reported} {measured}"
+        );
+    }
+    assert_eq!(filter.spec().size, Size::Capacity { capacity: 400, fp_rate: 0.002 });
+    assert!(!filter.load().over_capacity);
+}

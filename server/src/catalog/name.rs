@@ -36,7 +36,7 @@ impl Name {
         Err(InvalidName { field, value: Quoted::new(&name) })
     }
 
-    /// A name that another replica has checked.
+    /// A name that another replica has checked, or that never reaches the catalog.
     pub(crate) fn trusted(name: String) -> Self {
         Self(name.into())
     }

@@ -2,25 +2,24 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
 use super::access::Caller;
 use super::backend::{Backend, Consistency, PermittedSelection};
 use super::keys::{KeyBatch, KeyForm};
 use crate::catalog::Name;
-use crate::contract::{MAX_BATCH_KEYS, MAX_SEARCH_FILTERS, bitmap};
+use crate::contract::{MAX_SEARCH_FILTERS, bitmap};
 use crate::error::{Error, Result};
+use crate::limits::KeyQuota;
 use crate::metrics::Metrics;
 use crate::store::{Keys, SearchOutcome};
 
-/// What a search may hold besides its keys, in keys. A small request can select many filters.
-const SEARCH_OVERHEAD_KEYS: usize = 1024;
+/// The keys that searches of the same filters may have at once. It is low, since even a search for
+/// one key can select many filters.
+const MAX_KEYS_PER_SELECTION: usize = 1 << 16;
 
 pub(crate) struct Searches {
     backend: Arc<Backend>,
     metrics: Arc<Metrics>,
-    /// Bounds the searches that run at once, by their keys.
-    quota: Semaphore,
+    quota: KeyQuota,
 }
 
 pub(crate) struct SearchRequest {
@@ -44,7 +43,7 @@ pub(crate) struct SearchReply {
 
 impl Searches {
     pub(super) fn new(backend: Arc<Backend>, metrics: Arc<Metrics>) -> Self {
-        Self { backend, metrics, quota: Semaphore::new(MAX_BATCH_KEYS + SEARCH_OVERHEAD_KEYS) }
+        Self { backend, metrics, quota: KeyQuota::new(MAX_KEYS_PER_SELECTION) }
     }
 
     pub(crate) async fn search(
@@ -57,8 +56,7 @@ impl Searches {
         let keys = Arc::new(KeyBatch::new(keys, None)?);
         let count = keys.count();
         let timer = self.metrics.time_query(count);
-        // The semaphore is never closed.
-        let _quota = self.quota.acquire_many((count + SEARCH_OVERHEAD_KEYS) as u32).await;
+        let _quota = self.quota.acquire(&quota_name(&filters), count).await;
         let searching = self.backend.search(filters, keys, any_only, allows_missing, consistency);
         let reply = make_reply(searching.await?, count, any_only);
         timer.note_answered();
@@ -84,6 +82,15 @@ fn authorize(
             "the search has {count} names; the limit is {MAX_SEARCH_FILTERS}"
         ))),
     }
+}
+
+/// The first name or prefix stands for all, so that one tenant's searches do not hold up another's.
+fn quota_name(filters: &PermittedSelection) -> Name {
+    let first = match filters {
+        PermittedSelection::Names(permits) => permits.first().map(|it| it.name().as_str()),
+        PermittedSelection::Prefix(permit) => permit.prefixes().first().map(String::as_str),
+    };
+    Name::trusted(first.unwrap_or_default().into())
 }
 
 fn make_reply(outcome: SearchOutcome, keys: usize, any_only: bool) -> SearchReply {

@@ -87,6 +87,10 @@ enum Suite {
     Backup,
     /// A filter for each of many tenants: first adds against RedisBloom, memory, restart and backup
     Tenants,
+    /// A filter that was imported from RedisBloom, against that RedisBloom
+    Imports,
+    /// Search over 50 filters, against a pipeline to RedisBloom. Needs Python
+    Search,
 }
 
 /// What every suite is given.
@@ -156,6 +160,8 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Matrix, Some(addr)) => suites::matrix::run(bench, &mut connect(addr)?).await,
         (Suite::Cli, Some(addr)) => suites::cli::run(bench, &mut connect(addr)?).await,
         (Suite::Languages, Some(addr)) => suites::languages::run(bench, &mut connect(addr)?).await,
+        (Suite::Imports, Some(addr)) => suites::imports::run(bench, &mut connect(addr)?).await,
+        (Suite::Search, Some(addr)) => suites::search::run(bench, &mut connect(addr)?).await,
         (Suite::Stream, Some(addr)) => {
             let mut redis = connect(addr)?;
             suites::stream::run(bench, &mut redis).await?;

@@ -39,7 +39,8 @@ async fn make_filters(client: &Client) {
     stacked.bulk_add(100..150).await.unwrap();
     stack(client, "stacked", exact().seed(7), 150..250).await;
     stack(client, "stacked", exact().window(HOUR), 250..300).await;
-    client.import("stacked", REDIS_DUMP, redis.merge().stack()).await.unwrap();
+    // Forced, since so small a layer does not have so low a rate.
+    client.import("stacked", REDIS_DUMP, redis.merge().stack().force()).await.unwrap();
 }
 
 /// Waits for equal digests, and returns them once each replica has the keys in its own bits.

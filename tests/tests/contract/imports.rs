@@ -70,11 +70,14 @@ async fn a_file_becomes_bases_under_a_native_filter_that_grows() {
         assert!(info.estimated_count.abs_diff(500) < 20 && !info.over_capacity, "{info:?}");
         assert_eq!(filter.hits(words(0..2000)).await, 500);
 
-        assert_eq!(filter.add(words(400..10_000)).await.unwrap().new_count, 9500);
+        // A few are false positives, since no rate here is above 0.1%.
+        let new_count = filter.add(words(400..10_000)).await.unwrap().new_count;
+        assert!((9480..=9500).contains(&new_count), "{new_count}");
         let grown = filter.info().await;
         assert!(grown.layers.len() > 1 && grown.bases == info.bases, "{grown:?}");
         assert!(grown.estimated_fp_rate <= 2.0 * size_of(&info).1, "{grown:?}");
-        assert_eq!(filter.hits(words(0..11_000)).await, 10_000);
+        assert_eq!(filter.hits(words(0..10_000)).await, 10_000);
+        assert!(filter.hits(words(10_000..20_000)).await <= 20);
 
         // A program that creates its filter at each start keeps what was imported.
         assert!(!filter.create(spec).await.unwrap().created);
@@ -90,8 +93,9 @@ async fn a_file_becomes_bases_under_a_native_filter_that_grows() {
 async fn the_size_for_new_keys_follows_from_the_file_unless_it_is_given() {
     let server = Server::start();
     let filter = Remote::at(&server, "f").await;
-    // Redis's last layer and asked rate. For the others, bits times ln 2 over 30 hashes, and 2^-30.
-    let defaults = [(400, 1e-9), (1514, 0.5_f64.powi(30)), (996, 0.5_f64.powi(30))];
+    // Redis's last layer, and for the others bits times ln 2 over 30 hashes. The first two are too
+    // small for their rates of 1e-9 and 2^-30.
+    let defaults = [(400, 8e-4), (1514, 2e-5), (996, 0.5_f64.powi(30))];
     for ((first, file, _), default) in each_kind(&server).await.into_iter().zip(defaults) {
         for (capacity, fp_rate, due) in [
             (0, None, default),
@@ -104,8 +108,7 @@ async fn the_size_for_new_keys_follows_from_the_file_unless_it_is_given() {
             filter.delete("").await.unwrap();
         }
     }
-    // One that does not scale gives its only layer the whole rate.
-    assert_eq!(size_of(&filter.import(redis(), REDIS_INTS).await.unwrap()), (100, 1e-9));
+    assert_eq!(size_of(&filter.import(redis(), REDIS_INTS).await.unwrap()), (100, 5e-4));
 }
 
 #[tokio::test]
@@ -165,7 +168,7 @@ async fn importing_again_brings_only_what_the_file_has_gained() {
 #[tokio::test]
 async fn unrelated_files_merge_as_bases_of_their_own_under_the_rules_of_merge() {
     let server = Server::start();
-    let filter = filled(&server, "f", sized(1000, 1e-8), 5000..5100).await;
+    let filter = filled(&server, "f", sized(1000, 1e-3), 5000..5100).await;
     let java = guava_words(&server, 1500..2000).await;
     let plain = filter.import(merged(guava_file(Funnel::Utf8)), &java).await;
     refused(plain, Reason::Incompatible, &["scheme", "--stack"]);
@@ -179,7 +182,7 @@ async fn unrelated_files_merge_as_bases_of_their_own_under_the_rules_of_merge() 
     }
     assert_eq!(filter.hits(words(0..6000)).await, 2100);
 
-    let overfull = spark_words(10_000..13_000);
+    let overfull = spark_words(10_000..16_000);
     let before = filter.info().await;
     refused(filter.import(merged(spark()), &overfull).await, Reason::MergeTooFull, &["force"]);
     assert_eq!(filter.info().await, before);
@@ -330,7 +333,8 @@ async fn a_dump_or_a_capacity_that_does_not_fit_the_budget_changes_nothing() {
         refused(target.import(merged(redis()), &dump).await, Reason::MemoryExhausted, &["1.0 MiB"]);
     }
     for capacity in [100_000, 1 << 40, u64::MAX] {
-        let outcome = fresh.import(Import { capacity, ..redis() }, REDIS_INTS).await;
+        let outcome =
+            fresh.import(Import { capacity, fp_rate: Some(1e-9), ..redis() }, REDIS_INTS).await;
         refused(outcome, Reason::MemoryExhausted, &["1.0 MiB"]);
     }
     assert_eq!(target.info().await, before);

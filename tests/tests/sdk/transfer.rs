@@ -152,8 +152,8 @@ async fn a_stacked_source_is_described_as_a_base() {
 async fn files_of_other_programs_are_imported_with_their_options() {
     let (_server, client) = start().await;
     let redis = ImportOptions::redis_bloom();
-    let info = client.import("r", REDIS_150_WORDS, redis.capacity(70).fp_rate(1e-8)).await.unwrap();
-    assert_eq!((info.spec.capacity, info.spec.fp_rate), (Some(70), Some(1e-8)));
+    let info = client.import("r", REDIS_150_WORDS, redis.capacity(70).fp_rate(2e-3)).await.unwrap();
+    assert_eq!((info.spec.capacity, info.spec.fp_rate), (Some(70), Some(2e-3)));
     assert!(info.bases.iter().all(|it| it.scheme == "redisbloom" && it.source_uid.is_none()));
     assert_eq!(client.import("r", REDIS_500_WORDS, redis.merge()).await.unwrap().bases.len(), 3);
     assert_eq!(client.filter("r").contains_all(words(499..501)).await.unwrap(), [true, false]);

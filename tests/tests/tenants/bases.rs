@@ -159,7 +159,8 @@ async fn bases_never_take_the_memory_that_a_window_was_promised() {
 async fn an_import_keeps_the_memory_for_its_new_keys() {
     let server = Server::start_with(&["--max-memory=1MiB"]);
     let client = connect(&server).await;
-    let redis = ImportOptions::redis_bloom().key_type(KeyType::Int64).capacity(100_000);
+    let redis =
+        ImportOptions::redis_bloom().key_type(KeyType::Int64).capacity(100_000).fp_rate(1e-9);
     let info = client.import("f", REDIS_INTS, redis).await.unwrap();
     assert!(info.size_bytes + info.reserved_bytes > 512 << 10, "{info:?}");
     assert_eq!(memory(&client).await, (info.size_bytes, info.reserved_bytes));

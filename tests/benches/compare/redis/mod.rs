@@ -102,6 +102,10 @@ impl Redis {
         &self.filters[0]
     }
 
+    pub fn names(&self) -> &[String] {
+        &self.filters
+    }
+
     /// Runs `work` with every write on disk before its reply.
     pub fn durably<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.set("appendonly", "yes")?;
@@ -140,6 +144,21 @@ impl Redis {
         let mut connection = Connection::open(&self.addr)?;
         let start = Instant::now();
         let yes = connection.pipeline(&commands, keys.len())?;
+        Ok(Pass::since(start, keys.len(), yes))
+    }
+
+    /// Asks every filter for each batch, in one pipeline a batch that was encoded beforehand.
+    pub fn search(&self, keys: &[Key], batch: usize) -> Result<Pass> {
+        let ask_all = |keys: &[Key]| {
+            let commands = self.filters.iter().flat_map(|name| command("BF.MEXISTS", name, keys));
+            (commands.collect::<Vec<_>>(), keys.len() * self.filters.len())
+        };
+        let pipelines: Vec<_> = keys.chunks(batch).map(ask_all).collect();
+        let mut connection = Connection::open(&self.addr)?;
+        let start = Instant::now();
+        let yes =
+            pipelines.iter().map(|(commands, answers)| connection.pipeline(commands, *answers));
+        let yes = yes.sum::<Result<_>>()?;
         Ok(Pass::since(start, keys.len(), yes))
     }
 

@@ -1,7 +1,7 @@
 //! Each language's library against its usual Redis client, through `tests/languages/drivers`.
 
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -88,7 +88,6 @@ struct Case<'a> {
 pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     let capacity = bench.size(100_000_000, 5_000_000);
     fastrand::seed(1);
-    let native = build_native_libraries()?;
     let title = format!(
         "Thousand keys a second: 16-character keys in a filter sized for {} at 1%. Queries are of \
          absent keys. RedisBloom is always one server, and stores nothing unless the row says so.",
@@ -96,9 +95,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     );
     let table = Comparison::start(bench, title, Unit::ThousandsASecond);
     for language in LANGUAGES.iter().filter(|language| bench.wants(language.name)) {
-        for step in ["build", "link"] {
-            output_of(language.driver().arg(step).env("BLOOMSMITH_NATIVE_DIR", &native))?;
-        }
+        build_driver(language.folder)?;
         let mut concurrent = Case::new(language, "64", bench.size(language.keys, 4000))?;
         let mut lone = Case::new(language, "1", bench.size(language.keys / 4, 1000))?;
         let mut bulk = Case::new(language, "bulk", bench.size(4_000_000, 40_000))?;
@@ -142,25 +139,27 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     Ok(())
 }
 
-/// Returns their directory.
-fn build_native_libraries() -> Result<PathBuf> {
-    for package in ["bloomsmith-python", "bloomsmith-node"] {
-        output_of(Command::new(env!("CARGO")).args(["build", "--release", "--package", package]))?;
+/// Readies the driver in `folder`, on an optimized build of its native library if it has one.
+pub(super) fn build_driver(folder: &str) -> Result<()> {
+    if ["python", "node"].contains(&folder) {
+        let build = ["build", "--release", "--package", &format!("bloomsmith-{folder}")];
+        output_of(Command::new(env!("CARGO")).args(build))?;
     }
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().context("no target directory")?;
-    Ok(target.join("release"))
+    for step in ["build", "link"] {
+        output_of(driver(folder).arg(step).env("BLOOMSMITH_NATIVE_DIR", target.join("release")))?;
+    }
+    Ok(())
 }
 
-impl Language {
-    fn driver(&self) -> Command {
-        let mut command = Command::new(Path::new(DRIVERS).join(self.folder).join("run"));
-        for (name, _) in std::env::vars_os() {
-            if name.to_string_lossy().starts_with("BLOOMSMITH_") {
-                command.env_remove(name);
-            }
+pub(super) fn driver(folder: &str) -> Command {
+    let mut command = Command::new(Path::new(DRIVERS).join(folder).join("run"));
+    for (name, _) in std::env::vars_os() {
+        if name.to_string_lossy().starts_with("BLOOMSMITH_") {
+            command.env_remove(name);
         }
-        command
     }
+    command
 }
 
 impl<'a> Case<'a> {
@@ -173,7 +172,7 @@ impl<'a> Case<'a> {
         let side = if who.starts_with(US) { "bloomsmith" } else { "redis" };
         let (verb, file) =
             if work == Work::Add { ("add", &self.added) } else { ("contains", &self.absent) };
-        let mut command = self.language.driver();
+        let mut command = driver(self.language.folder);
         command.args([self.language.command, side, verb, self.callers, address, filter]);
         let printed = output_of(command.arg(file.path()))?;
         let [keys, yes, seconds] = printed.split_whitespace().collect::<Vec<_>>()[..] else {

@@ -5,6 +5,7 @@ pub mod calls;
 pub mod cli;
 pub mod growth;
 pub mod guava;
+pub mod imports;
 pub mod kernel;
 pub mod languages;
 pub mod large;
@@ -13,6 +14,7 @@ pub mod rate;
 pub mod records;
 pub mod replicas;
 pub mod scale;
+pub mod search;
 pub mod stream;
 pub mod tenants;
 
