@@ -62,7 +62,7 @@ enum Command {
     /// Run a server
     Serve(Box<serve::Options>),
     #[command(flatten)]
-    Client(bloomsmith_cli::Command),
+    Client(Box<bloomsmith_cli::Command>),
     /// Print a script that completes this command in a shell
     Completions {
         /// The shell to write it for
@@ -74,7 +74,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let (Arguments { options, command }, origins) = parse();
     let outcome = match command {
-        Command::Client(command) => return bloomsmith_cli::run(options, command, &origins),
+        Command::Client(command) => return bloomsmith_cli::run(options, *command, &origins),
         Command::Serve(options) => serve::run(*options),
         Command::Completions { shell } => print_completions(shell),
     };

@@ -72,15 +72,7 @@ impl Searcher {
             return Ok(());
         }
         let later = search_batch(&self.client, &self.search, keys).await?;
-        let mut found = self.found();
-        let first = found.maybe.len();
-        for (name, positions) in later.matches {
-            found.matches.entry(name).or_default().extend(positions.iter().map(|at| first + at));
-        }
-        found.maybe.extend(later.maybe);
-        found.missing.extend(later.missing);
-        found.filter_count = found.filter_count.max(later.filter_count);
-        found.estimated_fp_rate = found.estimated_fp_rate.max(later.estimated_fp_rate);
+        self.found().append(later);
         Ok(())
     }
 

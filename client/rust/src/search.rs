@@ -83,17 +83,29 @@ impl Found {
         by_key
     }
 
-    /// Takes the reply for the next keys.
-    fn append(&mut self, mut reply: SearchResponse) {
+    /// Adds what the same search found for the keys that follow these.
+    pub fn append(&mut self, later: Found) {
         let first = self.maybe.len();
-        for found in reply.matches {
-            let positions = bitmap::positions(&found.maybe_bitmap).map(|at| first + at);
-            self.matches.entry(found.name).or_default().extend(positions);
+        for (name, positions) in later.matches {
+            self.matches.entry(name).or_default().extend(positions.iter().map(|at| first + at));
         }
-        self.maybe.append(&mut reply.maybe);
-        self.missing.extend(reply.missing);
-        self.filter_count = self.filter_count.max(reply.filter_count);
-        self.estimated_fp_rate = self.estimated_fp_rate.max(reply.estimated_fp_rate);
+        self.maybe.extend(later.maybe);
+        self.missing.extend(later.missing);
+        self.filter_count = self.filter_count.max(later.filter_count);
+        self.estimated_fp_rate = self.estimated_fp_rate.max(later.estimated_fp_rate);
+    }
+
+    fn from_reply(reply: SearchResponse) -> Self {
+        let matches = reply.matches.into_iter();
+        Self {
+            maybe: reply.maybe,
+            matches: matches
+                .map(|found| (found.name, bitmap::positions(&found.maybe_bitmap).collect()))
+                .collect(),
+            missing: reply.missing.into_iter().collect(),
+            filter_count: reply.filter_count,
+            estimated_fp_rate: reply.estimated_fp_rate,
+        }
     }
 }
 
@@ -116,14 +128,14 @@ pub(crate) async fn run<K: Key>(
     let calls =
         stream::iter(iter::once(first).chain(rest)).map(|batch| ask(session, search, batch));
     let mut replies = calls.buffered(CALLS_AT_ONCE);
-    let mut found = Found::default();
-    while let Some(reply) = replies.try_next().await? {
-        found.append(reply);
+    let mut found = replies.try_next().await?.unwrap_or_default();
+    while let Some(later) = replies.try_next().await? {
+        found.append(later);
     }
     Ok(found)
 }
 
-async fn ask(session: &Session, search: &Search, mut batch: KeyBatch) -> Result<SearchResponse> {
+async fn ask(session: &Session, search: &Search, mut batch: KeyBatch) -> Result<Found> {
     batch.check_one_type()?;
     let Search { names, prefix, any_only, allow_missing } = search.clone();
     let consistency = session.consistency.to_wire();
@@ -136,5 +148,5 @@ async fn ask(session: &Session, search: &Search, mut batch: KeyBatch) -> Result<
     if reply.maybe.len() != key_count || !reply.matches.iter().all(|it| fits(&it.maybe_bitmap)) {
         return Err(Error::bad_reply("does not have one answer for each key"));
     }
-    Ok(reply)
+    Ok(Found::from_reply(reply))
 }

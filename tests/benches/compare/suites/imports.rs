@@ -50,7 +50,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
         }
         for work in QUERIES {
             let case = format!("{} keys, sized for {}", count(added), count(capacity));
-            let row = format!("{case}, {} bases: {work}", info.bases.len());
+            let row = format!("{case}: {work}");
             table.row(
                 row,
                 samples.best(work, US)?,

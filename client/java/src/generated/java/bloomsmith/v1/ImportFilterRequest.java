@@ -308,7 +308,8 @@ private static final long serialVersionUID = 0L;
   private double fpRate_ = 0D;
   /**
    * <pre>
-   * The rate for those keys. The default is the one that the file was sized for.
+   * The rate for those keys. The default is the one that the file was sized for,
+   * or more if it is too small to have had that.
    * </pre>
    *
    * <code>optional double fp_rate = 11;</code>
@@ -320,7 +321,8 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * The rate for those keys. The default is the one that the file was sized for.
+   * The rate for those keys. The default is the one that the file was sized for,
+   * or more if it is too small to have had that.
    * </pre>
    *
    * <code>optional double fp_rate = 11;</code>
@@ -1677,7 +1679,8 @@ private static final long serialVersionUID = 0L;
     private double fpRate_ ;
     /**
      * <pre>
-     * The rate for those keys. The default is the one that the file was sized for.
+     * The rate for those keys. The default is the one that the file was sized for,
+     * or more if it is too small to have had that.
      * </pre>
      *
      * <code>optional double fp_rate = 11;</code>
@@ -1689,7 +1692,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The rate for those keys. The default is the one that the file was sized for.
+     * The rate for those keys. The default is the one that the file was sized for,
+     * or more if it is too small to have had that.
      * </pre>
      *
      * <code>optional double fp_rate = 11;</code>
@@ -1701,7 +1705,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The rate for those keys. The default is the one that the file was sized for.
+     * The rate for those keys. The default is the one that the file was sized for,
+     * or more if it is too small to have had that.
      * </pre>
      *
      * <code>optional double fp_rate = 11;</code>
@@ -1717,7 +1722,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The rate for those keys. The default is the one that the file was sized for.
+     * The rate for those keys. The default is the one that the file was sized for,
+     * or more if it is too small to have had that.
      * </pre>
      *
      * <code>optional double fp_rate = 11;</code>

@@ -173,7 +173,8 @@ public interface ImportFilterRequestOrBuilder extends
 
   /**
    * <pre>
-   * The rate for those keys. The default is the one that the file was sized for.
+   * The rate for those keys. The default is the one that the file was sized for,
+   * or more if it is too small to have had that.
    * </pre>
    *
    * <code>optional double fp_rate = 11;</code>
@@ -182,7 +183,8 @@ public interface ImportFilterRequestOrBuilder extends
   boolean hasFpRate();
   /**
    * <pre>
-   * The rate for those keys. The default is the one that the file was sized for.
+   * The rate for those keys. The default is the one that the file was sized for,
+   * or more if it is too small to have had that.
    * </pre>
    *
    * <code>optional double fp_rate = 11;</code>
