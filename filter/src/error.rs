@@ -6,8 +6,9 @@ use bytesize::ByteSize;
 
 use crate::KeyType;
 
-/// The most layers that an import or a merge may leave. A file can hold four times as many, so
-/// that whatever adds and steps of the clock bring later can still be written.
+/// The most layers that an import or a merge may leave in the own chain, and in all bases. They
+/// count apart, or a stack that has grown could not be restored. A file can hold more, so that
+/// whatever adds and steps of the clock bring later can still be written.
 pub(crate) const MAX_MERGED_LAYERS: usize = 1024;
 
 /// Checks the number of layers that an import or a merge would leave.
@@ -32,7 +33,9 @@ struct Percent(f64);
 
 impl fmt::Display for Percent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3e} ({:.2}%)", self.0, self.0 * 100.0)
+        write!(f, "{:.3e}", self.0)?;
+        // Two decimals say nothing of a lower rate.
+        if self.0 < 0.001 { Ok(()) } else { write!(f, " ({:.2}%)", self.0 * 100.0) }
     }
 }
 
@@ -124,7 +127,8 @@ pub enum Error {
     /// The union would ruin the target.
     #[error(
         "the union would have a false-positive rate of {}, over twice the target's {asked}; \
-         {}size both filters for all of their keys, or force the merge",
+         {}give the target the capacity of the union, or stacked sources a lower rate, or merge \
+         with --force",
         Percent(*rate), stacking_advice(if_stacked)
     )]
     MergeTooFull {

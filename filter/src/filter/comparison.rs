@@ -14,6 +14,9 @@ use crate::layer::Layer;
 use crate::source::{Snapshot, Source};
 use crate::{Base, Error, Spec, combined_rate};
 
+/// With fewer bits, a chain may lie within another only because they share a few common keys.
+const MIN_BITS_OF_A_COPY: u64 = 1000;
+
 /// One chain of the source. Only its live layers count.
 pub(super) struct Comparison<'a> {
     /// `None` for its own chain.
@@ -124,6 +127,13 @@ impl Comparison<'_> {
 
     pub(super) fn is_empty(&self) -> bool {
         self.layers.iter().flatten().all(|layer| layer.alone.added_bits == 0)
+    }
+
+    /// Whether `part`, which has no bit that it lacks, has half of its bits, and too many for chance.
+    pub(super) fn is_mostly_in(&self, part: &Match<'_>) -> bool {
+        let bits: u64 = self.layers.iter().flatten().map(|layer| layer.alone.added_bits).sum();
+        let shared: u64 = part.layers.iter().flatten().map(|layer| layer.set_bits()).sum();
+        shared >= MIN_BITS_OF_A_COPY.max(bits / 2)
     }
 
     /// A hash of its places and words.

@@ -5,7 +5,8 @@
 //! 1. Nowhere, if some chain has all of its bits.
 //! 2. The chain that came from the same filter. So a filter never stacks itself, even by way of
 //!    another, and cycles of merges add no base.
-//! 3. For one from a file, a base from a file of which it is a later state.
+//! 3. A base of which it is a later state, if both came from files, or if it has most of its bits
+//!    in that base. So a source is recognized after a restore, which gives it a new uid.
 //! 4. For the source's own chain, the target's own: if the merge may stack, only where that keeps
 //!    the rate.
 //! 5. A new base.
@@ -137,7 +138,7 @@ impl Routes {
         // The own chain last, since its route depends on the rate that the others leave.
         chains.sort_by_key(|chain| chain.base.is_none());
         let header = source.header();
-        let mut router = Router::new(&snapshot, rules);
+        let mut router = Router::new(&snapshot, header, rules);
         let mut entries = vec![None; header.layers.len()];
         let mut stacks_own_chain = false;
         for chain in &chains {
@@ -185,6 +186,8 @@ struct Route {
 struct Router {
     spec: Spec,
     rules: MergeRules,
+    /// Of all chains of the source. Each one's base is kept for it.
+    source_uids: Vec<u128>,
     /// The chains that the target will have. The own one is first.
     chains: Vec<RoutedChain>,
 }
@@ -197,7 +200,7 @@ struct RoutedChain {
 }
 
 impl Router {
-    fn new(target: &Snapshot, rules: MergeRules) -> Self {
+    fn new(target: &Snapshot, source: &Header, rules: MergeRules) -> Self {
         let mut chains = vec![RoutedChain { base: None, rate: 0.0, is_taken: false }];
         for (base, layers) in target.chains() {
             let rate = combined_rate(layers.iter().map(|layer| layer.measured_rate()));
@@ -206,7 +209,9 @@ impl Router {
                 Some(_) => chains.push(RoutedChain { base, rate, is_taken: false }),
             }
         }
-        Self { spec: target.header.spec, rules, chains }
+        let base_uids = source.bases().filter_map(|base| uid_of(&base));
+        let source_uids = base_uids.chain(rules.source_uid).collect();
+        Self { spec: target.header.spec, rules, source_uids, chains }
     }
 
     fn rate(&self) -> f64 {
@@ -222,15 +227,18 @@ impl Router {
             Some(base) => uid_of(&base),
             None => self.rules.source_uid,
         };
-        let mut free = chain.matches.iter().filter(|it| !self.is_taken(it.base));
-        let earlier_state = match uid {
-            Some(_) => {
-                free.find(|it| it.base.as_ref().map_or(self.rules.target_uid, uid_of) == uid)
-            }
-            None => {
-                free.find(|it| it.has_no_more && it.base.is_some_and(|it| uid_of(&it).is_none()))
-            }
-        };
+        let free = || chain.matches.iter().filter(|it| !self.is_taken(it.base));
+        let same_filter = free().find(|it| {
+            uid.is_some() && it.base.as_ref().map_or(self.rules.target_uid, uid_of) == uid
+        });
+        let earlier_state = same_filter.or_else(|| {
+            free().find(|it| {
+                let Some(base) = &it.base else { return false };
+                let is_spare = uid_of(base).is_none_or(|uid| !self.source_uids.contains(&uid));
+                let are_files = uid.is_none() && uid_of(base).is_none();
+                is_spare && it.has_no_more && (are_files || chain.is_mostly_in(it))
+            })
+        });
         if let Some(found) = earlier_state {
             return Some(self.take(found.base, chain.rate()));
         }

@@ -62,7 +62,7 @@ fn a_refusal_names_the_rate_that_stacking_then_gives() {
         let IfStacked { rate, is_too_full } = advice(&refusal).unwrap();
         let message = refusal.to_string();
         assert!(message.contains("--stack") && message.contains(&format!("{:.2}%", rate * 100.0)));
-        assert_eq!(message.contains("--force"), is_too_full, "{message}");
+        assert_eq!(message.contains("--stack and --force"), is_too_full, "{message}");
         assert_eq!(is_too_full, theirs.fp_rate() == Some(0.1), "{message}");
         assert_eq!(export(&target, Format::Native), before);
 
@@ -121,6 +121,19 @@ fn stacking_again_adds_only_what_is_new() {
         }
         let origin = target.bases()[0].base.origin();
         assert_eq!(origin == BaseOrigin::Filter(2), rules.source_uid.is_some());
+    }
+}
+
+#[test]
+fn a_source_with_a_new_uid_goes_into_the_base_that_has_most_of_its_bits() {
+    for (stacked, later, bases) in [(3000, 4000, 1), (1000, 9000, 2), (3, 4, 2)] {
+        let target = Filter::new(ints(1000, 0.01)).unwrap();
+        let spec = ints(10_000, 1e-3);
+        force_by(&target, &filled(spec, 0..stacked), between(1, 2)).unwrap();
+        for keys in [later, later + 1] {
+            let report = force_by(&target, &filled(spec, 0..keys), between(1, 3)).unwrap();
+            assert!(report.bases == bases && holds(&target, 0..keys), "{report:?}");
+        }
     }
 }
 
