@@ -12,7 +12,6 @@ use super::load::{LayerLoad, Load, is_too_full};
 use super::table::LayerTable;
 use super::union::Union;
 use super::{compatibility, merge_plan};
-use crate::error::check_layer_count;
 use crate::format::LayerEntry;
 use crate::layer::Layer;
 use crate::sizing::model;
@@ -169,10 +168,10 @@ fn allocate_missing_layers(
         own.resources.check_suits(spec)?;
         if own.resources.slots(spec).is_live(address.id.slot) && target.position(address).is_none()
         {
-            check_layer_count(target.layers.len() + 1)?;
+            target.header.layers.push(*entry);
+            target.header.check_layer_counts()?;
             let layer = Arc::new(Layer::new(spec, address.id, &own.resources.budget)?);
             fresh.push((address.base, Arc::clone(&layer)));
-            target.header.layers.push(*entry);
             target.layers.push(layer);
         }
     }

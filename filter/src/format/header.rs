@@ -165,14 +165,21 @@ impl Header {
         if actual == declared { Ok(()) } else { Err(FileError::WrongLength { declared, actual }) }
     }
 
+    pub(crate) fn check_layer_counts(&self) -> Result<(), Error> {
+        let own = self.layers.iter().filter(|entry| entry.address.base.is_none()).count();
+        check_layer_count(own)?;
+        check_layer_count(self.layers.len() - own)
+    }
+
     /// Checks that an import or a merge may leave a filter with these layers.
     pub(crate) fn check_limits(&self) -> Result<(), Error> {
-        check_layer_count(self.layers.len())?;
+        self.check_layer_counts()?;
         let bases = self.bases().count();
         if bases > MAX_BASES {
             return Err(Error::CannotStack(format!(
-                "the result would have {bases} bases, and the limit is {MAX_BASES}; search the \
-                 filters together instead, or build one anew from the keys"
+                "the result would have {bases} bases, and the limit is {MAX_BASES}; each stacked \
+                 filter is one, and so is each layer of a RedisBloom filter; to ask more filters, \
+                 use search"
             )));
         }
         let mut hashers = vec![self.spec.hasher()];

@@ -41,10 +41,17 @@ fn a_filter_hashes_a_key_in_at_most_8_ways() {
 }
 
 #[test]
-fn the_layers_of_bases_count_towards_the_1024() {
+fn bases_have_at_most_1024_layers_beside_those_of_the_own_chain() {
     let (target, refusal) = stack_until_refused(150, |_| 0);
     assert!(matches!(refusal, Error::TooManyLayers(1025..)), "{refusal}");
     assert!(target.base_count() < MAX_BASES);
+
+    // Its backup can still be restored once it has grown.
+    add(&target, 10_000_000..10_500_000);
+    let base_layers: usize = target.bases().iter().map(|base| base.layers.len()).sum();
+    assert!(base_layers + target.layers().len() > 1024);
+    let copy = imported(&export(&target, Format::Native), Origin::Native);
+    assert_eq!(copy.digest(), target.digest());
 }
 
 #[test]
