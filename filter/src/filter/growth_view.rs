@@ -75,6 +75,19 @@ impl<'a> GrowthView<'a> {
     /// The memory that the filter would take after a merge from `source`, whose chains are named as
     /// this filter's. If bases grow, that includes what the own chain needs at its capacity.
     pub fn bytes_after_merge(&self, source: &Header) -> u64 {
+        let (mut own, bases) = self.own_and_base_bytes_after_merge(source);
+        if bases > self.base_bytes().into() {
+            own = self.bytes_at_capacity().max(own);
+        }
+        saturated(own + bases)
+    }
+
+    /// The part of that which the bases would take.
+    pub fn base_bytes_after_merge(&self, source: &Header) -> u64 {
+        saturated(self.own_and_base_bytes_after_merge(source).1)
+    }
+
+    fn own_and_base_bytes_after_merge(&self, source: &Header) -> (u128, u128) {
         let target = self.chains.snapshot();
         let fresh = source.layers.iter().filter(|entry| {
             let spec = entry.address.base.as_ref().map_or(&*self.table.spec, Base::spec);
@@ -88,10 +101,7 @@ impl<'a> GrowthView<'a> {
                 Some(_) => bases += entry.geometry.bytes(),
             }
         }
-        if bases > self.base_bytes().into() {
-            own = self.bytes_at_capacity().max(own);
-        }
-        saturated(own + bases)
+        (own, bases)
     }
 
     /// The memory that the bases take.

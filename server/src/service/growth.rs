@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 
 use crate::catalog::Name;
-use crate::store::{FilterEntry, Room, Store};
+use crate::store::{FilterEntry, Store, check_cap_for_add};
 
 #[derive(Clone, Default)]
 pub(crate) struct GrowthForecast {
@@ -49,7 +49,7 @@ impl GrowthForecast {
 fn unpromised_growth_bytes(entry: &FilterEntry) -> u64 {
     let size = entry.filter.size_bytes();
     let grown = size.saturating_add(entry.filter.growth().next_growth_bytes());
-    if grown == size || entry.damage().is_some() || Room::check_cap(entry, grown).is_err() {
+    if grown == size || entry.damage().is_some() || check_cap_for_add(entry, grown).is_err() {
         return 0;
     }
     grown.saturating_sub(size.max(entry.promised_bytes()))

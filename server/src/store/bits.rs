@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use bloomsmith_filter::{Added, Error as FilterError, KeyHash, LayerAddress, Placement};
 
+use super::cap::check_cap_for_add;
 use super::disk_guard::DiskGuard;
 use super::entry::{FilterEntry, UnfinishedMerge};
 use super::exports::Exports;
@@ -89,7 +90,7 @@ impl BitWriter {
             };
             // If another add makes the layer meanwhile, it counts already when this one asks.
             growing.get_or_insert_with(|| entry.growing.lock());
-            Room::check_cap(entry, needed)?;
+            check_cap_for_add(entry, needed)?;
             drop(hold.take());
             match claimed_bytes {
                 None => hold = Some(self.room.hold_growth(entry, needed)?),

@@ -33,6 +33,8 @@ pub struct FilterEntry {
     has_unnoticed_write: AtomicBool,
     /// Held by the add that makes it grow, so that racing adds ask for the memory once.
     pub(super) growing: Mutex<()>,
+    /// What its bases will take once the merge that is under way is applied. 0 without one.
+    pub(super) base_bytes_after_merge: AtomicU64,
 }
 
 const NO_LEASE: u64 = u64::MAX;
@@ -82,6 +84,7 @@ impl FilterEntry {
             written: AtomicU64::new(0),
             has_unnoticed_write: AtomicBool::new(false),
             growing: Mutex::default(),
+            base_bytes_after_merge: AtomicU64::new(0),
         })
     }
 

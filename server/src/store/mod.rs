@@ -5,6 +5,7 @@
 //! key log. [`Store`] puts the parts together. docs/internals.md has the order of their locks.
 
 mod bits;
+mod cap;
 mod catalog_changes;
 mod checkpoints;
 mod clock_file;
@@ -30,6 +31,7 @@ mod upkeep;
 mod upload;
 
 pub use bits::Persistence;
+pub(crate) use cap::{ComingBases, check_cap_for_add};
 pub(crate) use clock_file::ClockFile;
 pub use entry::FilterEntry;
 pub(crate) use exports::Exports;

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bloomsmith_filter::{Budget, Error as FilterError, WhenFull};
+use bloomsmith_filter::{Budget, Error as FilterError};
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 
@@ -142,25 +142,6 @@ impl Room {
             return Ok((ample, hold));
         }
         Ok((needed, self.hold_size(entry, needed, 0, limit, Share::Whole)?))
-    }
-
-    /// Refuses growth to `size` that would pass the filter's own cap.
-    pub(crate) fn check_cap(entry: &FilterEntry, size: u64) -> Result<()> {
-        let Some(listing @ Listing { record, .. }) = &*entry.listing.lock() else { return Ok(()) };
-        let promised_bytes = listing.promised_bytes(&entry.filter);
-        // A window makes a layer for each slot, even if it degrades.
-        let can_stop_growing =
-            record.spec.window.is_none() && record.spec.when_full != WhenFull::Degrade;
-        let other_remedy = if can_stop_growing { ", or with --when-full degrade" } else { "" };
-        match record.policy.max_bytes {
-            Some(cap) if size > cap.get().max(promised_bytes) => Err(Error::OverCap(format!(
-                "it would grow to {}, past its cap of {}; update it with a higher \
-                 --max-bytes{other_remedy}",
-                ByteSize(size),
-                ByteSize(cap.get())
-            ))),
-            _ => Ok(()),
-        }
     }
 
     /// Whether the catalog still has it.

@@ -22,7 +22,7 @@ use crate::catalog::{Command, Name, Policy, PreparedId, Record, Uid, is_default}
 use crate::error::{Error, Result};
 use crate::limits::StorageLimits;
 use crate::store::{
-    FilterEntry, Hold, Keys, LocalSource, MergeOptions, Prepared, Room, Spool, Store,
+    ComingBases, FilterEntry, Hold, Keys, LocalSource, MergeOptions, Prepared, Spool, Store,
 };
 
 pub(crate) struct FilterChanges {
@@ -67,7 +67,7 @@ struct JudgedMerge {
     /// None if there is nothing to apply.
     held: Option<Held>,
     /// The new layers count by themselves only once their bits are set, which is after the commit.
-    hold: Option<Arc<Hold>>,
+    hold: Option<Arc<(Option<Hold>, ComingBases)>>,
 }
 
 impl FilterChanges {
@@ -235,9 +235,10 @@ impl FilterChanges {
         let entry = Arc::clone(&target);
         let plan = move |store: &Store| {
             let planned = store.preparer.plan_merge(&entry, source, options)?;
-            Ok((planned.header()?, planned))
+            let header = planned.header()?;
+            Ok((ComingBases::admit(entry, &header)?, header, planned))
         };
-        let (header, source) = self.store.blocking(plan).await?;
+        let (coming_bases, header, source) = self.store.blocking(plan).await?;
         let hold = self.make_room_for_merge(&target, announced.as_ref(), &header, options).await?;
         // The keys of earlier writers need not lie in the last layer.
         let inherited_keys = announced.as_ref().map(Announcement::inherited_keys);
@@ -250,7 +251,7 @@ impl FilterChanges {
             return Ok(JudgedMerge { target, report, held: None, hold: None });
         };
         let staged = self.stage(vec![prepared], Some(target.uid)).await?;
-        let hold = hold.map(Arc::new);
+        let hold = Some(Arc::new((hold, coming_bases)));
         let held: Held = Box::new((staged, announced, lock, hold.clone()));
         Ok(JudgedMerge { target, report, held: Some(held), hold })
     }
@@ -292,9 +293,6 @@ impl FilterChanges {
     ) -> Result<Option<Hold>> {
         let room = &self.store.room;
         let needed = target.filter.growth().bytes_after_merge(source);
-        if needed > target.filter.size_bytes() {
-            Room::check_cap(target, needed)?;
-        }
         let Some((in_flight, announced)) = self.in_flight.as_ref().zip(announced) else {
             return room.hold_growth(target, needed).map(Some);
         };

@@ -1,5 +1,7 @@
 //! Bases count against caps, bounds and the budget, and never take what a filter was promised.
 
+use std::time::Duration;
+
 use bloomsmith_client::{
     Client, ErrorKind, Filter, ImportOptions, KeyType, MergeFrom, Policy, Spec, Template, Update,
 };
@@ -56,6 +58,31 @@ async fn bases_count_against_a_cap() {
 
     filter.update(Update::default().max_bytes(size * 3)).await.unwrap();
     assert_eq!(filter.merge(second).await.unwrap().base_count, 2);
+}
+
+#[tokio::test]
+async fn a_stack_and_an_add_that_race_keep_the_cap_together() {
+    let server = Server::start();
+    let client = connect(&server).await;
+    let spec = Spec::capacity(1000).key_type(KeyType::Int64);
+    let source = client.create("source", Spec::capacity(5_000_000).key_type(KeyType::Int64));
+    let source = source.await.unwrap();
+    source.add(1).await.unwrap();
+    let size = source.info().await.unwrap().size_bytes;
+    for delay_ms in 0..12 {
+        let filter = client.create("f", spec).await.unwrap();
+        // Either fits alone.
+        let cap = size + filter.info().await.unwrap().size_bytes + 100;
+        filter.update(Update::default().max_bytes(cap)).await.unwrap();
+        let add = async {
+            tokio::time::sleep(Duration::from_millis(delay_ms * delay_ms)).await;
+            filter.add_all(0..3000).await
+        };
+        let (stacked, added) = tokio::join!(filter.merge(MergeFrom::new("source").stack()), add);
+        assert_ne!(stacked.is_ok(), added.is_ok(), "{stacked:?} {added:?}");
+        assert!(filter.info().await.unwrap().size_bytes <= cap);
+        filter.delete().await.unwrap();
+    }
 }
 
 #[tokio::test]
