@@ -103,6 +103,23 @@ async fn filters_restored_at_once_outlast_a_kill_of_every_replica() {
 }
 
 #[test]
+fn a_merge_that_is_too_full_can_be_forced() {
+    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let add = |first| {
+        let keys: Vec<_> = (first..first + 1000).map(|key: u32| key.to_string()).collect();
+        server.run(&format!("add f {}", keys.join(" "))).ok();
+    };
+    server.run("create f --capacity 1000").ok();
+    add(0);
+    with_dir(&server, "backup DIR", &dir).ok();
+    server.run("clear f").ok();
+    add(1000);
+    with_dir(&server, "restore DIR --merge", &dir).exits(1, "--force");
+    with_dir(&server, "restore DIR --merge --force", &dir).warns("f is over capacity");
+    assert_eq!(server.run("contains f 0 1000").ok(), "maybe\t0\nmaybe\t1000\n");
+}
+
+#[test]
 fn a_merge_that_cannot_work_is_refused_first() {
     let (_, dir) = server_and_backup();
     let server = Server::start();

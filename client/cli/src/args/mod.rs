@@ -431,6 +431,9 @@ pub struct Restore {
     /// Merge into a filter that has the name, and keep its keys
     #[arg(long, conflicts_with = "replace")]
     pub merge: bool,
+    /// With --merge: merge even if that leaves a filter above twice its rate
+    #[arg(long, requires = "merge")]
+    pub force: bool,
     /// Leave a filter that has the name as it is, and restore the others
     #[arg(long, conflicts_with_all = ["replace", "merge"])]
     pub skip_existing: bool,

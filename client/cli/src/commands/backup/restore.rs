@@ -37,6 +37,7 @@ enum RestoreAction {
     Create,
     CreateIfFree,
     Merge,
+    ForceMerge,
     Replace,
 }
 
@@ -149,7 +150,7 @@ async fn plan<'a>(
             }
             Some(target) if args.merge => {
                 check_merge(saved, target)?;
-                RestoreAction::Merge
+                if args.force { RestoreAction::ForceMerge } else { RestoreAction::Merge }
             }
             Some(_) => bail!(
                 "a filter named {name} already exists; use --replace, --merge or --skip-existing"
@@ -314,6 +315,7 @@ impl<'a> Run<'a> {
                 ImportOptions::native().policy(*policy)
             }
             RestoreAction::Merge => ImportOptions::native().merge(),
+            RestoreAction::ForceMerge => ImportOptions::native().merge().force(),
             RestoreAction::Replace => return replace(self.client, name, file, *policy).await,
         };
         Ok(self.client.import(name, file, options).await?)
