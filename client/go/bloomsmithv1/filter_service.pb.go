@@ -2612,8 +2612,7 @@ type ImportFilterRequest struct {
 	// If not 0, the capacity for new keys of a filter whose file becomes a base.
 	// The default follows from the file's size.
 	Capacity uint64 `protobuf:"varint,10,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	// The rate for those keys. The default is the one that the file was sized for,
-	// or more if it is too small to have had that.
+	// The rate for those keys. The default is the one that the file was sized for.
 	FpRate *float64 `protobuf:"fixed64,11,opt,name=fp_rate,json=fpRate,proto3,oneof" json:"fp_rate,omitempty"`
 	// Up to 1,000 keys that the file must have, or the import is INVALID_FILE and
 	// changes nothing. They catch a wrong funnel or key_type.

@@ -2,11 +2,10 @@
 
 use std::f64::consts::LN_2;
 
-use libm::{ceil, floor, log10, pow};
+use libm::pow;
 
 use super::layer_entry::LayerEntry;
 use crate::geometry::Layout;
-use crate::sizing::model;
 use crate::spec::MIN_RATE;
 use crate::{Base, BaseOrigin, KeyType, LayerAddress, LayerId, Scheme, Spec, sizing};
 
@@ -34,19 +33,7 @@ pub(super) fn own_spec_over(base: &Spec) -> Spec {
     let geometry = sizing::geometry(base, 0);
     let hashes = f64::from(geometry.hashes());
     let capacity = geometry.bits() as f64 * LN_2 / hashes;
-    let asked = base.fp_rate().unwrap_or(pow(0.5, hashes));
-    own_spec(base.key_type(), capacity as u64, asked.max(least_rate_over([*base])))
-}
-
-/// Small layers never had a low rate that was asked of them. A spec that named it would flag the
-/// filter from the start, and refuse what the source gains later.
-pub(super) fn least_rate_over(bases: impl IntoIterator<Item = Spec>) -> f64 {
-    let when_full = |base| model::short_cycle_rate(&sizing::geometry(&base, 0), 0.5);
-    // Later layers add as much again, and the own chain needs its half.
-    let rate = (4.0 * bases.into_iter().map(when_full).sum::<f64>()).max(MIN_RATE);
-    // Up to one digit, since people read it.
-    let scale = pow(10.0, -floor(log10(rate)));
-    ceil(rate * scale) / scale
+    own_spec(base.key_type(), capacity as u64, base.fp_rate().unwrap_or(pow(0.5, hashes)))
 }
 
 pub(super) fn own_spec(key_type: KeyType, capacity: u64, fp_rate: f64) -> Spec {

@@ -62,6 +62,9 @@ pub(super) fn check_start(start: &[u8]) -> Result<u64, FileError> {
             [b'"', ..] => not_redis("it is quoted text; save it with redis-cli --raw"),
             [0xff, 0xfe, ..] => not_redis("a shell has saved it as UTF-16 text"),
             _ if start.starts_with(b"REDIS") => not_redis("it is a whole database; DUMP one key"),
+            _ if start.starts_with(b"NOAUTH") || start.starts_with(b"NOPERM") => {
+                not_redis("it is Redis's refusal; give redis-cli a user and password that may DUMP")
+            }
             _ if start.starts_with(&native::MAGIC) => {
                 not_redis("it is in bloomsmith's native format")
             }

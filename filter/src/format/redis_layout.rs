@@ -65,8 +65,7 @@ impl RedisLayout {
         let factor = if self.options & NO_SCALING_OPTION == 0 { 2.0 } else { 1.0 };
         let rate = self.layers.first().map_or(0.0, |first| first.rate * factor);
         let capacity = self.layers.last().map_or(0, |last| last.capacity.min(last.used_bits()));
-        let least_rate = foreign::least_rate_over(self.base_specs(key_type));
-        foreign::own_spec(key_type, capacity, rate.max(least_rate))
+        foreign::own_spec(key_type, capacity, rate)
     }
 }
 

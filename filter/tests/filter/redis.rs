@@ -231,6 +231,7 @@ fn other_things_are_refused_by_name() {
         (b"\"\\a\\x810\"\n".to_vec(), "--raw"),
         (b"\xff\xfe\x07\0".to_vec(), "UTF-16"),
         (b"REDIS0012".to_vec(), "whole database"),
+        (b"NOAUTH Authentication required.\n".to_vec(), "password"),
         (native, "native"),
         (dump_of(64, 0, &plain_string(&[0; 8])), "layer 0"),
         (dump_of(7, 1, &plain_string(&[0; 8])), "layer 0"),
@@ -259,6 +260,6 @@ fn small_layers_report_the_rate_that_they_have_and_not_the_one_asked_for() {
             "{reported} {measured}"
         );
     }
-    assert_eq!(filter.spec().size, Size::Capacity { capacity: 400, fp_rate: 0.002 });
-    assert!(!filter.load().over_capacity);
+    assert_eq!(filter.spec().size, Size::Capacity { capacity: 400, fp_rate: 1e-6 });
+    assert!(filter.load().over_capacity);
 }

@@ -981,8 +981,7 @@ pub struct ImportFilterRequest {
     /// The default follows from the file's size.
     #[prost(uint64, tag = "10")]
     pub capacity: u64,
-    /// The rate for those keys. The default is the one that the file was sized for,
-    /// or more if it is too small to have had that.
+    /// The rate for those keys. The default is the one that the file was sized for.
     #[prost(double, optional, tag = "11")]
     pub fp_rate: ::core::option::Option<f64>,
     /// Up to 1,000 keys that the file must have, or the import is INVALID_FILE and

@@ -18,7 +18,8 @@ fn a_wrong_guess_at_sparks_type_is_refused_or_warned_of() {
     import("--key-type int64 --expect seven").exits(2, "--expect: key 1 ");
     server.run("info f").exits(1, "f");
 
-    assert!(import("--key-type int64 --expect -7 --expect 99").ok().ends_with(", 1 base\n"));
+    let report = import("--key-type int64 --fp-rate 1% --expect -7 --expect 99").ok();
+    assert!(report.ends_with(", 1 base\n"));
     server.feed("contains f --expect maybe", numbers(0..100)).ok();
     let digest = server.digest("f");
     import("--merge").warns("with a wrong --key-type");

@@ -95,7 +95,8 @@ fn stacked_and_imported_filters_come_back_from_a_backup() {
     let server = server_with_parts(2);
     server.run("merge all --from p0 --from p1 --stack").ok();
     server.feed("import redis - --format redisbloom", DUMP_OF_1000).ok();
-    server.feed("import spark - --format spark --key-type int64 --expect 1", SPARK_LONGS).ok();
+    let import = "import spark - --format spark --key-type int64 --fp-rate 1% --expect 1";
+    server.feed(import, SPARK_LONGS).ok();
     let names = ["all", "redis", "spark"];
     for name in names {
         server.run(&format!("add {name} 9999")).ok();

@@ -32,7 +32,7 @@ async fn stack(client: &Client, target: &str, spec: Spec, keys: Range<u64>) {
 
 async fn make_filters(client: &Client) {
     let redis = ImportOptions::redis_bloom().key_type(KeyType::Int64);
-    client.import("imported", REDIS_DUMP, redis.capacity(1000).fp_rate(1e-6)).await.unwrap();
+    client.import("imported", REDIS_DUMP, redis.capacity(1000).fp_rate(1e-3)).await.unwrap();
     client.filter("imported").bulk_add(100..300).await.unwrap();
 
     let stacked = client.create("stacked", exact().fp_rate(1e-6)).await.unwrap();
@@ -98,7 +98,7 @@ async fn bases_outlast_kills_an_empty_disk_damage_and_a_backup() {
     cluster.settle(0..3).await;
     feed(cluster[called].cmd("backup").arg(backup.path()), "").ok();
     let fresh = Cluster::plan(3).start().await;
-    feed(fresh[0].cmd("restore").arg(backup.path()), "").ok();
+    feed(fresh[0].cmd("restore").arg(backup.path()), "").warns("stacked is above its rate");
     assert_eq!(assert_whole(&fresh, &[0, 1, 2]).await, digests);
 }
 

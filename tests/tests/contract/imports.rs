@@ -67,15 +67,18 @@ async fn a_file_becomes_bases_under_a_native_filter_that_grows() {
         assert_eq!((spec.scheme(), spec.when_full()), (pb::Scheme::Native, pb::WhenFull::Grow));
         assert_eq!(info.bases.iter().map(|it| it.scheme.as_str()).collect::<Vec<_>>(), schemes);
         assert!(info.bases.iter().all(|it| it.source_uid.is_empty() && it.window.is_none()));
-        assert!(info.estimated_count.abs_diff(500) < 20 && !info.over_capacity, "{info:?}");
+        assert!(info.estimated_count.abs_diff(500) < 20, "{info:?}");
+        // The others are too small to have had the rate that they were sized for.
+        assert_eq!(info.over_capacity, schemes != ["guava"], "{info:?}");
         assert_eq!(filter.hits(words(0..2000)).await, 500);
 
-        // A few are false positives, since no rate here is above 0.1%.
+        // A few are false positives, since a small base has up to 0.1%.
         let new_count = filter.add(words(400..10_000)).await.unwrap().new_count;
         assert!((9480..=9500).contains(&new_count), "{new_count}");
         let grown = filter.info().await;
         assert!(grown.layers.len() > 1 && grown.bases == info.bases, "{grown:?}");
-        assert!(grown.estimated_fp_rate <= 2.0 * size_of(&info).1, "{grown:?}");
+        let own_rate = grown.estimated_fp_rate - info.estimated_fp_rate;
+        assert!(own_rate <= 1.2 * size_of(&info).1, "{grown:?}");
         assert_eq!(filter.hits(words(0..10_000)).await, 10_000);
         assert!(filter.hits(words(10_000..20_000)).await <= 20);
 
@@ -93,9 +96,8 @@ async fn a_file_becomes_bases_under_a_native_filter_that_grows() {
 async fn the_size_for_new_keys_follows_from_the_file_unless_it_is_given() {
     let server = Server::start();
     let filter = Remote::at(&server, "f").await;
-    // Redis's last layer, and for the others bits times ln 2 over 30 hashes. The first two are too
-    // small for their rates of 1e-9 and 2^-30.
-    let defaults = [(400, 8e-4), (1514, 2e-5), (996, 0.5_f64.powi(30))];
+    // Redis's last layer and asked rate. For the others, bits times ln 2 over 30 hashes, and 2^-30.
+    let defaults = [(400, 1e-9), (1514, 0.5_f64.powi(30)), (996, 0.5_f64.powi(30))];
     for ((first, file, _), default) in each_kind(&server).await.into_iter().zip(defaults) {
         for (capacity, fp_rate, due) in [
             (0, None, default),
@@ -108,7 +110,8 @@ async fn the_size_for_new_keys_follows_from_the_file_unless_it_is_given() {
             filter.delete("").await.unwrap();
         }
     }
-    assert_eq!(size_of(&filter.import(redis(), REDIS_INTS).await.unwrap()), (100, 5e-4));
+    // One that does not scale gives its only layer the whole rate.
+    assert_eq!(size_of(&filter.import(redis(), REDIS_INTS).await.unwrap()), (100, 1e-9));
 }
 
 #[tokio::test]
@@ -147,7 +150,8 @@ async fn importing_again_brings_only_what_the_file_has_gained() {
     let filter = Remote::at(&server, "f").await;
     let early = [REDIS_150_WORDS.to_vec(), spark_words(0..150), guava_words(&server, 0..150).await];
     for ((first, late, schemes), early) in each_kind(&server).await.into_iter().zip(early) {
-        let uid = filter.import(first.clone(), &early).await.unwrap().uid;
+        let roomy = Import { fp_rate: Some(1e-3), ..first.clone() };
+        let uid = filter.import(roomy, &early).await.unwrap().uid;
         filter.add(words(1000..1100)).await.unwrap();
         let layers = filter.info().await.layers;
 

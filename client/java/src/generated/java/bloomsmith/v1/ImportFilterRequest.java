@@ -308,8 +308,7 @@ private static final long serialVersionUID = 0L;
   private double fpRate_ = 0D;
   /**
    * <pre>
-   * The rate for those keys. The default is the one that the file was sized for,
-   * or more if it is too small to have had that.
+   * The rate for those keys. The default is the one that the file was sized for.
    * </pre>
    *
    * <code>optional double fp_rate = 11;</code>
@@ -321,8 +320,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * The rate for those keys. The default is the one that the file was sized for,
-   * or more if it is too small to have had that.
+   * The rate for those keys. The default is the one that the file was sized for.
    * </pre>
    *
    * <code>optional double fp_rate = 11;</code>
@@ -1679,8 +1677,7 @@ private static final long serialVersionUID = 0L;
     private double fpRate_ ;
     /**
      * <pre>
-     * The rate for those keys. The default is the one that the file was sized for,
-     * or more if it is too small to have had that.
+     * The rate for those keys. The default is the one that the file was sized for.
      * </pre>
      *
      * <code>optional double fp_rate = 11;</code>
@@ -1692,8 +1689,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The rate for those keys. The default is the one that the file was sized for,
-     * or more if it is too small to have had that.
+     * The rate for those keys. The default is the one that the file was sized for.
      * </pre>
      *
      * <code>optional double fp_rate = 11;</code>
@@ -1705,8 +1701,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The rate for those keys. The default is the one that the file was sized for,
-     * or more if it is too small to have had that.
+     * The rate for those keys. The default is the one that the file was sized for.
      * </pre>
      *
      * <code>optional double fp_rate = 11;</code>
@@ -1722,8 +1717,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * The rate for those keys. The default is the one that the file was sized for,
-     * or more if it is too small to have had that.
+     * The rate for those keys. The default is the one that the file was sized for.
      * </pre>
      *
      * <code>optional double fp_rate = 11;</code>

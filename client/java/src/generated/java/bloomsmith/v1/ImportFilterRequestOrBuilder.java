@@ -173,8 +173,7 @@ public interface ImportFilterRequestOrBuilder extends
 
   /**
    * <pre>
-   * The rate for those keys. The default is the one that the file was sized for,
-   * or more if it is too small to have had that.
+   * The rate for those keys. The default is the one that the file was sized for.
    * </pre>
    *
    * <code>optional double fp_rate = 11;</code>
@@ -183,8 +182,7 @@ public interface ImportFilterRequestOrBuilder extends
   boolean hasFpRate();
   /**
    * <pre>
-   * The rate for those keys. The default is the one that the file was sized for,
-   * or more if it is too small to have had that.
+   * The rate for those keys. The default is the one that the file was sized for.
    * </pre>
    *
    * <code>optional double fp_rate = 11;</code>
