@@ -52,6 +52,18 @@ filters: []
 #     maxTotalBytes: 256MiB
 templates: []
 
+# Each runs `bloomsmith merge --follow` in a pod of its own, and has an alert for its lag. A new peer
+# restarts the replicas, since they must allow it.
+#   - name: users:seen                 # The target, which must exist or be in `filters`.
+#     from: users:seen                 # The same name, by default.
+#     peer: west.example.com:50051     # Or several, with commas. Without it, a filter of this release.
+#     stack: true                      # Needed if the target takes adds too.
+#     peerTokenSecret: west-read       # A Secret with the key `token`.
+#     peerCaSecret: west-ca            # A Secret with the key `ca.crt`. It turns TLS on.
+#     maxLagSeconds: 10                # For the alert.
+# It also takes force, peerTls and peerTlsServerName.
+followers: []
+
 # Backups go to NAMESPACE/NAME/TIME in the store, where NAME is that of the StatefulSet. The store
 # is S3 if s3.url is set, and otherwise a volume.
 backup:
@@ -95,7 +107,7 @@ restore:
 server:
   # The memory that filters may take, such as 6GiB, in place of half of the limit.
   maxMemory: ""
-  # HOST or HOST:PORT of the servers that merges may pull from.
+  # HOST or HOST:PORT of the servers that merges may pull from, besides those of `followers`.
   allowPeers: []
   logFormat: json
   # "[::]" on a cluster with IPv6.

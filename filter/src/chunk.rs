@@ -9,6 +9,17 @@ pub(crate) const CHUNK_WORDS: usize = 1 << 15;
 
 pub(crate) const LINE_BYTES: usize = size_of::<Words>();
 
+pub(crate) const CHUNK_LINES: usize = CHUNK_WORDS * 8 / LINE_BYTES;
+
+/// Copies are compared by branches of 64 KiB first, so the digests of a gigabyte take 128 KiB.
+pub const BRANCH_LINES: usize = 1024;
+
+/// Branches that differ are compared by leaves of 1 KiB, so one key that differs costs 1.5 KiB.
+pub const LEAF_LINES: usize = 16;
+
+/// How many leaves a whole branch has.
+pub const LEAVES_PER_BRANCH: usize = BRANCH_LINES / LEAF_LINES;
+
 /// Consecutive lines of one layer.
 pub(crate) struct Chunk<'a> {
     /// The layer's position in the header.
@@ -26,6 +37,16 @@ impl Chunk<'_> {
     #[inline(always)]
     pub(crate) fn lines(&self) -> impl ExactSizeIterator<Item = Words> {
         self.bytes.as_chunks().0.iter().map(words)
+    }
+
+    /// Some of its lines.
+    pub(crate) fn part(&self, lines: Range<usize>) -> Chunk<'_> {
+        let bytes = &self.bytes[(lines.start - self.first_line) * LINE_BYTES..];
+        Chunk {
+            layer: self.layer,
+            first_line: lines.start,
+            bytes: &bytes[..lines.len() * LINE_BYTES],
+        }
     }
 
     /// The words of `line`, which is in [`range`](Self::range).

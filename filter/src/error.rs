@@ -221,6 +221,9 @@ pub enum FileError {
     /// Some bytes have changed.
     #[error("the file is damaged: the checksum of the part that starts at byte {0} does not match")]
     Checksum(u64),
+    /// A patch has changed, or is not for the layer or the place that it came for.
+    #[error("a patch is damaged or out of place")]
+    BadPatch,
     /// The header makes no sense.
     #[error("the file's header is invalid: {0}")]
     InvalidHeader(String),

@@ -121,6 +121,11 @@ impl Geometry {
         if self.layout == Layout::Lines { sections(self.hashes) } else { 1 }
     }
 
+    /// How many lines a key touches.
+    pub(crate) fn lines_per_key(&self) -> u32 {
+        if self.layout == Layout::Lines { sections(self.hashes) } else { self.hashes }
+    }
+
     pub(crate) fn section_lines(&self) -> u64 {
         self.lines() / u64::from(self.sections())
     }

@@ -10,7 +10,7 @@ use crate::kernel::{BLOCK_KEYS, Bits};
 use crate::memo::Memo;
 use crate::rate_sample::RateSample;
 use crate::sizing::{self, model};
-use crate::{Budget, Error, Geometry, KeyHash, LayerId, Reservation, Spec};
+use crate::{Budget, Error, Geometry, KeyHash, LayerId, LineBits, Reservation, Spec};
 
 /// So few keys are found sooner one by one.
 const MAX_KEYS_FOUND_SINGLY: usize = 4;
@@ -119,6 +119,14 @@ impl Layer {
         debug_assert!(chunk.range().end as u64 <= self.geometry.lines());
         self.note_writing();
         let added = self.bits.or(chunk.first_line, chunk.lines());
+        self.set_bits.fetch_add(added, SeqCst);
+        added
+    }
+
+    /// Each must be within the layer. Returns how many bits changed.
+    pub(crate) fn set(&self, bits: &[LineBits]) -> u64 {
+        self.note_writing();
+        let added = self.bits.set(bits);
         self.set_bits.fetch_add(added, SeqCst);
         added
     }

@@ -39,30 +39,38 @@ mod key;
 mod layer;
 mod layer_id;
 mod memo;
+mod mirror;
+mod patch;
 mod rate_sample;
 mod reader;
 mod scheme;
 mod sizing;
 mod source;
 mod spec;
+mod subscription;
 mod window;
 
 pub use base::{Base, BaseOrigin, LayerAddress, MAX_BASES, MAX_HASHERS};
 pub use budget::{Budget, Reservation};
+pub use chunk::{BRANCH_LINES, LEAF_LINES, LEAVES_PER_BRANCH};
 pub use error::{Error, FileError, IfStacked};
 pub use export::Export;
 pub use filter::{
-    Added, BaseStats, Filter, GrowthView, LayerStats, Load, MergePlan, MergeReport,
-    MergeReservation, MergeRules, Placement, PreparedMerge, ReplicationView, Resources, SetAside,
-    WhenTooFull,
+    Added, BaseStats, Filter, GrowthView, LayerStats, Leaves, Load, MergePlan, MergeReport,
+    MergeReservation, MergeRules, Pairing, PatchView, Placement, PreparedMerge, ReplicationView,
+    Resources, SetAside, WhenTooFull,
 };
-pub use format::{Format, Header, Origin, RedisScan};
+pub use format::{Format, Header, Origin, RedisScan, SparseEncoder};
 pub use geometry::Geometry;
 pub use hasher::Hasher;
+pub use kernel::line_bits::LineBits;
 pub use key::{AsKey, Key, KeyHash};
 pub use layer_id::LayerId;
+pub use mirror::Mirror;
+pub use patch::{LayerBits, Patch};
 pub use rate_sample::combined_rate;
 pub use reader::FileReader;
 pub use scheme::{Funnel, GuavaStrategy, KeyType, RedisHash, Scheme, SparkVersion};
 pub use spec::{Growth, Size, Spec, WhenFull};
+pub use subscription::{Ask, Update};
 pub use window::Clock;

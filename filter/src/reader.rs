@@ -1,14 +1,18 @@
 //! Reading a filter's file.
 
 use std::io::{BufReader, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
 
-use crate::chunk::Chunk;
-use crate::format::{Checksums, Encoding, Header, Origin, redis_dump, swap_words};
+use crate::chunk::{Chunk, Span};
+use crate::format::{Checksums, Encoding, Header, Origin, redis_dump, sparse, swap_words};
+use crate::layer::Layer;
 use crate::source::{Source, write_native};
 use crate::{
-    Base, Error, FileError, Filter, Hasher, KeyHash, MergePlan, MergeReservation, MergeRules,
-    PreparedMerge, Resources, WhenTooFull, kernel,
+    Base, Error, FileError, Filter, Hasher, KeyHash, LayerBits, MergePlan, MergeReservation,
+    MergeRules, Pairing, PreparedMerge, Resources, WhenTooFull, kernel,
 };
+
+const SPARSE_READ_BYTES: usize = 256 << 10;
 
 /// A file whose header is sound and whose length is right, so that nothing is allocated on the
 /// word of a header alone. The bits are verified as they are read.
@@ -31,6 +35,22 @@ impl<R: Read + Seek> FileReader<R> {
         };
         header.check_length(length)?;
         Ok(Self { file, header })
+    }
+
+    /// Reads the header of a native or a [sparse](crate::SparseEncoder) file. A sparse one can be
+    /// far shorter than its filter, so this is only for files that the caller has made.
+    pub fn open_stored(mut file: R) -> Result<Self, Error> {
+        let mut start = Vec::new();
+        file.rewind()?;
+        file.by_ref().take(sparse::MAX_START_BYTES as u64).read_to_end(&mut start)?;
+        match sparse::parse(&start)? {
+            Some(header) => Ok(Self { file, header }),
+            None => {
+                let header = Header::from_bytes(&start)?;
+                header.check_length(file.seek(SeekFrom::End(0))?)?;
+                Ok(Self { file, header })
+            }
+        }
     }
 
     /// What the file holds.
@@ -98,6 +118,25 @@ impl<R: Read + Seek> FileReader<R> {
         filter.finish_merge(reservation, self)
     }
 
+    /// The bits that [`add_to`](Self::add_to) would set, unless they are more than `most`.
+    pub fn lacking_in(
+        &mut self,
+        filter: &Filter,
+        most: usize,
+    ) -> Result<Option<Vec<LayerBits>>, Error> {
+        filter.patches().lacking_in(self, most)
+    }
+
+    fn read_sparse(
+        &mut self,
+        fill: &dyn Fn(Span, &mut Vec<u8>),
+        visit: &mut dyn FnMut(Chunk<'_>),
+    ) -> Result<(), Error> {
+        self.file.seek(SeekFrom::Start(self.header.start().len() as u64))?;
+        let file = BufReader::with_capacity(SPARSE_READ_BYTES, &mut self.file);
+        sparse::read_chunks(file, &self.header, fill, visit)
+    }
+
     /// Writes the same filter in the native format, without holding it in memory.
     pub fn write_native(&mut self, out: impl Write) -> Result<(), Error> {
         write_native(self, out)
@@ -122,6 +161,19 @@ impl Filter {
         rules: MergeRules,
     ) -> Result<MergePlan<'a>, Error> {
         self.plan_merge_from(Box::new(file), rules)
+    }
+
+    /// [`plan_merge`](Self::plan_merge), from a sparse file with the lines in which the giver of
+    /// `pairing` differs from this filter.
+    pub fn plan_merge_of_difference<'a>(
+        &self,
+        file: &'a mut FileReader<impl Read + Seek>,
+        pairing: &Pairing,
+        rules: MergeRules,
+    ) -> Result<MergePlan<'a>, Error> {
+        let layer = |position| self.layer(&pairing.in_taker(position)?);
+        let alike = (0..file.header.layers.len()).map(layer).collect();
+        self.plan_merge_from(Box::new(Rebuilt { file, alike }), rules)
     }
 
     /// Checks a merge from the file of a [`MergePlan`], or from one that
@@ -151,6 +203,9 @@ impl<R: Read + Seek> Source for FileReader<R> {
             let file = &mut BufReader::new(&mut self.file);
             return redis_dump::read_chunks(file, strings, self.header.spans(), visit);
         }
+        if let Encoding::Sparse { .. } = self.header.encoding {
+            return self.read_sparse(&sparse::fill_with_zeros, visit);
+        }
         let start = self.header.start();
         let mut checksums = Checksums::after(start);
         let mut offset = self.file.seek(SeekFrom::Start(start.len() as u64))?;
@@ -171,5 +226,26 @@ impl<R: Read + Seek> Source for FileReader<R> {
             visit(span.chunk(&bytes));
         }
         Ok(())
+    }
+}
+
+/// A filter of which a sparse file has the lines that differ from other layers.
+struct Rebuilt<'a, R> {
+    file: &'a mut FileReader<R>,
+    /// For each of its layers, the one that has the rest.
+    alike: Vec<Option<Arc<Layer>>>,
+}
+
+impl<R: Read + Seek> Source for Rebuilt<'_, R> {
+    fn header(&self) -> &Header {
+        &self.file.header
+    }
+
+    fn read(&mut self, visit: &mut dyn FnMut(Chunk<'_>)) -> Result<(), Error> {
+        let fill = |span: Span, bytes: &mut Vec<u8>| match &self.alike[span.layer] {
+            Some(layer) => layer.copy_lines(span.lines(), bytes),
+            None => sparse::fill_with_zeros(span, bytes),
+        };
+        self.file.read_sparse(&fill, visit)
     }
 }

@@ -8,6 +8,8 @@ shell. Takes a dict of:
   role            admin, by default.
   restartPolicy   Never, by default.
   claim           A claim to mount at /backups.
+  labels          More of them.
+  peerFiles       The sources of a projected volume to mount at /etc/bloomsmith-peer.
 */}}
 {{- define "bloomsmith.jobPod" -}}
 {{- $ := .root -}}
@@ -16,7 +18,7 @@ shell. Takes a dict of:
 {{- $server := .server | default (include "bloomsmith.replicas" $) -}}
 {{- $labels := set (include "bloomsmith.releaseSelector" $ | fromYaml) "app.kubernetes.io/component" "job" -}}
 metadata:
-  labels: {{ merge $labels $.Values.jobs.podLabels | toJson }}
+  labels: {{ merge $labels (.labels | default dict) $.Values.jobs.podLabels | toJson }}
   annotations: {{ toJson $.Values.jobs.podAnnotations }}
 spec:
   {{- include "bloomsmith.pod" $ | nindent 2 }}
@@ -26,6 +28,9 @@ spec:
     - {{ include "bloomsmith.credentials" (dict "root" $ "tls" (list "ca.crt") "roles" (list $role) "optional" true) | indent 6 | trim }}
     {{- with .claim }}
     - {name: backups, persistentVolumeClaim: {claimName: {{ quote . }}}}
+    {{- end }}
+    {{- with .peerFiles }}
+    - {name: peer, projected: {sources: {{ toJson . }}}}
     {{- end }}
   {{- range $field, $commands := dict "initContainers" .before "containers" .commands }}
   {{- with $commands }}
@@ -47,6 +52,9 @@ spec:
         - {name: credentials, mountPath: /etc/bloomsmith, readOnly: true}
         {{- if $pod.claim }}
         - {name: backups, mountPath: /backups}
+        {{- end }}
+        {{- if $pod.peerFiles }}
+        - {name: peer, mountPath: /etc/bloomsmith-peer, readOnly: true}
         {{- end }}
     {{- end }}
   {{- end }}

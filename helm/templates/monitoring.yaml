@@ -38,6 +38,15 @@ spec:
     {{- $file := . | replace `job="bloomsmith"` $release | replace "docs/operations.md#" (print $runbook "#") }}
     {{- $groups = concat $groups (fromYaml $file).groups }}
   {{- end }}
+  {{- $file := $.Files.Get "files/follower-alerts.yaml" | replace `job="bloomsmith"` $release | replace "docs/operations.md#" (print $runbook "#") }}
+  {{- range $index, $follower := $.Values.followers }}
+    {{- $group := first (fromYaml $file).groups }}
+    {{- $rule := first $group.rules }}
+    {{- $labels := printf "filter=%q, source=%q, peer=%q" .name (.from | default .name) (.peer | default "") }}
+    {{- $expression := $rule.expr | replace "> 10" (print "> " (.maxLagSeconds | default 10)) }}
+    {{- $_ := set $rule "expr" (replace `filter="TARGET", source="SOURCE", peer="PEER"` $labels $expression) }}
+    {{- $groups = append $groups (set $group "name" (print $group.name "-" $index)) }}
+  {{- end }}
   groups: {{ toYaml $groups | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -73,7 +73,11 @@ spec:
             {{- with .Values.server.maxMemory }}
             - {{ print "--max-memory=" (include "bloomsmith.literal" .) | quote }}
             {{- end }}
-            {{- range .Values.server.allowPeers }}
+            {{- $peers := .Values.server.allowPeers }}
+            {{- range .Values.followers }}
+            {{- $peers = append $peers .peer | compact | uniq }}
+            {{- end }}
+            {{- range $peers }}
             - {{ print "--allow-peer=" (include "bloomsmith.literal" .) | quote }}
             {{- end }}
             {{- if .Values.tls.enabled }}

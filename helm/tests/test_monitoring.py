@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 from tools import CHART, check_metrics, dashboard, eventually, free_addresses, run, server_binary
 
-RULE_FILES = [CHART / "files/alerts.yaml", CHART / "files/backup-alerts.yaml"]
+RULE_FILES = [CHART / f"files/{it}.yaml" for it in ["alerts", "backup-alerts", "follower-alerts"]]
 RUNBOOK = "https://wiki.example.com/bloomsmith"
 
 

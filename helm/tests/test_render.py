@@ -1,4 +1,4 @@
-"""What the chart renders. Needs helm, openssl and PyYAML, and no cluster."""
+"""What the chart renders. Needs helm, promtool, openssl and PyYAML, and no cluster."""
 
 import base64
 import json
@@ -57,6 +57,30 @@ def address(ordinal):
     return f"r-bloomsmith-{ordinal}.r-bloomsmith-headless.$(POD_NAMESPACE).svc.cluster.local:50051"
 
 
+class Followers(unittest.TestCase):
+    def test_each_has_a_pod_an_allowed_peer_and_an_alert(self):
+        far = {"name": 'a"$b', "peer": "w:1,w:2", "stack": True, "peerTokenSecret": "t", "peerCaSecret": "c"}
+        near = {"name": "all", "from": "part", "maxLagSeconds": 60}
+        manifests = render(followers=[far, near], monitoring={"rules": {"enabled": True}})
+        first, second = of_kind(manifests, "Deployment")
+        self.assertNotEqual(first["spec"]["selector"], second["spec"]["selector"])
+        pod = first["spec"]["template"]
+        self.assertLessEqual(first["spec"]["selector"]["matchLabels"].items(), pod["metadata"]["labels"].items())
+        self.assertEqual(
+            " ".join(containers(pod)[0]["args"]),
+            'merge --follow --from=a"$$b --peer=w:1,w:2 --stack --peer-token-file=/etc/bloomsmith-peer/token '
+            '--peer-tls-ca=/etc/bloomsmith-peer/ca.crt -- a"$$b',
+        )
+        self.assertEqual([it["secret"]["name"] for it in pod["spec"]["volumes"][-1]["projected"]["sources"]], ["t", "c"])
+        self.assertEqual([it for it in server(manifests)["args"] if "allow-peer" in it], ["--allow-peer=w:1,w:2"])
+
+        rules = of_kind(manifests, "PrometheusRule")[0]["spec"]
+        run("promtool", "check", "rules", "/dev/stdin", stdin=json.dumps(rules))
+        far_rule, near_rule = (group["rules"][0]["expr"] for group in rules["groups"][-2:])
+        self.assertEqual(far_rule.count(r'filter="a\"$b", source="a\"$b", peer="w:1,w:2"'), 2)
+        self.assertIn("> 60", near_rule)
+
+
 class Values(unittest.TestCase):
     def test_mistakes_are_named(self):
         for values, cause in [
@@ -69,6 +93,8 @@ class Values(unittest.TestCase):
             ({"filters": [{"name": "a", "capacity": 1, "fpRate": 1}]}, "fpRate"),
             ({"filters": [{"name": "a", "capacity": 1, "seed": 2**53 + 1}]}, "seed"),
             ({"filters": [{"name": "a", "capacity": it} for it in (1, 2)]}, "declared twice"),
+            ({"followers": [{"name": "a"}]}, "peer"),
+            ({"followers": [{"name": "a", "peer": "west"}]}, "peer"),
             ({"templates": [{"capacity": 1}]}, "prefix"),
             ({"templates": [{"prefix": "a:*", "capacity": 1}]}, "not a pattern"),
             ({"templates": [{"prefix": "a", "capacity": "1MB"}]}, 'template "a": capacity must'),

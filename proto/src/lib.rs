@@ -7,6 +7,8 @@ pub mod bitmap;
 #[cfg(feature = "convert")]
 pub mod convert;
 pub mod limits;
+#[cfg(feature = "convert")]
+pub mod subscription;
 
 #[allow(missing_docs, clippy::all, clippy::unwrap_used)]
 #[rustfmt::skip]

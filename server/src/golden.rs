@@ -15,7 +15,7 @@ use crate::replication::protocol::{
 };
 use crate::replication::raft::log::RaftLogEvent;
 use crate::replication::raft::machine::MachineState;
-use crate::routing::wire_forms::{Imported, Merged, Transfer};
+use crate::routing::wire_forms::{Followed, Imported, Merged, Transfer};
 
 const GOLDEN: &str = include_str!("golden/protocol-2.txt");
 
@@ -59,6 +59,7 @@ fn json_forms_are_as_in_the_golden_file() {
     assert_survives::<Transfer>("transfer");
     assert_survives::<Imported>("imported");
     assert_survives::<Merged>("merged");
+    assert_survives::<Followed>("followed");
     assert_survives::<RaftLogEvent>("stored-event");
     assert_survives::<MachineState>("stored-state");
 }
@@ -102,6 +103,8 @@ fn protobuf_forms_are_as_in_the_golden_file() {
     let json = || bytes("j");
     let data = || bytes("d");
     let files = vec![wire::StagedFile { id: bytes("i"), start: 1, end: 2 }];
+    let bits = || vec![wire::Bits { place: place(), bits: bytes("b") }];
+    let position = Some(wire::FeedPosition { feed: 1, offset: 2 });
     let encoded = [
         wire::GreetRequest { json: json() }.encode_to_vec(),
         wire::GreetResponse { json: json() }.encode_to_vec(),
@@ -124,7 +127,8 @@ fn protobuf_forms_are_as_in_the_golden_file() {
         wire::WriteResponse { verdict: verdict() }.encode_to_vec(),
         wire::CompareRequest { stamp, branches: digests() }.encode_to_vec(),
         wire::CompareResponse { leaves: digests() }.encode_to_vec(),
-        wire::MendRequest { stamp, lines, finished: vec![uid()], in_memory: true }.encode_to_vec(),
+        wire::MendRequest { stamp, lines, finished: vec![uid()], in_memory: true, bits: bits() }
+            .encode_to_vec(),
         wire::MendResponse { verdict: verdict(), refused: vec![uid()] }.encode_to_vec(),
         wire::StageRequest { stamp, files, target: uid(), data: data() }.encode_to_vec(),
         wire::StageResponse { verdict: verdict() }.encode_to_vec(),
@@ -133,7 +137,13 @@ fn protobuf_forms_are_as_in_the_golden_file() {
         forward(Work::Abandon(true)).encode_to_vec(),
         wire::ForwardResponse { number: 1, decision: decision.clone() }.encode_to_vec(),
         wire::TransferRequest { term, json: json(), data: data() }.encode_to_vec(),
-        wire::TransferResponse { decision }.encode_to_vec(),
+        wire::TransferResponse { decision: decision.clone() }.encode_to_vec(),
+        wire::ReadFeedRequest { stamp, uid: uid(), oldest_slot: 1, after: position }
+            .encode_to_vec(),
+        wire::ReadFeedResponse { verdict: verdict(), end: position, bits: bits(), has_gap: true }
+            .encode_to_vec(),
+        wire::KeepMergingRequest { term, json: json() }.encode_to_vec(),
+        wire::KeepMergingResponse { decision }.encode_to_vec(),
     ];
     let hex = encoded.map(|message| format!("{:x}", bytes::Bytes::from(message)));
     assert_eq!(hex[..], samples("protobuf"));

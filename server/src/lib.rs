@@ -1,7 +1,7 @@
 //! The `bloomsmith` command: a Bloom filter server, and the client commands of `bloomsmith-cli`.
 //!
 //! Dependencies point one way: `serve` → `server` → `grpc` → `service` → `routing` → `writer` →
-//! `replication` → `store` → `catalog`, `platform` and `bloomsmith-filter`. docs/internals.md is
+//! `subscriptions` → `replication` → `store` → `catalog`, `platform` and `bloomsmith-filter`. docs/internals.md is
 //! the guide.
 
 mod admin;
@@ -19,6 +19,7 @@ mod routing;
 mod rpc_status;
 mod serve;
 mod service;
+mod subscriptions;
 mod writer;
 
 // Public for this workspace's tests, which run the server on simulated disks. Not a stable API.

@@ -1,24 +1,28 @@
-//! Other servers: which may be dialled, and pulling a filter from one.
+//! Other servers: which may be dialled, and subscribing to a filter of one.
 
 use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
-use bloomsmith_client::{Client, ClientBuilder, ErrorKind, FileFormat, Tls, Token};
-use bytes::Bytes;
-use futures_util::Stream;
+use bloomsmith_client::{Client, ClientBuilder, Connector, ErrorKind, Subscription, Tls, Token};
+use bloomsmith_filter::{Leaves, Update};
 use http::uri::Authority;
-use tokio_stream::StreamExt;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
-use crate::catalog::{Name, Uid};
+use crate::catalog::Name;
 use crate::error::{Error, Result};
 use crate::quoted::Quoted;
 
 /// A peer that is silent for this long has failed.
 const PEER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A peer as the caller of a merge names it.
+const MAX_PEER_ADDRESSES: usize = 16;
+
+/// A peer as the caller of a merge names it. It goes to the writer, and is never stored.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PeerRequest {
+    /// One, or several with commas between them.
     pub(crate) address: String,
     pub(crate) tls: Option<PeerTls>,
     /// Empty for none.
@@ -26,9 +30,50 @@ pub(crate) struct PeerRequest {
 }
 
 /// A field that is empty takes its default.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PeerTls {
     pub(crate) ca_pem: String,
     pub(crate) server_name: String,
+}
+
+impl PeerRequest {
+    pub(crate) fn failure(&self, cause: impl ToString) -> Error {
+        let cause = Quoted::longer(&cause.to_string());
+        Error::PeerFailed { peer: Quoted::new(&self.address), cause }
+    }
+
+    pub(crate) fn lacks(&self, name: &Name) -> Error {
+        Error::NotFoundOnPeer { peer: Quoted::new(&self.address), name: name.quoted() }
+    }
+
+    fn explain(&self, name: &Name, error: bloomsmith_client::Error) -> Error {
+        if error.kind() == ErrorKind::FilterNotFound {
+            self.lacks(name)
+        } else {
+            self.failure(error)
+        }
+    }
+}
+
+pub(crate) struct PeerSubscription {
+    subscription: Subscription,
+    peer: PeerRequest,
+    name: Name,
+}
+
+impl PeerSubscription {
+    /// Safe to cancel.
+    pub(crate) async fn next(&mut self) -> Result<Update> {
+        self.subscription.next().await.map_err(|error| self.peer.explain(&self.name, error))
+    }
+
+    pub(crate) fn answer(&self, differing: Vec<Leaves>) {
+        self.subscription.answer(differing);
+    }
+
+    pub(crate) fn asked_at(mark: u64) -> Option<Instant> {
+        Instant::now().checked_sub(Subscription::age_of(mark))
+    }
 }
 
 /// `HOST` or `HOST:PORT`.
@@ -89,12 +134,23 @@ pub struct Peers {
     /// Callers that can reach only a loopback listener can reach other loopback ports anyway.
     allows_loopback: bool,
     allows_plaintext: bool,
+    connector: Connector,
 }
 
 impl Peers {
     /// Those `allowed`, and loopback if that is all that the server listens on.
     pub fn new(allowed: Vec<AllowedPeer>, listening_on: IpAddr) -> Self {
-        Self { allowed, allows_loopback: listening_on.is_loopback(), allows_plaintext: false }
+        Self {
+            allowed,
+            allows_loopback: listening_on.is_loopback(),
+            allows_plaintext: false,
+            connector: Connector::default(),
+        }
+    }
+
+    /// For the simulation, which has sockets of its own.
+    pub fn dialling_by(self, connector: Connector) -> Self {
+        Self { connector, ..self }
     }
 
     /// Whether a caller's token for a peer may go to another machine without TLS.
@@ -102,37 +158,28 @@ impl Peers {
         Self { allows_plaintext, ..self }
     }
 
-    /// The native file of the filter `name` at `peer`, and its uid unless an earlier release runs there.
-    pub(crate) async fn pull(
+    pub(crate) async fn subscribe(
         &self,
         peer: &PeerRequest,
         name: &Name,
-    ) -> Result<(Option<Uid>, impl Stream<Item = Result<Bytes>>)> {
-        let address = peer.address.as_str();
-        self.check(address)?;
+        mark_period: Duration,
+    ) -> Result<PeerSubscription> {
+        self.check(&peer.address)?;
         let client = self.client(peer).map_err(|error| {
             Error::InvalidRequest(format!("peer: {}", Quoted::longer(error.message())))
         })?;
-        let failed = |error: bloomsmith_client::Error| match error.kind() {
-            ErrorKind::FilterNotFound => {
-                Error::NotFoundOnPeer { peer: Quoted::new(address), name: name.quoted() }
-            }
-            _ => peer_failure(address, error),
-        };
-        let client = client.connect().await;
-        let filter = client.map_err(failed)?.filter(name.as_str());
-        let export = filter.export(FileFormat::Native).await.map_err(failed)?;
-        let uid = export.uid().parse().ok();
-        let pieces = export.timeout(PEER_TIMEOUT).map(move |piece| match piece {
-            Ok(piece) => piece.map_err(|error| peer_failure(address, error)),
-            Err(_) => Err(peer_failure(address, format!("it sent nothing for {PEER_TIMEOUT:?}"))),
-        });
-        Ok((uid, pieces))
+        let subscribing =
+            async { client.connect().await?.subscribe(name.as_str(), mark_period).await };
+        let subscription = subscribing.await.map_err(|error| peer.explain(name, error))?;
+        Ok(PeerSubscription { subscription, peer: peer.clone(), name: name.clone() })
     }
 
     /// Made of what the caller gave and nothing else, so no secret of this server can reach a peer.
     fn client(&self, peer: &PeerRequest) -> bloomsmith_client::Result<ClientBuilder> {
-        let mut client = Client::builder(&peer.address).timeout(PEER_TIMEOUT).retries(0);
+        let mut client = Client::builder(&peer.address)
+            .timeout(PEER_TIMEOUT)
+            .retries(0)
+            .connector(self.connector.clone());
         if let Some(PeerTls { ca_pem, server_name }) = &peer.tls {
             let mut tls =
                 if ca_pem.is_empty() { Tls::system_roots() } else { Tls::ca_pem(ca_pem)? };
@@ -147,7 +194,16 @@ impl Peers {
         Ok(if self.allows_plaintext { client.allow_plaintext() } else { client })
     }
 
-    fn check(&self, address: &str) -> Result<()> {
+    /// Fails unless each of `addresses` may be dialled.
+    pub(crate) fn check(&self, addresses: &str) -> Result<()> {
+        if addresses.split(',').count() > MAX_PEER_ADDRESSES {
+            let message = format!("peer.address has over {MAX_PEER_ADDRESSES} addresses");
+            return Err(Error::InvalidRequest(message));
+        }
+        addresses.split(',').try_for_each(|address| self.check_one(address.trim()))
+    }
+
+    fn check_one(&self, address: &str) -> Result<()> {
         let Ok(AllowedPeer { host, port: Some(port) }) = address.parse() else {
             let address = Quoted::new(address);
             let message = format!("peer.address is {address}, but must be HOST:PORT");
@@ -161,10 +217,6 @@ impl Peers {
         }
         Err(Error::PeerNotAllowed(Quoted::new(address)))
     }
-}
-
-pub(crate) fn peer_failure(address: &str, cause: impl ToString) -> Error {
-    Error::PeerFailed { peer: Quoted::new(address), cause: Quoted::longer(&cause.to_string()) }
 }
 
 #[cfg(test)]
@@ -191,10 +243,12 @@ mod tests {
     #[test]
     fn a_listed_host_is_allowed_on_its_port_or_on_any() {
         let peers = peers("0.0.0.0", &["a.example", "b.example:5", "[2001:db8::1]:5"]);
-        for address in ["a.example:9", "A.Example:9", "b.example:5", "[2001:db8:0::1]:5"] {
+        for address in
+            ["a.example:9", "A.Example:9,b.example:5", "b.example:5", "[2001:db8:0::1]:5"]
+        {
             assert!(peers.check(address).is_ok(), "{address}");
         }
-        for address in ["b.example:6", "c.example:5", "x.a.example:9"] {
+        for address in ["b.example:6", "a.example:9,c.example:5", "x.a.example:9"] {
             assert!(matches!(peers.check(address), Err(Error::PeerNotAllowed(_))), "{address}");
         }
     }

@@ -32,6 +32,7 @@ use crate::routing::writer_rpc;
 use crate::security::Security;
 use crate::service::{ClusterMember, Deployment, Lookout, Monitor, Service};
 use crate::store::{ClockFile, Store, run_upkeep};
+use crate::subscriptions::{Confirmers, Sources};
 use crate::writer::WriterRole;
 
 /// How long calls get to finish once the server is told to stop.
@@ -146,7 +147,6 @@ impl Server {
         let service = Arc::new(Service::new(
             deployment.clone(),
             monitor.clone(),
-            Arc::clone(&self.peers),
             Arc::clone(&pools),
             Arc::clone(&self.metrics),
             stopping.clone(),
@@ -194,8 +194,15 @@ impl Server {
             filters: self.limits.filters,
         };
         let displacement = Arc::new(Displacement::default());
+        let deployment = |member: Option<ClusterMember>| {
+            let replica = member.as_ref().map(|member| Arc::clone(&member.replica));
+            let confirmers = Confirmers::new(store.clone(), replica, displacement.clone());
+            let sources = Sources { peers: self.peers.clone(), confirmers: confirmers.into() };
+            let (store, displacement) = (store.clone(), displacement.clone());
+            Deployment { store, limits, displacement, sources: sources.into(), member }
+        };
         if self.replicas.is_empty() {
-            return Ok(Deployment { store, limits, displacement, member: None });
+            return Ok(deployment(None));
         }
         let config = ReplicaConfig {
             listed: self.replicas.clone(),
@@ -206,12 +213,7 @@ impl Server {
         };
         let replica = Replica::start(Arc::clone(&store), config).await?;
         let writer_role = Arc::new(WriterRole::new(Arc::clone(&replica)));
-        Ok(Deployment {
-            store,
-            limits,
-            displacement,
-            member: Some(ClusterMember { replica, writer_role }),
-        })
+        Ok(deployment(Some(ClusterMember { replica, writer_role })))
     }
 
     /// Posts the health until `stop`, or until the replica wants the restart that is returned.
@@ -239,6 +241,7 @@ fn replica_routes(deployment: &Deployment, stopping: &CancellationToken) -> Rout
     Routes::new(replica_rpc(Arc::clone(&replica), stopping.clone())).add_service(writer_rpc(
         replica,
         writer_role,
+        Arc::clone(&deployment.sources),
         stopping.clone(),
     ))
 }

@@ -58,6 +58,78 @@ class WithServer(unittest.TestCase):
         return process
 
 
+class Following(WithServer):
+    UNTIL = """
+            def until(condition):
+                deadline = time.monotonic() + 60
+                while not condition():
+                    assert time.monotonic() < deadline
+                    time.sleep(0.01)
+    """
+
+    def test_a_copy_answers_by_itself_until_it_is_stale(self):
+        self.check("""
+            seen.add_all(["a", b"\\xff", ("b", 1)])
+            lasting, brief = seen.copy(timedelta(hours=1)), seen.copy(max_staleness=0.05)
+            assert lasting.size_bytes == seen.info().size_bytes and lasting.problem is None
+            os.kill(int(os.environ["SERVER_PID"]), signal.SIGSTOP)
+            time.sleep(0.2)
+            assert "a" in lasting and "c" not in lasting and lasting.contains(("b", 1))
+            assert lasting.contains_all(iter([b"\\xff", "c"])) == [True, False]
+            assert brief.age > 0.05
+            raises(bloomsmith.TimedOutError, brief.contains, "a", timeout=0.1)
+            os.kill(int(os.environ["SERVER_PID"]), signal.SIGCONT)
+
+            raises_matching(bloomsmith.Error, "integer|int64", lasting.contains, 1)
+            raises(TypeError, lasting.contains, 1.5)
+            raises_matching(bloomsmith.Error, "max_bytes", seen.copy, 1, max_bytes=10)
+            raises_matching(bloomsmith.Error, "max_staleness", seen.copy, 0)
+            raises(bloomsmith.FilterNotFoundError, client.filter("none").copy, 1)
+            with lasting:
+                pass
+            raises_matching(bloomsmith.Error, "closed", lasting.contains, "a")
+        """)
+
+    def test_a_child_keeps_a_copy_of_its_own(self):
+        code = """
+            import warnings
+
+            warnings.simplefilter("ignore", DeprecationWarning)
+            copy = seen.copy(3600)
+            if (child := os.fork()) == 0:
+                seen.add("child")
+                assert "child" in copy
+                until(lambda: copy.age is not None)
+                seen.add("later")
+                until(lambda: "later" in copy)
+                sys.exit()
+            assert os.waitpid(child, 0)[1] == 0
+            until(lambda: "later" in copy)
+        """
+        self.check(self.UNTIL + code)
+
+    def test_a_follower_yields_its_lag(self):
+        self.check("""
+            seen.add("a")
+            target = client.create("all", capacity=10)
+            status = next(it for it in target.follow("seen", stack=True) if it.lag is not None)
+            assert status.problem is None and "a" in target
+            raises(bloomsmith.FilterNotFoundError, list, target.follow("none"))
+        """)
+
+    def test_both_work_under_asyncio(self):
+        self.check_async("""
+            await seen.add("a")
+            with await seen.copy(1) as copy:
+                assert await copy.contains("a") and await copy.contains_all(["b"]) == [False]
+            target = await (await aio.connect()).create("all", capacity=10)
+            async for status in target.follow("seen", stack=True):
+                if status.lag is not None:
+                    break
+            assert await target.contains("a")
+        """)
+
+
 class Page(WithServer):
     def test_first_calls(self):
         for readme in "README.md", "client/python/README.md":

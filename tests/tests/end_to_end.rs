@@ -10,6 +10,7 @@ mod cli;
 mod cluster;
 mod contract;
 mod durability;
+mod following;
 mod limits;
 mod outside;
 mod proxies;

@@ -99,7 +99,7 @@ struct TemplateFields {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct MergeFields {
+pub(crate) struct MergeFields {
     source: String,
     dry_run: Option<bool>,
     force: Option<bool>,
@@ -210,7 +210,7 @@ impl TemplateFields {
 }
 
 impl MergeFields {
-    fn into_source(self) -> Result<MergeFrom> {
+    pub(crate) fn into_source(self) -> Result<MergeFrom> {
         let mut from = MergeFrom::new(self.source);
         if self.dry_run == Some(true) {
             from = from.dry_run();

@@ -10,6 +10,7 @@
 mod calls;
 mod error;
 mod files;
+mod following;
 mod keys;
 mod options;
 mod pipeline;
@@ -20,6 +21,7 @@ mod settings;
 pub use calls::{call, call_filter};
 pub use error::{Error, Result, within};
 pub use files::{Download, Upload};
+pub use following::{Follower, parse_copy_options};
 pub use keys::{Op, answer_batch, answer_each, answer_one, code, push_parts};
 pub use options::parse_consistency;
 pub use pipeline::Pipeline;

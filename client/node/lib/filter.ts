@@ -1,8 +1,10 @@
 import { ADD, type Added, CONTAINS } from "./answers";
 import { answerAll, answerBatches, answerStream, bulkAdd } from "./bulk";
 import { consistencyOf, isLocal } from "./consistency";
+import { type LiveCopy, startCopy } from "./copy";
 import { BloomsmithError } from "./errors";
 import { type ExportStream, exportStream, exportTo, type FileDestination } from "./export";
+import { follow } from "./follow";
 import { Gatherer } from "./gather";
 import { Handle } from "./handle";
 import type { Key, Keys } from "./keys";
@@ -12,10 +14,13 @@ import type {
   BulkSummary,
   CallOptions,
   Consistency,
+  CopyOptions,
   Created,
   CreateOptions,
   ExportOptions,
   FilterInfo,
+  FollowOptions,
+  FollowStatus,
   InfoOptions,
   MergeOptions,
   MergeReport,
@@ -150,6 +155,16 @@ export class Filter {
   /** Adds every key of the filter called `source`. A merge that is refused changes nothing. */
   merge(source: string, options?: MergeOptions): Promise<MergeReport> {
     return this.#request({ call: "merge", source }, options);
+  }
+
+  /** Keeps merging `source` into this filter while the loop runs, and yields how that goes. */
+  follow(source: string, options?: FollowOptions): AsyncGenerator<FollowStatus, void> {
+    return follow(this.#handle, source, options);
+  }
+
+  /** Downloads the filter, and gives a copy that answers queries without a call. */
+  copy(options: CopyOptions): Promise<LiveCopy> {
+    return startCopy(this.#handle, this.withConsistency("majority"), options);
   }
 
   /** Writes the filter's file, and gives its length. A path is replaced only by a whole file. */

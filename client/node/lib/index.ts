@@ -2,6 +2,7 @@
 
 export { Added } from "./answers";
 export { Client, connect } from "./client";
+export { LiveCopy } from "./copy";
 export { BloomsmithError, type ErrorKind } from "./errors";
 export { Filter } from "./filter";
 export { composite, type Key, type Keys } from "./keys";

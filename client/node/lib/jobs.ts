@@ -49,9 +49,13 @@ function takeWaiter(job: number): Waiter<unknown> | undefined {
 
 function deliver(job: number, value: unknown, json: string | null, rate: number | null): void {
   const waiter = takeWaiter(job);
-  const errors = json === null ? [] : (JSON.parse(json) as ErrorFields[]).map(toError);
+  const errors = parseErrors(json);
   if (value === null && errors.length > 0) waiter?.reject(errors[0]);
   else waiter?.resolve({ value, errors, overCapacity: rate ?? undefined });
+}
+
+export function parseErrors(json: string | null): BloomsmithError[] {
+  return json === null ? [] : (JSON.parse(json) as ErrorFields[]).map(toError);
 }
 
 function toError(fields: ErrorFields): BloomsmithError {

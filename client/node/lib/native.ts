@@ -35,6 +35,25 @@ export interface Client {
   searcher(isLocal: boolean, request: string): Searcher;
   upload(request: string, ...expected: PackedKeys): Upload;
   download(target: Target): Download;
+  copy(target: Target): LiveCopy;
+  follower(target: Target, request: string): Follower;
+}
+
+/** It answers null where the server must be asked. */
+export interface LiveCopy {
+  start(request: string): Job<null>;
+  tryText(key: string): boolean | null;
+  tryBatch(...keys: PackedKeys): Codes | null;
+  ageMs(): number | null;
+  sizeBytes(): number;
+  /** As the errors of a job. */
+  problem(): string | null;
+  close(): void;
+}
+
+export interface Follower {
+  nextStatus(): Job<string>;
+  close(): void;
 }
 
 export interface Pipeline {

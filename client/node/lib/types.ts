@@ -227,6 +227,27 @@ export interface MergeOptions extends CallOptions {
   peerTokenFile?: string;
 }
 
+export type FollowOptions = Omit<MergeOptions, "dryRun">;
+
+export interface FollowStatus {
+  /**
+   * The target has every key that the source acknowledged more than this long ago. It is left out
+   * until the target has first caught up.
+   */
+  lagMs?: number;
+  /** The target's rate as of then. */
+  estimatedFpRate?: number;
+  /** Why it is not keeping up, if it knows. It goes on trying. */
+  problem?: string;
+}
+
+export interface CopyOptions extends CallOptions {
+  /** The copy has every key that was acknowledged more than this long ago. At least 10. */
+  maxStalenessMs: number;
+  /** The most memory that its bits may take. The default is 1 GiB. */
+  maxBytes?: number;
+}
+
 export interface MergeReport {
   addedBits: number;
   estimatedCount: number;

@@ -1,13 +1,14 @@
 //! A client, and the calls that start from it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bloomsmith_binding::{self as binding, Error, Op, Result, answer_batch, answer_each};
 use bloomsmith_client::{self as sdk, Consistency, Filter};
 use napi_derive::napi;
 
 use crate::files::{Download, Upload};
-use crate::jobs::Jobs;
+use crate::following::{CopySlot, Follower, LiveCopy};
+use crate::jobs::{Jobs, lock};
 use crate::outcome::Outcome;
 use crate::packed_keys;
 use crate::pipeline::Pipeline;
@@ -18,6 +19,8 @@ use crate::search::Searcher;
 pub struct Client {
     /// Empty until it has connected, and an error once it is closed.
     client: Result<Arc<OnceLock<sdk::Client>>>,
+    /// They end with it.
+    copies: Vec<Weak<CopySlot>>,
     jobs: Arc<Jobs>,
 }
 
@@ -26,7 +29,7 @@ type Target = (String, bool);
 
 impl Client {
     pub fn new(jobs: Arc<Jobs>) -> Self {
-        Self { client: Ok(Arc::default()), jobs }
+        Self { client: Ok(Arc::default()), copies: Vec::new(), jobs }
     }
 
     fn connected(&self) -> Result<&sdk::Client> {
@@ -65,6 +68,9 @@ impl Client {
     #[napi]
     pub fn close(&mut self) {
         self.client = Err(Error::closed("client"));
+        for copy in self.copies.drain(..).filter_map(|copy| copy.upgrade()) {
+            *lock(&copy) = Err(Error::closed("client"));
+        }
     }
 
     #[napi]
@@ -119,6 +125,19 @@ impl Client {
     pub fn upload(&self, request: String, data: &[u8], lengths: &[i32]) -> Upload {
         let expected = packed_keys::batch(data, lengths);
         Upload::start(self.connected().cloned(), &request, expected, &self.jobs)
+    }
+
+    #[napi]
+    pub fn copy(&mut self, target: Target) -> LiveCopy {
+        let copy = LiveCopy::new(self.filter(target), &self.jobs);
+        self.copies.retain(|copy| copy.strong_count() > 0);
+        self.copies.push(copy.slot());
+        copy
+    }
+
+    #[napi]
+    pub fn follower(&self, target: Target, request: String) -> Follower {
+        Follower::start(self.filter(target), &request, &self.jobs)
     }
 
     #[napi]

@@ -9,6 +9,7 @@
 mod bridge;
 mod client;
 mod files;
+mod following;
 mod jobs;
 mod outcome;
 mod packed_keys;

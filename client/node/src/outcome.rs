@@ -54,7 +54,7 @@ impl Outcome {
     }
 }
 
-fn describe(errors: &[Error]) -> String {
+pub fn describe(errors: &[Error]) -> String {
     let fields = |error: &Error| {
         json!({
             "kind": error.kind,

@@ -17,7 +17,7 @@ use crate::error::to_exception;
 use crate::keys::{self, KeyBuffer};
 use crate::locks::lock;
 use crate::process_local::ProcessLocal;
-use crate::transfers::{Download, Pipeline, Transfer};
+use crate::transfers::{Download, Follower, Pipeline, Transfer};
 
 #[pyclass(frozen, module = "bloomsmith._native")]
 pub struct Filter {
@@ -29,15 +29,15 @@ pub struct Filter {
 }
 
 /// What one call needs to reach the filter.
-struct Target {
-    session: Arc<Session>,
+pub struct Target {
+    pub session: Arc<Session>,
     name: Arc<str>,
     consistency: Consistency,
     handle: Arc<OnceCell<sdk::Filter>>,
 }
 
 impl Target {
-    async fn filter(&self) -> Result<&sdk::Filter> {
+    pub async fn filter(&self) -> Result<&sdk::Filter> {
         let open = async || Ok(self.session.client_at(self.consistency).await?.filter(&self.name));
         self.handle.get_or_try_init(open).await
     }
@@ -65,15 +65,18 @@ impl Filter {
         fresh
     }
 
-    fn prepare<F>(&self, py: Python<'_>, call: impl FnOnce(Target) -> F) -> PyResult<Call>
+    pub fn target(&self, py: Python<'_>) -> PyResult<Target> {
+        let session = self.client.get().session(py)?;
+        let name = Arc::clone(&self.name);
+        Ok(Target { session, name, consistency: self.consistency, handle: self.handle() })
+    }
+
+    pub fn prepare<F>(&self, py: Python<'_>, call: impl FnOnce(Target) -> F) -> PyResult<Call>
     where
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        let session = self.client.get().session(py)?;
-        let engine = Arc::clone(&session.engine);
-        let name = Arc::clone(&self.name);
-        let target = Target { session, name, consistency: self.consistency, handle: self.handle() };
-        Ok(Call::new(engine, call(target)))
+        let target = self.target(py)?;
+        Ok(Call::new(Arc::clone(&target.session.engine), call(target)))
     }
 }
 
@@ -117,6 +120,13 @@ impl Filter {
         self.prepare(py, async move |target| {
             let download = binding::Download::start(target.filter().await?, &request).await?;
             Ok(Value::object(Download(Transfer::new(download, &target.session.engine))))
+        })
+    }
+
+    fn start_follower(&self, py: Python<'_>, request: String) -> PyResult<Call> {
+        self.prepare(py, async move |target| {
+            let follower = binding::Follower::start(target.filter().await?, &request)?;
+            Ok(Value::object(Follower(Transfer::new(follower, &target.session.engine))))
         })
     }
 

@@ -133,7 +133,7 @@ fn plain_key<'a>(key: &'a Bound<'_, PyAny>) -> PyResult<KeyRef<'a>> {
 
 /// Python's own error would carry the key.
 #[inline]
-fn utf8<'a>(text: &'a Bound<'_, PyString>) -> PyResult<&'a str> {
+pub fn utf8<'a>(text: &'a Bound<'_, PyString>) -> PyResult<&'a str> {
     text.to_str().map_err(|_| PyValueError::new_err("a key has a lone surrogate, so is not UTF-8"))
 }
 

@@ -5,6 +5,7 @@
 
 mod call;
 mod client;
+mod copy;
 mod engine;
 mod error;
 mod filter;
@@ -21,10 +22,11 @@ mod _native {
     use crate::{
         call::Call,
         client::Client,
+        copy::LiveCopy,
         filter::Filter,
         keys::{KeyBuffer, decode},
         port::{Port, Ticket},
         search::Searcher,
-        transfers::{Download, Pipeline, Upload},
+        transfers::{Download, Follower, Pipeline, Upload},
     };
 }

@@ -1,4 +1,4 @@
-//! The calls that take many steps: bulk keys, imports and exports.
+//! The calls that take many steps: bulk keys, imports, exports and followers.
 
 use std::sync::Arc;
 
@@ -110,6 +110,20 @@ pub struct Download(pub Transfer<binding::Download>);
 impl Download {
     fn read(&self, py: Python<'_>) -> PyResult<Call> {
         self.0.step(py, async |download| Ok(download.next().await?.into()))
+    }
+
+    fn close(&mut self) {
+        self.0.close();
+    }
+}
+
+#[pyclass(module = "bloomsmith._native")]
+pub struct Follower(pub Transfer<binding::Follower>);
+
+#[pymethods]
+impl Follower {
+    fn next_status(&self, py: Python<'_>) -> PyResult<Call> {
+        self.0.step(py, async |follower| follower.next().await.map(Value::Text))
     }
 
     fn close(&mut self) {

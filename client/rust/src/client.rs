@@ -9,9 +9,10 @@ use bloomsmith_proto::{
 };
 use tokio::io::AsyncRead;
 
-use crate::connection::{Access, Addresses, ClusterStub, FromRoute, Stub};
+use crate::connection::{Access, Addresses, ClusterStub, Connector, FromRoute, Stub};
 use crate::retry::RetryPolicy;
 use crate::session::Session;
+use crate::subscription::Subscription;
 use crate::wire_enum::WireEnum;
 use crate::{
     ClusterStatus, Consistency, Error, ErrorKind, Filter, FilterInfo, Found, ImportOptions, Key,
@@ -92,6 +93,13 @@ impl ClientBuilder {
     /// Lets tokens go to other machines without TLS, as inside a service mesh that encrypts.
     pub fn allow_plaintext(mut self) -> Self {
         self.access.allows_plaintext = true;
+        self
+    }
+
+    /// For the simulation, which has sockets of its own. Not a stable API.
+    #[doc(hidden)]
+    pub fn connector(mut self, connector: Connector) -> Self {
+        self.access.connector = connector;
         self
     }
 
@@ -233,6 +241,12 @@ impl Client {
         expected: KeyBatch,
     ) -> Result<FilterInfo> {
         import::send_file(self.session.majority(), name.as_ref(), reader, options, expected).await
+    }
+
+    /// For the server, which merges from a peer by this. Not a stable API.
+    #[doc(hidden)]
+    pub async fn subscribe(&self, name: &str, mark_period: Duration) -> Result<Subscription> {
+        Subscription::start(self.session.majority(), name, mark_period).await
     }
 
     /// What one replica knows of all. It need not be healthy, though a healthy one is preferred.

@@ -309,7 +309,7 @@ impl Filter {
         Ok(export.total_bytes())
     }
 
-    fn session(&self) -> &Session {
+    pub(crate) fn session(&self) -> &Session {
         &self.named.session
     }
 

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use crate::{
-    BaseInfo, ClusterStatus, FilterInfo, LayerInfo, MergeReport, Policy, ReplicaState,
-    ReplicaStatus, Spec, TemplateInfo,
+    BaseInfo, ClusterStatus, FilterInfo, FollowStatus, LayerInfo, MergeReport, Policy,
+    ReplicaState, ReplicaStatus, Spec, TemplateInfo,
 };
 
 /// It has a `digest` only if `info` does.
@@ -84,6 +84,15 @@ pub fn merge_report(report: &MergeReport) -> Value {
         "estimated_fp_rate": report.estimated_fp_rate,
         "over_capacity": report.over_capacity,
         "base_count": report.base_count,
+    })
+}
+
+/// What is not known yet is null.
+pub fn follow_status(status: &FollowStatus) -> Value {
+    json!({
+        "lag_seconds": status.lag.map(|lag| lag.as_secs_f64()),
+        "estimated_fp_rate": status.estimated_fp_rate,
+        "problem": status.problem.as_ref().map(|problem| problem.message()),
     })
 }
 

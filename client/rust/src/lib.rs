@@ -24,6 +24,8 @@
 //! | One [`KeyBatch`] | [`Filter::add_batch`] | [`Filter::contains_batch`] |
 //! | A stream of [`KeyBatch`]es | [`Filter::add_batches`] | [`Filter::contains_batches`] |
 //!
+//! [`Filter::copy`] keeps a filter's bits in this process, for queries without a call.
+//!
 //! A key is text, bytes, an integer, a tuple of those, or any type that implements [`Key`].
 //!
 //! # Replicas
@@ -53,11 +55,13 @@ mod client;
 mod cluster;
 mod connection;
 mod consistency;
+mod copy;
 #[cfg(feature = "parse-duration")]
 mod duration;
 mod error;
 mod export;
 mod filter;
+mod follower;
 mod import;
 mod info;
 #[cfg(feature = "json")]
@@ -74,23 +78,29 @@ mod search;
 mod session;
 mod source;
 mod spec;
+mod subscription;
 mod template;
 mod tls;
 // Public for the server, which tells of the same mistakes. Not a stable API.
 #[doc(hidden)]
 pub mod tls_mistake;
 mod token;
+mod uptime;
 mod wire_enum;
 
 pub use batch::KeyBatch;
 pub use client::{Client, ClientBuilder};
 pub use cluster::{ClusterStatus, Recovery, ReplicaState, ReplicaStatus};
+#[doc(hidden)]
+pub use connection::Connector;
 pub use consistency::Consistency;
+pub use copy::{CopyOptions, LiveCopy};
 #[cfg(feature = "parse-duration")]
 pub use duration::parse_duration;
 pub use error::{Error, ErrorKind, Result};
 pub use export::Export;
 pub use filter::Filter;
+pub use follower::{FollowStatus, Follower};
 pub use import::ImportOptions;
 pub use info::{BaseInfo, Created, Digest, FilterInfo, LayerInfo};
 pub use key::{Key, KeyRef, KeyWriter};
@@ -100,6 +110,8 @@ pub use reply::{Added, Answer, BulkSummary, Reply};
 pub use search::{Found, Search};
 pub use source::KeySource;
 pub use spec::{FileFormat, Funnel, KeyType, Scheme, Spec, WhenFull};
+#[doc(hidden)]
+pub use subscription::Subscription;
 pub use template::{Template, TemplateInfo};
 pub use tls::Tls;
 pub use token::Token;

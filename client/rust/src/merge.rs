@@ -1,7 +1,7 @@
 //! Adding all keys of another filter.
 
 use bloomsmith_proto::{self as wire, MergeRequest, Peer};
-use tonic::Response;
+use tonic::{Response, Status};
 
 use crate::connection::{Connection, FromRoute, Route, Stub};
 use crate::{Error, ErrorKind, Result, Tls, Token};
@@ -33,7 +33,8 @@ impl MergeFrom {
         }
     }
 
-    /// Has the target's server pull the source from the server at `HOST:PORT`.
+    /// Has the target's server pull the source from the server at `HOST:PORT`, or from one of
+    /// several replicas with commas between them.
     pub fn peer(self, addr: impl AsRef<str>) -> Self {
         Self { peer: Some(addr.as_ref().to_owned()), ..self }
     }
@@ -63,6 +64,18 @@ impl MergeFrom {
     pub fn stack(self) -> Self {
         Self { stack: true, ..self }
     }
+
+    /// With the peer's token as it is now.
+    pub(crate) fn into_request(self, name: &str) -> Result<MergeRequest> {
+        let Self { source, peer, peer_tls, peer_token, dry_run, force, stack } = self;
+        if peer.is_none() && (peer_token.is_some() || peer_tls.is_some()) {
+            let message = "a peer's TLS or token was given, but no peer";
+            return Err(Error::new(ErrorKind::InvalidRequest, message));
+        }
+        let token = peer_token.as_ref().map(Token::secret).unwrap_or_default();
+        let peer = peer.map(|address| Peer { address, tls: peer_tls.map(Tls::into_wire), token });
+        Ok(MergeRequest { name: name.to_owned(), source, peer, dry_run, force, stack })
+    }
 }
 
 /// The result of a merge, or in a dry run what it would be.
@@ -87,27 +100,10 @@ pub(crate) async fn merge_into(
     name: &str,
     from: MergeFrom,
 ) -> Result<MergeReport> {
-    let MergeFrom { source, peer, peer_tls, peer_token, dry_run, force, stack } = from;
-    let has_token = peer_token.is_some();
-    if peer.is_none() && (has_token || peer_tls.is_some()) {
-        let message = "a peer's TLS or token was given, but no peer";
-        return Err(Error::new(ErrorKind::InvalidRequest, message));
-    }
-    let token = peer_token.as_ref().map(Token::secret).unwrap_or_default();
-    let peer = peer.map(|address| Peer { address, tls: peer_tls.map(Tls::into_wire), token });
-    let request = MergeRequest { name: name.to_owned(), source, peer, dry_run, force, stack };
-    // Whether the token may be sent depends on the replica that each try reaches. A refusal is
-    // passed out inside the response, so that it is not retried or blamed on the replica.
-    let merge = |route: Route, request| async move {
-        if has_token && let Err(refusal) = connection.access().check_fit_for_tokens(&route.replica)
-        {
-            return Ok(Response::new(Err(refusal)));
-        }
-        let response = Stub::from_route(&route).merge(request).await?;
-        Ok(response.map(Ok))
-    };
-    let reply_or_refusal = connection.long_call(&request, merge).await?;
-    let report = reply_or_refusal?.report;
+    let request = from.into_request(name)?;
+    let merge = |mut stub: Stub, request| async move { stub.merge(request).await };
+    let (reply, _) = call_with_peer(connection, request.peer.as_ref(), &request, merge).await?;
+    let report = reply.report;
     let wire::MergeReport {
         added_bits,
         estimated_count,
@@ -116,4 +112,28 @@ pub(crate) async fn merge_into(
         base_count,
     } = report.ok_or_else(|| Error::bad_reply("has no report"))?;
     Ok(MergeReport { added_bits, estimated_count, estimated_fp_rate, over_capacity, base_count })
+}
+
+/// Makes a long call that may have a token for `peer` in it. Also gives the route that it took.
+pub(crate) async fn call_with_peer<R: Clone, T, F>(
+    connection: &Connection,
+    peer: Option<&Peer>,
+    request: &R,
+    rpc: impl Fn(Stub, R) -> F + Copy,
+) -> Result<(T, Route)>
+where
+    F: Future<Output = Result<Response<T>, Status>>,
+{
+    let has_token = peer.is_some_and(|peer| !peer.token.is_empty());
+    // Whether the token may be sent depends on the replica that each try reaches. A refusal is
+    // passed out inside the response, so that it is not retried or blamed on the replica.
+    let call = |route: Route, request| async move {
+        if has_token && let Err(refusal) = connection.access().check_fit_for_tokens(&route.replica)
+        {
+            return Ok(Response::new(Err(refusal)));
+        }
+        let response = rpc(Stub::from_route(&route), request).await?;
+        Ok(response.map(|reply| Ok((reply, route))))
+    };
+    connection.long_call(request, call).await?
 }

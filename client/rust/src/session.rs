@@ -1,7 +1,7 @@
 //! What a client and its filters share: the connections, and the lanes for small calls.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bloomsmith_proto::ListFiltersRequest;
 
@@ -14,6 +14,9 @@ use crate::{Consistency, FilterInfo, Result};
 /// The most that the server gives.
 const LIST_PAGE_SIZE: u32 = 1000;
 
+/// Well below the streams that a server takes on one connection.
+const MAX_HELD_STREAMS_PER_CONNECTION: usize = 128;
+
 /// The shared connections, and the consistency that picks one of them. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Session {
@@ -25,6 +28,8 @@ pub(crate) struct Session {
 struct Levels {
     majority: Level,
     local: Level,
+    /// The latest that [`Session::for_held_stream`] has made.
+    for_held_streams: Mutex<Weak<Connection>>,
 }
 
 /// The connection and the shared lanes of one consistency level.
@@ -53,8 +58,11 @@ impl Session {
         let level = |consistency| {
             Level::new(Connection::new(addresses.clone(), Arc::clone(&access), policy, consistency))
         };
-        let levels =
-            Levels { majority: level(Consistency::Majority), local: level(Consistency::Local) };
+        let levels = Levels {
+            majority: level(Consistency::Majority),
+            local: level(Consistency::Local),
+            for_held_streams: Mutex::default(),
+        };
         Self { levels: Arc::new(levels), consistency }
     }
 
@@ -69,6 +77,18 @@ impl Session {
     /// For calls that need a majority whatever the client's consistency is.
     pub fn majority(&self) -> &Connection {
         &self.levels.majority.connection
+    }
+
+    /// For a copy or a follower. Their streams last, and must neither use up those of other calls
+    /// nor hold them up with a download.
+    pub fn for_held_stream(&self) -> Arc<Connection> {
+        let latest = &self.levels.for_held_streams;
+        let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_room = latest.strong_count() < MAX_HELD_STREAMS_PER_CONNECTION;
+        let connection = latest.upgrade().filter(|_| has_room);
+        let connection = connection.unwrap_or_else(|| Arc::new(self.majority().sibling()));
+        *latest = Arc::downgrade(&connection);
+        connection
     }
 
     pub fn lane(&self, op: Op) -> &Lane {

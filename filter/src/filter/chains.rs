@@ -91,6 +91,10 @@ impl Chains {
         self.with_bases(|bases| bases.iter().find(|it| it.base == *base).cloned().map(Chain::Base))
     }
 
+    pub(super) fn layer(&self, address: &LayerAddress) -> Option<Arc<Layer>> {
+        self.find(address.base.as_ref())?.layer(address.id)
+    }
+
     /// For writing. A base that is not there is added, without layers.
     pub(super) fn ensure(&self, base: Option<&Base>) -> Result<Chain<'_>, Error> {
         let Some(&base) = base else { return Ok(Chain::Own(&self.own)) };

@@ -17,10 +17,12 @@ use super::chains::Chains;
 use super::comparison::{self, Comparison};
 use super::compatibility;
 use super::load::is_too_full;
-use crate::chunk::Chunk;
-use crate::format::LayerEntry;
+use super::union::line_of;
+use crate::chunk::{Chunk, LEAF_LINES};
+use crate::format::{LayerEntry, SparseEncoder};
+use crate::layer::Layer;
 use crate::source::{Snapshot, Source, write_native};
-use crate::{Base, BaseOrigin, Error, Header, IfStacked, LayerAddress, Spec, combined_rate};
+use crate::{Base, BaseOrigin, Error, Header, IfStacked, LayerAddress, Patch, Spec, combined_rate};
 
 /// What a merge may do, and what is known of its two filters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +77,29 @@ impl<'a> MergePlan<'a> {
         write_native(&mut self, out)
     }
 
+    /// Writes it as a sparse file, without the leaves of which `target` has every bit.
+    pub(super) fn write_lacking(
+        mut self,
+        target: &Chains,
+        mut out: impl Write,
+    ) -> Result<(), Error> {
+        let layers: Vec<_> =
+            self.header.layers.iter().map(|it| target.layer(&it.address)).collect();
+        let mut encoder = SparseEncoder::new(&self.header);
+        // The visitor cannot fail, so the first error is kept here and later chunks are skipped.
+        let mut written = Ok(());
+        self.read(&mut |chunk| {
+            if written.is_ok() {
+                let pushed =
+                    push_lacking_leaves(layers[chunk.layer].as_deref(), &chunk, &mut encoder);
+                written = pushed.and_then(|()| Ok(out.write_all(&encoder.take())?));
+            }
+        })?;
+        written?;
+        out.write_all(&encoder.finish())?;
+        Ok(out.flush()?)
+    }
+
     /// The layers that it brings.
     pub fn header(&self) -> &Header {
         &self.header
@@ -93,6 +118,25 @@ impl Source for MergePlan<'_> {
             }
         })
     }
+}
+
+fn push_lacking_leaves(
+    layer: Option<&Layer>,
+    chunk: &Chunk<'_>,
+    encoder: &mut SparseEncoder,
+) -> Result<(), Error> {
+    let lacks_some = |line: usize| {
+        let words = chunk.line(line).into_iter().zip(line_of(layer, line));
+        words.fold(0, |lacking, (theirs, ours)| lacking | theirs & !ours) != 0
+    };
+    let end = chunk.range().end;
+    let leaves = chunk.range().step_by(LEAF_LINES).map(|first| first..end.min(first + LEAF_LINES));
+    let leaves: Vec<_> = leaves.filter(|leaf| leaf.clone().any(lacks_some)).collect();
+    for run in leaves.chunk_by(|before, after| before.end == after.start) {
+        let lines = run[0].start..run[run.len() - 1].end;
+        encoder.push(chunk.layer, &Patch::of_chunk(&chunk.part(lines)))?;
+    }
+    Ok(())
 }
 
 /// Refuses a source that no plan could merge, from its header alone.
@@ -164,14 +208,8 @@ impl Routes {
         IfStacked { rate: self.rate, is_too_full: is_too_full(&self.target.header.spec, self.rate) }
     }
 
-    /// A merge that adds no base is not refused for those that are there.
     fn check_limits(&self) -> Result<(), Error> {
-        let mut after = self.target.header.clone();
-        let bases: Vec<_> = after.bases().collect();
-        let is_new =
-            |entry: &&LayerEntry| entry.address.base.is_some_and(|it| !bases.contains(&it));
-        after.layers.extend(self.entries.iter().flatten().filter(is_new));
-        if after.layers.len() == self.target.layers.len() { Ok(()) } else { after.check_limits() }
+        self.target.header.check_takes(self.entries.iter().flatten())
     }
 }
 

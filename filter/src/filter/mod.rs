@@ -12,6 +12,8 @@ mod growth_view;
 mod load;
 mod merge;
 mod merge_plan;
+mod pairing;
+mod patch_view;
 mod portions;
 mod replication_view;
 mod resources;
@@ -20,6 +22,8 @@ mod table;
 mod union;
 
 use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -31,6 +35,8 @@ use load::is_over_capacity;
 pub use load::{BaseStats, LayerStats, Load};
 pub use merge::{MergeReport, MergeReservation, PreparedMerge, WhenTooFull};
 pub use merge_plan::{MergePlan, MergeRules};
+pub use pairing::{Leaves, Pairing};
+pub use patch_view::PatchView;
 pub use replication_view::ReplicationView;
 pub use resources::Resources;
 use table::live;
@@ -39,8 +45,8 @@ use crate::kernel::BLOCK_KEYS;
 use crate::layer::{self, Layer};
 use crate::source::Source;
 use crate::{
-    AsKey, Error, Export, Format, Hasher, Header, KeyHash, LayerId, Spec, WhenFull, combined_rate,
-    sizing,
+    AsKey, Error, Export, Format, Hasher, Header, KeyHash, LayerAddress, LayerId, Spec, WhenFull,
+    combined_rate, sizing,
 };
 
 /// A Bloom filter. See the [crate's introduction](crate).
@@ -325,6 +331,23 @@ impl Filter {
         self.plan_merge_from(Box::new(source.chains.snapshot()), rules)
     }
 
+    /// Writes `plan` as a sparse file, for [`prepare_planned_merge`](Self::prepare_planned_merge),
+    /// with only the parts in which it has bits that this filter lacks.
+    pub fn write_lacking(&self, plan: MergePlan<'_>, out: impl Write) -> Result<(), Error> {
+        plan.write_lacking(&self.chains, out)
+    }
+
+    /// For finding what a source elsewhere has that this filter lacks, ahead of a merge's plan.
+    pub fn pair_for_merge(&self, source: Header, rules: MergeRules) -> Pairing {
+        Pairing::for_merge(&self.chains, source, rules)
+    }
+
+    /// Decides for good which chain each of the source's goes into, so that its changes can follow.
+    /// With `rules.stack`, the source's own chain always becomes a base.
+    pub fn pair_for_following(&self, source: Header, rules: MergeRules) -> Result<Pairing, Error> {
+        Pairing::for_following(&self.chains, source, rules)
+    }
+
     /// Starts writing the filter as a file, without pausing or copying it.
     pub fn export(&self, format: Format) -> Result<Export, Error> {
         if format == Format::Guava {
@@ -351,6 +374,16 @@ impl Filter {
     #[inline]
     pub fn growth(&self) -> GrowthView<'_> {
         GrowthView::new(&self.chains)
+    }
+
+    /// The methods that pass changes on to other filters.
+    #[inline]
+    pub fn patches(&self) -> PatchView<'_> {
+        PatchView { chains: &self.chains }
+    }
+
+    pub(crate) fn layer(&self, address: &LayerAddress) -> Option<Arc<Layer>> {
+        self.chains.layer(address)
     }
 
     pub(crate) fn plan_merge_from<'a>(

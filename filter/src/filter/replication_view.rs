@@ -2,7 +2,6 @@
 //! can find and mend their differences.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -95,7 +94,7 @@ impl<'a> ReplicationView<'a> {
         run: usize,
         count: usize,
     ) -> Vec<u64> {
-        let layer = self.layer(address);
+        let layer = self.chains.layer(address);
         let mut bytes = Vec::new();
         let digest = |number: usize| {
             let start = first.saturating_add(number.saturating_mul(run));
@@ -110,7 +109,7 @@ impl<'a> ReplicationView<'a> {
     /// The little-endian words of those of `lines` that exist.
     pub fn read_lines(&self, address: &LayerAddress, lines: Range<usize>) -> Vec<u8> {
         let mut bytes = Vec::new();
-        copy(self.layer(address).as_deref(), lines, &mut bytes);
+        copy(self.chains.layer(address).as_deref(), lines, &mut bytes);
         bytes
     }
 
@@ -124,13 +123,7 @@ impl<'a> ReplicationView<'a> {
     ) -> Result<(), Error> {
         let LayerAddress { id, base } = *address;
         let chain = self.chains.ensure(base.as_ref())?;
-        let mut layer = chain.layer(id);
-        if layer.is_none() && !chain.has_given_up(id.slot) {
-            chain.ensure_layers(id)?;
-            layer = chain.layer(id);
-        }
-        // Its slot has expired, or was given up.
-        let Some(layer) = layer else { return Ok(()) };
+        let Some(layer) = chain.layer_to_write(id)? else { return Ok(()) };
         let end = first.saturating_add(bytes.len() / LINE_BYTES);
         if !bytes.len().is_multiple_of(LINE_BYTES) || end as u64 > layer.geometry.lines() {
             return Err(Error::NoSuchPlace);
@@ -172,10 +165,6 @@ impl<'a> ReplicationView<'a> {
     /// Whether [`insert`](Self::insert) into this layer would allocate nothing.
     pub fn has_layer(&self, id: LayerId) -> bool {
         sizing::can_have(&self.table.spec, id) && self.table.layer(id).is_some()
-    }
-
-    fn layer(&self, address: &LayerAddress) -> Option<Arc<Layer>> {
-        self.chains.find(address.base.as_ref())?.layer(address.id)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::chunk::Chunk;
 use crate::layer::Layer;
 use crate::memo::Memo;
 use crate::window::{self, Slots};
-use crate::{Error, LayerId, Spec, WhenFull, combined_rate, sizing};
+use crate::{Error, LayerId, LineBits, Spec, WhenFull, combined_rate, sizing};
 
 /// The layers of one chain.
 pub(super) struct LayerTable {
@@ -145,6 +145,29 @@ impl LayerTable {
         self.expected.note_arrived(layer.id, added_bits);
     }
 
+    /// Each must be within the layer.
+    pub(super) fn set_bits(&self, layer: &Layer, bits: &[LineBits]) {
+        let added_bits = layer.set(bits);
+        self.expected.note_arrived(layer.id, added_bits);
+    }
+
+    /// The layer, which is made if need be. `None` if its slot has expired, or was given up.
+    pub(super) fn layer_to_write(&self, id: LayerId) -> Result<Option<Arc<Layer>>, Error> {
+        if self.layer(id).is_none() && !self.has_given_up(id.slot) {
+            self.ensure_layers(id)?;
+        }
+        Ok(self.layer(id))
+    }
+
+    /// Frees the layers that are not to be kept, whatever the time.
+    pub(super) fn retain(&self, keep: impl Fn(LayerId) -> bool) {
+        let _paused = self.open_slot.write();
+        let mut layers = Vec::clone(&self.layers.load());
+        layers.retain(|layer| keep(layer.id));
+        remove_past_gaps(&mut layers);
+        self.layers.store(Arc::new(layers));
+    }
+
     /// Frees the slots that have left the window, and future ones whose keys have had their time.
     pub(super) fn expire(&self) {
         let slots = self.slots();
@@ -166,7 +189,7 @@ impl LayerTable {
     }
 
     /// Copies give up a future slot at different times, and must not give it back to each other.
-    pub(super) fn has_given_up(&self, slot: u64) -> bool {
+    fn has_given_up(&self, slot: u64) -> bool {
         self.slots().is_future(slot) && self.skewed().has_given_up(slot)
     }
 

@@ -51,6 +51,8 @@ pub struct Header {
 pub(crate) enum Encoding {
     /// In chunks with checksums, after these bytes.
     Native { start: Vec<u8> },
+    /// In patches, after these bytes.
+    Sparse { start: Vec<u8> },
     /// Big-endian and end to end, after these bytes.
     BigEndian { start: Vec<u8> },
     /// In a string for each layer.
@@ -69,10 +71,7 @@ impl Header {
     pub fn parse(start: &[u8], origin: Origin) -> Result<Option<Self>, FileError> {
         let copy = |length: usize| start[..length].to_vec();
         Ok(Some(match origin {
-            Origin::Native => {
-                let (spec, layers, length) = native::parse(start)?;
-                Self { spec, layers, encoding: Encoding::Native { start: copy(length) } }
-            }
+            Origin::Native => Self::from_bytes(start)?,
             Origin::Guava(funnel) => {
                 let spec = guava::parse(start, funnel)?;
                 let address = LayerId { slot: 0, index: 0 }.into();
@@ -108,6 +107,22 @@ impl Header {
             layers: foreign::as_bases(layout.base_specs(key_type)),
             encoding: Encoding::RedisDump { strings, file_bytes },
         })
+    }
+
+    /// As the header of a native file of the latest version, which has all of the spec.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        native::encode_latest(&self.spec, &self.layers)
+    }
+
+    /// Reads the header at the start of a native file.
+    pub fn from_bytes(start: &[u8]) -> Result<Self, FileError> {
+        let (spec, layers, length) = native::parse(start)?;
+        Ok(Self { spec, layers, encoding: Encoding::Native { start: start[..length].to_vec() } })
+    }
+
+    /// Whether both have the same layers.
+    pub fn has_layers_of(&self, other: &Self) -> bool {
+        self.layers.iter().map(|it| &it.address).eq(other.layers.iter().map(|it| &it.address))
     }
 
     pub(crate) fn in_memory(spec: Spec, layers: Vec<LayerEntry>) -> Self {
@@ -198,6 +213,20 @@ impl Header {
         Ok(())
     }
 
+    /// Checks that a merge may give this filter `layers`. One that adds no base is not refused for
+    /// those that are there.
+    pub(crate) fn check_takes<'a>(
+        &self,
+        layers: impl Iterator<Item = &'a LayerEntry>,
+    ) -> Result<(), Error> {
+        let bases: Vec<_> = self.bases().collect();
+        let is_new =
+            |entry: &&LayerEntry| entry.address.base.is_some_and(|it| !bases.contains(&it));
+        let mut after = self.clone();
+        after.layers.extend(layers.filter(is_new));
+        if after.layers.len() == self.layers.len() { Ok(()) } else { after.check_limits() }
+    }
+
     pub(crate) fn stack_under(
         &mut self,
         capacity: Option<u64>,
@@ -247,7 +276,9 @@ impl Header {
     /// The bytes before the first chunk.
     pub(crate) fn start(&self) -> &[u8] {
         match &self.encoding {
-            Encoding::Native { start } | Encoding::BigEndian { start } => start,
+            Encoding::Native { start }
+            | Encoding::Sparse { start }
+            | Encoding::BigEndian { start } => start,
             Encoding::RedisDump { .. } | Encoding::InMemory => &[],
         }
     }

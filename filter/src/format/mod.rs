@@ -12,6 +12,7 @@ pub(crate) mod redis_dump;
 mod redis_layout;
 mod redis_scan;
 mod spark;
+pub(crate) mod sparse;
 mod spec_record;
 
 pub(crate) use checksums::{CHECKSUM_BYTES, Checksums};
@@ -20,3 +21,4 @@ pub(crate) use header::Encoding;
 pub use header::{Format, Header, Origin};
 pub(crate) use layer_entry::LayerEntry;
 pub use redis_scan::RedisScan;
+pub use sparse::SparseEncoder;

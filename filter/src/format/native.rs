@@ -31,8 +31,12 @@ pub(super) fn encode(spec: &Spec, layers: &[LayerEntry]) -> Vec<u8> {
     if follow_from(&steep, layers) {
         encode_as(1, &steep, layers)
     } else {
-        encode_as(LATEST_VERSION, spec, layers)
+        encode_latest(spec, layers)
     }
+}
+
+pub(super) fn encode_latest(spec: &Spec, layers: &[LayerEntry]) -> Vec<u8> {
+    encode_as(LATEST_VERSION, spec, layers)
 }
 
 /// Whether all of `layers` are of an own chain with this spec.

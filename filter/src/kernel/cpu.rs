@@ -16,7 +16,7 @@ use memmap2::MmapRaw;
 use crate::geometry::{LINE_WORDS, Words};
 
 /// Byte `i` is the number of a bit in word `i` of a line; 64 or more means none.
-pub(super) type Pattern = u64;
+pub(crate) type Pattern = u64;
 
 pub(super) const NO_BITS: Pattern = 0x4040_4040_4040_4040;
 
@@ -151,7 +151,7 @@ impl Cpu {
             return unsafe { avx2::test(line, pattern) };
         }
         let missing =
-            line.0.iter().zip(words(pattern)).map(|(word, bit)| bit & !word.load(Relaxed));
+            line.0.iter().zip(pattern_words(pattern)).map(|(word, bit)| bit & !word.load(Relaxed));
         missing.fold(0, |any, bit| any | bit) == 0
     }
 
@@ -163,12 +163,13 @@ impl Cpu {
             // SAFETY: the processor has AVX2.
             return unsafe { avx2::set(line, pattern) };
         }
-        line.or(words(pattern)) as u32
+        line.or(pattern_words(pattern)) as u32
     }
 }
 
+/// A line that has only the pattern's bits.
 #[inline(always)]
-fn words(pattern: Pattern) -> Words {
+pub(crate) fn pattern_words(pattern: Pattern) -> Words {
     pattern.to_le_bytes().map(|bit| 1u64.unbounded_shl(bit.into()))
 }
 

@@ -99,7 +99,7 @@ fn in_order<P: Probe>(
             let key = usize::from(keys[at]);
             let stripe = probe::stripe(block[key]) & stripe_mask;
             if stripe != held {
-                std::hint::cold_path();
+                rarely();
                 // Two locks are never held at once, so their order cannot deadlock.
                 drop(guard.take());
                 guard = Some(stripes.lock(stripe));
@@ -115,3 +115,8 @@ fn in_order<P: Probe>(
     );
     added
 }
+
+/// Tells the compiler that the branch which calls it is seldom taken.
+#[cold]
+#[inline(always)]
+fn rarely() {}

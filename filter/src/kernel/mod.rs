@@ -3,6 +3,7 @@
 mod cpu;
 mod find;
 mod insert;
+pub(crate) mod line_bits;
 mod pipeline;
 mod probe;
 mod selection;
@@ -11,9 +12,10 @@ mod spots;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub(crate) use cpu::with_cpu;
-use cpu::{Cpu, Line, Lines};
+use cpu::{Cpu, Line, Lines, Pattern};
+pub(crate) use cpu::{pattern_words, with_cpu};
 use insert::StripeLocks;
+use line_bits::LineBits;
 use probe::Probe;
 pub(crate) use selection::BLOCK_KEYS;
 pub(crate) use spots::Spots;
@@ -93,6 +95,53 @@ impl Bits {
     pub(crate) fn insert(&self, block: &[KeyHash], flags: &mut [bool]) -> u64 {
         let Self { lines, stripes, .. } = self;
         dispatch!(self, |cpu, probes| insert::flagged(cpu, lines, stripes, probes, block, flags))
+    }
+
+    /// Appends where the bits of `hashes` are.
+    pub(crate) fn locate(&self, hashes: impl Iterator<Item = KeyHash>, out: &mut Vec<LineBits>) {
+        fn locate<P: Probe>(probes: &[P], hash: KeyHash) -> impl Iterator<Item = LineBits> {
+            let places = probes.iter().map(move |probe| probe.locate(hash));
+            places.map(|(line, bits)| line_bits::join(line, P::pattern(bits)))
+        }
+        match &*self.probes {
+            Probes::Native(probes) => hashes.for_each(|hash| out.extend(locate(probes, hash))),
+            Probes::Scattered(probes) => hashes.for_each(|hash| out.extend(locate(probes, hash))),
+        }
+    }
+
+    /// Those of `bits` that are not all set. Each must be within the layer.
+    pub(crate) fn lacking(&self, bits: &[LineBits]) -> Vec<LineBits> {
+        let mut lacking = Vec::new();
+        self.for_each_line(bits, |cpu, line, pattern| {
+            if !cpu.test(&self.lines[line], pattern) {
+                lacking.push(line_bits::join(line, pattern));
+            }
+        });
+        lacking
+    }
+
+    /// Sets `bits`, each of which must be within the layer. Returns how many changed.
+    pub(crate) fn set(&self, bits: &[LineBits]) -> u64 {
+        let mut added = 0;
+        self.for_each_line(bits, |cpu, line, pattern| {
+            let _guard = self.stripes.lock(line / self.stripe_lines % self.stripes.len());
+            added += u64::from(cpu.set(&self.lines[line], pattern));
+        });
+        added
+    }
+
+    #[inline(always)]
+    fn for_each_line(&self, bits: &[LineBits], mut visit: impl FnMut(Cpu, usize, Pattern)) {
+        with_cpu(
+            #[inline(always)]
+            |cpu| {
+                for group in bits.chunks(pipeline::LINES_AHEAD) {
+                    let places = || group.iter().map(line_bits::split);
+                    places().for_each(|(line, _)| cpu::prefetch(&self.lines[line]));
+                    places().for_each(|(line, pattern)| visit(cpu, line, pattern));
+                }
+            },
+        );
     }
 
     /// The current words of a line.

@@ -5,7 +5,7 @@ use super::probe::Probe;
 use crate::KeyHash;
 
 /// Enough misses in flight to hide main memory's latency.
-const LINES_AHEAD: usize = 32;
+pub(super) const LINES_AHEAD: usize = 32;
 
 /// A line, and a key's bits in it.
 pub(super) type Location<'a> = (&'a Line, u64);

@@ -18,6 +18,9 @@ pub(super) trait Probe: Copy {
     /// is compiled once for each, without the branch.
     fn specialize<T>(self, work: impl FnOnce(Self) -> T) -> T;
 
+    /// The bits as a pattern, which tells nothing more of the hash.
+    fn pattern(bits: u64) -> Pattern;
+
     /// Whether all of the bits are set.
     fn test(cpu: Cpu, line: &Line, bits: u64) -> bool;
 
@@ -77,6 +80,13 @@ impl Probe for Native {
             0 => work(Self { salt: 0, first_line: 0, ..self }),
             _ => work(self),
         }
+    }
+
+    #[inline(always)]
+    fn pattern(pattern: Pattern) -> Pattern {
+        let unused = pattern & NO_BITS;
+        let numbers_of_unused = unused - (unused >> 6);
+        pattern & !numbers_of_unused
     }
 
     #[inline(always)]
@@ -160,6 +170,13 @@ impl Probe for Scattered {
             IndexRule::SignedSum32 => work(Self { rule: IndexRule::SignedSum32, ..self }),
             IndexRule::SignedSum64 => work(Self { rule: IndexRule::SignedSum64, ..self }),
         }
+    }
+
+    #[inline(always)]
+    fn pattern(bit: u64) -> Pattern {
+        let mut pattern = NO_BITS.to_le_bytes();
+        pattern[(bit % LINE_BITS / 64) as usize] = (bit % 64) as u8;
+        Pattern::from_le_bytes(pattern)
     }
 
     #[inline(always)]

@@ -236,6 +236,61 @@ pub struct MendRequest {
     /// The lines need not reach the disk, and finished is ignored.
     #[prost(bool, tag = "4")]
     pub in_memory: bool,
+    /// More that the replier may lack.
+    #[prost(message, repeated, tag = "5")]
+    pub bits: ::prost::alloc::vec::Vec<Bits>,
+}
+/// Some bits of a layer.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Bits {
+    /// The layer. Its line is not used.
+    #[prost(message, optional, tag = "1")]
+    pub place: ::core::option::Option<Place>,
+    /// 13 bytes for each line's bits, as in a sparse patch.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub bits: ::prost::bytes::Bytes,
+}
+/// A point in one replica's record of the changes to a filter.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FeedPosition {
+    /// Which record.
+    #[prost(uint64, tag = "1")]
+    pub feed: u64,
+    /// How far into it.
+    #[prost(uint64, tag = "2")]
+    pub offset: u64,
+}
+/// The request of ReadFeed.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReadFeedRequest {
+    /// The sender's.
+    #[prost(message, optional, tag = "1")]
+    pub stamp: ::core::option::Option<Stamp>,
+    /// The filter.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub uid: ::prost::bytes::Bytes,
+    /// A slot of the window that the replier must not have dropped.
+    #[prost(uint64, tag = "3")]
+    pub oldest_slot: u64,
+    /// The sender has all that came before it. Unset the first time.
+    #[prost(message, optional, tag = "4")]
+    pub after: ::core::option::Option<FeedPosition>,
+}
+/// The reply of ReadFeed.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ReadFeedResponse {
+    /// Whether it counts.
+    #[prost(message, optional, tag = "1")]
+    pub verdict: ::core::option::Option<Verdict>,
+    /// Where to go on from.
+    #[prost(message, optional, tag = "2")]
+    pub end: ::core::option::Option<FeedPosition>,
+    /// All that came before that.
+    #[prost(message, repeated, tag = "3")]
+    pub bits: ::prost::alloc::vec::Vec<Bits>,
+    /// It no longer has all of that, so the sender must pull the filter.
+    #[prost(bool, tag = "4")]
+    pub has_gap: bool,
 }
 /// The reply of Mend.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -390,6 +445,23 @@ pub struct TransferRequest {
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TransferResponse {
     /// What became of it.
+    #[prost(message, optional, tag = "1")]
+    pub decision: ::core::option::Option<Decision>,
+}
+/// The request of KeepMerging.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct KeepMergingRequest {
+    /// In which the replier is taken to be the writer.
+    #[prost(message, optional, tag = "1")]
+    pub term: ::core::option::Option<Term>,
+    /// What to do.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub json: ::prost::bytes::Bytes,
+}
+/// A reply of KeepMerging.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct KeepMergingResponse {
+    /// How far it has got, or why it ends.
     #[prost(message, optional, tag = "1")]
     pub decision: ::core::option::Option<Decision>,
 }
@@ -648,6 +720,33 @@ pub mod replica_service_client {
                 .insert(GrpcMethod::new("bloomsmith.replica.v1.ReplicaService", "Mend"));
             self.inner.unary(req, path, codec).await
         }
+        /// Gives the bits that a filter has gained since the caller last asked.
+        pub async fn read_feed(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ReadFeedRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ReadFeedResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.replica.v1.ReplicaService/ReadFeed",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(
+                    GrpcMethod::new("bloomsmith.replica.v1.ReplicaService", "ReadFeed"),
+                );
+            self.inner.unary(req, path, codec).await
+        }
         /// Keeps the files of imports or of a merge until Raft says what becomes of them.
         pub async fn stage(
             &mut self,
@@ -730,6 +829,14 @@ pub mod replica_service_server {
             &self,
             request: tonic::Request<super::MendRequest>,
         ) -> std::result::Result<tonic::Response<super::MendResponse>, tonic::Status>;
+        /// Gives the bits that a filter has gained since the caller last asked.
+        async fn read_feed(
+            &self,
+            request: tonic::Request<super::ReadFeedRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ReadFeedResponse>,
+            tonic::Status,
+        >;
         /// Keeps the files of imports or of a merge until Raft says what becomes of them.
         async fn stage(
             &self,
@@ -1095,6 +1202,51 @@ pub mod replica_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/bloomsmith.replica.v1.ReplicaService/ReadFeed" => {
+                    #[allow(non_camel_case_types)]
+                    struct ReadFeedSvc<T: ReplicaService>(pub Arc<T>);
+                    impl<
+                        T: ReplicaService,
+                    > tonic::server::UnaryService<super::ReadFeedRequest>
+                    for ReadFeedSvc<T> {
+                        type Response = super::ReadFeedResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ReadFeedRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ReplicaService>::read_feed(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ReadFeedSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 "/bloomsmith.replica.v1.ReplicaService/Stage" => {
                     #[allow(non_camel_case_types)]
                     struct StageSvc<T: ReplicaService>(pub Arc<T>);
@@ -1329,6 +1481,33 @@ pub mod writer_service_client {
                 );
             self.inner.client_streaming(req, path, codec).await
         }
+        /// Has a filter follow another. Each reply tells of progress, or of the end.
+        pub async fn keep_merging(
+            &mut self,
+            request: impl tonic::IntoRequest<super::KeepMergingRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::KeepMergingResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.replica.v1.WriterService/KeepMerging",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(
+                    GrpcMethod::new("bloomsmith.replica.v1.WriterService", "KeepMerging"),
+                );
+            self.inner.server_streaming(req, path, codec).await
+        }
     }
 }
 /// Generated server implementations.
@@ -1362,6 +1541,20 @@ pub mod writer_service_server {
             request: tonic::Request<tonic::Streaming<super::TransferRequest>>,
         ) -> std::result::Result<
             tonic::Response<super::TransferResponse>,
+            tonic::Status,
+        >;
+        /// Server streaming response type for the KeepMerging method.
+        type KeepMergingStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::KeepMergingResponse, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// Has a filter follow another. Each reply tells of progress, or of the end.
+        async fn keep_merging(
+            &self,
+            request: tonic::Request<super::KeepMergingRequest>,
+        ) -> std::result::Result<
+            tonic::Response<Self::KeepMergingStream>,
             tonic::Status,
         >;
     }
@@ -1533,6 +1726,52 @@ pub mod writer_service_server {
                                 max_encoding_message_size,
                             );
                         let res = grpc.client_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.replica.v1.WriterService/KeepMerging" => {
+                    #[allow(non_camel_case_types)]
+                    struct KeepMergingSvc<T: WriterService>(pub Arc<T>);
+                    impl<
+                        T: WriterService,
+                    > tonic::server::ServerStreamingService<super::KeepMergingRequest>
+                    for KeepMergingSvc<T> {
+                        type Response = super::KeepMergingResponse;
+                        type ResponseStream = T::KeepMergingStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::KeepMergingRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as WriterService>::keep_merging(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = KeepMergingSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
                         Ok(res)
                     };
                     Box::pin(fut)

@@ -417,6 +417,118 @@ impl FileFormat {
         }
     }
 }
+/// A message from a subscriber. The first has the name, and asks for a mark.
+/// docs/format.md specifies layouts, digests and patches.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SubscribeRequest {
+    /// The filter's name. It is read from the first message only.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// What is asked for.
+    #[prost(oneof = "subscribe_request::Ask", tags = "2, 3")]
+    pub ask: ::core::option::Option<subscribe_request::Ask>,
+}
+/// Nested message and enum types in `SubscribeRequest`.
+pub mod subscribe_request {
+    /// What is asked for.
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
+    pub enum Ask {
+        /// A mark with this number, which is the subscriber's to choose. If several
+        /// wait, only the last may be answered.
+        #[prost(uint64, tag = "2")]
+        Mark(u64),
+        /// The answer to the oldest Branches that has none.
+        #[prost(message, tag = "3")]
+        Differing(super::DifferingBranches),
+    }
+}
+/// A message to a subscriber. The first is a layout that begins a comparison.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SubscribeResponse {
+    /// What it tells.
+    #[prost(oneof = "subscribe_response::Update", tags = "1, 2, 3, 4")]
+    pub update: ::core::option::Option<subscribe_response::Update>,
+}
+/// Nested message and enum types in `SubscribeResponse`.
+pub mod subscribe_response {
+    /// What it tells.
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
+    pub enum Update {
+        /// The filter's layers, at the start and whenever they change.
+        #[prost(message, tag = "1")]
+        Layout(super::Layout),
+        /// A step of a comparison.
+        #[prost(message, tag = "2")]
+        Branches(super::Branches),
+        /// Bits to set.
+        #[prost(message, tag = "3")]
+        Patches(super::Patches),
+        /// The subscriber now has every key that was acknowledged, at a majority,
+        /// before it asked for the mark with this number.
+        #[prost(uint64, tag = "4")]
+        Mark(u64),
+    }
+}
+/// The layers of a filter. A layer that it lacks may be freed at once.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Layout {
+    /// The filter's uid. With another than before, all bits are to be forgotten.
+    /// Empty while a template has yet to create the filter.
+    #[prost(string, tag = "1")]
+    pub uid: ::prost::alloc::string::String,
+    /// The header of a native file, with the spec and the layers.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub header: ::prost::bytes::Bytes,
+    /// A comparison follows, and ends at the next mark. Its patches come in order,
+    /// and have whole lines.
+    #[prost(bool, tag = "3")]
+    pub begins_comparison: bool,
+}
+/// The digests of consecutive branches, which are runs of 1,024 lines. They are
+/// numbered from 0, through all layers of the layout.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Branches {
+    /// The number of the first.
+    #[prost(uint64, tag = "1")]
+    pub first: u64,
+    /// Up to 128.
+    #[prost(fixed64, repeated, tag = "2")]
+    pub digests: ::prost::alloc::vec::Vec<u64>,
+}
+/// The branches in which a subscriber differs.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct DifferingBranches {
+    /// In order.
+    #[prost(message, repeated, tag = "1")]
+    pub branches: ::prost::alloc::vec::Vec<Leaves>,
+}
+/// The digests of a branch's leaves, which are runs of 16 lines.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Leaves {
+    /// The branch's number.
+    #[prost(uint64, tag = "1")]
+    pub branch: u64,
+    /// The subscriber's 64. With none, the whole branch is sent.
+    #[prost(fixed64, repeated, tag = "2")]
+    pub digests: ::prost::alloc::vec::Vec<u64>,
+}
+/// Bits for any layers.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Patches {
+    /// In order.
+    #[prost(message, repeated, tag = "1")]
+    pub patches: ::prost::alloc::vec::Vec<Patch>,
+}
+/// Bits for one layer.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Patch {
+    /// The layer's position in the latest layout.
+    #[prost(uint32, tag = "1")]
+    pub layer: u32,
+    /// The bits, with a checksum.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub data: ::prost::bytes::Bytes,
+}
 /// The request of CreateFilter.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct CreateFilterRequest {
@@ -884,8 +996,9 @@ pub struct MergeRequest {
 /// Another bloomsmith server.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Peer {
-    /// HOST:PORT. It must be listed in the server's --allow-peer, or be a
-    /// loopback address while the server listens on loopback alone.
+    /// HOST:PORT, or several replicas with commas between them. Each must be listed
+    /// in the server's --allow-peer, or be a loopback address while the server
+    /// listens on loopback alone.
     #[prost(string, tag = "1")]
     pub address: ::prost::alloc::string::String,
     /// If set, the peer is dialled over TLS.
@@ -911,6 +1024,37 @@ pub struct MergeResponse {
     /// What the union changed.
     #[prost(message, optional, tag = "1")]
     pub report: ::core::option::Option<MergeReport>,
+}
+/// The request of Follow.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FollowRequest {
+    /// The name of the target, which must exist on this server.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// The name of the source.
+    #[prost(string, tag = "2")]
+    pub source: ::prost::alloc::string::String,
+    /// The server that holds the source. Unset means this one.
+    #[prost(message, optional, tag = "3")]
+    pub peer: ::core::option::Option<Peer>,
+    /// Go on even if the target ends above twice its rate.
+    #[prost(bool, tag = "4")]
+    pub force: bool,
+    /// Make the source a base of the target, even where an OR would do for now. So
+    /// both can take adds, grow, and follow each other.
+    #[prost(bool, tag = "5")]
+    pub stack: bool,
+}
+/// A reply of Follow.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct FollowResponse {
+    /// The target has every key that the source acknowledged more than this long
+    /// before this reply was sent, as safely as a key of its own.
+    #[prost(message, optional, tag = "1")]
+    pub lag: ::core::option::Option<::prost_types::Duration>,
+    /// The target's false-positive rate.
+    #[prost(double, tag = "2")]
+    pub estimated_fp_rate: f64,
 }
 /// The request of ExportFilter.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1055,10 +1199,11 @@ pub mod filter_service_client {
     /// lists the errors.
     ///
     /// A server with tokens needs the metadata "authorization: Bearer TOKEN".
-    /// Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-    /// the role read, adds the role write, and all other calls the role admin. A
-    /// token that is scoped to prefixes needs the role for each name in a call, sees
-    /// only its own in a list or a search by prefix, and cannot change templates.
+    /// Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+    /// Subscribe need the role read, adds the role write, and all other calls the
+    /// role admin. A token that is scoped to prefixes needs the role for each name in
+    /// a call, sees only its own in a list or a search by prefix, and cannot change
+    /// templates.
     #[derive(Debug, Clone)]
     pub struct FilterServiceClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -1562,6 +1707,7 @@ pub mod filter_service_client {
         /// INCOMPATIBLE. A union cannot be undone, so one that would leave the target
         /// above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
         /// the target is DEGRADE. The source's bases become bases of the target.
+        /// Only the parts in which the two differ come from a peer.
         pub async fn merge(
             &mut self,
             request: impl tonic::IntoRequest<super::MergeRequest>,
@@ -1582,6 +1728,63 @@ pub mod filter_service_client {
             req.extensions_mut()
                 .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "Merge"));
             self.inner.unary(req, path, codec).await
+        }
+        /// Merges, and then goes on merging what the source gains, until it is
+        /// cancelled or fails. It replies about ten times a second while it keeps up.
+        /// Nothing of it is stored, so after an error the caller calls again, which
+        /// costs only what differs.
+        pub async fn follow(
+            &mut self,
+            request: impl tonic::IntoRequest<super::FollowRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::FollowResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.FilterService/Follow",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "Follow"));
+            self.inner.server_streaming(req, path, codec).await
+        }
+        /// Keeps a subscriber's copy of a filter complete: first by a comparison with
+        /// what it has, and then with changes as they come. It follows the name through
+        /// a clear or a rename, and ends if the name means nothing or the token loses
+        /// its role. A subscriber that falls behind is never waited for, and gets
+        /// another comparison.
+        pub async fn subscribe(
+            &mut self,
+            request: impl tonic::IntoStreamingRequest<Message = super::SubscribeRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::SubscribeResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/bloomsmith.v1.FilterService/Subscribe",
+            );
+            let mut req = request.into_streaming_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("bloomsmith.v1.FilterService", "Subscribe"));
+            self.inner.streaming(req, path, codec).await
         }
         /// Streams a filter as a file. It holds at least every key that was
         /// acknowledged before the call.
@@ -1804,10 +2007,40 @@ pub mod filter_service_server {
         /// INCOMPATIBLE. A union cannot be undone, so one that would leave the target
         /// above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
         /// the target is DEGRADE. The source's bases become bases of the target.
+        /// Only the parts in which the two differ come from a peer.
         async fn merge(
             &self,
             request: tonic::Request<super::MergeRequest>,
         ) -> std::result::Result<tonic::Response<super::MergeResponse>, tonic::Status>;
+        /// Server streaming response type for the Follow method.
+        type FollowStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::FollowResponse, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// Merges, and then goes on merging what the source gains, until it is
+        /// cancelled or fails. It replies about ten times a second while it keeps up.
+        /// Nothing of it is stored, so after an error the caller calls again, which
+        /// costs only what differs.
+        async fn follow(
+            &self,
+            request: tonic::Request<super::FollowRequest>,
+        ) -> std::result::Result<tonic::Response<Self::FollowStream>, tonic::Status>;
+        /// Server streaming response type for the Subscribe method.
+        type SubscribeStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::SubscribeResponse, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// Keeps a subscriber's copy of a filter complete: first by a comparison with
+        /// what it has, and then with changes as they come. It follows the name through
+        /// a clear or a rename, and ends if the name means nothing or the token loses
+        /// its role. A subscriber that falls behind is never waited for, and gets
+        /// another comparison.
+        async fn subscribe(
+            &self,
+            request: tonic::Request<tonic::Streaming<super::SubscribeRequest>>,
+        ) -> std::result::Result<tonic::Response<Self::SubscribeStream>, tonic::Status>;
         /// Server streaming response type for the ExportFilter method.
         type ExportFilterStream: tonic::codegen::tokio_stream::Stream<
                 Item = std::result::Result<super::ExportFilterResponse, tonic::Status>,
@@ -1843,10 +2076,11 @@ pub mod filter_service_server {
     /// lists the errors.
     ///
     /// A server with tokens needs the metadata "authorization: Bearer TOKEN".
-    /// Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-    /// the role read, adds the role write, and all other calls the role admin. A
-    /// token that is scoped to prefixes needs the role for each name in a call, sees
-    /// only its own in a list or a search by prefix, and cannot change templates.
+    /// Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+    /// Subscribe need the role read, adds the role write, and all other calls the
+    /// role admin. A token that is scoped to prefixes needs the role for each name in
+    /// a call, sees only its own in a list or a search by prefix, and cannot change
+    /// templates.
     #[derive(Debug)]
     pub struct FilterServiceServer<T> {
         inner: Arc<T>,
@@ -2689,6 +2923,100 @@ pub mod filter_service_server {
                                 max_encoding_message_size,
                             );
                         let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.v1.FilterService/Follow" => {
+                    #[allow(non_camel_case_types)]
+                    struct FollowSvc<T: FilterService>(pub Arc<T>);
+                    impl<
+                        T: FilterService,
+                    > tonic::server::ServerStreamingService<super::FollowRequest>
+                    for FollowSvc<T> {
+                        type Response = super::FollowResponse;
+                        type ResponseStream = T::FollowStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::FollowRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as FilterService>::follow(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = FollowSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/bloomsmith.v1.FilterService/Subscribe" => {
+                    #[allow(non_camel_case_types)]
+                    struct SubscribeSvc<T: FilterService>(pub Arc<T>);
+                    impl<
+                        T: FilterService,
+                    > tonic::server::StreamingService<super::SubscribeRequest>
+                    for SubscribeSvc<T> {
+                        type Response = super::SubscribeResponse;
+                        type ResponseStream = T::SubscribeStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<
+                                tonic::Streaming<super::SubscribeRequest>,
+                            >,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as FilterService>::subscribe(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = SubscribeSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.streaming(method, req).await;
                         Ok(res)
                     };
                     Box::pin(fut)

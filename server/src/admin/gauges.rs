@@ -57,6 +57,11 @@ impl Gauges {
             reading.has_majority.into(),
         )?;
         self.set("ready", "1 if it can take calls that need a majority.", reading.is_ready.into())?;
+        self.set(
+            "subscriptions",
+            "Copies and merges that it feeds.",
+            reading.subscriptions as f64,
+        )?;
         self.set("filters", "Filters in the catalog.", filters.count as f64)?;
         self.set(
             "filters_over_capacity",

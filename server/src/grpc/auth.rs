@@ -68,7 +68,9 @@ fn authenticate(security: &Arc<Security>, mut request: Request<Body>) -> Result<
     let mut checked_against = Arc::clone(&security.tokens());
     let caller = Caller::new(Some(access_of(&checked_against, authorization.as_ref())?), audit);
     caller.check_role(least_role)?;
-    request.extensions_mut().insert(caller.clone());
+    let (current, token) = (Arc::clone(security), authorization.clone());
+    let look_up = move || access_of(&current.tokens(), token.as_ref());
+    request.extensions_mut().insert(caller.clone().looked_up_by(look_up));
 
     // A stream can last for days, so a change to its token holds from its next message.
     let security = Arc::clone(security);

@@ -11,6 +11,7 @@ use tonic::{Request, Response, Status};
 use super::auth::{audit_of, caller_of};
 use super::convert::{batches, enums, policy, spec, transfers};
 use super::limits::{Placeholder, RequestStream, hang_up_token};
+use crate::error::Error;
 use crate::service::{ListRequest, RenameRequest, Service};
 
 pub(super) struct FilterRpc(pub(super) Arc<Service>);
@@ -23,6 +24,8 @@ impl FilterService for FilterRpc {
     type AddStreamStream = Replies<pb::AddStreamResponse>;
     type ContainsStreamStream = Replies<pb::ContainsStreamResponse>;
     type ExportFilterStream = Replies<pb::ExportFilterResponse>;
+    type FollowStream = Replies<pb::FollowResponse>;
+    type SubscribeStream = Replies<pb::SubscribeResponse>;
 
     async fn create_filter(
         &self,
@@ -222,6 +225,31 @@ impl FilterService for FilterRpc {
         ]);
         let report = self.0.transfers.merge(&caller, &hang_up, request).await?;
         Ok(Response::new(transfers::merge_response(report)))
+    }
+
+    async fn follow(&self, request: Request<pb::FollowRequest>) -> Reply<Self::FollowStream> {
+        let caller = caller_of(&request)?;
+        let audit = audit_of(&request)?;
+        let request = transfers::follow_request(request.into_inner());
+        audit.note_options(&[
+            ("force", request.force),
+            ("stack", request.stack),
+            ("peer", request.peer.is_some()),
+        ]);
+        let reports = self.0.following.follow(caller, request)?;
+        Ok(Response::new(reports.map_ok(transfers::follow_response).err_into().boxed()))
+    }
+
+    async fn subscribe(
+        &self,
+        request: Request<Placeholder<pb::SubscribeRequest>>,
+    ) -> Reply<Self::SubscribeStream> {
+        let caller = caller_of(&request)?;
+        let requests = RequestStream::take(request)?.convert(|message, _lease| {
+            pb::subscription::ask(message).map_err(Error::InvalidRequest)
+        });
+        let updates = self.0.following.subscribe(caller, requests)?;
+        Ok(Response::new(updates.map_ok(pb::subscription::response).err_into().boxed()))
     }
 
     async fn export_filter(

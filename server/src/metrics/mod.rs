@@ -2,6 +2,7 @@
 
 mod disk;
 mod failures;
+mod followers;
 mod registry;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tokio::time::Instant;
 use crate::platform::Disk;
 use disk::DiskMetrics;
 use failures::Failures;
+use followers::Followers;
 pub(crate) use registry::{new_registry, register};
 
 /// What has happened since the server started.
@@ -30,6 +32,7 @@ pub(crate) struct Metrics {
     disk: DiskMetrics,
     last_backup: Gauge,
     pub(crate) failures: Failures,
+    pub(crate) followers: Followers,
 }
 
 /// The batches of one operation, in unary and streaming calls alike.
@@ -98,6 +101,7 @@ impl Metrics {
             disk,
             last_backup: register(&registry, last_backup)?,
             failures: Failures::new(&registry)?,
+            followers: Followers::new(&registry)?,
             registry,
         })
     }
@@ -135,6 +139,6 @@ impl Metrics {
     }
 
     pub(crate) fn gather(&self) -> Vec<MetricFamily> {
-        self.registry.gather()
+        self.followers.with_gauge_set(|| self.registry.gather())
     }
 }

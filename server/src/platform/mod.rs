@@ -43,6 +43,8 @@ pub enum Safeguard {
     Lease,
     /// A replica answers by a policy or a template only if a majority has the same.
     Revision,
+    /// A replica gives a subscriber a mark only once it has all that a majority has.
+    Mark,
 }
 
 /// Where long work runs. Such work never waits for a task, so a simulation can run it in place.

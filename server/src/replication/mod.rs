@@ -26,6 +26,7 @@ pub(crate) use control::leadership::WriterLocation;
 pub(crate) use control::recovery::Restart;
 pub(crate) use control::reports::{ReplicaReport, ReplicaState};
 pub(crate) use control::status::{Health, vitals_of};
+pub(crate) use data::feeds::FeedCursors;
 pub(crate) use data::searches::search_at_majority;
 pub(crate) use displacement::Displacement;
 pub(crate) use open::open_store;

@@ -23,6 +23,7 @@ use super::control::status::{OwnStatus, StatusNotes};
 use super::control::this_replica::ThisReplica;
 use super::control::watchdog::Watchdog;
 use super::data::damage::Damage;
+use super::data::feeds::Feeds;
 use super::data::queries::Queries;
 use super::data::quorum::Quorum;
 use super::data::repair::Repair;
@@ -67,6 +68,7 @@ pub(crate) struct Replica {
 
     pub(crate) repair: Arc<Repair>,
     pub(crate) whole_filters: WholeFilters,
+    pub(crate) feeds: Feeds,
     pub(crate) damage: Arc<Damage>,
     pub(crate) queries: Queries,
     pub(crate) writes: Writes,
@@ -173,6 +175,7 @@ impl Replica {
             quorum: quorum.clone(),
             repair: repair.clone(),
         };
+        let feeds = Feeds { store: me.store.clone(), quorum: quorum.clone() };
         let damage = Arc::new(Damage { me: me.clone(), quorum: quorum.clone() });
         let queries = Queries {
             me: me.clone(),
@@ -210,6 +213,7 @@ impl Replica {
             recovery,
             repair,
             whole_filters,
+            feeds,
             damage,
             queries,
             writes,

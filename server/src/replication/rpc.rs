@@ -204,6 +204,13 @@ impl ReplicaService for ReplicaRpc {
         Ok(Response::new(self.responder(&request)?.mend(request.into_inner()).await?))
     }
 
+    async fn read_feed(
+        &self,
+        request: Request<wire::ReadFeedRequest>,
+    ) -> Result<Response<wire::ReadFeedResponse>, Status> {
+        Ok(Response::new(self.responder(&request)?.read_feed(request.into_inner()).await))
+    }
+
     async fn stage(
         &self,
         request: Request<Streaming<wire::StageRequest>>,

@@ -1,12 +1,13 @@
 //! The sending end: a held stream to the writer of one term.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use bloomsmith_proto::replica::forward_request::Work;
-use bloomsmith_proto::replica::{Decision, ForwardRequest, TransferRequest};
+use bloomsmith_proto::replica::{Decision, ForwardRequest, KeepMergingRequest, TransferRequest};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
@@ -16,12 +17,14 @@ use tokio::time::{Instant, sleep};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 
-use super::wire_forms::{self, AtVersion, Imported, Merged, Transfer};
+use super::wire_forms::{self, AtVersion, Followed, Imported, Merged, Transfer};
 use crate::catalog::{Command, Name, Record};
 use crate::error::{Error, Result};
 use crate::replication::{Contact, Replica, Term};
 use crate::store::{Keys, MergeOptions, Spool, Store};
-use crate::writer::{AddOutcome, HashedBatch, Import, MergeOutcome, MergeSource};
+use crate::writer::{
+    AddOutcome, FollowProgress, HashedBatch, Import, MergeOutcome, MergeSource, Pull,
+};
 
 /// A writer that hands over has answered all, but on another connection than Raft's.
 const LAST_REPLIES_WAIT: Duration = Duration::from_millis(100);
@@ -138,8 +141,31 @@ impl Forwarder {
             MergeSource::File(file) => (None, Some(file)),
         };
         let merge = Transfer::Merge { name: name.clone(), source, options };
-        let merged = wire_forms::decode_result::<Merged>(&self.transfer(merge, file).await?)?;
-        Ok(AtVersion { result: merged.result.into(), version: merged.version })
+        decode_merged(&self.transfer(merge, file).await?)
+    }
+
+    pub(super) async fn pull(&self, pull: &Pull) -> Result<AtVersion<MergeOutcome>> {
+        decode_merged(&self.transfer(Transfer::Pull(pull.clone()), None).await?)
+    }
+
+    pub(super) async fn follow(
+        &self,
+        pull: &Pull,
+        report: &(impl Fn(FollowProgress) + Sync),
+    ) -> Result<Infallible> {
+        let request =
+            KeepMergingRequest { term: Some(self.term.into()), json: wire_forms::encode(pull)? };
+        let follow = async {
+            let mut stub = self.contact.writer_stub.clone();
+            let called = self.contact.call(stub.keep_merging(request)).await;
+            let mut replies = called.map_err(Error::Interrupted)?;
+            while let Ok(Some(reply)) = replies.message().await {
+                let decision = wire_forms::decode_outcome(reply.decision)?;
+                report(wire_forms::decode_result::<Followed>(&decision)?.result.into_progress()?);
+            }
+            Err(writer_was_lost())
+        };
+        self.ended.run_until_cancelled(follow).await.ok_or_else(writer_was_lost)?
     }
 
     /// A call of its own, so that a file does not hold up the stream.
@@ -227,4 +253,9 @@ fn transfer_requests(
     pieces: BoxStream<'static, Bytes>,
 ) -> impl Stream<Item = TransferRequest> + Send {
     stream::iter([first]).chain(pieces.map(|data| TransferRequest { data, ..Default::default() }))
+}
+
+fn decode_merged(decision: &Decision) -> Result<AtVersion<MergeOutcome>> {
+    let merged = wire_forms::decode_result::<Merged>(decision)?;
+    Ok(AtVersion { result: merged.result.into(), version: merged.version })
 }

@@ -3,6 +3,7 @@
 //! A change that was certainly not applied is sent again, here, until a writer takes it. One whose
 //! fate is unknown never is: only its caller can mark it as a retry.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,8 +21,10 @@ use crate::error::{Error, Result};
 use crate::limits::KeyQuota;
 use crate::replication::{Contact, Replica, Term, WriterLocation};
 use crate::store::{FilterEntry, HashedKeys, Keys, MergeOptions, Spool, Store};
+use crate::subscriptions::Sources;
 use crate::writer::{
-    AddOutcome, ElectedWriter, HashedBatch, Import, MergeOutcome, MergeSource, WriterRole,
+    AddOutcome, ElectedWriter, FollowProgress, HashedBatch, Import, MergeOutcome, MergeSource,
+    Pull, WriterRole,
 };
 
 /// For each filter, the keys that this replica's callers may have on their way to the writer.
@@ -265,14 +268,43 @@ impl Router {
         match self.route().await? {
             Route::Here(elected) => elected.changes.merge(name, source, options).await,
             Route::Remote(forwarder) => {
-                let outcome =
-                    self.once_applied(forwarder.merge(name, source, options).await?).await;
-                if !options.dry_run {
-                    self.pull_own_copy(outcome.target).await;
-                }
-                Ok(outcome)
+                Ok(self.once_merged(forwarder.merge(name, source, options).await?, options).await)
             }
         }
+    }
+
+    pub(crate) async fn pull(&self, pull: &Pull, sources: &Sources) -> Result<MergeOutcome> {
+        match self.route().await? {
+            Route::Here(elected) => pull.merge(&elected.changes, sources).await,
+            Route::Remote(forwarder) => {
+                Ok(self.once_merged(forwarder.pull(pull).await?, pull.options).await)
+            }
+        }
+    }
+
+    /// It ends with an error when the writer changes.
+    pub(crate) async fn follow(
+        &self,
+        pull: &Pull,
+        sources: &Sources,
+        report: &(impl Fn(FollowProgress) + Sync),
+    ) -> Result<Infallible> {
+        match self.route().await? {
+            Route::Here(elected) => pull.follow(&elected.changes, sources, report).await,
+            Route::Remote(forwarder) => forwarder.follow(pull, report).await,
+        }
+    }
+
+    async fn once_merged(
+        &self,
+        merged: AtVersion<MergeOutcome>,
+        options: MergeOptions,
+    ) -> MergeOutcome {
+        let outcome = self.once_applied(merged).await;
+        if !options.dry_run {
+            self.pull_own_copy(outcome.target).await;
+        }
+        outcome
     }
 
     /// So that the reply, and a `local` query here, see the bits. A majority has them either way.

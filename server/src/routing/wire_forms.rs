@@ -13,7 +13,7 @@ use crate::catalog::{Name, Record, Uid};
 use crate::error::{Error, Result};
 use crate::replication::protocol::{decode_hash_lists, encode_hash_lists, hasher_bytes, uid_bytes};
 use crate::store::MergeOptions;
-use crate::writer::{AddOutcome, HashedBatch, Import, MergeOutcome};
+use crate::writer::{AddOutcome, FollowProgress, HashedBatch, Import, MergeOutcome, Pull};
 
 /// What the writer answered, with the version of its catalog by then.
 pub(super) struct AtVersion<T> {
@@ -28,6 +28,28 @@ pub(crate) enum Transfer {
     Imports(Vec<Import>),
     /// Answered with [`Merged`]. Without a `source`, a file follows.
     Merge { name: Name, source: Option<Name>, options: MergeOptions },
+    /// Answered with [`Merged`].
+    Pull(Pull),
+}
+
+/// A reply to a [`Pull`] that follows.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Followed {
+    lag_micros: u64,
+    rate: f64,
+}
+
+impl From<FollowProgress> for Followed {
+    fn from(FollowProgress { as_of, rate }: FollowProgress) -> Self {
+        Self { lag_micros: as_of.elapsed().as_micros() as u64, rate }
+    }
+}
+
+impl Followed {
+    pub(super) fn into_progress(self) -> Result<FollowProgress> {
+        let as_of = Instant::now().checked_sub(Duration::from_micros(self.lag_micros));
+        Ok(FollowProgress { as_of: as_of.ok_or_else(|| malformed("its lag"))?, rate: self.rate })
+    }
 }
 
 #[derive(Serialize, Deserialize)]

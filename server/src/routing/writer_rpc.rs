@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bloomsmith_proto::replica::forward_request::Work;
 use bloomsmith_proto::replica::writer_service_server::{WriterService, WriterServiceServer};
 use bloomsmith_proto::replica::{
-    Decision, ForwardRequest, ForwardResponse, TransferRequest, TransferResponse,
+    Decision, ForwardRequest, ForwardResponse, KeepMergingRequest, KeepMergingResponse,
+    TransferRequest, TransferResponse,
 };
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
@@ -19,16 +20,19 @@ use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::wire_forms::{self, Imported, Merged, Transfer};
+use super::wire_forms::{self, Followed, Imported, Merged, Transfer};
 use crate::error::Result;
+use crate::pipeline::latest_reports;
 use crate::replication::protocol::{MAX_REPLICA_MESSAGE_BYTES, check_protocol};
 use crate::replication::{Replica, Term, sender_of};
-use crate::writer::{BatchOrder, BatchTurn, MergeSource, WriterRole};
+use crate::subscriptions::Sources;
+use crate::writer::{BatchOrder, BatchTurn, MergeSource, Pull, WriterRole};
 
 #[derive(Clone)]
 pub(crate) struct WriterRpc {
     replica: Arc<Replica>,
     role: Arc<WriterRole>,
+    sources: Arc<Sources>,
     stopping: CancellationToken,
 }
 
@@ -36,9 +40,10 @@ pub(crate) struct WriterRpc {
 pub(crate) fn writer_rpc(
     replica: Arc<Replica>,
     role: Arc<WriterRole>,
+    sources: Arc<Sources>,
     stopping: CancellationToken,
 ) -> InterceptedService<WriterServiceServer<WriterRpc>, impl Interceptor + Clone> {
-    let server = WriterServiceServer::new(WriterRpc { replica, role, stopping });
+    let server = WriterServiceServer::new(WriterRpc { replica, role, sources, stopping });
     InterceptedService::new(
         server.max_decoding_message_size(MAX_REPLICA_MESSAGE_BYTES),
         check_protocol,
@@ -48,6 +53,7 @@ pub(crate) fn writer_rpc(
 #[tonic::async_trait]
 impl WriterService for WriterRpc {
     type ForwardStream = BoxStream<'static, Result<ForwardResponse, Status>>;
+    type KeepMergingStream = BoxStream<'static, Result<KeepMergingResponse, Status>>;
 
     async fn forward(
         &self,
@@ -69,6 +75,26 @@ impl WriterService for WriterRpc {
         let outcome = self.decide_transfer(request.into_inner()).await;
         let decision = wire_forms::encode_outcome(outcome, self.replica.me.version());
         Ok(Response::new(TransferResponse { decision: Some(decision) }))
+    }
+
+    async fn keep_merging(
+        &self,
+        request: Request<KeepMergingRequest>,
+    ) -> Result<Response<Self::KeepMergingStream>, Status> {
+        sender_of(&self.replica, &request)?;
+        let KeepMergingRequest { term, json } = request.into_inner();
+        let rpc = self.clone();
+        let reports = latest_reports(move |report| async move {
+            let elected = rpc.role.writer_in(term.unwrap_or_default().into()).await?;
+            wire_forms::decode::<Pull>(&json)?.follow(&elected.changes, &rpc.sources, &report).await
+        });
+        let replica = Arc::clone(&self.replica);
+        let replies = reports.map(move |progress| {
+            let outcome = progress.and_then(|it| wire_forms::encode_result(&Followed::from(it)));
+            let decision = wire_forms::encode_outcome(outcome, replica.me.version());
+            Ok(KeepMergingResponse { decision: Some(decision) })
+        });
+        Ok(Response::new(replies.take_until(self.stopping.clone().cancelled_owned()).boxed()))
     }
 }
 
@@ -115,6 +141,9 @@ impl WriterRpc {
                 };
                 let outcome = changes.merge(&name, source, options).await?;
                 wire_forms::encode_result(&Merged::from(outcome))
+            }
+            Transfer::Pull(pull) => {
+                wire_forms::encode_result(&Merged::from(pull.merge(changes, &self.sources).await?))
             }
         }
     }

@@ -18,6 +18,8 @@ pub(crate) struct Caller {
     access: Option<Arc<RwLock<Access>>>,
     /// Of an administrative call.
     audit: Option<Arc<AuditEntry>>,
+    /// What its token allows by now.
+    look_up: Option<Arc<dyn Fn() -> Result<Access> + Send + Sync>>,
 }
 
 /// What a permit allows. Each includes reading.
@@ -86,7 +88,22 @@ impl Caller {
         if let Some(audit) = &audit {
             audit.note_caller(access.as_ref());
         }
-        Self { access: access.map(|access| Arc::new(access.into())), audit }
+        Self { access: access.map(|access| Arc::new(access.into())), audit, look_up: None }
+    }
+
+    pub(crate) fn looked_up_by(
+        self,
+        look_up: impl Fn() -> Result<Access> + Send + Sync + 'static,
+    ) -> Self {
+        Self { look_up: Some(Arc::new(look_up)), ..self }
+    }
+
+    /// Fails if its token no longer gives it `permit`.
+    pub(super) fn authorize_again<R: Right>(&self, permit: &Permit<R>) -> Result<()> {
+        let Some(look_up) = &self.look_up else { return Ok(()) };
+        self.set_access(look_up()?);
+        self.check_role(R::ROLE)?;
+        self.authorize_name::<R>(permit.name().clone()).map(drop)
     }
 
     pub(crate) fn set_access(&self, access: Access) {

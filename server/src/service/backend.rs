@@ -1,9 +1,11 @@
 //! The filters, as a call reaches them: only with a permit, and alike on one server and in a cluster.
 
+use std::convert::Infallible;
 use std::io::Write as _;
 use std::sync::Arc;
 
-use bloomsmith_filter::{Budget, Filter, Header, MergeRules, Spec};
+use bloomsmith_filter::{Ask, Budget, Filter, Header, MergeRules, Spec, Update};
+use futures_util::stream::BoxStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::access::{Admin, Permit, PrefixPermit, Read, Right, TemplatePermit, Write};
@@ -13,12 +15,16 @@ use crate::catalog::{Command, Name, Policy, PolicyEdit, Record, Template, Uid};
 use crate::contract::MAX_PACKED_FILE_BYTES;
 use crate::error::{Error, Result};
 use crate::limits::{KeyQuota, Lease, StorageLimits};
+use crate::peers::PeerRequest;
 use crate::replication::{Displacement, Replica, search_at_majority};
 use crate::routing::{Packer, Router, Sequence, SmallImport};
 use crate::store::{
     FilterEntry, Keys, MergeOptions, Search, SearchOutcome, Selection, Spool, Store, Ticket, Upload,
 };
-use crate::writer::{AddOutcome, Adder, FilterChanges, Import, MergeOutcome, MergeSource};
+use crate::subscriptions::{Source, Sources, subscribe};
+use crate::writer::{
+    AddOutcome, Adder, FilterChanges, FollowProgress, Import, MergeOutcome, MergeSource, Pull,
+};
 
 /// For each filter, the keys that queries may have on their way to a majority.
 const MAX_KEYS_ASKED_PER_FILTER: usize = 1 << 18;
@@ -37,6 +43,7 @@ pub(super) struct Backend {
     store: Arc<Store>,
     limits: StorageLimits,
     displacement: Arc<Displacement>,
+    sources: Arc<Sources>,
     mode: Mode,
 }
 
@@ -83,7 +90,9 @@ impl<T: Send + 'static> Pending<T> {
 }
 
 impl Backend {
-    pub(super) fn new(Deployment { store, limits, displacement, member }: Deployment) -> Self {
+    pub(super) fn new(
+        Deployment { store, limits, displacement, sources, member }: Deployment,
+    ) -> Self {
         let mode = match member {
             None => Mode::Alone(FilterChanges::alone(Arc::clone(&store), limits)),
             Some(member) => {
@@ -96,7 +105,7 @@ impl Backend {
                 }
             }
         };
-        Self { store, limits, displacement, mode }
+        Self { store, limits, displacement, sources, mode }
     }
 
     pub(super) fn is_replicated(&self) -> bool {
@@ -519,6 +528,48 @@ impl Backend {
         match self.serving()? {
             Mode::Alone(changes) => changes.merge(target.name(), source, options).await,
             Mode::Replicated { router, .. } => router.merge(target.name(), source, options).await,
+        }
+    }
+
+    // Subscriptions.
+
+    pub(super) fn subscribe(
+        &self,
+        filter: &Permit<Read>,
+        first_mark: u64,
+        asks: BoxStream<'static, Result<Ask>>,
+    ) -> BoxStream<'static, Result<Update>> {
+        subscribe(&self.sources.confirmers, filter.name().clone(), first_mark, asks)
+    }
+
+    /// Refuses a peer that this server may not dial.
+    pub(super) fn prepare_pull(
+        &self,
+        target: &Permit<Admin>,
+        source: &Permit<Read>,
+        peer: Option<PeerRequest>,
+        options: MergeOptions,
+    ) -> Result<Pull> {
+        peer.as_ref().map_or(Ok(()), |peer| self.sources.peers.check(&peer.address))?;
+        let source = Source { name: source.name().clone(), peer };
+        Ok(Pull { target: target.name().clone(), source, options })
+    }
+
+    pub(super) async fn pull(&self, pull: &Pull) -> Result<MergeOutcome> {
+        match self.serving()? {
+            Mode::Alone(changes) => pull.merge(changes, &self.sources).await,
+            Mode::Replicated { router, .. } => router.pull(pull, &self.sources).await,
+        }
+    }
+
+    pub(super) async fn follow(
+        &self,
+        pull: &Pull,
+        report: &(impl Fn(FollowProgress) + Sync),
+    ) -> Result<Infallible> {
+        match self.serving()? {
+            Mode::Alone(changes) => pull.follow(changes, &self.sources, report).await,
+            Mode::Replicated { router, .. } => router.follow(pull, &self.sources, report).await,
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::limits::StorageLimits;
 use crate::replication::{Displacement, Replica};
 use crate::store::Store;
+use crate::subscriptions::Sources;
 use crate::writer::WriterRole;
 
 #[derive(Clone)]
@@ -13,6 +14,7 @@ pub(crate) struct Deployment {
     /// This server's own.
     pub(crate) limits: StorageLimits,
     pub(crate) displacement: Arc<Displacement>,
+    pub(crate) sources: Arc<Sources>,
     /// None for a single server.
     pub(crate) member: Option<ClusterMember>,
 }

@@ -26,15 +26,14 @@ pub(super) struct IncomingFile<'a> {
 
 struct Pieces<'a> {
     stream: Fuse<BoxStream<'a, Result<Bytes>>>,
-    lease: Option<&'a Lease>,
+    lease: &'a Lease,
 }
 
 impl<'a> IncomingFile<'a> {
-    /// `lease` is that of the caller, if it is they who send the file.
     pub(super) async fn begin(
         pieces: impl Stream<Item = Result<Bytes>> + Send + 'a,
         upload: Upload,
-        lease: Option<&'a Lease>,
+        lease: &'a Lease,
     ) -> Result<Self> {
         let mut rest = Pieces { stream: pieces.boxed().fuse(), lease };
         let mut start = Vec::new();
@@ -92,15 +91,11 @@ impl Pieces<'_> {
     async fn refill(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
         buffer.clear();
         while buffer.len() < WRITE_BYTES {
-            if let Some(lease) = self.lease {
-                lease.wait_for_client();
-            }
+            self.lease.wait_for_client();
             let Some(piece) = self.stream.try_next().await? else { break };
             buffer.extend_from_slice(&piece);
         }
-        if let Some(lease) = self.lease {
-            lease.client_is_done();
-        }
+        self.lease.client_is_done();
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ mod backend;
 mod batches;
 mod cluster;
 mod deployment;
+mod following;
 mod growth;
 mod incoming_file;
 mod info;
@@ -29,6 +30,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use crate::store::OwnChain;
+pub(crate) use crate::writer::FollowProgress;
 pub(crate) use access::Caller;
 pub(crate) use audit::AuditEntry;
 pub(crate) use backend::Consistency;
@@ -45,10 +47,10 @@ pub(crate) use transfers::{ImportRequest, MergeRequest};
 
 use crate::limits::Pools;
 use crate::metrics::Metrics;
-use crate::peers::Peers;
 use backend::Backend;
 use batches::Batches;
 use cluster::ClusterAdmin;
+use following::Following;
 use lifecycle::Lifecycle;
 use searches::Searches;
 use templates::Templates;
@@ -61,6 +63,7 @@ pub(crate) struct Service {
     pub(crate) batches: Batches,
     pub(crate) searches: Searches,
     pub(crate) transfers: Transfers,
+    pub(crate) following: Following,
     pub(crate) cluster: ClusterAdmin,
 }
 
@@ -69,7 +72,6 @@ impl Service {
     pub(crate) fn new(
         deployment: Deployment,
         monitor: Monitor,
-        peers: Arc<Peers>,
         pools: Arc<Pools>,
         metrics: Arc<Metrics>,
         stopping: CancellationToken,
@@ -81,7 +83,8 @@ impl Service {
             templates: Templates::new(backend.clone()),
             batches: Batches::new(backend.clone(), metrics.clone(), stopping.clone()),
             searches: Searches::new(backend.clone(), metrics.clone()),
-            transfers: Transfers::new(backend, exports, peers, pools, stopping.clone()),
+            following: Following::new(backend.clone(), metrics.clone(), stopping.clone()),
+            transfers: Transfers::new(backend, exports, pools, stopping.clone()),
             cluster: ClusterAdmin::new(deployment, monitor, metrics, stopping),
         }
     }

@@ -60,6 +60,7 @@ pub(crate) struct MonitorReading {
     pub(crate) growth: GrowthForecast,
     /// None without TLS.
     pub(crate) certificates: Option<Certificates>,
+    pub(crate) subscriptions: usize,
 }
 
 pub(crate) struct FilterCensus {
@@ -140,6 +141,7 @@ impl Monitor {
             member_count: self.member_count(),
             growth,
             certificates: self.security.certificates(),
+            subscriptions: self.deployment.sources.confirmers.subscriber_count(),
         })
     }
 

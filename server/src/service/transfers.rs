@@ -16,17 +16,16 @@ use super::info::FilterInfo;
 use super::keys::{KeyBatch, KeyForm};
 use super::lifecycle::parse_expected_uid;
 use super::stopping::until_stopping;
-use crate::catalog::{Name, Policy, Refusal, Uid};
+use crate::catalog::{Policy, Refusal, Uid};
 use crate::contract::MAX_EXPECTED_KEYS;
 use crate::error::{Error, Result};
 use crate::limits::{Lease, Pools};
-use crate::peers::{PeerRequest, Peers, peer_failure};
+use crate::peers::PeerRequest;
 use crate::store::{Exports, FilterEntry, Keys, MergeOptions, OwnChain, Upload};
 
 pub(crate) struct Transfers {
     backend: Arc<Backend>,
     exports: Arc<Exports>,
-    peers: Arc<Peers>,
     pools: Arc<Pools>,
     stopping: CancellationToken,
 }
@@ -65,11 +64,10 @@ impl Transfers {
     pub(super) fn new(
         backend: Arc<Backend>,
         exports: Arc<Exports>,
-        peers: Arc<Peers>,
         pools: Arc<Pools>,
         stopping: CancellationToken,
     ) -> Self {
-        Self { backend, exports, peers, pools, stopping }
+        Self { backend, exports, pools, stopping }
     }
 
     pub(crate) async fn export(
@@ -143,7 +141,7 @@ impl Transfers {
 
         // The check of the header goes by this server's own catalog.
         self.backend.sync_catalog(Consistency::Majority).await.map_err(Error::before_any_change)?;
-        let incoming = IncomingFile::begin(pieces, upload, Some(&lease)).await?;
+        let incoming = IncomingFile::begin(pieces, upload, &lease).await?;
         let check = |header: Option<&Header>| {
             if merge {
                 self.backend.check_merge(filter, header, stack)
@@ -171,47 +169,23 @@ impl Transfers {
         request: MergeRequest,
     ) -> Result<MergeReport> {
         let MergeRequest { name, source, peer, force, dry_run, stack } = request;
-        let options = MergeOptions { force, dry_run, stack, file_uid: None };
+        let options = MergeOptions { force, dry_run, stack };
         let target = caller.authorize::<Admin>("name", name)?;
         // On a peer too, or a scoped token could read any filter of one that asks for no token.
         let source = caller.authorize::<Read>("source", source)?;
         let _lease = self.pools.imports_and_merges.lease(1, hang_up).await;
-        let Some(peer) = peer else {
-            let source = PermittedSource::Filter(source);
-            self.check_exists(&target).await?;
-            let merged = self.backend.merge(&target, source, options).await;
-            return Ok(merged.map_err(|error| target.subject().explain(error))?.report);
-        };
         self.check_exists(&target).await?;
-        let merged = self.merge_from_peer(&target, &peer, source.name(), options).await;
-        // A bad file is the peer's fault, and not the caller's.
-        merged.map_err(|error| {
-            if error.is_invalid_file() {
-                peer_failure(&peer.address, error)
-            } else {
-                target.subject().explain(error)
-            }
-        })
+        let merged = if peer.is_some() {
+            self.backend.pull(&self.backend.prepare_pull(&target, &source, peer, options)?).await
+        } else {
+            self.backend.merge(&target, PermittedSource::Filter(source), options).await
+        };
+        Ok(merged.map_err(|error| target.subject().explain(error))?.report)
     }
 
     async fn check_exists(&self, target: &Permit<Admin>) -> Result<()> {
         self.backend.get(target, Consistency::Majority).await.map_err(Error::before_any_change)?;
         Ok(())
-    }
-
-    async fn merge_from_peer(
-        &self,
-        target: &Permit<Admin>,
-        peer: &PeerRequest,
-        source: &Name,
-        options: MergeOptions,
-    ) -> Result<MergeReport> {
-        let (file_uid, pieces) = self.peers.pull(peer, source).await?;
-        let incoming = IncomingFile::begin(pieces, Upload::NATIVE, None).await?;
-        self.backend.check_merge(target, incoming.header.as_ref(), options.stack)?;
-        let (file, _) = incoming.into_spool(&self.backend).await?;
-        let options = MergeOptions { file_uid, ..options };
-        Ok(self.backend.merge(target, PermittedSource::File(file), options).await?.report)
     }
 }
 

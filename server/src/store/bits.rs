@@ -1,5 +1,5 @@
 //! The one place where the bits of a stored filter change: by keys, by another replica's lines, by
-//! a file, and by the log at a start. `clippy.toml` forbids the methods that do so anywhere else.
+//! another feed's bits, by a file, and by the log at a start. `clippy.toml` forbids the methods that do so anywhere else.
 //!
 //! Bits are set first and logged second, so whatever a segment holds is in any checkpoint that is
 //! begun after it. Every hash is logged, even one that changed nothing: the add that set its bits
@@ -9,9 +9,10 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Added, Error as FilterError, KeyHash, LayerAddress, Placement};
+use bloomsmith_filter::{Added, Error as FilterError, KeyHash, LayerAddress, LayerBits, Placement};
 
 use super::cap::check_cap_for_add;
+use super::changes::Setter;
 use super::disk_guard::DiskGuard;
 use super::entry::{FilterEntry, UnfinishedMerge};
 use super::exports::Exports;
@@ -111,9 +112,10 @@ impl BitWriter {
     ) -> Result<(Added, Ticket)> {
         let _setting = self.unlogged.begin_setting();
         self.guard.check_writable()?;
+        let setter = entry.changes.begin();
         let added =
             self.exports.allocate_promised(|| entry.filter.add_to_own_chain(hashes, max_bytes))?;
-        let ticket = self.log_keys(entry, hashes, &added.placement);
+        let ticket = self.log_keys(entry, setter, hashes, &added.placement);
         Ok((added, ticket))
     }
 
@@ -127,8 +129,9 @@ impl BitWriter {
         if !self.has_space_for(hashes.len()) || self.guard.check_writable().is_err() {
             return None;
         }
+        let setter = entry.changes.begin();
         let added = entry.filter.try_add_to_own_chain(hashes)?;
-        let ticket = self.log_keys(entry, hashes, &added.placement);
+        let ticket = self.log_keys(entry, setter, hashes, &added.placement);
         Some((added, ticket))
     }
 
@@ -144,8 +147,9 @@ impl BitWriter {
         let _setting = self.unlogged.begin_setting();
         self.guard.check_writable()?;
         entry.filter.replication().check_takes_slot(placement.slot)?;
+        let setter = entry.changes.begin();
         self.exports.allocate_promised(|| entry.filter.replication().insert(hashes, placement))?;
-        Ok(self.log_keys(entry, hashes, placement))
+        Ok(self.log_keys(entry, setter, hashes, placement))
     }
 
     /// ORs in lines of another replica, from line `first` on. Blocks.
@@ -157,7 +161,48 @@ impl BitWriter {
         words: &[u8],
         persistence: Persistence,
     ) -> Result<()> {
-        let space = self.guard.ensure_space(words.len() as u64);
+        let set = |setter: &Setter<'_>| {
+            let patches = entry.filter.patches();
+            let lacking =
+                setter.if_wanted(|most| patches.lacking_in_lines(layer, first, words, most));
+            entry.filter.replication().or_lines(layer, first, words).map(|()| lacking)
+        };
+        let encode =
+            |frame: &mut _| log_record::encode_lines(frame, entry.uid, layer, first, words);
+        self.set_copied(entry, layer, words.len(), persistence, set, encode)
+    }
+
+    /// Sets bits from another feed. Those that are here already are not logged again, so only
+    /// [`flush`](Self::flush) makes all durable. Blocks.
+    pub(crate) fn set_bits(
+        &self,
+        entry: &FilterEntry,
+        given: &LayerBits,
+        persistence: Persistence,
+    ) -> Result<()> {
+        let lacking = entry.filter.patches().lacking(given)?;
+        if lacking.bits.is_empty() {
+            return Ok(());
+        }
+        let set = |setter: &Setter<'_>| {
+            entry.filter.patches().set(&lacking)?;
+            Ok(setter.if_wanted(|most| (lacking.bits.len() <= most).then(|| vec![lacking.clone()])))
+        };
+        let encode = |frame: &mut _| log_record::encode_bits(frame, entry.uid, &lacking);
+        self.set_copied(entry, &given.layer, size_of_val(&*lacking.bits), persistence, set, encode)
+    }
+
+    /// `set` returns what the feed is to have, and `encode` writes a record of about `bytes`.
+    fn set_copied(
+        &self,
+        entry: &FilterEntry,
+        layer: &LayerAddress,
+        bytes: usize,
+        persistence: Persistence,
+        set: impl Fn(&Setter<'_>) -> Result<Option<Vec<LayerBits>>, FilterError>,
+        encode: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<()> {
+        let space = self.guard.ensure_space(bytes as u64);
         let _setting = self.unlogged.begin_setting();
         let is_logged = match space.and_then(|()| self.guard.check_writable()) {
             Ok(()) => true,
@@ -167,13 +212,13 @@ impl BitWriter {
         if layer.base.is_none() {
             entry.filter.replication().check_takes_slot(layer.id.slot)?;
         }
-        self.exports
-            .allocate_promised(|| entry.filter.replication().or_lines(layer, first, words))?;
+        let setter = entry.changes.begin();
+        let changes = self.exports.allocate_promised(|| set(&setter))?;
+        setter.record(changes);
         entry.set_dirty();
         if is_logged {
-            self.log
-                .append(|frame| log_record::encode_lines(frame, entry.uid, layer, first, words));
-            self.space.note_written(words.len() as u64);
+            self.log.append(encode);
+            self.space.note_written(bytes as u64);
         } else {
             self.unlogged.note_skip();
         }
@@ -215,14 +260,28 @@ impl BitWriter {
         entry: &FilterEntry,
         merge: &mut UnfinishedMerge,
     ) -> Result<(), FilterError> {
-        let Some(reservation) = &mut merge.reservation else {
-            return load_file(&*self.disk, merge.file, entry);
-        };
         let file = self.disk.open(&names::bits(merge.file.id))?;
-        read_bits_file(&*file, merge.file)?.merge_into(&entry.filter, reservation)
+        let mut reader = read_bits_file(&*file, merge.file)?;
+        let setter = entry.changes.begin();
+        let lacking = setter.if_wanted(|most| reader.lacking_in(&entry.filter, most).ok()?);
+        let merged = match &mut merge.reservation {
+            Some(reservation) => reader.merge_into(&entry.filter, reservation),
+            None => reader.add_to(&entry.filter),
+        };
+        setter.record(lacking.filter(|_| merged.is_ok()));
+        merged
     }
 
-    fn log_keys(&self, entry: &FilterEntry, hashes: &[KeyHash], placement: &Placement) -> Ticket {
+    fn log_keys(
+        &self,
+        entry: &FilterEntry,
+        setter: Setter<'_>,
+        hashes: &[KeyHash],
+        placement: &Placement,
+    ) -> Ticket {
+        let bits =
+            setter.if_wanted(|most| entry.filter.patches().bits_of_keys(hashes, placement, most));
+        setter.record(bits);
         // Before the record is queued, so that no checkpoint drops the record and skips the filter.
         entry.set_dirty();
         entry.note_write();
@@ -251,6 +310,7 @@ pub(super) fn replay(record: &LogRecord<'_>, entry: &FilterEntry) -> Result<(), 
         LoggedBits::Keys { hashes, placement } => filter.insert(&hashes, &placement),
         LoggedBits::Spots { slot, bytes } => filter.insert_spots(slot, bytes),
         LoggedBits::Lines { layer, first, words } => filter.or_lines(&layer, first, words),
+        LoggedBits::Bits(bits) => entry.filter.patches().set(&bits),
     }
 }
 

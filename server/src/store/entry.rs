@@ -9,6 +9,7 @@ use arc_swap::ArcSwapOption;
 use bloomsmith_filter::{Filter, MergeReservation};
 use parking_lot::Mutex;
 
+use super::changes::Changes;
 use super::manifest::BitsFile;
 use crate::catalog::{Name, Record, RunningTime, Uid, WallTime};
 use crate::error::{Error, Result};
@@ -35,6 +36,7 @@ pub struct FilterEntry {
     pub(super) growing: Mutex<()>,
     /// What its bases will take once the merge that is under way is applied. 0 without one.
     pub(super) base_bytes_after_merge: AtomicU64,
+    pub(super) changes: Changes,
 }
 
 const NO_LEASE: u64 = u64::MAX;
@@ -85,6 +87,7 @@ impl FilterEntry {
             has_unnoticed_write: AtomicBool::new(false),
             growing: Mutex::default(),
             base_bytes_after_merge: AtomicU64::new(0),
+            changes: Changes::default(),
         })
     }
 
@@ -114,7 +117,7 @@ impl FilterEntry {
     }
 
     /// An add has no time to read the clock, so upkeep does that afterwards.
-    pub(super) fn note_write(&self) {
+    pub(crate) fn note_write(&self) {
         if !self.has_unnoticed_write.load(Relaxed) {
             self.has_unnoticed_write.store(true, Relaxed);
         }

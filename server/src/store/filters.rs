@@ -152,6 +152,6 @@ impl Filters {
         let removed: Vec<_> = uids.into_iter().filter_map(|uid| entries.remove(&uid)).collect();
         // Freeing a large filter must not hold up lookups.
         drop(entries);
-        drop(removed);
+        removed.into_iter().for_each(|entry| entry.changes.close());
     }
 }

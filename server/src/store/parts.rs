@@ -16,6 +16,7 @@ use super::checkpoints::Checkpoints;
 use super::disk_guard::DiskGuard;
 use super::entry::FilterEntry;
 use super::exports::Exports;
+use super::feed::{Feed, FeedMemory};
 use super::files::key_log::{KeyLog, Ticket};
 use super::filters::Filters;
 use super::hashing::{HashedKeys, Hashes, Keys};
@@ -55,6 +56,7 @@ pub struct Store {
     pub bits: Arc<BitWriter>,
     pub preparer: Preparer,
     pub changes: CatalogChanges,
+    feed_memory: Arc<FeedMemory>,
     /// Large batches being hashed and looked up. Their hashes take megabytes, so they are few.
     query_workers: Arc<Semaphore>,
     /// Large batches being added. They wait for the disk, which queries must not.
@@ -174,6 +176,7 @@ impl Store {
             applying: Mutex::default(),
         };
         Self {
+            feed_memory: Arc::new(FeedMemory::new(budget.limit())),
             query_workers: batch_workers(budget),
             add_workers: batch_workers(budget),
             platform,
@@ -319,6 +322,13 @@ impl Store {
             Ok(batch.into_added(added))
         })
         .await
+    }
+
+    /// The feed of `entry`. It has every bit that was set before this call, unless that is older
+    /// than the feed.
+    pub(crate) async fn feed_of(&self, entry: &FilterEntry) -> Arc<Feed> {
+        let open = || Feed::new(self.platform.new_number(), Arc::clone(&self.feed_memory));
+        entry.changes.settled_feed(open).await
     }
 
     /// Runs `search` on this server's own bits. Also gives its keys as they were hashed.

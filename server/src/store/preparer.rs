@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bloomsmith_filter::{
-    Export, Filter, Format, Header, MergePlan, MergeReport, MergeRules, Origin, Resources,
+    Export, Filter, Format, Header, MergePlan, MergeReport, MergeRules, Pairing, Resources,
     WhenTooFull,
 };
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ use super::files::names;
 use super::manifest_file::ManifestFile;
 use super::prepared::{Prepared, PreparedParts, PreparedSet, SpooledFile};
 use super::space::{DiskSpace, RESERVE_BYTES_PER_FILTER};
-use super::spool::{Spool, read_bits_file, read_filter_file};
+use super::spool::{Spool, read_bits_file};
 use crate::catalog::{PreparedId, Record, Uid};
 use crate::error::Result;
 use crate::platform::{Disk, File};
@@ -40,6 +40,17 @@ pub struct Preparer {
 pub enum LocalSource {
     Filter(Arc<FilterEntry>),
     File(Spool),
+    Difference(Difference),
+    /// A sparse file whose chains are named as the target's already.
+    Planned(Spool),
+}
+
+/// The lines in which a filter elsewhere differs from the target.
+pub struct Difference {
+    /// A sparse file.
+    pub file: Spool,
+    pub pairing: Arc<Pairing>,
+    pub source: Uid,
 }
 
 /// A source whose chains are named as those of the target that they go into.
@@ -66,8 +77,16 @@ pub struct MergeOptions {
     pub dry_run: bool,
     /// The source may become a base.
     pub stack: bool,
-    /// Of the filter that a file was exported from, if that is known.
-    pub file_uid: Option<Uid>,
+}
+
+impl MergeOptions {
+    pub(crate) fn rules(self, source: Option<Uid>, target: Uid) -> MergeRules {
+        MergeRules {
+            stack: self.stack,
+            source_uid: source.map(|uid| uid.as_u128()),
+            target_uid: Some(target.as_u128()),
+        }
+    }
 }
 
 impl Preparer {
@@ -124,11 +143,7 @@ impl Preparer {
         options: MergeOptions,
     ) -> Result<PlannedSource> {
         self.bits.finish_merges(target)?;
-        let rules = |source_uid: Option<Uid>| MergeRules {
-            stack: options.stack,
-            source_uid: source_uid.map(|uid| uid.as_u128()),
-            target_uid: Some(target.uid.as_u128()),
-        };
+        let rules = |source| options.rules(source, target.uid);
         match source {
             LocalSource::Filter(source) => {
                 let rules = rules(Some(source.uid));
@@ -139,14 +154,29 @@ impl Preparer {
                 self.spool_plan(target.filter.plan_merge(&source.filter, rules)?)
             }
             LocalSource::File(spool) => {
-                let rules = rules(options.file_uid);
+                let rules = rules(None);
                 let file = spool.open()?;
-                let mut reader = read_filter_file(&*file, Origin::Native)?;
+                let mut reader = read_bits_file(&*file, spool.as_bits_file())?;
                 if !target.filter.needs_plan(reader.header(), rules) {
                     return Ok(PlannedSource::File(spool));
                 }
                 self.spool_plan(target.filter.plan_file_merge(&mut reader, rules)?)
             }
+            LocalSource::Difference(Difference { file: spool, pairing, source }) => {
+                let rules = rules(Some(source));
+                let file = spool.open()?;
+                let mut reader = read_bits_file(&*file, spool.as_bits_file())?;
+                // The rest of the source is then in the very chain that it would go into.
+                if !target.filter.needs_plan(reader.header(), rules) {
+                    return Ok(PlannedSource::File(spool));
+                }
+                let plan = target.filter.plan_merge_of_difference(&mut reader, &pairing, rules)?;
+                self.guard.ensure_space(spool.whole().end)?;
+                let mut planned = self.manifest.new_spool()?;
+                target.filter.write_lacking(plan, &mut planned)?;
+                Ok(PlannedSource::File(planned))
+            }
+            LocalSource::Planned(spool) => Ok(PlannedSource::File(spool)),
         }
     }
 
@@ -175,7 +205,7 @@ impl Preparer {
             PlannedSource::File(spool) => spool,
         };
         let file = spool.open()?;
-        let mut reader = read_filter_file(&*file, Origin::Native)?;
+        let mut reader = read_bits_file(&*file, spool.as_bits_file())?;
         let merge = target.filter.prepare_planned_merge(&mut reader, when_too_full)?;
         let report = merge.report();
         if options.dry_run || report.added_bits == 0 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bloomsmith_filter::{Error as FilterError, FileReader, Filter, Format, Header, Origin};
+use bloomsmith_filter::{Error as FilterError, FileReader, Filter, Format, Header};
 use uuid::Uuid;
 
 use super::files::names;
@@ -68,10 +68,10 @@ impl Spool {
         BitsFile { id: self.id, bytes: range.end.saturating_sub(range.start), offset }
     }
 
-    /// It must be a native file. Blocks.
+    /// It must be a native or a sparse file. Blocks.
     pub(crate) fn header(&self) -> Result<Header> {
         let file = self.open()?;
-        Ok(read_filter_file(&*file, Origin::Native)?.header().clone())
+        Ok(read_bits_file(&*file, self.as_bits_file())?.header().clone())
     }
 
     /// Blocks.
@@ -106,13 +106,6 @@ impl Drop for Spool {
     }
 }
 
-pub(super) fn read_filter_file(
-    file: &dyn File,
-    origin: Origin,
-) -> Result<FileReader<Cursor<'_>>, FilterError> {
-    FileReader::open(Cursor::new(file, 0), origin)
-}
-
 /// Reads `bits`, which is `file` or a part of it.
 pub(super) fn read_bits_file(
     file: &dyn File,
@@ -122,5 +115,5 @@ pub(super) fn read_bits_file(
     // Its true length, so that a file that was cut short or has grown is found to be damaged.
     let rest = file.length()?.saturating_sub(start);
     let length = if bits.is_in_pack() { rest.min(bits.bytes) } else { rest };
-    FileReader::open(Cursor::new(file, start).take(length), Origin::Native)
+    FileReader::open_stored(Cursor::new(file, start).take(length))
 }

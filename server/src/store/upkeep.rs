@@ -71,6 +71,7 @@ fn tidy(store: &Store) {
     for entry in store.filters.all() {
         entry.written(now);
         entry.filter.expire();
+        entry.changes.tidy();
         if entry.damage().is_none() && entry.window().is_none() {
             // Its memory may not have been free when it was made, and must not go to another.
             let _ = entry.filter.allocate();

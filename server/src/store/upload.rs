@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Budget, Origin};
+use bloomsmith_filter::{Budget, FileReader, Origin};
 
 use super::hashing::{HashedKeys, Keys};
 use super::parts::Store;
-use super::spool::{Spool, read_filter_file};
+use super::spool::Spool;
 use crate::error::Result;
+use crate::platform::Cursor;
 
 /// What the caller says of a file.
 #[derive(Clone)]
@@ -27,9 +28,6 @@ pub(crate) struct OwnChain {
 }
 
 impl Upload {
-    pub(crate) const NATIVE: Self =
-        Self { origin: Origin::Native, own_chain: None, expected: None };
-
     /// Whether the file needs nothing done to it.
     pub(crate) fn is_ready(&self) -> bool {
         self.origin == Origin::Native && self.expected.is_none()
@@ -38,7 +36,7 @@ impl Upload {
     /// Blocks.
     pub(crate) fn convert(&self, store: &Store, spool: Spool) -> Result<Spool> {
         let file = spool.open()?;
-        let mut reader = read_filter_file(&*file, self.origin)?;
+        let mut reader = FileReader::open(Cursor::new(&*file, 0), self.origin)?;
         // A dump can unpack to far more than its length.
         Budget::new(store.resources.budget.limit()).reserve(reader.header().memory_bytes())?;
         if let Some(OwnChain { capacity, fp_rate }) = self.own_chain {

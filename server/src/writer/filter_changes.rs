@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use bloomsmith_filter::{Header, MergeReport};
+use bloomsmith_filter::{Header, LayerBits, MergeReport};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -15,10 +15,11 @@ use tokio_util::task::AbortOnDropHandle;
 use super::clock::WriterClock;
 use super::committer::commit_alone;
 use super::expiry::Expiry;
+use super::harmless_bits::set_if_harmless;
 use super::in_flight::{Announcement, InFlight};
 use super::queue::{Held, Queue};
 use super::tenure::Tenure;
-use crate::catalog::{Command, Name, Policy, PreparedId, Record, Uid, is_default};
+use crate::catalog::{Command, Name, Policy, PreparedId, Record, Refusal, Uid, is_default};
 use crate::error::{Error, Result};
 use crate::limits::StorageLimits;
 use crate::store::{
@@ -26,7 +27,7 @@ use crate::store::{
 };
 
 pub(crate) struct FilterChanges {
-    store: Arc<Store>,
+    pub(super) store: Arc<Store>,
     queue: Queue,
     pub(crate) expiry: Arc<Expiry>,
     /// None on a single server.
@@ -53,6 +54,13 @@ type KeptFiles = Arc<dyn Send + Sync>;
 pub(crate) enum MergeSource {
     Filter(Name),
     File(Spool),
+}
+
+/// [`MergeSource`], or what a comparison has left on this server.
+pub(super) enum ReadySource {
+    Given(MergeSource),
+    /// It is of use only to the target with this uid.
+    Compared(Uid, LocalSource),
 }
 
 pub(crate) struct MergeOutcome {
@@ -166,6 +174,15 @@ impl FilterChanges {
         source: MergeSource,
         options: MergeOptions,
     ) -> Result<MergeOutcome> {
+        self.merge_ready(name, ReadySource::Given(source), options).await
+    }
+
+    pub(super) async fn merge_ready(
+        &self,
+        name: &Name,
+        source: ReadySource,
+        options: MergeOptions,
+    ) -> Result<MergeOutcome> {
         let id = (self.store.platform.new_id)();
         let judged = self.judge_merge(id, name, source, options).await;
         let JudgedMerge { target, report, held, hold: _hold } =
@@ -180,6 +197,35 @@ impl FilterChanges {
             target.rate_if_over_capacity(name);
         }
         Ok(MergeOutcome { target: target.uid, report })
+    }
+
+    /// The short way for a follower's `bits`, which is like an add. It says whether it could take
+    /// them, and the target's rate. If not, they need a merge.
+    pub(super) async fn take_bits(
+        &self,
+        name: &Name,
+        uid: Uid,
+        bits: Arc<[LayerBits]>,
+        force: bool,
+    ) -> Result<(bool, f64)> {
+        let (target, _) = self.get_caught_up(name).await.map_err(|error| self.as_refusal(error))?;
+        check_uid(name, uid, &target)?;
+        let mut is_taken = true;
+        if !bits.is_empty() {
+            self.expiry.renew_if_needed(name, &target).await?;
+            let lock = self.lock_for_merge(uid).await;
+            let tenure = self.in_flight.as_ref().map(|it| Arc::clone(&it.tenure));
+            let (store, entry) = (Arc::clone(&self.store), Arc::clone(&target));
+            // A task, since bits that are set must go on to the other replicas.
+            is_taken = tokio::spawn(async move {
+                let _lock = lock;
+                set_if_harmless(store, tenure, entry, bits, force).await
+            })
+            .await??;
+            self.expiry.renew_if_needed(name, &target).await.map_err(Error::after_a_change)?;
+            target.rate_if_over_capacity(name);
+        }
+        Ok((is_taken, target.filter.modelled_rate()))
     }
 
     /// `error` as the end of a call that has changed nothing.
@@ -217,7 +263,7 @@ impl FilterChanges {
         &self,
         id: PreparedId,
         name: &Name,
-        source: MergeSource,
+        source: ReadySource,
         options: MergeOptions,
     ) -> Result<JudgedMerge> {
         let (target, announced) = self.get_caught_up(name).await?;
@@ -226,11 +272,12 @@ impl FilterChanges {
         }
         let lock = self.lock_for_merge(target.uid).await;
         let source = match source {
-            MergeSource::Filter(name) => {
+            ReadySource::Given(MergeSource::Filter(name)) => {
                 let (source, _) = self.get_caught_up(&name).await?;
                 LocalSource::Filter(source)
             }
-            MergeSource::File(file) => LocalSource::File(file),
+            ReadySource::Given(MergeSource::File(file)) => LocalSource::File(file),
+            ReadySource::Compared(uid, source) => check_uid(name, uid, &target).map(|()| source)?,
         };
         let entry = Arc::clone(&target);
         let plan = move |store: &Store| {
@@ -257,7 +304,10 @@ impl FilterChanges {
     }
 
     /// The filter `name`, with every acknowledged key in this server's own bits.
-    async fn get_caught_up(&self, name: &Name) -> Result<(Arc<FilterEntry>, Option<Announcement>)> {
+    pub(super) async fn get_caught_up(
+        &self,
+        name: &Name,
+    ) -> Result<(Arc<FilterEntry>, Option<Announcement>)> {
         let Some(in_flight) = &self.in_flight else {
             return Ok((self.store.filters.get(name)?, None));
         };
@@ -305,7 +355,7 @@ impl FilterChanges {
     }
 
     /// What every server can hold.
-    fn memory_limit(&self) -> u64 {
+    pub(super) fn memory_limit(&self) -> u64 {
         let common = |tenure: &Tenure| tenure.replica.membership.common_limits().memory_bytes;
         self.tenure().map_or(self.store.resources.budget.limit(), common)
     }
@@ -335,4 +385,11 @@ impl FilterChanges {
     fn tenure(&self) -> Option<&Tenure> {
         self.in_flight.as_ref().map(|in_flight| &*in_flight.tenure)
     }
+}
+
+pub(super) fn check_uid(name: &Name, expected: Uid, target: &FilterEntry) -> Result<()> {
+    if target.uid == expected {
+        return Ok(());
+    }
+    Err(Refusal::UidMismatch { name: name.clone(), expected, actual: target.uid }.into())
 }

@@ -41,7 +41,7 @@ struct Options {
     /// How many times to measure each figure
     #[arg(long, value_name = "N", default_value = "5")]
     runs: NonZeroUsize,
-    /// Run only the rows of the matrix, the languages, or the writer's, backup's or tenants' tables whose names contain one of these
+    /// Run only the rows of the matrix, the languages, or the tables of other suites whose names contain one of these
     #[arg(long, value_name = "TEXT", value_delimiter = ';')]
     only: Vec<String>,
     /// Draw the matrix into this SVG file
@@ -91,6 +91,10 @@ enum Suite {
     Imports,
     /// Search over 50 filters, against a pipeline to RedisBloom. Needs Python
     Search,
+    /// Copies: one key in process, how soon an add arrives, and what they cost the server
+    Copies,
+    /// Merging again from a peer, and two clusters that follow each other
+    Regions,
 }
 
 /// What every suite is given.
@@ -156,6 +160,8 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Writer, _) => suites::replicas::writer::run(bench).await,
         (Suite::Backup, _) => suites::backup::run(bench).await,
         (Suite::Tenants, _) => suites::tenants::run(bench, redis.map(connect).transpose()?).await,
+        (Suite::Copies, _) => suites::copies::run(bench, redis.map(connect).transpose()?).await,
+        (Suite::Regions, _) => suites::regions::run(bench).await,
         (Suite::Growth, Some(addr)) => suites::growth::run(bench, &mut connect(addr)?).await,
         (Suite::Matrix, Some(addr)) => suites::matrix::run(bench, &mut connect(addr)?).await,
         (Suite::Cli, Some(addr)) => suites::cli::run(bench, &mut connect(addr)?).await,

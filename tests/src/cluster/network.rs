@@ -32,13 +32,30 @@ struct Shared {
     /// The pairs of replicas between which nothing passes.
     cuts: watch::Sender<Vec<[usize; 2]>>,
     delay: Mutex<Duration>,
+    /// Its callers are no replicas of its own, so nothing can be cut.
+    is_open_to_all: bool,
     bytes: AtomicU64,
 }
 
 impl Network {
     pub(super) fn start(targets: impl Iterator<Item = String>) -> Self {
+        Self::start_with(targets, Shared::default())
+    }
+
+    /// A way to these servers for anyone, on which all bytes take this long each way.
+    pub fn long_way_to(targets: &str, one_way: Duration) -> Self {
+        let shared = Shared { delay: one_way.into(), is_open_to_all: true, ..Shared::default() };
+        Self::start_with(targets.split(',').map(String::from), shared)
+    }
+
+    /// Of all relays, with commas between them.
+    pub fn addrs(&self) -> String {
+        self.names.join(",")
+    }
+
+    fn start_with(targets: impl Iterator<Item = String>, shared: Shared) -> Self {
         let runtime = Runtime::new().expect("a runtime");
-        let shared = Arc::<Shared>::default();
+        let shared = Arc::new(shared);
         let relay = |(replica, target)| {
             let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
             let port = listener.local_addr().expect("an address").port();
@@ -113,7 +130,8 @@ impl Shared {
         replica: usize,
         target: String,
     ) -> io::Result<()> {
-        let link = [self.identify(&caller).await?, replica];
+        let from = if self.is_open_to_all { replica } else { self.identify(&caller).await? };
+        let link = [from, replica];
         self.until_open(link).await;
         let mut callee = TcpStream::connect(target).await?;
         caller.set_nodelay(true).and(callee.set_nodelay(true))?;

@@ -3,6 +3,7 @@
 mod migration;
 mod page;
 mod queue;
+mod regions;
 mod revocation;
 mod search;
 mod shell;

@@ -28,11 +28,16 @@ impl Shell {
     }
 
     pub fn run(&self, script: &str) -> Ended {
+        feed(&mut self.command(script), "")
+    }
+
+    pub fn command(&self, script: &str) -> Command {
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path = [self.path("bin")].into_iter().chain(std::env::split_paths(&inherited));
         let mut command = Command::new("sh");
         command.current_dir(&self.dir).args(["-c", script]).env_clear();
         command.env("PATH", std::env::join_paths(path).unwrap());
-        feed(command.env("BLOOMSMITH_SERVER", &self.server), "")
+        command.env("BLOOMSMITH_SERVER", &self.server);
+        command
     }
 }

@@ -21,7 +21,7 @@ const ADMIN: &[&str] = &["admin"];
 const EXPECTED: [(&str, &str, Option<&[&str]>); 11] = [
     (
         "bloomsmith.v1.FilterService",
-        "Contains ContainsStream Search GetFilter ListFilters ListTemplates ExportFilter",
+        "Contains ContainsStream Search GetFilter ListFilters ListTemplates ExportFilter Subscribe",
         Some(READ),
     ),
     ("bloomsmith.v1.FilterService", "Add AddStream BulkAdd", Some(WRITE)),
@@ -30,15 +30,15 @@ const EXPECTED: [(&str, &str, Option<&[&str]>); 11] = [
         "CreateFilter UpdateFilter ClearFilter DeleteFilter RenameFilter ImportFilter Merge",
         Some(ADMIN),
     ),
-    ("bloomsmith.v1.FilterService", "SetTemplate DeleteTemplate", Some(ADMIN)),
+    ("bloomsmith.v1.FilterService", "SetTemplate DeleteTemplate Follow", Some(ADMIN)),
     ("bloomsmith.v1.ClusterService", "GetStatus NoteBackup", Some(READ)),
     ("bloomsmith.v1.ClusterService", "RemoveReplicas Recover", Some(ADMIN)),
     (
         "bloomsmith.replica.v1.ReplicaService",
-        "Greet Control Check Write Compare Mend Stage",
+        "Greet Control Check Write Compare Mend ReadFeed Stage",
         Some(&["replica"]),
     ),
-    ("bloomsmith.replica.v1.WriterService", "Forward Transfer", Some(&["replica"])),
+    ("bloomsmith.replica.v1.WriterService", "Forward Transfer KeepMerging", Some(&["replica"])),
     ("grpc.reflection.v1.ServerReflection", "ServerReflectionInfo", Some(READ)),
     ("grpc.reflection.v1alpha.ServerReflection", "ServerReflectionInfo", Some(READ)),
     ("grpc.health.v1.Health", "Check Watch", None),

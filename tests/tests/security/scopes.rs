@@ -125,6 +125,13 @@ async fn attempts(site: &Site, path: &str, name: &str) -> Option<Vec<Result<(), 
             named!(RenameFilterRequest, new_name: own(), replace: true),
             pb::RenameFilterRequest { name: own(), new_name: name.into(), ..Default::default() },
         ],
+        ("FilterService", "Subscribe") => {
+            each![named!(SubscribeRequest, ask: Some(pb::subscribe_request::Ask::Mark(1)))]
+        }
+        ("FilterService", "Follow") => each![
+            named!(FollowRequest, source: own()),
+            pb::FollowRequest { name: own(), source: name.into(), ..Default::default() },
+        ],
         ("FilterService", "Merge") => each![
             named!(MergeRequest, source: own()),
             pb::MergeRequest { name: own(), ..from_local(name) },
@@ -190,9 +197,9 @@ async fn every_call_refuses_a_token_scoped_elsewhere_alike_whether_or_not_the_fi
 #[tokio::test(flavor = "multi_thread")]
 async fn each_prefix_has_its_own_role() {
     const READS: &str =
-        "Contains ContainsStream ExportFilter GetFilter ListFilters ListTemplates Search";
+        "Contains ContainsStream ExportFilter GetFilter ListFilters ListTemplates Search Subscribe";
     let writes = format!("{READS} Add AddStream BulkAdd");
-    let changes = "ClearFilter CreateFilter DeleteFilter ImportFilter Merge RenameFilter";
+    let changes = "ClearFilter CreateFilter DeleteFilter Follow ImportFilter Merge RenameFilter";
     let all_but_templates = format!("{writes} {changes} UpdateFilter");
     let site = Site::start(0, &["read r:", "write w:", "admin a:"]).await;
     for (name, due) in [("r:f", READS), ("w:f", &writes), ("a:f", &all_but_templates)] {

@@ -34,6 +34,8 @@ pub enum Reach {
     Local,
     /// One replica's own state, once the cluster is at rest.
     Settled,
+    /// A client's copy. The call's span begins as long before it as the copy may be stale.
+    Copy,
 }
 
 #[derive(Clone, Debug, PartialEq)]

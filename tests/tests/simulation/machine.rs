@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use bloomsmith::platform::{Platform, Safeguard, SteadyClock, Workers};
 use bloomsmith::server::{self, Config, Limits, Peers};
+use bloomsmith_client::Connector;
 use bloomsmith_tests::SimDisk;
 use futures_util::stream;
 use hyper_util::rt::TokioIo;
@@ -129,7 +130,7 @@ impl Machine {
             admin: None,
             budget: self.budget.get(),
             limits: Limits { filters: self.max_filters.get(), ..Limits::for_memory(2 << 30) },
-            peers: Peers::new(Vec::new(), Ipv4Addr::UNSPECIFIED.into()),
+            peers: Peers::new(Vec::new(), Ipv4Addr::LOCALHOST.into()).dialling_by(sdk_connector()),
             replicas: self.replicas.borrow().clone(),
         };
         let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, PORT)).await?;
@@ -158,4 +159,14 @@ pub fn dial(endpoint: &Endpoint, detours: Detours) -> Channel {
             TcpStream::connect((host, PORT)).await.map(TokioIo::new)
         })
     }))
+}
+
+/// The SDK would look a name up for real, so for it each machine is a port of this address.
+pub fn sdk_addresses(nodes: &[usize]) -> String {
+    let each = nodes.iter().map(|node| format!("{}:{}", Ipv4Addr::LOCALHOST, node + 1));
+    each.collect::<Vec<_>>().join(",")
+}
+
+pub fn sdk_connector() -> Connector {
+    Connector::new(|to| TcpStream::connect((format!("n{}", to.port() - 1), PORT)))
 }

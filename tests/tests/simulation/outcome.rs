@@ -16,7 +16,13 @@ pub const PROBES: &str = "absent keys probed";
 pub const HITS: &str = "false positives";
 
 /// A run that never met one of these has too few seeds.
-const EXPECTED: [&str; 52] = [
+const EXPECTED: [&str; 58] = [
+    "answers of copies",
+    "copies that would ask the server",
+    "followers of a cleared filter",
+    "followers that converged",
+    "merges from a peer",
+    "pulls that broke",
     "adds just after expiry",
     "adds just before expiry",
     "adds refused for a cap",

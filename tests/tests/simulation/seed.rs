@@ -16,6 +16,7 @@ use crate::calls::Client;
 use crate::cluster::Cluster;
 use crate::operator::{self, Story};
 use crate::outcome::Tally;
+use crate::workload::Regions;
 use crate::{checks, faults, workload};
 
 /// A message takes one to three of these.
@@ -46,10 +47,12 @@ pub enum Plant {
     UnleasedAdd,
     /// A replica answers by its own policies and templates.
     StaleRules,
+    /// A replica gives a subscriber a mark from its own bits.
+    EarlyMark,
 }
 
 impl Plant {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::LocalRead,
         Self::EarlyAck,
         Self::WipedVoter,
@@ -58,6 +61,7 @@ impl Plant {
         Self::OverfilledLayer,
         Self::UnleasedAdd,
         Self::StaleRules,
+        Self::EarlyMark,
     ];
 
     pub fn name(self) -> &'static str {
@@ -70,6 +74,7 @@ impl Plant {
             Self::OverfilledLayer => "overfilled-layer",
             Self::UnleasedAdd => "unleased-add",
             Self::StaleRules => "stale-rules",
+            Self::EarlyMark => "early-mark",
         }
     }
 
@@ -82,6 +87,7 @@ impl Plant {
             Self::OverfilledLayer => checks::RATE_RUINED,
             Self::UnleasedAdd => checks::EXPIRED_IN_USE,
             Self::StaleRules => checks::OLD_RULES,
+            Self::EarlyMark => checks::STALE_COPY,
         }
     }
 
@@ -94,6 +100,7 @@ impl Plant {
             Self::OverfilledLayer => Some(Safeguard::SetAside),
             Self::UnleasedAdd => Some(Safeguard::Lease),
             Self::StaleRules => Some(Safeguard::Revision),
+            Self::EarlyMark => Some(Safeguard::Mark),
         }
     }
 
@@ -147,7 +154,8 @@ async fn drive(client: &Client, story: Story) -> anyhow::Result<()> {
     cluster.remember_empty_disks();
 
     let change = timeout(STORM + SETTLE_TIMEOUT * 2, story.unfold(client));
-    if tokio::join!(change, storm(client)).0.is_err() {
+    let (changed, (), regions) = tokio::join!(change, storm(client), Regions::work(client, STORM));
+    if changed.is_err() {
         return Err(anyhow!("stuck: {story:?} never ended: {}", operator::describe(client).await));
     }
     operator::settle(client, SETTLE_TIMEOUT).await?;
@@ -156,6 +164,9 @@ async fn drive(client: &Client, story: Story) -> anyhow::Result<()> {
         cluster.history().count("second storms");
         storm(client).await;
         operator::settle(client, SETTLE_TIMEOUT).await?;
+    }
+    if let Some(regions) = regions {
+        regions.converge(client, SETTLE_TIMEOUT).await?;
     }
     workload::audit(client).await
 }

@@ -357,11 +357,15 @@ pub struct Merge {
     /// own bits as a base, and the rates add up
     #[arg(long)]
     pub stack: bool,
-    /// The server that holds the source, as HOST:PORT. The target's server dials it
+    /// The server that holds the source, as HOST:PORT, or several replicas with commas between
+    /// them. The target's server dials it
     #[arg(long, value_name = "ADDR")]
     pub peer: Option<String>,
     #[command(flatten)]
     pub peer_security: PeerSecurity,
+    /// Go on merging what the sources gain until stopped, and report the lag
+    #[arg(long, conflicts_with = "dry_run")]
+    pub follow: bool,
     /// Change nothing, and report what the merge would do
     #[arg(long)]
     pub dry_run: bool,

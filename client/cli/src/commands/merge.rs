@@ -5,6 +5,7 @@ use bloomsmith_client::{Client, MergeFrom, MergeReport, json};
 use indicatif::HumanCount;
 use serde_json::Value;
 
+use super::follow;
 use crate::args::Merge;
 use crate::describe;
 use crate::output::{report, warn};
@@ -12,6 +13,10 @@ use crate::progress::with_spinner;
 
 pub async fn run(client: &Client, args: Merge) -> Result<()> {
     let target = client.filter(&args.target.name);
+    if args.follow {
+        let sources = args.from.iter().map(|source| Ok((source.as_str(), request(&args, source)?)));
+        return follow::run(&target, sources.collect::<Result<_>>()?, args.target.json).await;
+    }
     // They are printed last, so that a closed pipe cannot end the command between two merges.
     let mut reports = Vec::new();
     for source in &args.from {

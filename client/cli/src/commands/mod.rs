@@ -7,6 +7,7 @@ mod catalog;
 mod cluster;
 mod destination;
 mod export;
+mod follow;
 mod import;
 mod keys;
 mod merge;

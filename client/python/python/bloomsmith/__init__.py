@@ -7,7 +7,7 @@ seen.add("alice") is bloomsmith.Added.NEW
 """
 
 from . import aio
-from ._blocking import Client, Filter, connect
+from ._blocking import Client, Filter, LiveCopy, connect
 from ._errors import (
     Error,
     ErrorKind,
@@ -26,6 +26,7 @@ from ._types import (
     CreateOptions,
     FileFormat,
     FilterInfo,
+    FollowStatus,
     Found,
     Funnel,
     ImportFormat,
@@ -63,12 +64,14 @@ __all__ = [
     "FilterExistsError",
     "FilterInfo",
     "FilterNotFoundError",
+    "FollowStatus",
     "Found",
     "Funnel",
     "ImportFormat",
     "Key",
     "KeyType",
     "LayerInfo",
+    "LiveCopy",
     "MergeOptions",
     "MergeReport",
     "Policy",

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable
+from contextlib import closing
+from datetime import timedelta
 from itertools import islice, tee
 from typing import TYPE_CHECKING, TypeVar
 
 from . import _client_calls, _filter_calls
 from ._bulk import BulkCall, IterableSource, refuse_single_key
+from ._following import BaseLiveCopy, next_status, start_follower
 from ._handles import BaseClient, BaseFilter
 from ._native import decode
 from ._search import search_all, select
-from ._types import ADD_ANSWERS, QUERY_ANSWERS, Added, BulkSummary, Found, Key, Settings
+from ._types import (
+    ADD_ANSWERS,
+    QUERY_ANSWERS,
+    Added,
+    BulkSummary,
+    FollowStatus,
+    Found,
+    Key,
+    MergeOptions,
+    Settings,
+)
 from ._waiting import BlockingWaiter, Deadline, blocking, finish
 
 if TYPE_CHECKING:
@@ -71,6 +84,29 @@ class Filter(BaseFilter):
         """Queries keys in the manner of `add_stream`."""
         return self._stream(keys, timeout, QUERY_ANSWERS, is_add=False)
 
+    def copy(
+        self,
+        max_staleness: float | timedelta,
+        *,
+        max_bytes: int | None = None,
+        timeout: float | None = None,
+    ) -> LiveCopy:
+        """Downloads the filter, and returns a copy that answers queries without a call.
+
+        Its bits may take `max_bytes`, which is 1 GiB by default.
+        """
+        copy = LiveCopy(self, max_staleness, max_bytes)
+        copy._native.start().wait(timeout)
+        return copy
+
+    def follow(
+        self, source: str, **options: Unpack[MergeOptions]
+    ) -> Generator[FollowStatus, None, None]:
+        """Keeps merging `source` into this filter while the loop runs, and yields how that goes."""
+        with closing(finish(start_follower(self, source, options))) as follower:
+            while True:
+                yield finish(next_status(self, follower))
+
     create = blocking(_filter_calls.create)
     info = blocking(_filter_calls.info)
     update = blocking(_filter_calls.update)
@@ -95,6 +131,30 @@ class Filter(BaseFilter):
         with self._bulk(to_send, timeout, is_add=is_add, is_stream=True) as call:
             while (codes := finish(call.next_answers())) is not None:
                 yield from zip(islice(to_yield, len(codes)), decode(codes, meanings), strict=True)
+
+
+class LiveCopy(BaseLiveCopy[Filter]):
+    """A filter's bits in this process, from `Filter.copy`. It survives a fork.
+
+    It never says no to a key that was acknowledged more than `max_staleness` seconds ago. When it
+    cannot be sure of that, it asks the server.
+    """
+
+    def contains(self, key: Key, *, timeout: float | None = None) -> bool:
+        """False if the key was certainly not added more than `max_staleness` ago."""
+        answer = self._native.try_contains(key)
+        return self._filter.contains(key, timeout=timeout) if answer is None else answer
+
+    def __contains__(self, key: Key) -> bool:
+        answer = self._native.try_contains(key)
+        return self._filter.contains(key) if answer is None else answer
+
+    def contains_all(self, keys: Iterable[Key], *, timeout: float | None = None) -> list[bool]:
+        """Queries any number of keys, and answers for each in order."""
+        refuse_single_key(keys)
+        listed = list(keys)
+        answers = self._native.try_contains_all(listed)
+        return self._filter.contains_all(listed, timeout=timeout) if answers is None else answers
 
 
 class Client(BaseClient[Filter]):

@@ -94,7 +94,7 @@ class UpdateOptions(PolicyOptions, total=False):
 
 
 class MergeOptions(TypedDict, total=False):
-    """The keywords of `merge`."""
+    """The keywords of `merge`, and but for `dry_run` of `follow`."""
 
     dry_run: bool
     """Change nothing, and give the report or the error that the merge would."""
@@ -244,6 +244,21 @@ class MergeReport:
     estimated_fp_rate: float
     over_capacity: bool
     base_count: int
+
+
+@dataclass(frozen=True)
+class FollowStatus:
+    """How `follow` is doing."""
+
+    lag: float | None
+    """The target has every key that the source acknowledged more than so many seconds ago.
+
+    None until it has first caught up.
+    """
+    estimated_fp_rate: float | None
+    """The target's rate as of then."""
+    problem: str | None
+    """Why it is not keeping up, if it knows. It goes on trying."""
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,35 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Iterator
+from contextlib import closing
+from datetime import timedelta
 from typing import TYPE_CHECKING, NoReturn, TypeAlias, TypeVar
 
 from . import _client_calls, _filter_calls
 from ._async_source import source_of
 from ._bulk import BulkCall, refuse_single_key
+from ._following import BaseLiveCopy, next_status, start_follower
 from ._handles import BaseClient, BaseFilter
 from ._loop import LoopWaiter
 from ._native import decode
 from ._search import search_all, select
-from ._types import ADD_ANSWERS, QUERY_ANSWERS, Added, BulkSummary, Found, Key, Settings
+from ._types import (
+    ADD_ANSWERS,
+    QUERY_ANSWERS,
+    Added,
+    BulkSummary,
+    FollowStatus,
+    Found,
+    Key,
+    MergeOptions,
+    Settings,
+)
 from ._waiting import Deadline
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Client", "Filter", "connect"]
+__all__ = ["Client", "Filter", "LiveCopy", "connect"]
 
 A = TypeVar("A")
 K = TypeVar("K", bound=Key)
@@ -73,6 +86,29 @@ class Filter(BaseFilter):
         """Queries keys in the manner of `add_stream`."""
         return self._stream(keys, timeout, QUERY_ANSWERS, is_add=False)
 
+    async def copy(
+        self,
+        max_staleness: float | timedelta,
+        *,
+        max_bytes: int | None = None,
+        timeout: float | None = None,
+    ) -> LiveCopy:
+        """Downloads the filter, and returns a copy that answers queries without a call.
+
+        Its bits may take `max_bytes`, which is 1 GiB by default.
+        """
+        copy = LiveCopy(self, max_staleness, max_bytes)
+        await self._waiter.wait(copy._native.start(), timeout)
+        return copy
+
+    async def follow(
+        self, source: str, **options: Unpack[MergeOptions]
+    ) -> AsyncGenerator[FollowStatus, None]:
+        """Keeps merging `source` into this filter while the loop runs, and yields how that goes."""
+        with closing(await start_follower(self, source, options)) as follower:
+            while True:
+                yield await next_status(self, follower)
+
     create = _filter_calls.create
     info = _filter_calls.info
     update = _filter_calls.update
@@ -114,6 +150,25 @@ def _noting(keys: Keys[K], noted: deque[K]) -> Keys[K]:
             yield key
 
     return awaited(keys) if isinstance(keys, AsyncIterable) else plain(keys)
+
+
+class LiveCopy(BaseLiveCopy[Filter]):
+    """`bloomsmith.LiveCopy` under asyncio. A call waits only if it must ask the server."""
+
+    async def contains(self, key: Key, *, timeout: float | None = None) -> bool:
+        """False if the key was certainly not added more than `max_staleness` ago."""
+        answer = self._native.try_contains(key)
+        return await self._filter.contains(key, timeout=timeout) if answer is None else answer
+
+    def __contains__(self, key: NoReturn) -> NoReturn:
+        raise TypeError("`in` cannot wait: write `await copy.contains(key)`")
+
+    async def contains_all(self, keys: Iterable[Key], *, timeout: float | None = None) -> list[bool]:
+        """Queries any number of keys, and answers for each in order."""
+        refuse_single_key(keys)
+        listed = list(keys)
+        answers = self._native.try_contains_all(listed)
+        return await self._filter.contains_all(listed, timeout=timeout) if answers is None else answers
 
 
 class Client(BaseClient[Filter]):

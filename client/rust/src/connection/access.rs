@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::address::Candidate;
+use super::connector::Connector;
 use crate::{Result, Tls, Token, tls};
 
 #[derive(Clone, Debug, Default)]
@@ -10,6 +11,7 @@ pub(crate) struct Access {
     pub tls: Option<Tls>,
     pub token: Option<Token>,
     pub allows_plaintext: bool,
+    pub connector: Connector,
     /// The id of the cluster that the client uses, once it has met one.
     pub cluster: Arc<Mutex<Option<String>>>,
 }

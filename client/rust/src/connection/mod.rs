@@ -5,10 +5,11 @@
 //!
 //! Each file uses only those after it: `router` picks the route, `monitor` watches one, `dial`
 //! searches the replicas, `probe` asks one for its health, `route` judges failed calls,
-//! `transport` opens the socket, and `proxy` knows the habits of proxies.
+//! `transport` opens the connection, `connector` its socket, and `proxy` knows the habits of proxies.
 
 mod access;
 mod address;
+mod connector;
 mod dial;
 mod monitor;
 mod probe;
@@ -24,6 +25,7 @@ use tonic::{Response, Status};
 
 pub(crate) use access::Access;
 pub(crate) use address::Addresses;
+pub use connector::Connector;
 pub(crate) use route::{ClusterStub, Failure, FromRoute, Route, Stub};
 
 use crate::retry::{RetryPolicy, backoff};
@@ -49,6 +51,12 @@ impl Connection {
     ) -> Self {
         let router = Router::new(Dialer { addresses, access, policy, consistency });
         Self { router, policy, consistency }
+    }
+
+    /// Another way to the same servers, with a socket of its own.
+    pub fn sibling(&self) -> Self {
+        let access = Arc::clone(&self.router.dialer.access);
+        Self::new(self.addresses().clone(), access, self.policy, self.consistency)
     }
 
     pub fn addresses(&self) -> &Addresses {

@@ -11,7 +11,6 @@ use std::time::Duration;
 use futures_util::TryFutureExt;
 use futures_util::future::MapOk;
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 use tokio_util::io::InspectReader;
 use tonic::body::Body;
 use tonic::codegen::http::header::AUTHORIZATION;
@@ -22,6 +21,7 @@ use tower::Service;
 
 use super::access::Access;
 use super::address::Candidate;
+use super::connector::Socket;
 use super::proxy;
 use crate::retry::RetryPolicy;
 use crate::tls_mistake::TlsMistake;
@@ -132,7 +132,7 @@ pub(super) async fn open(
         let cause = error.source().unwrap_or(&error);
         tls::failure(format!("cannot set up TLS for {to}: {cause}"))
     })?;
-    let socket = connect(to).await.map_err(|error| Error::transport(to, &error))?;
+    let socket = connect(to, access).await.map_err(|error| Error::transport(to, &error))?;
     let reads = read_counter.clone();
     let socket = InspectReader::new(socket, move |bytes| reads.note(bytes));
     // tonic must not reconnect by itself: it could reach a replica whose health nobody has asked.
@@ -150,10 +150,8 @@ fn explain_handshake(to: &Candidate, error: &tonic::transport::Error) -> Error {
     }
 }
 
-async fn connect(to: &Candidate) -> io::Result<TcpStream> {
-    let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(to.socket)).await??;
-    socket.set_nodelay(true)?;
-    Ok(socket)
+async fn connect(to: &Candidate, access: &Access) -> io::Result<Box<dyn Socket>> {
+    tokio::time::timeout(CONNECT_TIMEOUT, access.connector.connect(to.socket)).await?
 }
 
 /// It has the name that the client was given, whichever record is dialled.

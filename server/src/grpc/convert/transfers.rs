@@ -8,7 +8,7 @@ use super::policy::policy;
 use crate::catalog::is_default;
 use crate::error::{Error, Result};
 use crate::peers::{PeerRequest, PeerTls};
-use crate::service::{ImportRequest, MergeRequest, OwnChain};
+use crate::service::{FollowProgress, ImportRequest, MergeRequest, OwnChain};
 
 /// Of a message after the first, only the data is read.
 pub(in crate::grpc) fn import_request(
@@ -44,6 +44,16 @@ pub(in crate::grpc) fn import_request(
 pub(in crate::grpc) fn merge_request(request: pb::MergeRequest) -> MergeRequest {
     let pb::MergeRequest { name, source, peer, force, dry_run, stack } = request;
     MergeRequest { name, source, peer: peer.map(peer_request), force, dry_run, stack }
+}
+
+pub(in crate::grpc) fn follow_request(request: pb::FollowRequest) -> MergeRequest {
+    let pb::FollowRequest { name, source, peer, force, stack } = request;
+    merge_request(pb::MergeRequest { name, source, peer, force, stack, dry_run: false })
+}
+
+pub(in crate::grpc) fn follow_response(progress: FollowProgress) -> pb::FollowResponse {
+    let lag = progress.as_of.elapsed().try_into().ok();
+    pb::FollowResponse { lag, estimated_fp_rate: progress.rate }
 }
 
 fn peer_request(pb::Peer { address, tls, token }: pb::Peer) -> PeerRequest {

@@ -7,17 +7,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bloomsmith_filter::{Base, LayerAddress, LayerId};
+use bloomsmith_filter::{BRANCH_LINES, LEAF_LINES, LEAVES_PER_BRANCH, LayerAddress};
 use bloomsmith_proto::replica as wire;
 
 use crate::catalog::Uid;
-use crate::replication::protocol::uid_bytes;
+use crate::replication::protocol::{decode_layer, encode_place};
 use crate::store::{FilterEntry, Store};
-
-/// 64 KiB and 1 KiB. One missed key then costs 1.5 KiB, and a gigabyte 128 KiB.
-const BRANCH_LINES: usize = 1024;
-const LEAF_LINES: usize = 16;
-const LEAVES_PER_BRANCH: usize = BRANCH_LINES / LEAF_LINES;
 
 /// 8 MiB of bits, which bounds the lines in one request.
 const BRANCHES_PER_STEP: usize = 128;
@@ -40,11 +35,9 @@ impl LinePosition {
     /// None if the filter is gone.
     pub(super) fn find(store: &Store, place: Option<&wire::Place>) -> Option<Self> {
         let place = place?;
-        let id = LayerId { slot: place.slot, index: place.layer.try_into().ok()? };
-        let base = (!place.base.is_empty()).then(|| Base::from_bytes(&place.base));
         Some(Self {
             entry: store.filters.by_uid(Uid::from_slice(&place.uid).ok()?)?,
-            layer: LayerAddress { id, base: base.transpose().ok()? },
+            layer: decode_layer(place)?,
             line: place.line.try_into().ok()?,
         })
     }
@@ -54,13 +47,7 @@ impl LinePosition {
     }
 
     fn place_at(&self, line: usize) -> Option<wire::Place> {
-        Some(wire::Place {
-            uid: uid_bytes(self.entry.uid),
-            slot: self.layer.id.slot,
-            layer: self.layer.id.index.into(),
-            line: line as u64,
-            base: self.layer.base.iter().flat_map(Base::to_bytes).collect(),
-        })
+        Some(encode_place(self.entry.uid, &self.layer, line))
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod damage;
 mod digests;
+pub(crate) mod feeds;
 pub(crate) mod queries;
 pub(crate) mod quorum;
 mod reliability;

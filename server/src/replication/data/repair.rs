@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_proto::replica::{CompareRequest, MendRequest, Stamp};
+use bloomsmith_proto::replica::{Bits, CompareRequest, MendRequest, Stamp};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -134,11 +134,17 @@ impl Repair {
         stamp: Stamp,
         persistence: Persistence,
     ) -> Result<(), Miss> {
-        let refused = self.push(contact, entries, stamp, persistence).await?;
-        if refused.is_empty() {
-            return Ok(());
-        }
-        Err(Miss::Failed("the filter does not fit in memory there, or the clocks differ".into()))
+        check_none_refused(self.push(contact, entries, stamp, persistence).await?.len())
+    }
+
+    /// Gives `contact` some bits, on its disk.
+    pub(super) async fn push_bits(
+        contact: &Contact,
+        bits: Vec<Bits>,
+        stamp: Stamp,
+    ) -> Result<(), Miss> {
+        let request = MendRequest { stamp: Some(stamp), bits, ..MendRequest::default() };
+        check_none_refused(mend(contact, request).await?.len())
     }
 
     /// Gives `contact` every bit that `entries` have now, but for the filters returned, for which it
@@ -243,6 +249,13 @@ impl Repair {
         }
         Ok(())
     }
+}
+
+fn check_none_refused(refused_filters: usize) -> Result<(), Miss> {
+    if refused_filters == 0 {
+        return Ok(());
+    }
+    Err(Miss::Failed("the filter does not fit in memory there, or the clocks differ".into()))
 }
 
 /// Returns the filters that did not fit there.

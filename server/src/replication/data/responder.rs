@@ -21,7 +21,8 @@ use crate::error::{Error, Result};
 use crate::replication::control::standing::StandingCheck;
 use crate::replication::control::this_replica::ThisReplica;
 use crate::replication::protocol::{
-    Pulled, ReplicaId, Standing, decode_hash_lists, hasher_bytes, key_count, uid_bytes,
+    Pulled, ReplicaId, Standing, decode_bits, decode_hash_lists, encode_bits, hasher_bytes,
+    key_count, uid_bytes,
 };
 use crate::store::{
     Bitmaps, FilterEntry, Keys, MergeOptions, Persistence, PlannedSource, Search, Selection, Spool,
@@ -309,6 +310,33 @@ impl Responder {
         }
     }
 
+    /// Gives what a filter has gained since the sender last asked.
+    pub(crate) async fn read_feed(
+        &mut self,
+        request: wire::ReadFeedRequest,
+    ) -> wire::ReadFeedResponse {
+        let stamp = request.stamp.unwrap_or_default();
+        let uid = Uid::from_slice(&request.uid).unwrap_or_default();
+        let agrees = self.agrees(stamp, |store| store.manifest.is_stored(uid)).await;
+        let Some(entry) = self.me.store.filters.by_uid(uid).filter(|_| agrees) else {
+            return wire::ReadFeedResponse { verdict: Some(self.differs()), ..Default::default() };
+        };
+        let was_undamaged = check_undamaged(&entry);
+        let feed = self.me.store.feed_of(&entry).await;
+        let end = feed.end();
+        let after = request.after.filter(|after| after.feed == feed.id);
+        let changes = after.and_then(|after| feed.read(after.offset, end));
+        let outcome = was_undamaged
+            .and_then(|()| check_reliable_from(&entry, request.oldest_slot))
+            .and_then(|()| self.check_clock_for_bases(&[(entry, request.oldest_slot)]));
+        wire::ReadFeedResponse {
+            verdict: Some(self.counts_if(outcome)),
+            end: Some(wire::FeedPosition { feed: feed.id, offset: end }),
+            has_gap: changes.is_none(),
+            bits: changes.iter().flatten().map(|bits| encode_bits(uid, bits)).collect(),
+        }
+    }
+
     /// Keeps the files of imports or of a merge, until Raft says what becomes of them.
     pub(crate) async fn stage(
         &mut self,
@@ -387,16 +415,23 @@ fn take_lines(
 ) -> Result<BTreeSet<Uid>> {
     let persistence = if request.in_memory { Persistence::Memory } else { Persistence::Disk };
     let mut refused = BTreeSet::new();
+    let mut note = |uid, outcome: Result<()>| match outcome {
+        Err(error) if is_lack_of_memory(&error) => {
+            refused.insert(uid);
+            store.manifest.note_dropped(uid, sender, error.to_string())
+        }
+        outcome => outcome,
+    };
     for lines in &request.lines {
         let Some(start) = LinePosition::find(store, lines.place.as_ref()) else { continue };
-        match store.bits.or_lines(&start.entry, &start.layer, start.line, &lines.words, persistence)
-        {
-            Err(error) if is_lack_of_memory(&error) => {
-                store.manifest.note_dropped(start.entry.uid, sender, error.to_string())?;
-                refused.insert(start.entry.uid);
-            }
-            outcome => outcome?,
-        }
+        let LinePosition { entry, layer, line } = &start;
+        note(entry.uid, store.bits.or_lines(entry, layer, *line, &lines.words, persistence))?;
+    }
+    for bits in &request.bits {
+        let malformed = || Error::InvalidRequest("the bits are malformed".into());
+        let (uid, bits) = decode_bits(bits).ok_or_else(malformed)?;
+        let Some(entry) = store.filters.by_uid(uid) else { continue };
+        note(uid, store.bits.set_bits(&entry, &bits, persistence))?;
     }
     if persistence == Persistence::Disk {
         store.bits.flush()?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bloomsmith_filter::LayerBits;
 use bloomsmith_proto::replica::Stamp;
 use tokio::time::Instant;
 
@@ -10,7 +11,7 @@ use super::reliability::check_reliable;
 use super::repair::Repair;
 use crate::catalog::Uid;
 use crate::error::Result;
-use crate::replication::protocol::{ControlRequest, Pulled, Term};
+use crate::replication::protocol::{ControlRequest, Pulled, Term, encode_bits};
 use crate::replication::transport::Contact;
 use crate::store::{FilterEntry, Persistence, Store};
 
@@ -46,6 +47,34 @@ impl WholeFilters {
 
     /// Returns once a majority that is still in `term` has on disk every bit that `entries` have now.
     pub(crate) async fn spread(&self, entries: &[Arc<FilterEntry>], term: Term) -> Result<()> {
+        let push = |contact: Arc<Contact>, stamp| {
+            let (repair, entries) = (Arc::clone(&self.repair), entries.to_vec());
+            async move { repair.push_all(&contact, entries, stamp, Persistence::Disk).await }
+        };
+        self.spread_by(entries, term, push).await
+    }
+
+    /// Like [`spread`](Self::spread), for only these bits.
+    pub(crate) async fn spread_bits(
+        &self,
+        entry: Arc<FilterEntry>,
+        bits: &[LayerBits],
+        term: Term,
+    ) -> Result<()> {
+        let bits: Vec<_> = bits.iter().map(|bits| encode_bits(entry.uid, bits)).collect();
+        let push = |contact: Arc<Contact>, stamp| {
+            let bits = bits.clone();
+            async move { Repair::push_bits(&contact, bits, stamp).await }
+        };
+        self.spread_by(&[entry], term, push).await
+    }
+
+    async fn spread_by<F: Future<Output = Result<(), Miss>> + Send + 'static>(
+        &self,
+        entries: &[Arc<FilterEntry>],
+        term: Term,
+        push: impl Fn(Arc<Contact>, Stamp) -> F,
+    ) -> Result<()> {
         let shortest_window = entries.iter().filter_map(|entry| entry.shortest_window()).min();
         let mut first_failure = None;
         loop {
@@ -54,7 +83,8 @@ impl WholeFilters {
                 round.repair_skewed_later(entry.uid);
             }
             let stamp = round.stamp();
-            let asked = round.ask(|contact| self.start_push(contact, entries.to_vec(), stamp));
+            let asked = round
+                .ask(|contact| start_push(&contact, entries, push(Arc::clone(&contact), stamp)));
             let own = self.store.blocking(|store| store.bits.flush());
             if let RoundEnd::Majority(_) = round.gather(own, asked, None).await? {
                 return Ok(());
@@ -62,26 +92,24 @@ impl WholeFilters {
             first_failure.get_or_insert_with(Instant::now);
         }
     }
+}
 
-    /// A task does it, so that the slowest replica gets its bits too.
-    fn start_push(
-        &self,
-        contact: Arc<Contact>,
-        entries: Vec<Arc<FilterEntry>>,
-        stamp: Stamp,
-    ) -> impl Future<Output = Result<(), Miss>> + use<> {
-        let deliveries: Vec<_> =
-            entries.iter().map(|entry| contact.backlog.track_delivery(entry.uid)).collect();
-        let repair = Arc::clone(&self.repair);
-        let task = tokio::spawn(async move {
-            repair.push_all(&contact, entries, stamp, Persistence::Disk).await?;
-            for delivery in deliveries {
-                delivery.confirm();
-            }
-            Ok(())
-        });
-        async { task.await.map_err(|error| error.to_string())? }
-    }
+/// A task does it, so that the slowest replica gets its bits too.
+fn start_push<F: Future<Output = Result<(), Miss>> + Send + 'static>(
+    contact: &Contact,
+    entries: &[Arc<FilterEntry>],
+    push: F,
+) -> impl Future<Output = Result<(), Miss>> + use<F> {
+    let deliveries: Vec<_> =
+        entries.iter().map(|entry| contact.backlog.track_delivery(entry.uid)).collect();
+    let task = tokio::spawn(async move {
+        push.await?;
+        for delivery in deliveries {
+            delivery.confirm();
+        }
+        Ok(())
+    });
+    async { task.await.map_err(|error| error.to_string())? }
 }
 
 /// Has `contact` put its bits of `uid` in this replica's memory.

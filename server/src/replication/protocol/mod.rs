@@ -8,7 +8,7 @@ mod raft_messages;
 mod requests;
 mod view;
 
-use bloomsmith_filter::{Hasher, KeyHash};
+use bloomsmith_filter::{Base, Hasher, KeyHash, LayerAddress, LayerBits, LayerId};
 use bloomsmith_proto::replica as wire;
 use bytes::Bytes;
 use tonic::{Request, Status};
@@ -85,6 +85,36 @@ pub(crate) fn decode_hash_lists(lists: &[wire::HashList]) -> Option<HashedKeys> 
         Some((Hasher::from_bytes(&list.hasher)?, KeyHash::read_all(&list.hashes).into()))
     };
     HashedKeys::from_lists(lists.iter().map(decode).collect::<Option<_>>()?)
+}
+
+pub(crate) fn encode_place(uid: Uid, layer: &LayerAddress, line: usize) -> wire::Place {
+    wire::Place {
+        uid: uid_bytes(uid),
+        slot: layer.id.slot,
+        layer: layer.id.index.into(),
+        line: line as u64,
+        base: layer.base.iter().flat_map(Base::to_bytes).collect(),
+    }
+}
+
+/// None if it is malformed.
+pub(crate) fn decode_layer(place: &wire::Place) -> Option<LayerAddress> {
+    let id = LayerId { slot: place.slot, index: place.layer.try_into().ok()? };
+    let base = (!place.base.is_empty()).then(|| Base::from_bytes(&place.base));
+    Some(LayerAddress { id, base: base.transpose().ok()? })
+}
+
+pub(crate) fn encode_bits(uid: Uid, LayerBits { layer, bits }: &LayerBits) -> wire::Bits {
+    let bits = Bytes::copy_from_slice(bits.as_flattened());
+    wire::Bits { place: Some(encode_place(uid, layer, 0)), bits }
+}
+
+/// With their filter. None if they are malformed.
+pub(crate) fn decode_bits(given: &wire::Bits) -> Option<(Uid, LayerBits)> {
+    let place = given.place.as_ref()?;
+    let (bits, []) = given.bits.as_chunks() else { return None };
+    let bits = LayerBits { layer: decode_layer(place)?, bits: bits.to_vec() };
+    Some((Uid::from_slice(&place.uid).ok()?, bits))
 }
 
 /// How many keys each of the lists has.

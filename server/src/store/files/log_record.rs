@@ -1,7 +1,7 @@
 //! The records of the key log. Each has a header with a checksum of its own, so that a damaged
 //! frame still tells which filters it touches.
 
-use bloomsmith_filter::{Base, Filter, KeyHash, LayerAddress, LayerId, Placement};
+use bloomsmith_filter::{Base, Filter, KeyHash, LayerAddress, LayerBits, LayerId, Placement};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::catalog::Uid;
@@ -13,6 +13,8 @@ const KEYS: u32 = 1;
 const LINES: u32 = 2;
 const SPOTS: u32 = 3;
 const BASE_LINES: u32 = 4;
+const BITS: u32 = 5;
+const BASE_BITS: u32 = 6;
 
 const HASH_BYTES: usize = 16;
 
@@ -55,6 +57,16 @@ pub(crate) fn encode_lines(
     });
 }
 
+/// Bits from another feed.
+pub(crate) fn encode_bits(out: &mut Vec<u8>, uid: Uid, LayerBits { layer, bits }: &LayerBits) {
+    encode(out, uid, layer.id.slot, |out| {
+        out.extend(layer.base.iter().flat_map(Base::to_bytes));
+        out.push(layer.id.index);
+        out.extend_from_slice(bits.as_flattened());
+        if layer.base.is_some() { BASE_BITS } else { BITS }
+    });
+}
+
 /// `append_body` returns the record's kind.
 fn encode(out: &mut Vec<u8>, uid: Uid, slot: u64, append_body: impl FnOnce(&mut Vec<u8>) -> u32) {
     let start = out.len();
@@ -84,6 +96,7 @@ pub(crate) enum LoggedBits<'a> {
         first: usize,
         words: &'a [u8],
     },
+    Bits(LayerBits),
 }
 
 pub(crate) struct LogRecord<'a> {
@@ -117,7 +130,8 @@ impl<'a> LogRecord<'a> {
 
     /// The record's kind, if only a later release knows it.
     pub(crate) fn unknown_kind(&self) -> Option<u32> {
-        (![KEYS, LINES, SPOTS, BASE_LINES].contains(&self.kind)).then_some(self.kind)
+        (![KEYS, LINES, SPOTS, BASE_LINES, BITS, BASE_BITS].contains(&self.kind))
+            .then_some(self.kind)
     }
 
     /// None if the body does not suit the kind.
@@ -132,9 +146,11 @@ impl<'a> LogRecord<'a> {
             }
             SPOTS => Some(LoggedBits::Spots { slot, bytes: self.body }),
             LINES => read_lines(None, slot, self.body),
-            BASE_LINES => {
+            BITS => read_bits(None, slot, self.body),
+            BASE_LINES | BASE_BITS => {
                 let (base, body) = self.body.split_at_checked(Base::BYTES)?;
-                read_lines(Some(Base::from_bytes(base).ok()?), slot, body)
+                let read = if self.kind == BASE_LINES { read_lines } else { read_bits };
+                read(Some(Base::from_bytes(base).ok()?), slot, body)
             }
             _ => None,
         }
@@ -146,6 +162,13 @@ fn read_lines(base: Option<Base>, slot: u64, body: &[u8]) -> Option<LoggedBits<'
     let (&index, words) = rest.split_first()?;
     let layer = LayerAddress { id: LayerId { slot, index }, base };
     Some(LoggedBits::Lines { layer, first: u64::from_le_bytes(*first) as usize, words })
+}
+
+fn read_bits(base: Option<Base>, slot: u64, body: &[u8]) -> Option<LoggedBits<'_>> {
+    let (&index, rest) = body.split_first()?;
+    let (bits, []) = rest.as_chunks() else { return None };
+    let layer = LayerAddress { id: LayerId { slot, index }, base };
+    Some(LoggedBits::Bits(LayerBits { layer, bits: bits.to_vec() }))
 }
 
 #[cfg(test)]

@@ -174,12 +174,7 @@ impl<'a> Case<'a> {
             if work == Work::Add { ("add", &self.added) } else { ("contains", &self.absent) };
         let mut command = driver(self.language.folder);
         command.args([self.language.command, side, verb, self.callers, address, filter]);
-        let printed = output_of(command.arg(file.path()))?;
-        let [keys, yes, seconds] = printed.split_whitespace().collect::<Vec<_>>()[..] else {
-            bail!("{command:?} printed {printed:?}");
-        };
-        let elapsed = Duration::try_from_secs_f64(seconds.parse()?)?;
-        let pass = Pass { keys: keys.parse()?, yes: yes.parse()?, elapsed };
+        let pass = pass_of(command.arg(file.path()))?;
         self.samples.record_pass(work, who, pass, RATE)
     }
 
@@ -200,8 +195,18 @@ impl<'a> Case<'a> {
     }
 }
 
+/// Runs one of a driver's timings.
+pub(super) fn pass_of(command: &mut Command) -> Result<Pass> {
+    let printed = output_of(command)?;
+    let [keys, yes, seconds] = printed.split_whitespace().collect::<Vec<_>>()[..] else {
+        bail!("{command:?} printed {printed:?}");
+    };
+    let elapsed = Duration::try_from_secs_f64(seconds.parse()?)?;
+    Ok(Pass { keys: keys.parse()?, yes: yes.parse()?, elapsed })
+}
+
 /// Random keys of 16 hex digits, one a line.
-fn file_of_keys(count: usize) -> Result<NamedTempFile> {
+pub(super) fn file_of_keys(count: usize) -> Result<NamedTempFile> {
     let file = NamedTempFile::new()?;
     let mut lines = BufWriter::new(file.as_file());
     for _ in 0..count {

@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod calls;
 pub mod cli;
+pub mod copies;
 pub mod growth;
 pub mod guava;
 pub mod imports;
@@ -12,6 +13,7 @@ pub mod large;
 pub mod matrix;
 pub mod rate;
 pub mod records;
+pub mod regions;
 pub mod replicas;
 pub mod scale;
 pub mod search;

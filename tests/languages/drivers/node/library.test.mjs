@@ -35,6 +35,46 @@ test("what would lose precision or meaning is no key", async () => {
   assert.deepEqual(await ints.containsAll(numbers.map(BigInt)), [true, true, true]);
 });
 
+test("a copy answers for every kind of key, follows adds, and ends with its client", async () => {
+  const own = await connect();
+  const filter = await create("copied");
+  await filter.addAll(["a", "é", Buffer.of(255)]);
+  const copy = await own.filter("copied").copy({ maxStalenessMs: HOUR_MS });
+  assert.equal(copy.sizeBytes, (await filter.info()).sizeBytes);
+  assert.ok(copy.ageMs >= 0 && copy.problem === undefined);
+  const keys = ["a", "é", Buffer.of(255), "b"];
+  const expected = [true, true, true, false];
+  assert.deepEqual(await Promise.all(keys.map((key) => copy.contains(key))), expected);
+  assert.deepEqual(await copy.containsAll(new Set(keys)), expected);
+  assert.equal((await copy.containsAll(Array(10_000).fill("b"))).length, 10_000);
+  await assert.rejects(copy.contains(1), { kind: "wrong_key_type" });
+  await assert.rejects(copy.contains("\ud800"), INVALID);
+
+  await filter.add("b");
+  while (!(await copy.contains("b"))) await new Promise((done) => setTimeout(done, 5));
+  own.close();
+  await assert.rejects(copy.contains("a"), { kind: "closed" });
+  await assert.rejects(filter.copy({ maxStalenessMs: 1000, maxBytes: 9 }), /max_bytes is 9/);
+  await assert.rejects(filter.copy({}), INVALID);
+  // One that is left open does not keep the process running.
+  await filter.copy({ maxStalenessMs: 1000 });
+});
+
+test("a follower yields its lag until its loop or its time ends", async () => {
+  await (await create("followed")).add("a");
+  const target = await create("follower", { capacity: 10 });
+  for await (const { lagMs } of target.follow("followed", { stack: true })) {
+    if (lagMs !== undefined) break;
+  }
+  assert.equal(await target.contains("a"), true);
+  const drain = async (statuses) => {
+    for await (const status of statuses) assert.equal(status.problem, undefined);
+  };
+  await assert.rejects(drain(target.follow("none")), { kind: "filter_not_found" });
+  const limited = target.follow("followed", { stack: true, timeoutMs: 200 });
+  await assert.rejects(drain(limited), { kind: "timeout" });
+});
+
 test("a source that would give the wrong keys is refused", async () => {
   const filter = await create("sources");
   const lines = () => createInterface({ input: Readable.from(["a\nb\n"]) });

@@ -45,10 +45,11 @@ async function sum(
 async function bloomsmith(): Promise<Contender> {
   const client = await connect(address);
   const filter = client.filter(name);
+  const asked = side === "copy" ? await filter.copy({ maxStalenessMs: 1000 }) : filter;
   const yes = isAdd ? "new" : true;
   return {
     yes,
-    one: (key) => (isAdd ? filter.add(key) : filter.contains(key)),
+    one: (key) => (isAdd ? filter.add(key) : asked.contains(key)),
     countAll: async (keys) =>
       count(await (isAdd ? filter.addAll(keys) : filter.containsAll(keys)), yes),
     close: () => client.close(),

@@ -18,6 +18,10 @@ def bloomsmith_each(filter: bloomsmith.Filter, keys: list[str]) -> int:
     return sum(call(key) is YES for key in keys)
 
 
+def copy_each(copy: bloomsmith.LiveCopy, keys: list[str]) -> int:
+    return sum(key in copy for key in keys)
+
+
 def bloomsmith_bulk(filter: bloomsmith.Filter, keys: list[str]) -> int:
     if timing.IS_ADD:
         return filter.add_all(keys).count(bloomsmith.Added.NEW)
@@ -49,6 +53,8 @@ def in_threads(callers: list[Counter], keys: list[str]) -> int:
 
 def bloomsmith_counter() -> Counter:
     filter = bloomsmith.connect(timing.ADDRESS).filter(NAME)
+    if timing.SIDE == "copy":
+        return partial(copy_each, filter.copy(max_staleness=1.0))
     if timing.CALLERS == "bulk":
         return partial(bloomsmith_bulk, filter)
     return partial(in_threads, [partial(bloomsmith_each, filter)] * int(timing.CALLERS))

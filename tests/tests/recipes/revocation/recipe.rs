@@ -2,9 +2,12 @@
 
 use super::Database;
 
-use anyhow::Result;
-use bloomsmith_client::{Client, ErrorKind, Spec};
+use std::time::Duration;
 
+use anyhow::Result;
+use bloomsmith_client::{Client, ErrorKind, LiveCopy, Spec};
+
+pub const MAX_STALENESS: Duration = Duration::from_millis(250);
 const LIVE: &str = "revoked";
 const STAGING: &str = "revoked:next";
 
@@ -16,8 +19,13 @@ pub async fn revoke(db: &Database, client: &Client, token: &str) -> Result<()> {
     Ok(())
 }
 
-pub async fn is_revoked(db: &Database, client: &Client, token: &str) -> Result<bool> {
-    Ok(client.filter(LIVE).contains(token).await? && db.contains(token).await?)
+/// Once in each process that checks tokens.
+pub async fn watch(client: &Client) -> Result<LiveCopy> {
+    Ok(client.filter(LIVE).copy(MAX_STALENESS).await?)
+}
+
+pub async fn is_revoked(db: &Database, revoked: &LiveCopy, token: &str) -> Result<bool> {
+    Ok(revoked.contains(token).await? && db.contains(token).await?)
 }
 
 pub async fn rebuild(db: &Database, client: &Client) -> Result<()> {

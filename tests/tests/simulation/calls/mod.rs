@@ -1,5 +1,6 @@
 //! A client on the generated stubs, which writes every call into the history.
 
+mod copies;
 mod keys;
 mod lifecycle;
 mod policies;
@@ -119,6 +120,7 @@ impl Client {
                 Some(NoMajority) => history.count("calls refused for want of a majority"),
                 Some(NoWriter) => history.count("calls refused for want of a writer"),
                 Some(Interrupted) => history.count("calls interrupted"),
+                Some(PeerFailed) => history.count("pulls that broke"),
                 Some(MergeTooFull) => history.count("merges refused as too full"),
                 Some(MemoryExhausted) if is_tight => history.count("calls refused for memory"),
                 Some(TooManyFilters) if is_tight => {

@@ -12,7 +12,8 @@ use super::Client;
 use super::keys::Subject;
 use crate::filters::Batch;
 use crate::history::{Reach, Span};
-use crate::machine::wall_clock;
+use crate::machine::{sdk_addresses, wall_clock};
+use crate::seed::one_in;
 
 /// Whether the source may become a base.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,8 +35,13 @@ impl Client {
     ) -> Option<pb::MergeReport> {
         let subject = self.subject(true, node, name);
         let stack = merging == Merging::Stack;
+        // The cluster is its own peer, by any replica.
+        let address = one_in(3).then(|| sdk_addresses(&[self.cluster.any()]));
+        let peer = address.map(|address| pb::Peer { address, ..Default::default() });
+        let is_pull = peer.is_some();
         let request = pb::MergeRequest {
             name: name.into(),
+            peer,
             source: source.into(),
             stack,
             ..Default::default()
@@ -45,6 +51,7 @@ impl Client {
         let is_done =
             self.note(subject, batches, Span { begin: since, ..span }, reply.map(|_| None));
         self.cluster.history().add("merges", is_done.into());
+        self.cluster.history().add("merges from a peer", (is_done && is_pull).into());
         let has_bases = report.is_some_and(|report| report.base_count > 0);
         self.cluster.history().add("merges into filters with bases", has_bases.into());
         report

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::names::Names;
-use super::{FALSE_NEGATIVE, Findings, NEW_AGAIN, TWO_WINNERS};
+use super::{FALSE_NEGATIVE, Findings, NEW_AGAIN, STALE_COPY, TWO_WINNERS};
 use crate::filters::{FADING, WINDOW, is_exact};
 use crate::history::{Answer, History, KeyCall, Reach};
 use crate::machine::SKEW;
@@ -70,13 +70,16 @@ fn check_kept(
         });
         return;
     }
-    if add.reach == Reach::Local {
+    if call.reach == Reach::Copy {
+        findings.count("answers of copies");
+    } else if add.reach == Reach::Local {
         findings.count("answers for LOCAL keys");
     } else if add.disk != call.disk {
         findings.count(if call.reach == Reach::Majority { CHECKED } else { "answers at rest" });
     }
     findings.require(!call.flags().contains(&false), || {
-        format!("{FALSE_NEGATIVE} for {}, after {}", brief(call), brief(add))
+        let fault = if call.reach == Reach::Copy { STALE_COPY } else { FALSE_NEGATIVE };
+        format!("{fault} for {}, after {}", brief(call), brief(add))
     });
 }
 

@@ -11,6 +11,7 @@ use crate::history::History;
 use crate::outcome::{FINGERPRINT, Tally};
 
 pub const FALSE_NEGATIVE: &str = "promise 1: a false negative";
+pub const STALE_COPY: &str = "a copy broke its bound";
 pub const RATE_RUINED: &str = "promise 2: the rate is ruined";
 pub const NEW_AGAIN: &str = "promise 4: an acknowledged key was new";
 pub const TWO_WINNERS: &str = "promise 4: two racing adds were new";

@@ -15,7 +15,7 @@ use crate::seed::{now, one_in, pause};
 pub async fn any(client: Client) {
     let errand = Errand(client);
     let name = fastrand::choice(LASTING).unwrap();
-    match fastrand::u8(..60) {
+    match fastrand::u8(..63) {
         0..8 => errand.add_and_ask(name).await,
         8..11 => errand.fill().await,
         11..19 => errand.ask(name, &errand.known(&[name], 8)).await,
@@ -39,6 +39,7 @@ pub async fn any(client: Client) {
         56 => errand.stack_a_window().await,
         57 => errand.stack_in_a_ring().await,
         58 => errand.import_as_base().await,
+        59..62 => errand.keep_a_copy().await,
         _ => errand.0.list(errand.node()).await,
     }
 }

@@ -1,8 +1,10 @@
 //! What clients do: before the faults, during them, and once the cluster is at rest.
 
 mod bases;
+mod copies;
 mod edits;
 mod errands;
+mod regions;
 mod tenants;
 
 use std::collections::BTreeSet;
@@ -14,6 +16,7 @@ use futures_util::{StreamExt, stream};
 use tokio::task::JoinSet;
 
 pub use self::edits::Rules;
+pub use self::regions::Regions;
 use crate::calls::Client;
 use crate::checks::RATE_RUINED;
 use crate::filters::{
