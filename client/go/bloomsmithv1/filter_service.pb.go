@@ -2282,8 +2282,9 @@ func (x *MergeRequest) GetStack() bool {
 // Another bloomsmith server.
 type Peer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// HOST:PORT. It must be listed in the server's --allow-peer, or be a
-	// loopback address while the server listens on loopback alone.
+	// HOST:PORT, or several replicas with commas between them. Each must be listed
+	// in the server's --allow-peer, or be a loopback address while the server
+	// listens on loopback alone.
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	// If set, the peer is dialled over TLS.
 	Tls *PeerTls `protobuf:"bytes,2,opt,name=tls,proto3" json:"tls,omitempty"`
@@ -2445,6 +2446,145 @@ func (x *MergeResponse) GetReport() *MergeReport {
 	return nil
 }
 
+// The request of Follow.
+type FollowRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the target, which must exist on this server.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The name of the source.
+	Source string `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	// The server that holds the source. Unset means this one.
+	Peer *Peer `protobuf:"bytes,3,opt,name=peer,proto3" json:"peer,omitempty"`
+	// Go on even if the target ends above twice its rate.
+	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	// Make the source a base of the target, even where an OR would do for now. So
+	// both can take adds, grow, and follow each other.
+	Stack         bool `protobuf:"varint,5,opt,name=stack,proto3" json:"stack,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowRequest) Reset() {
+	*x = FollowRequest{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowRequest) ProtoMessage() {}
+
+func (x *FollowRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
+func (*FollowRequest) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *FollowRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FollowRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *FollowRequest) GetPeer() *Peer {
+	if x != nil {
+		return x.Peer
+	}
+	return nil
+}
+
+func (x *FollowRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *FollowRequest) GetStack() bool {
+	if x != nil {
+		return x.Stack
+	}
+	return false
+}
+
+// A reply of Follow.
+type FollowResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The target has every key that the source acknowledged more than this long
+	// before this reply was sent, as safely as a key of its own.
+	Lag *durationpb.Duration `protobuf:"bytes,1,opt,name=lag,proto3" json:"lag,omitempty"`
+	// The target's false-positive rate.
+	EstimatedFpRate float64 `protobuf:"fixed64,2,opt,name=estimated_fp_rate,json=estimatedFpRate,proto3" json:"estimated_fp_rate,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *FollowResponse) Reset() {
+	*x = FollowResponse{}
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowResponse) ProtoMessage() {}
+
+func (x *FollowResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowResponse.ProtoReflect.Descriptor instead.
+func (*FollowResponse) Descriptor() ([]byte, []int) {
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *FollowResponse) GetLag() *durationpb.Duration {
+	if x != nil {
+		return x.Lag
+	}
+	return nil
+}
+
+func (x *FollowResponse) GetEstimatedFpRate() float64 {
+	if x != nil {
+		return x.EstimatedFpRate
+	}
+	return 0
+}
+
 // The request of ExportFilter.
 type ExportFilterRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2463,7 +2603,7 @@ type ExportFilterRequest struct {
 
 func (x *ExportFilterRequest) Reset() {
 	*x = ExportFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2475,7 +2615,7 @@ func (x *ExportFilterRequest) String() string {
 func (*ExportFilterRequest) ProtoMessage() {}
 
 func (x *ExportFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[37]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2488,7 +2628,7 @@ func (x *ExportFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFilterRequest.ProtoReflect.Descriptor instead.
 func (*ExportFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{37}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ExportFilterRequest) GetName() string {
@@ -2534,7 +2674,7 @@ type ExportFilterResponse struct {
 
 func (x *ExportFilterResponse) Reset() {
 	*x = ExportFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[38]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2546,7 +2686,7 @@ func (x *ExportFilterResponse) String() string {
 func (*ExportFilterResponse) ProtoMessage() {}
 
 func (x *ExportFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[38]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2559,7 +2699,7 @@ func (x *ExportFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFilterResponse.ProtoReflect.Descriptor instead.
 func (*ExportFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{38}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ExportFilterResponse) GetData() []byte {
@@ -2623,7 +2763,7 @@ type ImportFilterRequest struct {
 
 func (x *ImportFilterRequest) Reset() {
 	*x = ImportFilterRequest{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[39]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +2775,7 @@ func (x *ImportFilterRequest) String() string {
 func (*ImportFilterRequest) ProtoMessage() {}
 
 func (x *ImportFilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[39]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +2788,7 @@ func (x *ImportFilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportFilterRequest.ProtoReflect.Descriptor instead.
 func (*ImportFilterRequest) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{39}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ImportFilterRequest) GetName() string {
@@ -2746,7 +2886,7 @@ type ImportFilterResponse struct {
 
 func (x *ImportFilterResponse) Reset() {
 	*x = ImportFilterResponse{}
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[40]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +2898,7 @@ func (x *ImportFilterResponse) String() string {
 func (*ImportFilterResponse) ProtoMessage() {}
 
 func (x *ImportFilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[40]
+	mi := &file_bloomsmith_v1_filter_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2771,7 +2911,7 @@ func (x *ImportFilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportFilterResponse.ProtoReflect.Descriptor instead.
 func (*ImportFilterResponse) Descriptor() ([]byte, []int) {
-	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{40}
+	return file_bloomsmith_v1_filter_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ImportFilterResponse) GetFilter() *FilterInfo {
@@ -2785,7 +2925,7 @@ var File_bloomsmith_v1_filter_service_proto protoreflect.FileDescriptor
 
 const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\n" +
-	"\"bloomsmith/v1/filter_service.proto\x12\rbloomsmith.v1\x1a\x19bloomsmith/v1/batch.proto\x1a\x1abloomsmith/v1/filter.proto\x1a\x1egoogle/protobuf/duration.proto\"\x8d\x01\n" +
+	"\"bloomsmith/v1/filter_service.proto\x12\rbloomsmith.v1\x1a\x19bloomsmith/v1/batch.proto\x1a\x1abloomsmith/v1/filter.proto\x1a bloomsmith/v1/subscription.proto\x1a\x1egoogle/protobuf/duration.proto\"\x8d\x01\n" +
 	"\x13CreateFilterRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x19.bloomsmith.v1.FilterSpecR\x04spec\x123\n" +
@@ -2939,7 +3079,16 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\vserver_name\x18\x02 \x01(\tR\n" +
 	"serverName\"C\n" +
 	"\rMergeResponse\x122\n" +
-	"\x06report\x18\x01 \x01(\v2\x1a.bloomsmith.v1.MergeReportR\x06report\"\xbd\x01\n" +
+	"\x06report\x18\x01 \x01(\v2\x1a.bloomsmith.v1.MergeReportR\x06report\"\x90\x01\n" +
+	"\rFollowRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12'\n" +
+	"\x04peer\x18\x03 \x01(\v2\x13.bloomsmith.v1.PeerR\x04peer\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\x12\x14\n" +
+	"\x05stack\x18\x05 \x01(\bR\x05stack\"i\n" +
+	"\x0eFollowResponse\x12+\n" +
+	"\x03lag\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03lag\x12*\n" +
+	"\x11estimated_fp_rate\x18\x02 \x01(\x01R\x0festimatedFpRate\"\xbd\x01\n" +
 	"\x13ExportFilterRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\x06format\x18\x02 \x01(\x0e2\x19.bloomsmith.v1.FileFormatR\x06format\x12<\n" +
@@ -2971,7 +3120,7 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\vConsistency\x12\x1b\n" +
 	"\x17CONSISTENCY_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CONSISTENCY_MAJORITY\x10\x01\x12\x15\n" +
-	"\x11CONSISTENCY_LOCAL\x10\x022\x81\r\n" +
+	"\x11CONSISTENCY_LOCAL\x10\x022\xa3\x0e\n" +
 	"\rFilterService\x12\\\n" +
 	"\fCreateFilter\x12\".bloomsmith.v1.CreateFilterRequest\x1a#.bloomsmith.v1.CreateFilterResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\tGetFilter\x12\x1f.bloomsmith.v1.GetFilterRequest\x1a .bloomsmith.v1.GetFilterResponse\"\x03\x90\x02\x01\x12Y\n" +
@@ -2989,7 +3138,9 @@ const file_bloomsmith_v1_filter_service_proto_rawDesc = "" +
 	"\tAddStream\x12\x1f.bloomsmith.v1.AddStreamRequest\x1a .bloomsmith.v1.AddStreamResponse(\x010\x01\x12a\n" +
 	"\x0eContainsStream\x12$.bloomsmith.v1.ContainsStreamRequest\x1a%.bloomsmith.v1.ContainsStreamResponse(\x010\x01\x12J\n" +
 	"\aBulkAdd\x12\x1d.bloomsmith.v1.BulkAddRequest\x1a\x1e.bloomsmith.v1.BulkAddResponse(\x01\x12G\n" +
-	"\x05Merge\x12\x1b.bloomsmith.v1.MergeRequest\x1a\x1c.bloomsmith.v1.MergeResponse\"\x03\x90\x02\x02\x12^\n" +
+	"\x05Merge\x12\x1b.bloomsmith.v1.MergeRequest\x1a\x1c.bloomsmith.v1.MergeResponse\"\x03\x90\x02\x02\x12L\n" +
+	"\x06Follow\x12\x1c.bloomsmith.v1.FollowRequest\x1a\x1d.bloomsmith.v1.FollowResponse\"\x03\x90\x02\x020\x01\x12R\n" +
+	"\tSubscribe\x12\x1f.bloomsmith.v1.SubscribeRequest\x1a .bloomsmith.v1.SubscribeResponse(\x010\x01\x12^\n" +
 	"\fExportFilter\x12\".bloomsmith.v1.ExportFilterRequest\x1a#.bloomsmith.v1.ExportFilterResponse\"\x03\x90\x02\x010\x01\x12Y\n" +
 	"\fImportFilter\x12\".bloomsmith.v1.ImportFilterRequest\x1a#.bloomsmith.v1.ImportFilterResponse(\x01BA\n" +
 	"\rbloomsmith.v1B\x12FilterServiceProtoP\x01Z\x1abloomsmith/v1;bloomsmithv1b\x06proto3"
@@ -3007,7 +3158,7 @@ func file_bloomsmith_v1_filter_service_proto_rawDescGZIP() []byte {
 }
 
 var file_bloomsmith_v1_filter_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bloomsmith_v1_filter_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_bloomsmith_v1_filter_service_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_bloomsmith_v1_filter_service_proto_goTypes = []any{
 	(Consistency)(0),               // 0: bloomsmith.v1.Consistency
 	(*CreateFilterRequest)(nil),    // 1: bloomsmith.v1.CreateFilterRequest
@@ -3047,108 +3198,118 @@ var file_bloomsmith_v1_filter_service_proto_goTypes = []any{
 	(*Peer)(nil),                   // 35: bloomsmith.v1.Peer
 	(*PeerTls)(nil),                // 36: bloomsmith.v1.PeerTls
 	(*MergeResponse)(nil),          // 37: bloomsmith.v1.MergeResponse
-	(*ExportFilterRequest)(nil),    // 38: bloomsmith.v1.ExportFilterRequest
-	(*ExportFilterResponse)(nil),   // 39: bloomsmith.v1.ExportFilterResponse
-	(*ImportFilterRequest)(nil),    // 40: bloomsmith.v1.ImportFilterRequest
-	(*ImportFilterResponse)(nil),   // 41: bloomsmith.v1.ImportFilterResponse
-	(*FilterSpec)(nil),             // 42: bloomsmith.v1.FilterSpec
-	(*FilterPolicy)(nil),           // 43: bloomsmith.v1.FilterPolicy
-	(*FilterInfo)(nil),             // 44: bloomsmith.v1.FilterInfo
-	(*durationpb.Duration)(nil),    // 45: google.protobuf.Duration
-	(WhenFull)(0),                  // 46: bloomsmith.v1.WhenFull
-	(*Template)(nil),               // 47: bloomsmith.v1.Template
-	(*TemplateInfo)(nil),           // 48: bloomsmith.v1.TemplateInfo
-	(*Batch)(nil),                  // 49: bloomsmith.v1.Batch
-	(*MergeReport)(nil),            // 50: bloomsmith.v1.MergeReport
-	(FileFormat)(0),                // 51: bloomsmith.v1.FileFormat
-	(Funnel)(0),                    // 52: bloomsmith.v1.Funnel
-	(KeyType)(0),                   // 53: bloomsmith.v1.KeyType
+	(*FollowRequest)(nil),          // 38: bloomsmith.v1.FollowRequest
+	(*FollowResponse)(nil),         // 39: bloomsmith.v1.FollowResponse
+	(*ExportFilterRequest)(nil),    // 40: bloomsmith.v1.ExportFilterRequest
+	(*ExportFilterResponse)(nil),   // 41: bloomsmith.v1.ExportFilterResponse
+	(*ImportFilterRequest)(nil),    // 42: bloomsmith.v1.ImportFilterRequest
+	(*ImportFilterResponse)(nil),   // 43: bloomsmith.v1.ImportFilterResponse
+	(*FilterSpec)(nil),             // 44: bloomsmith.v1.FilterSpec
+	(*FilterPolicy)(nil),           // 45: bloomsmith.v1.FilterPolicy
+	(*FilterInfo)(nil),             // 46: bloomsmith.v1.FilterInfo
+	(*durationpb.Duration)(nil),    // 47: google.protobuf.Duration
+	(WhenFull)(0),                  // 48: bloomsmith.v1.WhenFull
+	(*Template)(nil),               // 49: bloomsmith.v1.Template
+	(*TemplateInfo)(nil),           // 50: bloomsmith.v1.TemplateInfo
+	(*Batch)(nil),                  // 51: bloomsmith.v1.Batch
+	(*MergeReport)(nil),            // 52: bloomsmith.v1.MergeReport
+	(FileFormat)(0),                // 53: bloomsmith.v1.FileFormat
+	(Funnel)(0),                    // 54: bloomsmith.v1.Funnel
+	(KeyType)(0),                   // 55: bloomsmith.v1.KeyType
+	(*SubscribeRequest)(nil),       // 56: bloomsmith.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),      // 57: bloomsmith.v1.SubscribeResponse
 }
 var file_bloomsmith_v1_filter_service_proto_depIdxs = []int32{
-	42, // 0: bloomsmith.v1.CreateFilterRequest.spec:type_name -> bloomsmith.v1.FilterSpec
-	43, // 1: bloomsmith.v1.CreateFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
-	44, // 2: bloomsmith.v1.CreateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	44, // 0: bloomsmith.v1.CreateFilterRequest.spec:type_name -> bloomsmith.v1.FilterSpec
+	45, // 1: bloomsmith.v1.CreateFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
+	46, // 2: bloomsmith.v1.CreateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
 	0,  // 3: bloomsmith.v1.GetFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	44, // 4: bloomsmith.v1.GetFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	46, // 4: bloomsmith.v1.GetFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
 	0,  // 5: bloomsmith.v1.ListFiltersRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	44, // 6: bloomsmith.v1.ListFiltersResponse.filters:type_name -> bloomsmith.v1.FilterInfo
-	45, // 7: bloomsmith.v1.UpdateFilterRequest.ttl:type_name -> google.protobuf.Duration
-	45, // 8: bloomsmith.v1.UpdateFilterRequest.idle_ttl:type_name -> google.protobuf.Duration
-	46, // 9: bloomsmith.v1.UpdateFilterRequest.when_full:type_name -> bloomsmith.v1.WhenFull
-	44, // 10: bloomsmith.v1.UpdateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	44, // 11: bloomsmith.v1.ClearFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	44, // 12: bloomsmith.v1.RenameFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	47, // 13: bloomsmith.v1.SetTemplateRequest.template:type_name -> bloomsmith.v1.Template
-	48, // 14: bloomsmith.v1.SetTemplateResponse.template:type_name -> bloomsmith.v1.TemplateInfo
+	46, // 6: bloomsmith.v1.ListFiltersResponse.filters:type_name -> bloomsmith.v1.FilterInfo
+	47, // 7: bloomsmith.v1.UpdateFilterRequest.ttl:type_name -> google.protobuf.Duration
+	47, // 8: bloomsmith.v1.UpdateFilterRequest.idle_ttl:type_name -> google.protobuf.Duration
+	48, // 9: bloomsmith.v1.UpdateFilterRequest.when_full:type_name -> bloomsmith.v1.WhenFull
+	46, // 10: bloomsmith.v1.UpdateFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	46, // 11: bloomsmith.v1.ClearFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	46, // 12: bloomsmith.v1.RenameFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	49, // 13: bloomsmith.v1.SetTemplateRequest.template:type_name -> bloomsmith.v1.Template
+	50, // 14: bloomsmith.v1.SetTemplateResponse.template:type_name -> bloomsmith.v1.TemplateInfo
 	0,  // 15: bloomsmith.v1.ListTemplatesRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	48, // 16: bloomsmith.v1.ListTemplatesResponse.templates:type_name -> bloomsmith.v1.TemplateInfo
-	49, // 17: bloomsmith.v1.AddRequest.batch:type_name -> bloomsmith.v1.Batch
+	50, // 16: bloomsmith.v1.ListTemplatesResponse.templates:type_name -> bloomsmith.v1.TemplateInfo
+	51, // 17: bloomsmith.v1.AddRequest.batch:type_name -> bloomsmith.v1.Batch
 	0,  // 18: bloomsmith.v1.AddRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	49, // 19: bloomsmith.v1.ContainsRequest.batch:type_name -> bloomsmith.v1.Batch
+	51, // 19: bloomsmith.v1.ContainsRequest.batch:type_name -> bloomsmith.v1.Batch
 	0,  // 20: bloomsmith.v1.ContainsRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	49, // 21: bloomsmith.v1.SearchRequest.batch:type_name -> bloomsmith.v1.Batch
+	51, // 21: bloomsmith.v1.SearchRequest.batch:type_name -> bloomsmith.v1.Batch
 	0,  // 22: bloomsmith.v1.SearchRequest.consistency:type_name -> bloomsmith.v1.Consistency
 	27, // 23: bloomsmith.v1.SearchResponse.matches:type_name -> bloomsmith.v1.SearchMatch
-	49, // 24: bloomsmith.v1.AddStreamRequest.batch:type_name -> bloomsmith.v1.Batch
+	51, // 24: bloomsmith.v1.AddStreamRequest.batch:type_name -> bloomsmith.v1.Batch
 	0,  // 25: bloomsmith.v1.AddStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	49, // 26: bloomsmith.v1.ContainsStreamRequest.batch:type_name -> bloomsmith.v1.Batch
+	51, // 26: bloomsmith.v1.ContainsStreamRequest.batch:type_name -> bloomsmith.v1.Batch
 	0,  // 27: bloomsmith.v1.ContainsStreamRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	49, // 28: bloomsmith.v1.BulkAddRequest.batch:type_name -> bloomsmith.v1.Batch
+	51, // 28: bloomsmith.v1.BulkAddRequest.batch:type_name -> bloomsmith.v1.Batch
 	0,  // 29: bloomsmith.v1.BulkAddRequest.consistency:type_name -> bloomsmith.v1.Consistency
 	35, // 30: bloomsmith.v1.MergeRequest.peer:type_name -> bloomsmith.v1.Peer
 	36, // 31: bloomsmith.v1.Peer.tls:type_name -> bloomsmith.v1.PeerTls
-	50, // 32: bloomsmith.v1.MergeResponse.report:type_name -> bloomsmith.v1.MergeReport
-	51, // 33: bloomsmith.v1.ExportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
-	0,  // 34: bloomsmith.v1.ExportFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
-	51, // 35: bloomsmith.v1.ImportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
-	52, // 36: bloomsmith.v1.ImportFilterRequest.funnel:type_name -> bloomsmith.v1.Funnel
-	43, // 37: bloomsmith.v1.ImportFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
-	53, // 38: bloomsmith.v1.ImportFilterRequest.key_type:type_name -> bloomsmith.v1.KeyType
-	49, // 39: bloomsmith.v1.ImportFilterRequest.expect:type_name -> bloomsmith.v1.Batch
-	44, // 40: bloomsmith.v1.ImportFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
-	1,  // 41: bloomsmith.v1.FilterService.CreateFilter:input_type -> bloomsmith.v1.CreateFilterRequest
-	3,  // 42: bloomsmith.v1.FilterService.GetFilter:input_type -> bloomsmith.v1.GetFilterRequest
-	5,  // 43: bloomsmith.v1.FilterService.ListFilters:input_type -> bloomsmith.v1.ListFiltersRequest
-	7,  // 44: bloomsmith.v1.FilterService.UpdateFilter:input_type -> bloomsmith.v1.UpdateFilterRequest
-	9,  // 45: bloomsmith.v1.FilterService.ClearFilter:input_type -> bloomsmith.v1.ClearFilterRequest
-	11, // 46: bloomsmith.v1.FilterService.DeleteFilter:input_type -> bloomsmith.v1.DeleteFilterRequest
-	13, // 47: bloomsmith.v1.FilterService.RenameFilter:input_type -> bloomsmith.v1.RenameFilterRequest
-	15, // 48: bloomsmith.v1.FilterService.SetTemplate:input_type -> bloomsmith.v1.SetTemplateRequest
-	17, // 49: bloomsmith.v1.FilterService.ListTemplates:input_type -> bloomsmith.v1.ListTemplatesRequest
-	19, // 50: bloomsmith.v1.FilterService.DeleteTemplate:input_type -> bloomsmith.v1.DeleteTemplateRequest
-	21, // 51: bloomsmith.v1.FilterService.Add:input_type -> bloomsmith.v1.AddRequest
-	23, // 52: bloomsmith.v1.FilterService.Contains:input_type -> bloomsmith.v1.ContainsRequest
-	25, // 53: bloomsmith.v1.FilterService.Search:input_type -> bloomsmith.v1.SearchRequest
-	28, // 54: bloomsmith.v1.FilterService.AddStream:input_type -> bloomsmith.v1.AddStreamRequest
-	30, // 55: bloomsmith.v1.FilterService.ContainsStream:input_type -> bloomsmith.v1.ContainsStreamRequest
-	32, // 56: bloomsmith.v1.FilterService.BulkAdd:input_type -> bloomsmith.v1.BulkAddRequest
-	34, // 57: bloomsmith.v1.FilterService.Merge:input_type -> bloomsmith.v1.MergeRequest
-	38, // 58: bloomsmith.v1.FilterService.ExportFilter:input_type -> bloomsmith.v1.ExportFilterRequest
-	40, // 59: bloomsmith.v1.FilterService.ImportFilter:input_type -> bloomsmith.v1.ImportFilterRequest
-	2,  // 60: bloomsmith.v1.FilterService.CreateFilter:output_type -> bloomsmith.v1.CreateFilterResponse
-	4,  // 61: bloomsmith.v1.FilterService.GetFilter:output_type -> bloomsmith.v1.GetFilterResponse
-	6,  // 62: bloomsmith.v1.FilterService.ListFilters:output_type -> bloomsmith.v1.ListFiltersResponse
-	8,  // 63: bloomsmith.v1.FilterService.UpdateFilter:output_type -> bloomsmith.v1.UpdateFilterResponse
-	10, // 64: bloomsmith.v1.FilterService.ClearFilter:output_type -> bloomsmith.v1.ClearFilterResponse
-	12, // 65: bloomsmith.v1.FilterService.DeleteFilter:output_type -> bloomsmith.v1.DeleteFilterResponse
-	14, // 66: bloomsmith.v1.FilterService.RenameFilter:output_type -> bloomsmith.v1.RenameFilterResponse
-	16, // 67: bloomsmith.v1.FilterService.SetTemplate:output_type -> bloomsmith.v1.SetTemplateResponse
-	18, // 68: bloomsmith.v1.FilterService.ListTemplates:output_type -> bloomsmith.v1.ListTemplatesResponse
-	20, // 69: bloomsmith.v1.FilterService.DeleteTemplate:output_type -> bloomsmith.v1.DeleteTemplateResponse
-	22, // 70: bloomsmith.v1.FilterService.Add:output_type -> bloomsmith.v1.AddResponse
-	24, // 71: bloomsmith.v1.FilterService.Contains:output_type -> bloomsmith.v1.ContainsResponse
-	26, // 72: bloomsmith.v1.FilterService.Search:output_type -> bloomsmith.v1.SearchResponse
-	29, // 73: bloomsmith.v1.FilterService.AddStream:output_type -> bloomsmith.v1.AddStreamResponse
-	31, // 74: bloomsmith.v1.FilterService.ContainsStream:output_type -> bloomsmith.v1.ContainsStreamResponse
-	33, // 75: bloomsmith.v1.FilterService.BulkAdd:output_type -> bloomsmith.v1.BulkAddResponse
-	37, // 76: bloomsmith.v1.FilterService.Merge:output_type -> bloomsmith.v1.MergeResponse
-	39, // 77: bloomsmith.v1.FilterService.ExportFilter:output_type -> bloomsmith.v1.ExportFilterResponse
-	41, // 78: bloomsmith.v1.FilterService.ImportFilter:output_type -> bloomsmith.v1.ImportFilterResponse
-	60, // [60:79] is the sub-list for method output_type
-	41, // [41:60] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	52, // 32: bloomsmith.v1.MergeResponse.report:type_name -> bloomsmith.v1.MergeReport
+	35, // 33: bloomsmith.v1.FollowRequest.peer:type_name -> bloomsmith.v1.Peer
+	47, // 34: bloomsmith.v1.FollowResponse.lag:type_name -> google.protobuf.Duration
+	53, // 35: bloomsmith.v1.ExportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
+	0,  // 36: bloomsmith.v1.ExportFilterRequest.consistency:type_name -> bloomsmith.v1.Consistency
+	53, // 37: bloomsmith.v1.ImportFilterRequest.format:type_name -> bloomsmith.v1.FileFormat
+	54, // 38: bloomsmith.v1.ImportFilterRequest.funnel:type_name -> bloomsmith.v1.Funnel
+	45, // 39: bloomsmith.v1.ImportFilterRequest.policy:type_name -> bloomsmith.v1.FilterPolicy
+	55, // 40: bloomsmith.v1.ImportFilterRequest.key_type:type_name -> bloomsmith.v1.KeyType
+	51, // 41: bloomsmith.v1.ImportFilterRequest.expect:type_name -> bloomsmith.v1.Batch
+	46, // 42: bloomsmith.v1.ImportFilterResponse.filter:type_name -> bloomsmith.v1.FilterInfo
+	1,  // 43: bloomsmith.v1.FilterService.CreateFilter:input_type -> bloomsmith.v1.CreateFilterRequest
+	3,  // 44: bloomsmith.v1.FilterService.GetFilter:input_type -> bloomsmith.v1.GetFilterRequest
+	5,  // 45: bloomsmith.v1.FilterService.ListFilters:input_type -> bloomsmith.v1.ListFiltersRequest
+	7,  // 46: bloomsmith.v1.FilterService.UpdateFilter:input_type -> bloomsmith.v1.UpdateFilterRequest
+	9,  // 47: bloomsmith.v1.FilterService.ClearFilter:input_type -> bloomsmith.v1.ClearFilterRequest
+	11, // 48: bloomsmith.v1.FilterService.DeleteFilter:input_type -> bloomsmith.v1.DeleteFilterRequest
+	13, // 49: bloomsmith.v1.FilterService.RenameFilter:input_type -> bloomsmith.v1.RenameFilterRequest
+	15, // 50: bloomsmith.v1.FilterService.SetTemplate:input_type -> bloomsmith.v1.SetTemplateRequest
+	17, // 51: bloomsmith.v1.FilterService.ListTemplates:input_type -> bloomsmith.v1.ListTemplatesRequest
+	19, // 52: bloomsmith.v1.FilterService.DeleteTemplate:input_type -> bloomsmith.v1.DeleteTemplateRequest
+	21, // 53: bloomsmith.v1.FilterService.Add:input_type -> bloomsmith.v1.AddRequest
+	23, // 54: bloomsmith.v1.FilterService.Contains:input_type -> bloomsmith.v1.ContainsRequest
+	25, // 55: bloomsmith.v1.FilterService.Search:input_type -> bloomsmith.v1.SearchRequest
+	28, // 56: bloomsmith.v1.FilterService.AddStream:input_type -> bloomsmith.v1.AddStreamRequest
+	30, // 57: bloomsmith.v1.FilterService.ContainsStream:input_type -> bloomsmith.v1.ContainsStreamRequest
+	32, // 58: bloomsmith.v1.FilterService.BulkAdd:input_type -> bloomsmith.v1.BulkAddRequest
+	34, // 59: bloomsmith.v1.FilterService.Merge:input_type -> bloomsmith.v1.MergeRequest
+	38, // 60: bloomsmith.v1.FilterService.Follow:input_type -> bloomsmith.v1.FollowRequest
+	56, // 61: bloomsmith.v1.FilterService.Subscribe:input_type -> bloomsmith.v1.SubscribeRequest
+	40, // 62: bloomsmith.v1.FilterService.ExportFilter:input_type -> bloomsmith.v1.ExportFilterRequest
+	42, // 63: bloomsmith.v1.FilterService.ImportFilter:input_type -> bloomsmith.v1.ImportFilterRequest
+	2,  // 64: bloomsmith.v1.FilterService.CreateFilter:output_type -> bloomsmith.v1.CreateFilterResponse
+	4,  // 65: bloomsmith.v1.FilterService.GetFilter:output_type -> bloomsmith.v1.GetFilterResponse
+	6,  // 66: bloomsmith.v1.FilterService.ListFilters:output_type -> bloomsmith.v1.ListFiltersResponse
+	8,  // 67: bloomsmith.v1.FilterService.UpdateFilter:output_type -> bloomsmith.v1.UpdateFilterResponse
+	10, // 68: bloomsmith.v1.FilterService.ClearFilter:output_type -> bloomsmith.v1.ClearFilterResponse
+	12, // 69: bloomsmith.v1.FilterService.DeleteFilter:output_type -> bloomsmith.v1.DeleteFilterResponse
+	14, // 70: bloomsmith.v1.FilterService.RenameFilter:output_type -> bloomsmith.v1.RenameFilterResponse
+	16, // 71: bloomsmith.v1.FilterService.SetTemplate:output_type -> bloomsmith.v1.SetTemplateResponse
+	18, // 72: bloomsmith.v1.FilterService.ListTemplates:output_type -> bloomsmith.v1.ListTemplatesResponse
+	20, // 73: bloomsmith.v1.FilterService.DeleteTemplate:output_type -> bloomsmith.v1.DeleteTemplateResponse
+	22, // 74: bloomsmith.v1.FilterService.Add:output_type -> bloomsmith.v1.AddResponse
+	24, // 75: bloomsmith.v1.FilterService.Contains:output_type -> bloomsmith.v1.ContainsResponse
+	26, // 76: bloomsmith.v1.FilterService.Search:output_type -> bloomsmith.v1.SearchResponse
+	29, // 77: bloomsmith.v1.FilterService.AddStream:output_type -> bloomsmith.v1.AddStreamResponse
+	31, // 78: bloomsmith.v1.FilterService.ContainsStream:output_type -> bloomsmith.v1.ContainsStreamResponse
+	33, // 79: bloomsmith.v1.FilterService.BulkAdd:output_type -> bloomsmith.v1.BulkAddResponse
+	37, // 80: bloomsmith.v1.FilterService.Merge:output_type -> bloomsmith.v1.MergeResponse
+	39, // 81: bloomsmith.v1.FilterService.Follow:output_type -> bloomsmith.v1.FollowResponse
+	57, // 82: bloomsmith.v1.FilterService.Subscribe:output_type -> bloomsmith.v1.SubscribeResponse
+	41, // 83: bloomsmith.v1.FilterService.ExportFilter:output_type -> bloomsmith.v1.ExportFilterResponse
+	43, // 84: bloomsmith.v1.FilterService.ImportFilter:output_type -> bloomsmith.v1.ImportFilterResponse
+	64, // [64:85] is the sub-list for method output_type
+	43, // [43:64] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_bloomsmith_v1_filter_service_proto_init() }
@@ -3158,16 +3319,17 @@ func file_bloomsmith_v1_filter_service_proto_init() {
 	}
 	file_bloomsmith_v1_batch_proto_init()
 	file_bloomsmith_v1_filter_proto_init()
+	file_bloomsmith_v1_subscription_proto_init()
 	file_bloomsmith_v1_filter_service_proto_msgTypes[6].OneofWrappers = []any{}
 	file_bloomsmith_v1_filter_service_proto_msgTypes[24].OneofWrappers = []any{}
-	file_bloomsmith_v1_filter_service_proto_msgTypes[39].OneofWrappers = []any{}
+	file_bloomsmith_v1_filter_service_proto_msgTypes[41].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bloomsmith_v1_filter_service_proto_rawDesc), len(file_bloomsmith_v1_filter_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   41,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

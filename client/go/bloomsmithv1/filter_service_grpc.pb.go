@@ -36,6 +36,8 @@ const (
 	FilterService_ContainsStream_FullMethodName = "/bloomsmith.v1.FilterService/ContainsStream"
 	FilterService_BulkAdd_FullMethodName        = "/bloomsmith.v1.FilterService/BulkAdd"
 	FilterService_Merge_FullMethodName          = "/bloomsmith.v1.FilterService/Merge"
+	FilterService_Follow_FullMethodName         = "/bloomsmith.v1.FilterService/Follow"
+	FilterService_Subscribe_FullMethodName      = "/bloomsmith.v1.FilterService/Subscribe"
 	FilterService_ExportFilter_FullMethodName   = "/bloomsmith.v1.FilterService/ExportFilter"
 	FilterService_ImportFilter_FullMethodName   = "/bloomsmith.v1.FilterService/ImportFilter"
 )
@@ -54,10 +56,11 @@ const (
 // lists the errors.
 //
 // A server with tokens needs the metadata "authorization: Bearer TOKEN".
-// Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-// the role read, adds the role write, and all other calls the role admin. A
-// token that is scoped to prefixes needs the role for each name in a call, sees
-// only its own in a list or a search by prefix, and cannot change templates.
+// Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+// Subscribe need the role read, adds the role write, and all other calls the
+// role admin. A token that is scoped to prefixes needs the role for each name in
+// a call, sees only its own in a list or a search by prefix, and cannot change
+// templates.
 type FilterServiceClient interface {
 	// Creates an empty filter. Repeating it with the same spec succeeds and
 	// keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
@@ -114,7 +117,19 @@ type FilterServiceClient interface {
 	// INCOMPATIBLE. A union cannot be undone, so one that would leave the target
 	// above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
 	// the target is DEGRADE. The source's bases become bases of the target.
+	// Only the parts in which the two differ come from a peer.
 	Merge(ctx context.Context, in *MergeRequest, opts ...grpc.CallOption) (*MergeResponse, error)
+	// Merges, and then goes on merging what the source gains, until it is
+	// cancelled or fails. It replies about ten times a second while it keeps up.
+	// Nothing of it is stored, so after an error the caller calls again, which
+	// costs only what differs.
+	Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowResponse], error)
+	// Keeps a subscriber's copy of a filter complete: first by a comparison with
+	// what it has, and then with changes as they come. It follows the name through
+	// a clear or a rename, and ends if the name means nothing or the token loses
+	// its role. A subscriber that falls behind is never waited for, and gets
+	// another comparison.
+	Subscribe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubscribeRequest, SubscribeResponse], error)
 	// Streams a filter as a file. It holds at least every key that was
 	// acknowledged before the call.
 	ExportFilter(ctx context.Context, in *ExportFilterRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportFilterResponse], error)
@@ -310,9 +325,41 @@ func (c *filterServiceClient) Merge(ctx context.Context, in *MergeRequest, opts 
 	return out, nil
 }
 
+func (c *filterServiceClient) Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &FilterService_ServiceDesc.Streams[3], FilterService_Follow_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[FollowRequest, FollowResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FilterService_FollowClient = grpc.ServerStreamingClient[FollowResponse]
+
+func (c *filterServiceClient) Subscribe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubscribeRequest, SubscribeResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &FilterService_ServiceDesc.Streams[4], FilterService_Subscribe_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SubscribeRequest, SubscribeResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FilterService_SubscribeClient = grpc.BidiStreamingClient[SubscribeRequest, SubscribeResponse]
+
 func (c *filterServiceClient) ExportFilter(ctx context.Context, in *ExportFilterRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportFilterResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &FilterService_ServiceDesc.Streams[3], FilterService_ExportFilter_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &FilterService_ServiceDesc.Streams[5], FilterService_ExportFilter_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -331,7 +378,7 @@ type FilterService_ExportFilterClient = grpc.ServerStreamingClient[ExportFilterR
 
 func (c *filterServiceClient) ImportFilter(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportFilterRequest, ImportFilterResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &FilterService_ServiceDesc.Streams[4], FilterService_ImportFilter_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &FilterService_ServiceDesc.Streams[6], FilterService_ImportFilter_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -356,10 +403,11 @@ type FilterService_ImportFilterClient = grpc.ClientStreamingClient[ImportFilterR
 // lists the errors.
 //
 // A server with tokens needs the metadata "authorization: Bearer TOKEN".
-// Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-// the role read, adds the role write, and all other calls the role admin. A
-// token that is scoped to prefixes needs the role for each name in a call, sees
-// only its own in a list or a search by prefix, and cannot change templates.
+// Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+// Subscribe need the role read, adds the role write, and all other calls the
+// role admin. A token that is scoped to prefixes needs the role for each name in
+// a call, sees only its own in a list or a search by prefix, and cannot change
+// templates.
 type FilterServiceServer interface {
 	// Creates an empty filter. Repeating it with the same spec succeeds and
 	// keeps the keys and the policy; with another spec it is ALREADY_EXISTS.
@@ -416,7 +464,19 @@ type FilterServiceServer interface {
 	// INCOMPATIBLE. A union cannot be undone, so one that would leave the target
 	// above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
 	// the target is DEGRADE. The source's bases become bases of the target.
+	// Only the parts in which the two differ come from a peer.
 	Merge(context.Context, *MergeRequest) (*MergeResponse, error)
+	// Merges, and then goes on merging what the source gains, until it is
+	// cancelled or fails. It replies about ten times a second while it keeps up.
+	// Nothing of it is stored, so after an error the caller calls again, which
+	// costs only what differs.
+	Follow(*FollowRequest, grpc.ServerStreamingServer[FollowResponse]) error
+	// Keeps a subscriber's copy of a filter complete: first by a comparison with
+	// what it has, and then with changes as they come. It follows the name through
+	// a clear or a rename, and ends if the name means nothing or the token loses
+	// its role. A subscriber that falls behind is never waited for, and gets
+	// another comparison.
+	Subscribe(grpc.BidiStreamingServer[SubscribeRequest, SubscribeResponse]) error
 	// Streams a filter as a file. It holds at least every key that was
 	// acknowledged before the call.
 	ExportFilter(*ExportFilterRequest, grpc.ServerStreamingServer[ExportFilterResponse]) error
@@ -483,6 +543,12 @@ func (UnimplementedFilterServiceServer) BulkAdd(grpc.ClientStreamingServer[BulkA
 }
 func (UnimplementedFilterServiceServer) Merge(context.Context, *MergeRequest) (*MergeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Merge not implemented")
+}
+func (UnimplementedFilterServiceServer) Follow(*FollowRequest, grpc.ServerStreamingServer[FollowResponse]) error {
+	return status.Error(codes.Unimplemented, "method Follow not implemented")
+}
+func (UnimplementedFilterServiceServer) Subscribe(grpc.BidiStreamingServer[SubscribeRequest, SubscribeResponse]) error {
+	return status.Error(codes.Unimplemented, "method Subscribe not implemented")
 }
 func (UnimplementedFilterServiceServer) ExportFilter(*ExportFilterRequest, grpc.ServerStreamingServer[ExportFilterResponse]) error {
 	return status.Error(codes.Unimplemented, "method ExportFilter not implemented")
@@ -784,6 +850,24 @@ func _FilterService_Merge_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FilterService_Follow_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FollowRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(FilterServiceServer).Follow(m, &grpc.GenericServerStream[FollowRequest, FollowResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FilterService_FollowServer = grpc.ServerStreamingServer[FollowResponse]
+
+func _FilterService_Subscribe_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(FilterServiceServer).Subscribe(&grpc.GenericServerStream[SubscribeRequest, SubscribeResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FilterService_SubscribeServer = grpc.BidiStreamingServer[SubscribeRequest, SubscribeResponse]
+
 func _FilterService_ExportFilter_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ExportFilterRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -882,6 +966,17 @@ var FilterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "BulkAdd",
 			Handler:       _FilterService_BulkAdd_Handler,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Follow",
+			Handler:       _FilterService_Follow_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Subscribe",
+			Handler:       _FilterService_Subscribe_Handler,
+			ServerStreams: true,
 			ClientStreams: true,
 		},
 		{

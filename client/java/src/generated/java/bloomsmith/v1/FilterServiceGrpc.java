@@ -12,10 +12,11 @@ import static io.grpc.MethodDescriptor.generateFullMethodName;
  * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
  * lists the errors.
  * A server with tokens needs the metadata "authorization: Bearer TOKEN".
- * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
- * the role read, adds the role write, and all other calls the role admin. A
- * token that is scoped to prefixes needs the role for each name in a call, sees
- * only its own in a list or a search by prefix, and cannot change templates.
+ * Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+ * Subscribe need the role read, adds the role write, and all other calls the
+ * role admin. A token that is scoped to prefixes needs the role for each name in
+ * a call, sees only its own in a list or a search by prefix, and cannot change
+ * templates.
  * </pre>
  */
 @io.grpc.stub.annotations.GrpcGenerated
@@ -562,6 +563,69 @@ public final class FilterServiceGrpc {
     return getMergeMethod;
   }
 
+  private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.FollowRequest,
+      bloomsmith.v1.FollowResponse> getFollowMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "Follow",
+      requestType = bloomsmith.v1.FollowRequest.class,
+      responseType = bloomsmith.v1.FollowResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.SERVER_STREAMING)
+  public static io.grpc.MethodDescriptor<bloomsmith.v1.FollowRequest,
+      bloomsmith.v1.FollowResponse> getFollowMethod() {
+    io.grpc.MethodDescriptor<bloomsmith.v1.FollowRequest, bloomsmith.v1.FollowResponse> getFollowMethod;
+    if ((getFollowMethod = FilterServiceGrpc.getFollowMethod) == null) {
+      synchronized (FilterServiceGrpc.class) {
+        if ((getFollowMethod = FilterServiceGrpc.getFollowMethod) == null) {
+          FilterServiceGrpc.getFollowMethod = getFollowMethod =
+              io.grpc.MethodDescriptor.<bloomsmith.v1.FollowRequest, bloomsmith.v1.FollowResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.SERVER_STREAMING)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "Follow"))
+              .setIdempotent(true)
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.FollowRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.FollowResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new FilterServiceMethodDescriptorSupplier("Follow"))
+              .build();
+        }
+      }
+    }
+    return getFollowMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.SubscribeRequest,
+      bloomsmith.v1.SubscribeResponse> getSubscribeMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "Subscribe",
+      requestType = bloomsmith.v1.SubscribeRequest.class,
+      responseType = bloomsmith.v1.SubscribeResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.BIDI_STREAMING)
+  public static io.grpc.MethodDescriptor<bloomsmith.v1.SubscribeRequest,
+      bloomsmith.v1.SubscribeResponse> getSubscribeMethod() {
+    io.grpc.MethodDescriptor<bloomsmith.v1.SubscribeRequest, bloomsmith.v1.SubscribeResponse> getSubscribeMethod;
+    if ((getSubscribeMethod = FilterServiceGrpc.getSubscribeMethod) == null) {
+      synchronized (FilterServiceGrpc.class) {
+        if ((getSubscribeMethod = FilterServiceGrpc.getSubscribeMethod) == null) {
+          FilterServiceGrpc.getSubscribeMethod = getSubscribeMethod =
+              io.grpc.MethodDescriptor.<bloomsmith.v1.SubscribeRequest, bloomsmith.v1.SubscribeResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.BIDI_STREAMING)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "Subscribe"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.SubscribeRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  bloomsmith.v1.SubscribeResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new FilterServiceMethodDescriptorSupplier("Subscribe"))
+              .build();
+        }
+      }
+    }
+    return getSubscribeMethod;
+  }
+
   private static volatile io.grpc.MethodDescriptor<bloomsmith.v1.ExportFilterRequest,
       bloomsmith.v1.ExportFilterResponse> getExportFilterMethod;
 
@@ -694,10 +758,11 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-   * the role read, adds the role write, and all other calls the role admin. A
-   * token that is scoped to prefixes needs the role for each name in a call, sees
-   * only its own in a list or a search by prefix, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+   * Subscribe need the role read, adds the role write, and all other calls the
+   * role admin. A token that is scoped to prefixes needs the role for each name in
+   * a call, sees only its own in a list or a search by prefix, and cannot change
+   * templates.
    * </pre>
    */
   public interface AsyncService {
@@ -887,11 +952,39 @@ public final class FilterServiceGrpc {
      * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
      * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
      * the target is DEGRADE. The source's bases become bases of the target.
+     * Only the parts in which the two differ come from a peer.
      * </pre>
      */
     default void merge(bloomsmith.v1.MergeRequest request,
         io.grpc.stub.StreamObserver<bloomsmith.v1.MergeResponse> responseObserver) {
       io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getMergeMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Merges, and then goes on merging what the source gains, until it is
+     * cancelled or fails. It replies about ten times a second while it keeps up.
+     * Nothing of it is stored, so after an error the caller calls again, which
+     * costs only what differs.
+     * </pre>
+     */
+    default void follow(bloomsmith.v1.FollowRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.FollowResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getFollowMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Keeps a subscriber's copy of a filter complete: first by a comparison with
+     * what it has, and then with changes as they come. It follows the name through
+     * a clear or a rename, and ends if the name means nothing or the token loses
+     * its role. A subscriber that falls behind is never waited for, and gets
+     * another comparison.
+     * </pre>
+     */
+    default io.grpc.stub.StreamObserver<bloomsmith.v1.SubscribeRequest> subscribe(
+        io.grpc.stub.StreamObserver<bloomsmith.v1.SubscribeResponse> responseObserver) {
+      return io.grpc.stub.ServerCalls.asyncUnimplementedStreamingCall(getSubscribeMethod(), responseObserver);
     }
 
     /**
@@ -928,10 +1021,11 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-   * the role read, adds the role write, and all other calls the role admin. A
-   * token that is scoped to prefixes needs the role for each name in a call, sees
-   * only its own in a list or a search by prefix, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+   * Subscribe need the role read, adds the role write, and all other calls the
+   * role admin. A token that is scoped to prefixes needs the role for each name in
+   * a call, sees only its own in a list or a search by prefix, and cannot change
+   * templates.
    * </pre>
    */
   public static abstract class FilterServiceImplBase
@@ -953,10 +1047,11 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-   * the role read, adds the role write, and all other calls the role admin. A
-   * token that is scoped to prefixes needs the role for each name in a call, sees
-   * only its own in a list or a search by prefix, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+   * Subscribe need the role read, adds the role write, and all other calls the
+   * role admin. A token that is scoped to prefixes needs the role for each name in
+   * a call, sees only its own in a list or a search by prefix, and cannot change
+   * templates.
    * </pre>
    */
   public static final class FilterServiceStub
@@ -1173,12 +1268,42 @@ public final class FilterServiceGrpc {
      * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
      * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
      * the target is DEGRADE. The source's bases become bases of the target.
+     * Only the parts in which the two differ come from a peer.
      * </pre>
      */
     public void merge(bloomsmith.v1.MergeRequest request,
         io.grpc.stub.StreamObserver<bloomsmith.v1.MergeResponse> responseObserver) {
       io.grpc.stub.ClientCalls.asyncUnaryCall(
           getChannel().newCall(getMergeMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Merges, and then goes on merging what the source gains, until it is
+     * cancelled or fails. It replies about ten times a second while it keeps up.
+     * Nothing of it is stored, so after an error the caller calls again, which
+     * costs only what differs.
+     * </pre>
+     */
+    public void follow(bloomsmith.v1.FollowRequest request,
+        io.grpc.stub.StreamObserver<bloomsmith.v1.FollowResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncServerStreamingCall(
+          getChannel().newCall(getFollowMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Keeps a subscriber's copy of a filter complete: first by a comparison with
+     * what it has, and then with changes as they come. It follows the name through
+     * a clear or a rename, and ends if the name means nothing or the token loses
+     * its role. A subscriber that falls behind is never waited for, and gets
+     * another comparison.
+     * </pre>
+     */
+    public io.grpc.stub.StreamObserver<bloomsmith.v1.SubscribeRequest> subscribe(
+        io.grpc.stub.StreamObserver<bloomsmith.v1.SubscribeResponse> responseObserver) {
+      return io.grpc.stub.ClientCalls.asyncBidiStreamingCall(
+          getChannel().newCall(getSubscribeMethod(), getCallOptions()), responseObserver);
     }
 
     /**
@@ -1217,10 +1342,11 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-   * the role read, adds the role write, and all other calls the role admin. A
-   * token that is scoped to prefixes needs the role for each name in a call, sees
-   * only its own in a list or a search by prefix, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+   * Subscribe need the role read, adds the role write, and all other calls the
+   * role admin. A token that is scoped to prefixes needs the role for each name in
+   * a call, sees only its own in a list or a search by prefix, and cannot change
+   * templates.
    * </pre>
    */
   public static final class FilterServiceBlockingV2Stub
@@ -1427,11 +1553,43 @@ public final class FilterServiceGrpc {
      * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
      * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
      * the target is DEGRADE. The source's bases become bases of the target.
+     * Only the parts in which the two differ come from a peer.
      * </pre>
      */
     public bloomsmith.v1.MergeResponse merge(bloomsmith.v1.MergeRequest request) throws io.grpc.StatusException {
       return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
           getChannel(), getMergeMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Merges, and then goes on merging what the source gains, until it is
+     * cancelled or fails. It replies about ten times a second while it keeps up.
+     * Nothing of it is stored, so after an error the caller calls again, which
+     * costs only what differs.
+     * </pre>
+     */
+    @io.grpc.ExperimentalApi("https://github.com/grpc/grpc-java/issues/10918")
+    public io.grpc.stub.BlockingClientCall<?, bloomsmith.v1.FollowResponse>
+        follow(bloomsmith.v1.FollowRequest request) {
+      return io.grpc.stub.ClientCalls.blockingV2ServerStreamingCall(
+          getChannel(), getFollowMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Keeps a subscriber's copy of a filter complete: first by a comparison with
+     * what it has, and then with changes as they come. It follows the name through
+     * a clear or a rename, and ends if the name means nothing or the token loses
+     * its role. A subscriber that falls behind is never waited for, and gets
+     * another comparison.
+     * </pre>
+     */
+    @io.grpc.ExperimentalApi("https://github.com/grpc/grpc-java/issues/10918")
+    public io.grpc.stub.BlockingClientCall<bloomsmith.v1.SubscribeRequest, bloomsmith.v1.SubscribeResponse>
+        subscribe() {
+      return io.grpc.stub.ClientCalls.blockingBidiStreamingCall(
+          getChannel(), getSubscribeMethod(), getCallOptions());
     }
 
     /**
@@ -1472,10 +1630,11 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-   * the role read, adds the role write, and all other calls the role admin. A
-   * token that is scoped to prefixes needs the role for each name in a call, sees
-   * only its own in a list or a search by prefix, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+   * Subscribe need the role read, adds the role write, and all other calls the
+   * role admin. A token that is scoped to prefixes needs the role for each name in
+   * a call, sees only its own in a list or a search by prefix, and cannot change
+   * templates.
    * </pre>
    */
   public static final class FilterServiceBlockingStub
@@ -1639,11 +1798,26 @@ public final class FilterServiceGrpc {
      * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
      * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
      * the target is DEGRADE. The source's bases become bases of the target.
+     * Only the parts in which the two differ come from a peer.
      * </pre>
      */
     public bloomsmith.v1.MergeResponse merge(bloomsmith.v1.MergeRequest request) {
       return io.grpc.stub.ClientCalls.blockingUnaryCall(
           getChannel(), getMergeMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Merges, and then goes on merging what the source gains, until it is
+     * cancelled or fails. It replies about ten times a second while it keeps up.
+     * Nothing of it is stored, so after an error the caller calls again, which
+     * costs only what differs.
+     * </pre>
+     */
+    public java.util.Iterator<bloomsmith.v1.FollowResponse> follow(
+        bloomsmith.v1.FollowRequest request) {
+      return io.grpc.stub.ClientCalls.blockingServerStreamingCall(
+          getChannel(), getFollowMethod(), getCallOptions(), request);
     }
 
     /**
@@ -1670,10 +1844,11 @@ public final class FilterServiceGrpc {
    * A name is 1 to 200 printable ASCII characters without spaces. ErrorReason
    * lists the errors.
    * A server with tokens needs the metadata "authorization: Bearer TOKEN".
-   * Queries, Search, GetFilter, ListFilters, ListTemplates and ExportFilter need
-   * the role read, adds the role write, and all other calls the role admin. A
-   * token that is scoped to prefixes needs the role for each name in a call, sees
-   * only its own in a list or a search by prefix, and cannot change templates.
+   * Queries, Search, GetFilter, ListFilters, ListTemplates, ExportFilter and
+   * Subscribe need the role read, adds the role write, and all other calls the
+   * role admin. A token that is scoped to prefixes needs the role for each name in
+   * a call, sees only its own in a list or a search by prefix, and cannot change
+   * templates.
    * </pre>
    */
   public static final class FilterServiceFutureStub
@@ -1850,6 +2025,7 @@ public final class FilterServiceGrpc {
      * INCOMPATIBLE. A union cannot be undone, so one that would leave the target
      * above twice its rate is MERGE_TOO_FULL, unless it is forced, adds no bit, or
      * the target is DEGRADE. The source's bases become bases of the target.
+     * Only the parts in which the two differ come from a peer.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<bloomsmith.v1.MergeResponse> merge(
@@ -1873,11 +2049,13 @@ public final class FilterServiceGrpc {
   private static final int METHODID_CONTAINS = 11;
   private static final int METHODID_SEARCH = 12;
   private static final int METHODID_MERGE = 13;
-  private static final int METHODID_EXPORT_FILTER = 14;
-  private static final int METHODID_ADD_STREAM = 15;
-  private static final int METHODID_CONTAINS_STREAM = 16;
-  private static final int METHODID_BULK_ADD = 17;
-  private static final int METHODID_IMPORT_FILTER = 18;
+  private static final int METHODID_FOLLOW = 14;
+  private static final int METHODID_EXPORT_FILTER = 15;
+  private static final int METHODID_ADD_STREAM = 16;
+  private static final int METHODID_CONTAINS_STREAM = 17;
+  private static final int METHODID_BULK_ADD = 18;
+  private static final int METHODID_SUBSCRIBE = 19;
+  private static final int METHODID_IMPORT_FILTER = 20;
 
   private static final class MethodHandlers<Req, Resp> implements
       io.grpc.stub.ServerCalls.UnaryMethod<Req, Resp>,
@@ -1952,6 +2130,10 @@ public final class FilterServiceGrpc {
           serviceImpl.merge((bloomsmith.v1.MergeRequest) request,
               (io.grpc.stub.StreamObserver<bloomsmith.v1.MergeResponse>) responseObserver);
           break;
+        case METHODID_FOLLOW:
+          serviceImpl.follow((bloomsmith.v1.FollowRequest) request,
+              (io.grpc.stub.StreamObserver<bloomsmith.v1.FollowResponse>) responseObserver);
+          break;
         case METHODID_EXPORT_FILTER:
           serviceImpl.exportFilter((bloomsmith.v1.ExportFilterRequest) request,
               (io.grpc.stub.StreamObserver<bloomsmith.v1.ExportFilterResponse>) responseObserver);
@@ -1975,6 +2157,9 @@ public final class FilterServiceGrpc {
         case METHODID_BULK_ADD:
           return (io.grpc.stub.StreamObserver<Req>) serviceImpl.bulkAdd(
               (io.grpc.stub.StreamObserver<bloomsmith.v1.BulkAddResponse>) responseObserver);
+        case METHODID_SUBSCRIBE:
+          return (io.grpc.stub.StreamObserver<Req>) serviceImpl.subscribe(
+              (io.grpc.stub.StreamObserver<bloomsmith.v1.SubscribeResponse>) responseObserver);
         case METHODID_IMPORT_FILTER:
           return (io.grpc.stub.StreamObserver<Req>) serviceImpl.importFilter(
               (io.grpc.stub.StreamObserver<bloomsmith.v1.ImportFilterResponse>) responseObserver);
@@ -2106,6 +2291,20 @@ public final class FilterServiceGrpc {
               bloomsmith.v1.MergeResponse>(
                 service, METHODID_MERGE)))
         .addMethod(
+          getFollowMethod(),
+          io.grpc.stub.ServerCalls.asyncServerStreamingCall(
+            new MethodHandlers<
+              bloomsmith.v1.FollowRequest,
+              bloomsmith.v1.FollowResponse>(
+                service, METHODID_FOLLOW)))
+        .addMethod(
+          getSubscribeMethod(),
+          io.grpc.stub.ServerCalls.asyncBidiStreamingCall(
+            new MethodHandlers<
+              bloomsmith.v1.SubscribeRequest,
+              bloomsmith.v1.SubscribeResponse>(
+                service, METHODID_SUBSCRIBE)))
+        .addMethod(
           getExportFilterMethod(),
           io.grpc.stub.ServerCalls.asyncServerStreamingCall(
             new MethodHandlers<
@@ -2184,6 +2383,8 @@ public final class FilterServiceGrpc {
               .addMethod(getContainsStreamMethod())
               .addMethod(getBulkAddMethod())
               .addMethod(getMergeMethod())
+              .addMethod(getFollowMethod())
+              .addMethod(getSubscribeMethod())
               .addMethod(getExportFilterMethod())
               .addMethod(getImportFilterMethod())
               .build();

@@ -212,6 +212,16 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
       internal_static_bloomsmith_v1_MergeResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_FollowRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_FollowRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_bloomsmith_v1_FollowResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessage.FieldAccessorTable
+      internal_static_bloomsmith_v1_FollowResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
     internal_static_bloomsmith_v1_ExportFilterRequest_descriptor;
   static final 
     com.google.protobuf.GeneratedMessage.FieldAccessorTable
@@ -242,166 +252,177 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
     java.lang.String[] descriptorData = {
       "\n\"bloomsmith/v1/filter_service.proto\022\rbl" +
       "oomsmith.v1\032\031bloomsmith/v1/batch.proto\032\032" +
-      "bloomsmith/v1/filter.proto\032\036google/proto" +
-      "buf/duration.proto\"y\n\023CreateFilterReques" +
-      "t\022\014\n\004name\030\001 \001(\t\022\'\n\004spec\030\002 \001(\0132\031.bloomsmi" +
-      "th.v1.FilterSpec\022+\n\006policy\030\003 \001(\0132\033.bloom" +
-      "smith.v1.FilterPolicy\"R\n\024CreateFilterRes" +
-      "ponse\022)\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.Fi" +
-      "lterInfo\022\017\n\007created\030\002 \001(\010\"f\n\020GetFilterRe" +
-      "quest\022\014\n\004name\030\001 \001(\t\022\023\n\013with_digest\030\002 \001(\010" +
-      "\022/\n\013consistency\030\003 \001(\0162\032.bloomsmith.v1.Co" +
-      "nsistency\">\n\021GetFilterResponse\022)\n\006filter" +
-      "\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo\"|\n\022Lis" +
-      "tFiltersRequest\022\016\n\006prefix\030\001 \001(\t\022\021\n\tpage_" +
-      "size\030\002 \001(\r\022\022\n\npage_token\030\003 \001(\t\022/\n\013consis" +
-      "tency\030\004 \001(\0162\032.bloomsmith.v1.Consistency\"" +
-      "Z\n\023ListFiltersResponse\022*\n\007filters\030\001 \003(\0132" +
-      "\031.bloomsmith.v1.FilterInfo\022\027\n\017next_page_" +
-      "token\030\002 \001(\t\"\354\001\n\023UpdateFilterRequest\022\014\n\004n" +
-      "ame\030\001 \001(\t\022&\n\003ttl\030\002 \001(\0132\031.google.protobuf" +
-      ".Duration\022+\n\010idle_ttl\030\003 \001(\0132\031.google.pro" +
-      "tobuf.Duration\022\026\n\tmax_bytes\030\004 \001(\004H\000\210\001\001\022\024" +
-      "\n\007protect\030\005 \001(\010H\001\210\001\001\022*\n\twhen_full\030\006 \001(\0162" +
-      "\027.bloomsmith.v1.WhenFullB\014\n\n_max_bytesB\n" +
-      "\n\010_protect\"A\n\024UpdateFilterResponse\022)\n\006fi" +
-      "lter\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo\"8\n" +
-      "\022ClearFilterRequest\022\014\n\004name\030\001 \001(\t\022\024\n\014exp" +
-      "ected_uid\030\002 \001(\t\"@\n\023ClearFilterResponse\022)" +
-      "\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.FilterInf" +
-      "o\"9\n\023DeleteFilterRequest\022\014\n\004name\030\001 \001(\t\022\024" +
-      "\n\014expected_uid\030\002 \001(\t\"\026\n\024DeleteFilterResp" +
-      "onse\"\\\n\023RenameFilterRequest\022\014\n\004name\030\001 \001(" +
-      "\t\022\020\n\010new_name\030\002 \001(\t\022\017\n\007replace\030\003 \001(\010\022\024\n\014" +
-      "expected_uid\030\004 \001(\t\"A\n\024RenameFilterRespon" +
-      "se\022)\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.Filte" +
-      "rInfo\"?\n\022SetTemplateRequest\022)\n\010template\030" +
-      "\001 \001(\0132\027.bloomsmith.v1.Template\"D\n\023SetTem" +
-      "plateResponse\022-\n\010template\030\001 \001(\0132\033.blooms" +
-      "mith.v1.TemplateInfo\"W\n\024ListTemplatesReq" +
-      "uest\022\016\n\006prefix\030\001 \001(\t\022/\n\013consistency\030\002 \001(" +
-      "\0162\032.bloomsmith.v1.Consistency\"G\n\025ListTem" +
-      "platesResponse\022.\n\ttemplates\030\001 \003(\0132\033.bloo" +
-      "msmith.v1.TemplateInfo\"\'\n\025DeleteTemplate" +
-      "Request\022\016\n\006prefix\030\001 \001(\t\"\030\n\026DeleteTemplat" +
-      "eResponse\"\241\001\n\nAddRequest\022\014\n\004name\030\001 \001(\t\022#" +
-      "\n\005batch\030\002 \001(\0132\024.bloomsmith.v1.Batch\022\r\n\005r" +
-      "etry\030\003 \001(\010\022\016\n\006bitmap\030\004 \001(\010\022\020\n\010skip_new\030\005" +
-      " \001(\010\022/\n\013consistency\030\006 \001(\0162\032.bloomsmith.v" +
-      "1.Consistency\"\214\001\n\013AddResponse\022\016\n\006is_new\030" +
-      "\001 \003(\010\022\025\n\ris_new_bitmap\030\002 \001(\014\022\021\n\tnew_coun" +
-      "t\030\003 \001(\004\022\021\n\tuncertain\030\004 \001(\010\022\025\n\rover_capac" +
-      "ity\030\005 \001(\010\022\031\n\021estimated_fp_rate\030\006 \001(\001\"\205\001\n" +
-      "\017ContainsRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030" +
-      "\002 \001(\0132\024.bloomsmith.v1.Batch\022\016\n\006bitmap\030\003 " +
-      "\001(\010\022/\n\013consistency\030\004 \001(\0162\032.bloomsmith.v1" +
-      ".Consistency\"7\n\020ContainsResponse\022\r\n\005mayb" +
-      "e\030\001 \003(\010\022\024\n\014maybe_bitmap\030\002 \001(\014\"\275\001\n\rSearch" +
-      "Request\022\r\n\005names\030\001 \003(\t\022\023\n\006prefix\030\002 \001(\tH\000" +
-      "\210\001\001\022#\n\005batch\030\003 \001(\0132\024.bloomsmith.v1.Batch" +
-      "\022\020\n\010any_only\030\004 \001(\010\022\025\n\rallow_missing\030\005 \001(" +
-      "\010\022/\n\013consistency\030\006 \001(\0162\032.bloomsmith.v1.C" +
-      "onsistencyB\t\n\007_prefix\"\216\001\n\016SearchResponse" +
-      "\022\r\n\005maybe\030\001 \003(\010\022+\n\007matches\030\002 \003(\0132\032.bloom" +
-      "smith.v1.SearchMatch\022\017\n\007missing\030\003 \003(\t\022\024\n" +
-      "\014filter_count\030\004 \001(\r\022\031\n\021estimated_fp_rate" +
-      "\030\005 \001(\001\"1\n\013SearchMatch\022\014\n\004name\030\001 \001(\t\022\024\n\014m" +
-      "aybe_bitmap\030\002 \001(\014\"\247\001\n\020AddStreamRequest\022\014" +
-      "\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmith" +
-      ".v1.Batch\022\r\n\005retry\030\003 \001(\010\022\016\n\006bitmap\030\004 \001(\010" +
-      "\022\020\n\010skip_new\030\005 \001(\010\022/\n\013consistency\030\006 \001(\0162" +
-      "\032.bloomsmith.v1.Consistency\"\222\001\n\021AddStrea" +
-      "mResponse\022\016\n\006is_new\030\001 \003(\010\022\025\n\ris_new_bitm" +
-      "ap\030\002 \001(\014\022\021\n\tnew_count\030\003 \001(\004\022\021\n\tuncertain" +
-      "\030\004 \001(\010\022\025\n\rover_capacity\030\005 \001(\010\022\031\n\021estimat" +
-      "ed_fp_rate\030\006 \001(\001\"\213\001\n\025ContainsStreamReque" +
-      "st\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.blooms" +
-      "mith.v1.Batch\022\016\n\006bitmap\030\003 \001(\010\022/\n\013consist" +
-      "ency\030\004 \001(\0162\032.bloomsmith.v1.Consistency\"=" +
-      "\n\026ContainsStreamResponse\022\r\n\005maybe\030\001 \003(\010\022" +
-      "\024\n\014maybe_bitmap\030\002 \001(\014\"\203\001\n\016BulkAddRequest" +
-      "\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmi" +
-      "th.v1.Batch\022\r\n\005retry\030\003 \001(\010\022/\n\013consistenc" +
-      "y\030\004 \001(\0162\032.bloomsmith.v1.Consistency\"|\n\017B" +
-      "ulkAddResponse\022\021\n\tkey_count\030\001 \001(\004\022\021\n\tnew" +
-      "_count\030\002 \001(\004\022\021\n\tuncertain\030\003 \001(\010\022\025\n\rover_" +
-      "capacity\030\004 \001(\010\022\031\n\021estimated_fp_rate\030\005 \001(" +
-      "\001\"~\n\014MergeRequest\022\014\n\004name\030\001 \001(\t\022\016\n\006sourc" +
-      "e\030\002 \001(\t\022!\n\004peer\030\003 \001(\0132\023.bloomsmith.v1.Pe" +
-      "er\022\017\n\007dry_run\030\004 \001(\010\022\r\n\005force\030\005 \001(\010\022\r\n\005st" +
-      "ack\030\006 \001(\010\"K\n\004Peer\022\017\n\007address\030\001 \001(\t\022#\n\003tl" +
-      "s\030\002 \001(\0132\026.bloomsmith.v1.PeerTls\022\r\n\005token" +
-      "\030\003 \001(\t\".\n\007PeerTls\022\016\n\006ca_pem\030\001 \001(\t\022\023\n\013ser" +
-      "ver_name\030\002 \001(\t\";\n\rMergeResponse\022*\n\006repor" +
-      "t\030\001 \001(\0132\032.bloomsmith.v1.MergeReport\"\225\001\n\023" +
-      "ExportFilterRequest\022\014\n\004name\030\001 \001(\t\022)\n\006for" +
-      "mat\030\002 \001(\0162\031.bloomsmith.v1.FileFormat\022/\n\013" +
-      "consistency\030\003 \001(\0162\032.bloomsmith.v1.Consis" +
-      "tency\022\024\n\014expected_uid\030\004 \001(\t\"F\n\024ExportFil" +
-      "terResponse\022\014\n\004data\030\001 \001(\014\022\023\n\013total_bytes" +
-      "\030\002 \001(\004\022\013\n\003uid\030\003 \001(\t\"\341\002\n\023ImportFilterRequ" +
-      "est\022\014\n\004name\030\001 \001(\t\022\014\n\004data\030\002 \001(\014\022)\n\006forma" +
-      "t\030\003 \001(\0162\031.bloomsmith.v1.FileFormat\022%\n\006fu" +
-      "nnel\030\004 \001(\0162\025.bloomsmith.v1.Funnel\022\r\n\005mer" +
-      "ge\030\005 \001(\010\022\r\n\005force\030\006 \001(\010\022+\n\006policy\030\007 \001(\0132" +
-      "\033.bloomsmith.v1.FilterPolicy\022(\n\010key_type" +
-      "\030\010 \001(\0162\026.bloomsmith.v1.KeyType\022\r\n\005stack\030" +
-      "\t \001(\010\022\020\n\010capacity\030\n \001(\004\022\024\n\007fp_rate\030\013 \001(\001" +
-      "H\000\210\001\001\022$\n\006expect\030\014 \001(\0132\024.bloomsmith.v1.Ba" +
-      "tchB\n\n\010_fp_rate\"A\n\024ImportFilterResponse\022" +
+      "bloomsmith/v1/filter.proto\032 bloomsmith/v" +
+      "1/subscription.proto\032\036google/protobuf/du" +
+      "ration.proto\"y\n\023CreateFilterRequest\022\014\n\004n" +
+      "ame\030\001 \001(\t\022\'\n\004spec\030\002 \001(\0132\031.bloomsmith.v1." +
+      "FilterSpec\022+\n\006policy\030\003 \001(\0132\033.bloomsmith." +
+      "v1.FilterPolicy\"R\n\024CreateFilterResponse\022" +
       ")\n\006filter\030\001 \001(\0132\031.bloomsmith.v1.FilterIn" +
-      "fo*[\n\013Consistency\022\033\n\027CONSISTENCY_UNSPECI" +
-      "FIED\020\000\022\030\n\024CONSISTENCY_MAJORITY\020\001\022\025\n\021CONS" +
-      "ISTENCY_LOCAL\020\0022\201\r\n\rFilterService\022\\\n\014Cre" +
-      "ateFilter\022\".bloomsmith.v1.CreateFilterRe" +
-      "quest\032#.bloomsmith.v1.CreateFilterRespon" +
-      "se\"\003\220\002\002\022S\n\tGetFilter\022\037.bloomsmith.v1.Get" +
-      "FilterRequest\032 .bloomsmith.v1.GetFilterR" +
-      "esponse\"\003\220\002\001\022Y\n\013ListFilters\022!.bloomsmith" +
-      ".v1.ListFiltersRequest\032\".bloomsmith.v1.L" +
-      "istFiltersResponse\"\003\220\002\001\022\\\n\014UpdateFilter\022" +
-      "\".bloomsmith.v1.UpdateFilterRequest\032#.bl" +
-      "oomsmith.v1.UpdateFilterResponse\"\003\220\002\002\022T\n" +
-      "\013ClearFilter\022!.bloomsmith.v1.ClearFilter" +
-      "Request\032\".bloomsmith.v1.ClearFilterRespo" +
-      "nse\022W\n\014DeleteFilter\022\".bloomsmith.v1.Dele" +
-      "teFilterRequest\032#.bloomsmith.v1.DeleteFi" +
-      "lterResponse\022W\n\014RenameFilter\022\".bloomsmit" +
-      "h.v1.RenameFilterRequest\032#.bloomsmith.v1" +
-      ".RenameFilterResponse\022Y\n\013SetTemplate\022!.b" +
-      "loomsmith.v1.SetTemplateRequest\032\".blooms" +
-      "mith.v1.SetTemplateResponse\"\003\220\002\002\022_\n\rList" +
-      "Templates\022#.bloomsmith.v1.ListTemplatesR" +
-      "equest\032$.bloomsmith.v1.ListTemplatesResp" +
-      "onse\"\003\220\002\001\022]\n\016DeleteTemplate\022$.bloomsmith" +
-      ".v1.DeleteTemplateRequest\032%.bloomsmith.v" +
-      "1.DeleteTemplateResponse\022<\n\003Add\022\031.blooms" +
-      "mith.v1.AddRequest\032\032.bloomsmith.v1.AddRe" +
-      "sponse\022P\n\010Contains\022\036.bloomsmith.v1.Conta" +
-      "insRequest\032\037.bloomsmith.v1.ContainsRespo" +
-      "nse\"\003\220\002\001\022J\n\006Search\022\034.bloomsmith.v1.Searc" +
-      "hRequest\032\035.bloomsmith.v1.SearchResponse\"" +
-      "\003\220\002\001\022R\n\tAddStream\022\037.bloomsmith.v1.AddStr" +
-      "eamRequest\032 .bloomsmith.v1.AddStreamResp" +
-      "onse(\0010\001\022a\n\016ContainsStream\022$.bloomsmith." +
-      "v1.ContainsStreamRequest\032%.bloomsmith.v1" +
-      ".ContainsStreamResponse(\0010\001\022J\n\007BulkAdd\022\035" +
-      ".bloomsmith.v1.BulkAddRequest\032\036.bloomsmi" +
-      "th.v1.BulkAddResponse(\001\022G\n\005Merge\022\033.bloom" +
-      "smith.v1.MergeRequest\032\034.bloomsmith.v1.Me" +
-      "rgeResponse\"\003\220\002\002\022^\n\014ExportFilter\022\".bloom" +
-      "smith.v1.ExportFilterRequest\032#.bloomsmit" +
-      "h.v1.ExportFilterResponse\"\003\220\002\0010\001\022Y\n\014Impo" +
-      "rtFilter\022\".bloomsmith.v1.ImportFilterReq" +
-      "uest\032#.bloomsmith.v1.ImportFilterRespons" +
-      "e(\001BA\n\rbloomsmith.v1B\022FilterServiceProto" +
-      "P\001Z\032bloomsmith/v1;bloomsmithv1b\006proto3"
+      "fo\022\017\n\007created\030\002 \001(\010\"f\n\020GetFilterRequest\022" +
+      "\014\n\004name\030\001 \001(\t\022\023\n\013with_digest\030\002 \001(\010\022/\n\013co" +
+      "nsistency\030\003 \001(\0162\032.bloomsmith.v1.Consiste" +
+      "ncy\">\n\021GetFilterResponse\022)\n\006filter\030\001 \001(\013" +
+      "2\031.bloomsmith.v1.FilterInfo\"|\n\022ListFilte" +
+      "rsRequest\022\016\n\006prefix\030\001 \001(\t\022\021\n\tpage_size\030\002" +
+      " \001(\r\022\022\n\npage_token\030\003 \001(\t\022/\n\013consistency\030" +
+      "\004 \001(\0162\032.bloomsmith.v1.Consistency\"Z\n\023Lis" +
+      "tFiltersResponse\022*\n\007filters\030\001 \003(\0132\031.bloo" +
+      "msmith.v1.FilterInfo\022\027\n\017next_page_token\030" +
+      "\002 \001(\t\"\354\001\n\023UpdateFilterRequest\022\014\n\004name\030\001 " +
+      "\001(\t\022&\n\003ttl\030\002 \001(\0132\031.google.protobuf.Durat" +
+      "ion\022+\n\010idle_ttl\030\003 \001(\0132\031.google.protobuf." +
+      "Duration\022\026\n\tmax_bytes\030\004 \001(\004H\000\210\001\001\022\024\n\007prot" +
+      "ect\030\005 \001(\010H\001\210\001\001\022*\n\twhen_full\030\006 \001(\0162\027.bloo" +
+      "msmith.v1.WhenFullB\014\n\n_max_bytesB\n\n\010_pro" +
+      "tect\"A\n\024UpdateFilterResponse\022)\n\006filter\030\001" +
+      " \001(\0132\031.bloomsmith.v1.FilterInfo\"8\n\022Clear" +
+      "FilterRequest\022\014\n\004name\030\001 \001(\t\022\024\n\014expected_" +
+      "uid\030\002 \001(\t\"@\n\023ClearFilterResponse\022)\n\006filt" +
+      "er\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo\"9\n\023D" +
+      "eleteFilterRequest\022\014\n\004name\030\001 \001(\t\022\024\n\014expe" +
+      "cted_uid\030\002 \001(\t\"\026\n\024DeleteFilterResponse\"\\" +
+      "\n\023RenameFilterRequest\022\014\n\004name\030\001 \001(\t\022\020\n\010n" +
+      "ew_name\030\002 \001(\t\022\017\n\007replace\030\003 \001(\010\022\024\n\014expect" +
+      "ed_uid\030\004 \001(\t\"A\n\024RenameFilterResponse\022)\n\006" +
+      "filter\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo\"" +
+      "?\n\022SetTemplateRequest\022)\n\010template\030\001 \001(\0132" +
+      "\027.bloomsmith.v1.Template\"D\n\023SetTemplateR" +
+      "esponse\022-\n\010template\030\001 \001(\0132\033.bloomsmith.v" +
+      "1.TemplateInfo\"W\n\024ListTemplatesRequest\022\016" +
+      "\n\006prefix\030\001 \001(\t\022/\n\013consistency\030\002 \001(\0162\032.bl" +
+      "oomsmith.v1.Consistency\"G\n\025ListTemplates" +
+      "Response\022.\n\ttemplates\030\001 \003(\0132\033.bloomsmith" +
+      ".v1.TemplateInfo\"\'\n\025DeleteTemplateReques" +
+      "t\022\016\n\006prefix\030\001 \001(\t\"\030\n\026DeleteTemplateRespo" +
+      "nse\"\241\001\n\nAddRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batc" +
+      "h\030\002 \001(\0132\024.bloomsmith.v1.Batch\022\r\n\005retry\030\003" +
+      " \001(\010\022\016\n\006bitmap\030\004 \001(\010\022\020\n\010skip_new\030\005 \001(\010\022/" +
+      "\n\013consistency\030\006 \001(\0162\032.bloomsmith.v1.Cons" +
+      "istency\"\214\001\n\013AddResponse\022\016\n\006is_new\030\001 \003(\010\022" +
+      "\025\n\ris_new_bitmap\030\002 \001(\014\022\021\n\tnew_count\030\003 \001(" +
+      "\004\022\021\n\tuncertain\030\004 \001(\010\022\025\n\rover_capacity\030\005 " +
+      "\001(\010\022\031\n\021estimated_fp_rate\030\006 \001(\001\"\205\001\n\017Conta" +
+      "insRequest\022\014\n\004name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132" +
+      "\024.bloomsmith.v1.Batch\022\016\n\006bitmap\030\003 \001(\010\022/\n" +
+      "\013consistency\030\004 \001(\0162\032.bloomsmith.v1.Consi" +
+      "stency\"7\n\020ContainsResponse\022\r\n\005maybe\030\001 \003(" +
+      "\010\022\024\n\014maybe_bitmap\030\002 \001(\014\"\275\001\n\rSearchReques" +
+      "t\022\r\n\005names\030\001 \003(\t\022\023\n\006prefix\030\002 \001(\tH\000\210\001\001\022#\n" +
+      "\005batch\030\003 \001(\0132\024.bloomsmith.v1.Batch\022\020\n\010an" +
+      "y_only\030\004 \001(\010\022\025\n\rallow_missing\030\005 \001(\010\022/\n\013c" +
+      "onsistency\030\006 \001(\0162\032.bloomsmith.v1.Consist" +
+      "encyB\t\n\007_prefix\"\216\001\n\016SearchResponse\022\r\n\005ma" +
+      "ybe\030\001 \003(\010\022+\n\007matches\030\002 \003(\0132\032.bloomsmith." +
+      "v1.SearchMatch\022\017\n\007missing\030\003 \003(\t\022\024\n\014filte" +
+      "r_count\030\004 \001(\r\022\031\n\021estimated_fp_rate\030\005 \001(\001" +
+      "\"1\n\013SearchMatch\022\014\n\004name\030\001 \001(\t\022\024\n\014maybe_b" +
+      "itmap\030\002 \001(\014\"\247\001\n\020AddStreamRequest\022\014\n\004name" +
+      "\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmith.v1.Ba" +
+      "tch\022\r\n\005retry\030\003 \001(\010\022\016\n\006bitmap\030\004 \001(\010\022\020\n\010sk" +
+      "ip_new\030\005 \001(\010\022/\n\013consistency\030\006 \001(\0162\032.bloo" +
+      "msmith.v1.Consistency\"\222\001\n\021AddStreamRespo" +
+      "nse\022\016\n\006is_new\030\001 \003(\010\022\025\n\ris_new_bitmap\030\002 \001" +
+      "(\014\022\021\n\tnew_count\030\003 \001(\004\022\021\n\tuncertain\030\004 \001(\010" +
+      "\022\025\n\rover_capacity\030\005 \001(\010\022\031\n\021estimated_fp_" +
+      "rate\030\006 \001(\001\"\213\001\n\025ContainsStreamRequest\022\014\n\004" +
+      "name\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmith.v" +
+      "1.Batch\022\016\n\006bitmap\030\003 \001(\010\022/\n\013consistency\030\004" +
+      " \001(\0162\032.bloomsmith.v1.Consistency\"=\n\026Cont" +
+      "ainsStreamResponse\022\r\n\005maybe\030\001 \003(\010\022\024\n\014may" +
+      "be_bitmap\030\002 \001(\014\"\203\001\n\016BulkAddRequest\022\014\n\004na" +
+      "me\030\001 \001(\t\022#\n\005batch\030\002 \001(\0132\024.bloomsmith.v1." +
+      "Batch\022\r\n\005retry\030\003 \001(\010\022/\n\013consistency\030\004 \001(" +
+      "\0162\032.bloomsmith.v1.Consistency\"|\n\017BulkAdd" +
+      "Response\022\021\n\tkey_count\030\001 \001(\004\022\021\n\tnew_count" +
+      "\030\002 \001(\004\022\021\n\tuncertain\030\003 \001(\010\022\025\n\rover_capaci" +
+      "ty\030\004 \001(\010\022\031\n\021estimated_fp_rate\030\005 \001(\001\"~\n\014M" +
+      "ergeRequest\022\014\n\004name\030\001 \001(\t\022\016\n\006source\030\002 \001(" +
+      "\t\022!\n\004peer\030\003 \001(\0132\023.bloomsmith.v1.Peer\022\017\n\007" +
+      "dry_run\030\004 \001(\010\022\r\n\005force\030\005 \001(\010\022\r\n\005stack\030\006 " +
+      "\001(\010\"K\n\004Peer\022\017\n\007address\030\001 \001(\t\022#\n\003tls\030\002 \001(" +
+      "\0132\026.bloomsmith.v1.PeerTls\022\r\n\005token\030\003 \001(\t" +
+      "\".\n\007PeerTls\022\016\n\006ca_pem\030\001 \001(\t\022\023\n\013server_na" +
+      "me\030\002 \001(\t\";\n\rMergeResponse\022*\n\006report\030\001 \001(" +
+      "\0132\032.bloomsmith.v1.MergeReport\"n\n\rFollowR" +
+      "equest\022\014\n\004name\030\001 \001(\t\022\016\n\006source\030\002 \001(\t\022!\n\004" +
+      "peer\030\003 \001(\0132\023.bloomsmith.v1.Peer\022\r\n\005force" +
+      "\030\004 \001(\010\022\r\n\005stack\030\005 \001(\010\"S\n\016FollowResponse\022" +
+      "&\n\003lag\030\001 \001(\0132\031.google.protobuf.Duration\022" +
+      "\031\n\021estimated_fp_rate\030\002 \001(\001\"\225\001\n\023ExportFil" +
+      "terRequest\022\014\n\004name\030\001 \001(\t\022)\n\006format\030\002 \001(\016" +
+      "2\031.bloomsmith.v1.FileFormat\022/\n\013consisten" +
+      "cy\030\003 \001(\0162\032.bloomsmith.v1.Consistency\022\024\n\014" +
+      "expected_uid\030\004 \001(\t\"F\n\024ExportFilterRespon" +
+      "se\022\014\n\004data\030\001 \001(\014\022\023\n\013total_bytes\030\002 \001(\004\022\013\n" +
+      "\003uid\030\003 \001(\t\"\341\002\n\023ImportFilterRequest\022\014\n\004na" +
+      "me\030\001 \001(\t\022\014\n\004data\030\002 \001(\014\022)\n\006format\030\003 \001(\0162\031" +
+      ".bloomsmith.v1.FileFormat\022%\n\006funnel\030\004 \001(" +
+      "\0162\025.bloomsmith.v1.Funnel\022\r\n\005merge\030\005 \001(\010\022" +
+      "\r\n\005force\030\006 \001(\010\022+\n\006policy\030\007 \001(\0132\033.bloomsm" +
+      "ith.v1.FilterPolicy\022(\n\010key_type\030\010 \001(\0162\026." +
+      "bloomsmith.v1.KeyType\022\r\n\005stack\030\t \001(\010\022\020\n\010" +
+      "capacity\030\n \001(\004\022\024\n\007fp_rate\030\013 \001(\001H\000\210\001\001\022$\n\006" +
+      "expect\030\014 \001(\0132\024.bloomsmith.v1.BatchB\n\n\010_f" +
+      "p_rate\"A\n\024ImportFilterResponse\022)\n\006filter" +
+      "\030\001 \001(\0132\031.bloomsmith.v1.FilterInfo*[\n\013Con" +
+      "sistency\022\033\n\027CONSISTENCY_UNSPECIFIED\020\000\022\030\n" +
+      "\024CONSISTENCY_MAJORITY\020\001\022\025\n\021CONSISTENCY_L" +
+      "OCAL\020\0022\243\016\n\rFilterService\022\\\n\014CreateFilter" +
+      "\022\".bloomsmith.v1.CreateFilterRequest\032#.b" +
+      "loomsmith.v1.CreateFilterResponse\"\003\220\002\002\022S" +
+      "\n\tGetFilter\022\037.bloomsmith.v1.GetFilterReq" +
+      "uest\032 .bloomsmith.v1.GetFilterResponse\"\003" +
+      "\220\002\001\022Y\n\013ListFilters\022!.bloomsmith.v1.ListF" +
+      "iltersRequest\032\".bloomsmith.v1.ListFilter" +
+      "sResponse\"\003\220\002\001\022\\\n\014UpdateFilter\022\".bloomsm" +
+      "ith.v1.UpdateFilterRequest\032#.bloomsmith." +
+      "v1.UpdateFilterResponse\"\003\220\002\002\022T\n\013ClearFil" +
+      "ter\022!.bloomsmith.v1.ClearFilterRequest\032\"" +
+      ".bloomsmith.v1.ClearFilterResponse\022W\n\014De" +
+      "leteFilter\022\".bloomsmith.v1.DeleteFilterR" +
+      "equest\032#.bloomsmith.v1.DeleteFilterRespo" +
+      "nse\022W\n\014RenameFilter\022\".bloomsmith.v1.Rena" +
+      "meFilterRequest\032#.bloomsmith.v1.RenameFi" +
+      "lterResponse\022Y\n\013SetTemplate\022!.bloomsmith" +
+      ".v1.SetTemplateRequest\032\".bloomsmith.v1.S" +
+      "etTemplateResponse\"\003\220\002\002\022_\n\rListTemplates" +
+      "\022#.bloomsmith.v1.ListTemplatesRequest\032$." +
+      "bloomsmith.v1.ListTemplatesResponse\"\003\220\002\001" +
+      "\022]\n\016DeleteTemplate\022$.bloomsmith.v1.Delet" +
+      "eTemplateRequest\032%.bloomsmith.v1.DeleteT" +
+      "emplateResponse\022<\n\003Add\022\031.bloomsmith.v1.A" +
+      "ddRequest\032\032.bloomsmith.v1.AddResponse\022P\n" +
+      "\010Contains\022\036.bloomsmith.v1.ContainsReques" +
+      "t\032\037.bloomsmith.v1.ContainsResponse\"\003\220\002\001\022" +
+      "J\n\006Search\022\034.bloomsmith.v1.SearchRequest\032" +
+      "\035.bloomsmith.v1.SearchResponse\"\003\220\002\001\022R\n\tA" +
+      "ddStream\022\037.bloomsmith.v1.AddStreamReques" +
+      "t\032 .bloomsmith.v1.AddStreamResponse(\0010\001\022" +
+      "a\n\016ContainsStream\022$.bloomsmith.v1.Contai" +
+      "nsStreamRequest\032%.bloomsmith.v1.Contains" +
+      "StreamResponse(\0010\001\022J\n\007BulkAdd\022\035.bloomsmi" +
+      "th.v1.BulkAddRequest\032\036.bloomsmith.v1.Bul" +
+      "kAddResponse(\001\022G\n\005Merge\022\033.bloomsmith.v1." +
+      "MergeRequest\032\034.bloomsmith.v1.MergeRespon" +
+      "se\"\003\220\002\002\022L\n\006Follow\022\034.bloomsmith.v1.Follow" +
+      "Request\032\035.bloomsmith.v1.FollowResponse\"\003" +
+      "\220\002\0020\001\022R\n\tSubscribe\022\037.bloomsmith.v1.Subsc" +
+      "ribeRequest\032 .bloomsmith.v1.SubscribeRes" +
+      "ponse(\0010\001\022^\n\014ExportFilter\022\".bloomsmith.v" +
+      "1.ExportFilterRequest\032#.bloomsmith.v1.Ex" +
+      "portFilterResponse\"\003\220\002\0010\001\022Y\n\014ImportFilte" +
+      "r\022\".bloomsmith.v1.ImportFilterRequest\032#." +
+      "bloomsmith.v1.ImportFilterResponse(\001BA\n\r" +
+      "bloomsmith.v1B\022FilterServiceProtoP\001Z\032blo" +
+      "omsmith/v1;bloomsmithv1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
         new com.google.protobuf.Descriptors.FileDescriptor[] {
           bloomsmith.v1.BatchProto.getDescriptor(),
           bloomsmith.v1.FilterProto.getDescriptor(),
+          bloomsmith.v1.SubscriptionProto.getDescriptor(),
           com.google.protobuf.DurationProto.getDescriptor(),
         });
     internal_static_bloomsmith_v1_CreateFilterRequest_descriptor =
@@ -626,26 +647,38 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_MergeResponse_descriptor,
         new java.lang.String[] { "Report", });
-    internal_static_bloomsmith_v1_ExportFilterRequest_descriptor =
+    internal_static_bloomsmith_v1_FollowRequest_descriptor =
       getDescriptor().getMessageType(37);
+    internal_static_bloomsmith_v1_FollowRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_FollowRequest_descriptor,
+        new java.lang.String[] { "Name", "Source", "Peer", "Force", "Stack", });
+    internal_static_bloomsmith_v1_FollowResponse_descriptor =
+      getDescriptor().getMessageType(38);
+    internal_static_bloomsmith_v1_FollowResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessage.FieldAccessorTable(
+        internal_static_bloomsmith_v1_FollowResponse_descriptor,
+        new java.lang.String[] { "Lag", "EstimatedFpRate", });
+    internal_static_bloomsmith_v1_ExportFilterRequest_descriptor =
+      getDescriptor().getMessageType(39);
     internal_static_bloomsmith_v1_ExportFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ExportFilterRequest_descriptor,
         new java.lang.String[] { "Name", "Format", "Consistency", "ExpectedUid", });
     internal_static_bloomsmith_v1_ExportFilterResponse_descriptor =
-      getDescriptor().getMessageType(38);
+      getDescriptor().getMessageType(40);
     internal_static_bloomsmith_v1_ExportFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ExportFilterResponse_descriptor,
         new java.lang.String[] { "Data", "TotalBytes", "Uid", });
     internal_static_bloomsmith_v1_ImportFilterRequest_descriptor =
-      getDescriptor().getMessageType(39);
+      getDescriptor().getMessageType(41);
     internal_static_bloomsmith_v1_ImportFilterRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ImportFilterRequest_descriptor,
         new java.lang.String[] { "Name", "Data", "Format", "Funnel", "Merge", "Force", "Policy", "KeyType", "Stack", "Capacity", "FpRate", "Expect", });
     internal_static_bloomsmith_v1_ImportFilterResponse_descriptor =
-      getDescriptor().getMessageType(40);
+      getDescriptor().getMessageType(42);
     internal_static_bloomsmith_v1_ImportFilterResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ImportFilterResponse_descriptor,
@@ -653,6 +686,7 @@ public final class FilterServiceProto extends com.google.protobuf.GeneratedFile 
     descriptor.resolveAllFeaturesImmutable();
     bloomsmith.v1.BatchProto.getDescriptor();
     bloomsmith.v1.FilterProto.getDescriptor();
+    bloomsmith.v1.SubscriptionProto.getDescriptor();
     com.google.protobuf.DurationProto.getDescriptor();
   }
 

@@ -60,8 +60,9 @@ private static final long serialVersionUID = 0L;
   private volatile java.lang.Object address_ = "";
   /**
    * <pre>
-   * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-   * loopback address while the server listens on loopback alone.
+   * HOST:PORT, or several replicas with commas between them. Each must be listed
+   * in the server's --allow-peer, or be a loopback address while the server
+   * listens on loopback alone.
    * </pre>
    *
    * <code>string address = 1;</code>
@@ -82,8 +83,9 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-   * loopback address while the server listens on loopback alone.
+   * HOST:PORT, or several replicas with commas between them. Each must be listed
+   * in the server's --allow-peer, or be a loopback address while the server
+   * listens on loopback alone.
    * </pre>
    *
    * <code>string address = 1;</code>
@@ -561,8 +563,9 @@ private static final long serialVersionUID = 0L;
     private java.lang.Object address_ = "";
     /**
      * <pre>
-     * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-     * loopback address while the server listens on loopback alone.
+     * HOST:PORT, or several replicas with commas between them. Each must be listed
+     * in the server's --allow-peer, or be a loopback address while the server
+     * listens on loopback alone.
      * </pre>
      *
      * <code>string address = 1;</code>
@@ -582,8 +585,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-     * loopback address while the server listens on loopback alone.
+     * HOST:PORT, or several replicas with commas between them. Each must be listed
+     * in the server's --allow-peer, or be a loopback address while the server
+     * listens on loopback alone.
      * </pre>
      *
      * <code>string address = 1;</code>
@@ -604,8 +608,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-     * loopback address while the server listens on loopback alone.
+     * HOST:PORT, or several replicas with commas between them. Each must be listed
+     * in the server's --allow-peer, or be a loopback address while the server
+     * listens on loopback alone.
      * </pre>
      *
      * <code>string address = 1;</code>
@@ -622,8 +627,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-     * loopback address while the server listens on loopback alone.
+     * HOST:PORT, or several replicas with commas between them. Each must be listed
+     * in the server's --allow-peer, or be a loopback address while the server
+     * listens on loopback alone.
      * </pre>
      *
      * <code>string address = 1;</code>
@@ -637,8 +643,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-     * loopback address while the server listens on loopback alone.
+     * HOST:PORT, or several replicas with commas between them. Each must be listed
+     * in the server's --allow-peer, or be a loopback address while the server
+     * listens on loopback alone.
      * </pre>
      *
      * <code>string address = 1;</code>

@@ -12,8 +12,9 @@ public interface PeerOrBuilder extends
 
   /**
    * <pre>
-   * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-   * loopback address while the server listens on loopback alone.
+   * HOST:PORT, or several replicas with commas between them. Each must be listed
+   * in the server's --allow-peer, or be a loopback address while the server
+   * listens on loopback alone.
    * </pre>
    *
    * <code>string address = 1;</code>
@@ -22,8 +23,9 @@ public interface PeerOrBuilder extends
   java.lang.String getAddress();
   /**
    * <pre>
-   * HOST:PORT. It must be listed in the server's --allow-peer, or be a
-   * loopback address while the server listens on loopback alone.
+   * HOST:PORT, or several replicas with commas between them. Each must be listed
+   * in the server's --allow-peer, or be a loopback address while the server
+   * listens on loopback alone.
    * </pre>
    *
    * <code>string address = 1;</code>
