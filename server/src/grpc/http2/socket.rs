@@ -1,17 +1,23 @@
 //! Counting a connection's bytes, and pausing its reads for a sweep. h2 would read on for as long
-//! as bytes arrive.
+//! as bytes arrive. And closing it so that the client can still read what was sent.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::time::{Sleep, sleep};
 
 /// A client has not stalled while it keeps sending or reading this much more. Its calls share one
 /// link, so it does not matter on which.
 const PROGRESS_BYTES: u64 = 256 << 10;
+
+/// How long a client has to close its own side. Closing with its bytes unread would reset the
+/// connection, and it could lose the last replies.
+const LINGER: Duration = Duration::from_millis(500);
 
 /// Shared by the socket, which h2 owns, and the loop that polls h2. Both are in one task.
 pub(super) struct ByteCounts {
@@ -70,11 +76,13 @@ impl ByteCounts {
 pub(super) struct CountedSocket<Io> {
     io: Io,
     counts: Arc<ByteCounts>,
+    /// Runs from when this side has stopped writing.
+    linger: Option<Pin<Box<Sleep>>>,
 }
 
 impl<Io> CountedSocket<Io> {
     pub(super) fn new(io: Io, counts: Arc<ByteCounts>) -> Self {
-        Self { io, counts }
+        Self { io, counts, linger: None }
     }
 }
 
@@ -84,7 +92,7 @@ impl<Io: AsyncRead + Unpin> AsyncRead for CountedSocket<Io> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { io, counts } = self.get_mut();
+        let Self { io, counts, .. } = self.get_mut();
         if counts.is_paused() {
             return Poll::Pending;
         }
@@ -96,7 +104,7 @@ impl<Io: AsyncRead + Unpin> AsyncRead for CountedSocket<Io> {
     }
 }
 
-impl<Io: AsyncWrite + Unpin> AsyncWrite for CountedSocket<Io> {
+impl<Io: AsyncRead + AsyncWrite + Unpin> AsyncWrite for CountedSocket<Io> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -124,7 +132,20 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for CountedSocket<Io> {
         Pin::new(&mut self.io).poll_flush(context)
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_shutdown(context)
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { io, linger, .. } = self.get_mut();
+        if linger.is_none() {
+            ready!(Pin::new(&mut *io).poll_shutdown(context))?;
+        }
+        let linger = linger.get_or_insert_with(|| Box::pin(sleep(LINGER)));
+        let mut unwanted = [0; 4096];
+        while linger.as_mut().poll(context).is_pending() {
+            let mut buffer = ReadBuf::new(&mut unwanted);
+            let read = ready!(Pin::new(&mut *io).poll_read(context, &mut buffer));
+            if read.is_err() || buffer.filled().is_empty() {
+                break;
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 }
