@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use bloomsmith_filter::{Ask, Leaves, Update};
 use bloomsmith_proto::{SubscribeResponse, subscription};
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio::time::{Instant, sleep, timeout};
 use tonic::{Response, Status, Streaming};
 
 use crate::connection::{Connection, FromRoute, Route, Stub};
@@ -38,10 +37,8 @@ impl Subscription {
     ) -> Result<Self> {
         let start = |route: Route, name: String| async move {
             let (answers, outbox) = mpsc::unbounded_channel();
-            let mark = || Ask::Mark(uptime::now());
-            let marks = stream::repeat(mark_period).then(sleep).map(move |()| mark());
-            let later = stream::select(UnboundedReceiverStream::new(outbox), marks);
-            let requests = stream::once(ready(subscription::request(name, mark())))
+            let later = later_asks(outbox, mark_period);
+            let requests = stream::once(ready(subscription::request(name, new_mark())))
                 .chain(later.map(|ask| subscription::request(String::new(), ask)));
             let mut rest = Stub::from_route(&route).subscribe(requests).await?.into_inner();
             let first = Some(rest.message().await?.ok_or_else(ended_early)?);
@@ -69,7 +66,8 @@ impl Subscription {
         let Self { connection, route, rest, .. } = self;
         let message = async { rest.message().await?.ok_or_else(ended_early) };
         let mut message = std::pin::pin!(message);
-        if let Ok(outcome) = timeout(self.mark_period + MARK_GRACE, &mut message).await {
+        let patience = self.mark_period.saturating_add(MARK_GRACE);
+        if let Ok(outcome) = timeout(patience, &mut message).await {
             return outcome.map_err(|status| route.failure(&status).error);
         }
         tokio::select! {
@@ -89,6 +87,26 @@ impl Subscription {
     pub fn age_of(mark: u64) -> Duration {
         Duration::from_nanos(uptime::now().saturating_sub(mark))
     }
+}
+
+fn new_mark() -> Ask {
+    Ask::Mark(uptime::now())
+}
+
+/// The answers, and a mark in each period. They end when the subscription is dropped, and only that
+/// ends the call.
+fn later_asks(
+    answers: mpsc::UnboundedReceiver<Ask>,
+    mark_period: Duration,
+) -> impl Stream<Item = Ask> {
+    stream::unfold((answers, Instant::now()), move |(mut answers, last_mark)| async move {
+        let mark_is_due = sleep(mark_period.saturating_sub(last_mark.elapsed()));
+        tokio::select! {
+            biased;
+            answer = answers.recv() => Some((answer?, (answers, last_mark))),
+            () = mark_is_due => Some((new_mark(), (answers, Instant::now()))),
+        }
+    })
 }
 
 fn ended_early() -> Status {

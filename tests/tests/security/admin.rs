@@ -2,8 +2,9 @@
 
 use std::net::TcpStream;
 use std::process::Command;
+use std::time::Duration;
 
-use bloomsmith_client::WhenFull;
+use bloomsmith_client::{MergeFrom, WhenFull};
 use bloomsmith_tests::cluster::Cluster;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -132,4 +133,28 @@ async fn at_most_100_filters_have_series_and_the_overfull_come_first() {
 async fn promtool_accepts_the_metrics() {
     let page = scrape(&busy_server(&Secrets::new()).await);
     feed(Command::new("promtool").args(["check", "metrics"]), page).ok();
+}
+
+#[tokio::test]
+async fn copies_and_followers_count_only_until_they_are_dropped() {
+    let server = Server::start_with(&[ADMIN_PORT]);
+    let client = Client::connect(server.addr()).await.unwrap();
+    let source = client.create("a", Spec::capacity(100)).await.unwrap();
+    let target = client.create("b", Spec::capacity(100)).await.unwrap();
+    let copy = source.copy(Duration::from_secs(1)).await.unwrap();
+    let from = MergeFrom::new("a").peer(server.addr());
+    target.merge(from.clone()).await.unwrap();
+    let mut follower = target.follow(from).unwrap();
+    while follower.next().await.unwrap().lag.is_none() {}
+    until_value(&server, "subscriptions", 2.0).await;
+    let lag = format!(r#"follow_lag_seconds{{filter="b",peer="{}",source="a"}}"#, server.addr());
+    assert!(value(&scrape(&server), &lag).unwrap() > 0.0);
+
+    drop((copy, follower));
+    until_value(&server, "subscriptions", 0.0).await;
+    until("the lag to go", async || {
+        let page = scrape(&server);
+        holds(value(&page, &lag).is_none(), &page)
+    })
+    .await;
 }
