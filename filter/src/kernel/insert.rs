@@ -7,6 +7,7 @@ use super::pipeline::for_each_key;
 use super::probe::{self, Probe};
 use super::selection;
 use crate::KeyHash;
+use crate::geometry::STRIPES;
 
 /// One is held to write to a stripe.
 pub(super) enum StripeLocks {
@@ -36,6 +37,11 @@ impl StripeLocks {
             Self::One(lock) => lock.lock(),
             Self::Many(locks) => locks[stripe].0.lock(),
         }
+    }
+
+    /// In ascending order. Every other writer holds only one, so this cannot deadlock.
+    pub(super) fn lock_all(&self) -> [Option<MutexGuard<'_, ()>>; STRIPES] {
+        std::array::from_fn(|stripe| (stripe < self.len()).then(|| self.lock(stripe)))
     }
 }
 
@@ -100,7 +106,7 @@ fn in_order<P: Probe>(
             let stripe = probe::stripe(block[key]) & stripe_mask;
             if stripe != held {
                 rarely();
-                // Two locks are never held at once, so their order cannot deadlock.
+                // First, since stripes come in any order, and holding two could deadlock.
                 drop(guard.take());
                 guard = Some(stripes.lock(stripe));
                 held = stripe;

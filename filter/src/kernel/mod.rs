@@ -123,10 +123,12 @@ impl Bits {
     /// Sets `bits`, each of which must be within the layer. Returns how many changed.
     pub(crate) fn set(&self, bits: &[LineBits]) -> u64 {
         let mut added = 0;
-        self.for_each_line(bits, |cpu, line, pattern| {
-            let _guard = self.stripes.lock(line / self.stripe_lines % self.stripes.len());
-            added += u64::from(cpu.set(&self.lines[line], pattern));
-        });
+        for block in bits.chunks(BLOCK_KEYS) {
+            let _guards = self.stripes.lock_all();
+            self.for_each_line(block, |cpu, line, pattern| {
+                added += u64::from(cpu.set(&self.lines[line], pattern));
+            });
+        }
         added
     }
 

@@ -7,9 +7,10 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bloomsmith_filter::{Filter, Header, Pairing};
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::catalog::{Name, Uid};
@@ -43,7 +44,8 @@ pub(super) struct Confirmer {
 
 struct Rounds {
     begun: AtomicU64,
-    wanted: Notify,
+    /// When the next must begin, if anyone waits for it.
+    due: watch::Sender<Option<Instant>>,
     /// The number of the latest that has ended, and its outcome.
     ended: watch::Sender<Option<(u64, Result<Confirmed>)>>,
 }
@@ -92,7 +94,7 @@ impl Confirmers {
         }
         let rounds = Arc::new(Rounds {
             begun: AtomicU64::new(0),
-            wanted: Notify::new(),
+            due: watch::Sender::new(None),
             ended: watch::Sender::new(None),
         });
         let task = tokio::spawn(Arc::clone(self).run(name.clone(), Arc::clone(&rounds)));
@@ -112,10 +114,11 @@ impl Confirmers {
         let mut gap = IDLE_ROUND_GAP;
         loop {
             if self.replica.is_some() {
-                let _ = timeout(gap, rounds.wanted.notified()).await;
-            } else {
-                rounds.wanted.notified().await;
+                rounds.want_within(gap);
             }
+            rounds.wait_until_due().await;
+            // First, or a wish for the round after this one could be wiped out.
+            rounds.due.send_replace(None);
             let number = rounds.begun.fetch_add(1, SeqCst) + 1;
             let outcome = self.confirm(&name, &mut cursors, last.as_ref()).await;
             if let Ok(confirmed) = &outcome {
@@ -193,11 +196,39 @@ impl Confirmers {
     }
 }
 
+impl Rounds {
+    fn want_within(&self, patience: Duration) {
+        let wanted = Instant::now() + patience;
+        self.due.send_if_modified(|due| {
+            let is_sooner = due.is_none_or(|due| wanted < due);
+            if is_sooner {
+                *due = Some(wanted);
+            }
+            is_sooner
+        });
+    }
+
+    async fn wait_until_due(&self) {
+        let mut due = self.due.subscribe();
+        loop {
+            let time = *due.borrow_and_update();
+            if time.is_some_and(|time| time <= Instant::now()) {
+                return;
+            }
+            tokio::select! {
+                biased;
+                Some(()) = OptionFuture::from(time.map(sleep_until)) => {}
+                _ = due.changed() => {}
+            }
+        }
+    }
+}
+
 impl Confirmer {
-    /// The number of a round that begins after this call.
-    pub(super) fn ask(&self) -> u64 {
+    /// The number of a round that begins after this call, and within about `patience`.
+    pub(super) fn ask(&self, patience: Duration) -> u64 {
         let round = self.rounds.begun.load(SeqCst) + 1;
-        self.rounds.wanted.notify_one();
+        self.rounds.want_within(patience);
         round
     }
 

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,11 +32,16 @@ const KEYS_PER_BRANCH: usize = 1024;
 const MESSAGE_BYTES: usize = 256 << 10;
 const BITS_PER_MESSAGE: u64 = 16_384;
 
-/// Changes are sent at once, and then not again for this long for each subscriber of the name. So
-/// under load they come in batches, and sending them takes a bounded share of the server.
-const PAUSE_PER_SUBSCRIBER: Duration = Duration::from_micros(50);
+/// Changes are sent at once, and then not again for a microsecond for each change and subscriber of
+/// the name. So under load they come in batches, and sending them takes a bounded share of the server.
+const PAUSE_MICROS_PER_SUBSCRIBER: RangeInclusive<u64> = 40..=200;
 const MIN_PAUSE: Duration = Duration::from_millis(1);
 const MAX_PAUSE: Duration = Duration::from_millis(100);
+
+/// A mark may wait for this share of the time since the last was asked for, so that many subscribers
+/// need few rounds.
+const PERIODS_PER_PATIENCE: u32 = 10;
+const MAX_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The updates for a subscriber of `name`, who has asked for `first_mark`. They end with an error, or
 /// when `asks` does.
@@ -52,7 +58,8 @@ pub(crate) fn subscribe(
         asks,
         updates,
         asked_mark: first_mark,
-        is_mark_due: true,
+        asked_at: Instant::now(),
+        due_mark: None,
     };
     let run = async move {
         if let Err(End::Failed(error)) = session.run().await {
@@ -71,8 +78,9 @@ struct Session {
     updates: mpsc::Sender<Result<Update>>,
     /// The latest.
     asked_mark: u64,
-    /// No round has been asked for since.
-    is_mark_due: bool,
+    asked_at: Instant,
+    /// How long that mark can wait, unless a round has been asked for since.
+    due_mark: Option<Duration>,
 }
 
 enum End {
@@ -106,7 +114,7 @@ impl Session {
     async fn run(&mut self) -> Result<Infallible, End> {
         let mut pace = ComparisonPace::default();
         loop {
-            let Awaited { round, mark } = self.ask_for_round();
+            let Awaited { round, mark } = self.ask_for_round(Duration::ZERO);
             let confirmed = self.confirmer.outcome(round).await?;
             let began = Instant::now();
             self.send_layout(&confirmed, true).await?;
@@ -197,8 +205,13 @@ impl Session {
         let mut awaited = None;
         let mut sent = Sent::All;
         while sent != Sent::Gap {
-            if awaited.is_none() && (self.is_mark_due || sent == Sent::UpToNewLayer) {
-                awaited = Some(self.ask_for_round());
+            if sent == Sent::UpToNewLayer {
+                // A round that is awaited already must not dawdle either.
+                self.confirmer.ask(Duration::ZERO);
+                self.due_mark.get_or_insert_default();
+            }
+            if let (None, Some(patience)) = (awaited, self.due_mark) {
+                awaited = Some(self.ask_for_round(patience));
             }
             let round = awaited
                 .map(|it| self.confirmer.outcome(it.round).map(move |outcome| (outcome, it.mark)));
@@ -225,7 +238,7 @@ impl Session {
                     let before = offset;
                     sent = self.send_feed(&confirmed, &mut offset).await?;
                     if offset != before {
-                        not_before = Instant::now() + self.pause();
+                        not_before = Instant::now() + self.pause_after(offset - before);
                     }
                 }
                 ask = self.take_ask() => check_not_an_answer(ask?)?,
@@ -284,14 +297,15 @@ impl Session {
         }
     }
 
-    fn pause(&self) -> Duration {
-        let subscribers = Arc::strong_count(&self.confirmer) as u32;
-        (PAUSE_PER_SUBSCRIBER * subscribers).clamp(MIN_PAUSE, MAX_PAUSE)
+    fn pause_after(&self, changes: u64) -> Duration {
+        let (least, most) = PAUSE_MICROS_PER_SUBSCRIBER.into_inner();
+        let subscribers = Arc::strong_count(&self.confirmer) as u64;
+        Duration::from_micros(changes.clamp(least, most) * subscribers).clamp(MIN_PAUSE, MAX_PAUSE)
     }
 
-    fn ask_for_round(&mut self) -> Awaited {
-        self.is_mark_due = false;
-        Awaited { round: self.confirmer.ask(), mark: self.asked_mark }
+    fn ask_for_round(&mut self, patience: Duration) -> Awaited {
+        self.due_mark = None;
+        Awaited { round: self.confirmer.ask(patience), mark: self.asked_mark }
     }
 
     async fn take_marks_during(&mut self, wait: impl Future<Output = ()>) -> Result<(), End> {
@@ -310,7 +324,10 @@ impl Session {
         match self.asks.try_next().await?.ok_or(End::SubscriberLeft)? {
             Ask::Leaves(differing) => Ok(Some(differing)),
             Ask::Mark(number) => {
-                (self.asked_mark, self.is_mark_due) = (number, true);
+                let patience = MAX_PATIENCE.min(self.asked_at.elapsed() / PERIODS_PER_PATIENCE);
+                self.asked_mark = number;
+                self.asked_at = Instant::now();
+                self.due_mark = Some(patience);
                 Ok(None)
             }
         }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use bloomsmith_client::{Client, FileFormat, Filter, LiveCopy, Spec};
 use bloomsmith_tests::Server;
 use bloomsmith_tests::cluster::Cluster;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
 
 use super::languages::{build_driver, driver, file_of_keys, pass_of};
@@ -115,33 +116,37 @@ async fn in_python_and_node(bench: &Bench, redis: &mut Redis) -> Result<()> {
 
 async fn cost(bench: &Bench, title: &str, address: &str, pids: &[u32]) -> Result<()> {
     let client = Client::connect(address).await?;
-    let filter = client.create(NAME, Spec::capacity(bench.size(4_000_000, 40_000) as u64)).await?;
+    let filter = client.create(NAME, Spec::capacity(bench.size(10_000_000, 40_000) as u64)).await?;
     let time = Duration::from_millis(bench.size(3000, 200) as u64);
     let mut keys = keys::random();
     table(format!("{title}. Each copy has its own connection."), &["Figure", US, "Target"]);
 
-    let mut shares = Vec::new();
-    let mut delays = Vec::new();
+    let mut lost_shares = Vec::new();
+    let (mut quiet_delays, mut busy_delays) = (Vec::new(), Vec::new());
     for _ in 0..bench.runs {
         let alone = adds_a_second(&filter, &mut keys, time).await?;
         let copies = copies_of(address, NAME, bench.size(100, 10)).await?;
-        shares.push(1.0 - adds_a_second(&filter, &mut keys, time).await? / alone);
-        for key in keys.by_ref().take(bench.size(300, 20)) {
-            delays.push(arrival(&filter, &copies, key).await?);
+        lost_shares.push(1.0 - adds_a_second(&filter, &mut keys, time).await? / alone);
+        let [quiet, busy] =
+            [300, 50].map(|full| Vec::from_iter(keys.by_ref().take(bench.size(full, 10))));
+        quiet_delays.extend(arrivals(&filter, &copies, quiet).await?);
+        tokio::select! {
+            delays = arrivals(&filter, &copies, busy) => busy_delays.extend(delays?),
+            failed = adds_a_second(&filter, &mut keys, Duration::MAX) => return failed.map(drop),
         }
     }
-    delays.sort();
-    let milliseconds =
-        |share: f64| delays[(delays.len() as f64 * share) as usize].as_secs_f64() * 1e3;
-    let (median, p99) = (milliseconds(0.5), milliseconds(0.99));
-    let figure = format!("{} ms, and {} ms at p99", round(median), round(p99));
-    row(&[
-        &"From the call of an add until 100 copies have it",
-        &figure,
-        &judge(bench, "10 ms", p99 < 10.0),
-    ]);
-    shares.sort_by(f64::total_cmp);
-    let share = shares[shares.len() / 2];
+    for (when, mut delays) in [("one caller", quiet_delays), ("beside 64 more", busy_delays)] {
+        delays.sort();
+        let at = |share: f64| delays[(delays.len() as f64 * share) as usize].as_secs_f64() * 1e3;
+        let (median, p99) = (at(0.5), at(0.99));
+        row(&[
+            &format!("From the call of an add until 100 copies have it, {when}"),
+            &format!("{} ms, and {} ms at p99", round(median), round(p99)),
+            &judge(bench, "10 ms", p99 < 10.0),
+        ]);
+    }
+    lost_shares.sort_by(f64::total_cmp);
+    let share = lost_shares[lost_shares.len() / 2];
     let figure = format!("{:.1}%", share * 100.0);
     row(&[&"Adds that 64 callers lose to 100 copies", &figure, &judge(bench, "20%", share < 0.2)]);
 
@@ -177,6 +182,10 @@ async fn adds_a_second(
         added += sdk::calls(filter, Work::Add, &some, 64).await?.keys;
     }
     Ok(added as f64 / start.elapsed().as_secs_f64())
+}
+
+async fn arrivals(filter: &Filter, copies: &[LiveCopy], keys: Vec<Key>) -> Result<Vec<Duration>> {
+    stream::iter(keys).then(|key| arrival(filter, copies, key)).try_collect().await
 }
 
 /// The time from the call until every copy has the key.
