@@ -13,6 +13,7 @@ mod growth;
 mod guava;
 mod known_answers;
 mod merge;
+mod patches;
 mod rate;
 mod redis;
 mod redis_scan;

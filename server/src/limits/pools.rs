@@ -16,8 +16,7 @@ pub(crate) struct Pools {
     pub(crate) queries: MessagePools,
     /// One unit for each, since each holds a few buffers.
     pub(crate) imports_and_merges: Arc<Pool>,
-    /// Apart from merges. Two servers that pull from each other could otherwise fill their pools
-    /// with merges, each of which waits for an export of the other.
+    /// Apart from those, so that a backup does not wait behind imports.
     pub(crate) exports: Arc<Pool>,
 }
 

@@ -108,6 +108,8 @@ fn the_service_config_decides_for_each_method_whether_it_is_retried() {
         "AddStream",
         "ExportFilter",
         "ImportFilter",
+        "Subscribe",
+        "Follow",
     ];
     let config = include_str!("../../../proto/stubs/service_config.json");
     let config: serde_json::Value = serde_json::from_str(config).unwrap();

@@ -1,13 +1,17 @@
-//! A peer whose exports are whatever a test wants them to be.
+//! A peer whose subscriptions are whatever a test wants them to be.
 
 use std::convert::Infallible;
+use std::io::Cursor;
+use std::time::SystemTime;
 
+use bloomsmith_filter::{Ask, FileReader, Leaves, Origin, Pairing, Resources, Update};
+use bloomsmith_proto::subscription;
 use tokio::task::JoinHandle;
 use tonic::body::Body;
 use tonic::codegen::http;
 use tonic::server::Grpc;
 use tonic::transport::server::TcpIncoming;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
@@ -19,25 +23,44 @@ pub struct MockPeer {
     task: JoinHandle<Result<(), tonic::transport::Error>>,
 }
 
+/// What a peer would send of the filter in `file`: its layout, and then its bits. No key expires.
+pub fn updates_of(file: &[u8]) -> Vec<pb::SubscribeResponse> {
+    let resources = Resources::with_clock(|| SystemTime::UNIX_EPOCH);
+    let mut file = FileReader::open(Cursor::new(file), Origin::Native).unwrap();
+    let filter = file.to_filter(&resources).unwrap();
+    let header = filter.patches().layout();
+    let layout = Pairing::same(header.clone());
+    let patches = (0..layout.branch_count()).map(|branch| {
+        let whole = Leaves { branch, digests: Vec::new() };
+        Update::Patches(layout.patch_differing_leaves(filter.replication(), &whole))
+    });
+    let first = Update::Layout { uid: Some(1), header, begins_comparison: true };
+    [first].into_iter().chain(patches).map(subscription::response).collect()
+}
+
 impl MockPeer {
-    /// Answers any call with `file`, and then with `error` if there is one.
-    pub fn start(file: &[u8], error: Option<Status>) -> Self {
-        let total_bytes = file.len() as u64;
-        let reply = |data: &[u8]| {
-            Ok(pb::ExportFilterResponse {
-                uid: String::new(),
-                data: data.to_vec().into(),
-                total_bytes,
-            })
-        };
-        let replies: Vec<_> = file.chunks(100_000).map(reply).chain(error.map(Err)).collect();
-        let export = service_fn(move |_: Request<pb::ExportFilterRequest>| {
-            std::future::ready(Ok::<_, Status>(Response::new(stream::iter(replies.clone()))))
+    /// Answers a subscription with `updates`, and then with `error` or else the mark that was asked for.
+    pub fn start(updates: &[pb::SubscribeResponse], error: Option<Status>) -> Self {
+        let updates = updates.to_vec();
+        let subscribe = service_fn(move |request: Request<Streaming<pb::SubscribeRequest>>| {
+            let (updates, error) = (updates.clone(), error.clone());
+            async move {
+                let first = request.into_inner().message().await?.unwrap();
+                let Ok((_, Ask::Mark(mark))) = subscription::ask(first) else { panic!("no mark") };
+                let last = error.map_or(Ok(subscription::response(Update::Mark(mark))), Err);
+                let replies = updates.into_iter().map(Ok).chain([last]);
+                Ok::<_, Status>(Response::new(stream::iter(replies)))
+            }
         });
         let service = service_fn(move |request: http::Request<Body>| {
             let mut grpc = Grpc::new(ProstCodec::default());
-            let export = export.clone();
-            async move { Ok::<_, Infallible>(grpc.server_streaming(export, request).await) }
+            let subscribe = subscribe.clone();
+            async move {
+                Ok::<_, Infallible>(match request.uri().path().ends_with("/Subscribe") {
+                    true => grpc.streaming(subscribe, request).await,
+                    false => Status::unimplemented("").into_http(),
+                })
+            }
         });
 
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();

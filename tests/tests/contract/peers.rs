@@ -1,9 +1,10 @@
 //! Pulls from a peer that go wrong.
 
 use bloomsmith_tests::{Flow, Proxy};
+use pb::subscribe_response::Update;
 use tonic::Status;
 
-use crate::contract::mock_peer::MockPeer;
+use crate::contract::mock_peer::{MockPeer, updates_of};
 use crate::contract::support::*;
 
 /// Over the 4 MiB of one message.
@@ -16,7 +17,8 @@ async fn a_pull_that_is_cut_leaves_the_target_unchanged() {
     let server = Server::start();
     let peer = Server::start();
     let target = filled(&server, "target", large(), 0..1000).await;
-    filled(&peer, "source", large(), 1000..2000).await;
+    // Enough keys that every line is sent whole.
+    filled(&peer, "source", large(), 1000..201_000).await;
     let before = target.info().await;
     let proxy = Proxy::start(peer.addr());
 
@@ -28,35 +30,47 @@ async fn a_pull_that_is_cut_leaves_the_target_unchanged() {
         assert_eq!(target.info().await, before, "cut after {bytes} bytes");
     }
     target.merge(from_peer(proxy.addr(), "source")).await.unwrap();
-    assert_eq!(target.hits(words(0..3000)).await, 2000);
+    assert_eq!(target.hits(words(0..3000)).await, 3000);
     until_true("the connection to the peer to close", async || proxy.open() == 0).await;
 }
 
+/// With one bit changed in the header or the patch of the update at `position`.
+fn flipped(updates: &[pb::SubscribeResponse], position: usize) -> Vec<pb::SubscribeResponse> {
+    let mut updates = updates.to_vec();
+    let bytes = match &mut updates[position].update {
+        Some(Update::Layout(layout)) => &mut layout.header,
+        Some(Update::Patches(all)) => &mut all.patches[0].data,
+        other => panic!("{other:?}"),
+    };
+    *bytes = [&bytes[..20], &[bytes[20] ^ 1], &bytes[21..]].concat().into();
+    updates
+}
+
 #[tokio::test]
-async fn a_peer_that_sends_a_bad_file_leaves_the_target_unchanged() {
+async fn a_peer_that_sends_bad_updates_leaves_the_target_unchanged() {
     let server = Server::start();
     let target = filled(&server, "target", large(), 0..1000).await;
     let file = filled(&server, "source", large(), 1000..2000).await.export(Native).await.unwrap();
     let before = target.info().await;
-    let end = file.len();
-    let flipped = |at: usize| [&file[..at], &[file[at] ^ 1], &file[at + 1..]].concat();
+    let updates = updates_of(&file);
+    let end = updates.len();
 
     for (sent, error, phrase) in [
-        (flipped(20), None, "checksum"),
-        (flipped(end / 2), None, "checksum"),
-        (flipped(end - 1), None, "checksum"),
-        (file[..end - 1].to_vec(), None, "cut short"),
-        ([&file[..], &[0]].concat(), None, "too long"),
-        (b"<html>".to_vec(), None, "not a bloomsmith filter"),
-        (Vec::new(), None, "no file"),
-        (file[..end / 2].to_vec(), Some(Status::internal("on fire")), "on fire"),
+        (flipped(&updates, 0), None, "checksum"),
+        (flipped(&updates, end / 2), None, "patch"),
+        (flipped(&updates, end - 1), None, "patch"),
+        ([&updates[..], &updates[1..2]].concat(), None, "patch"),
+        (updates[1..].to_vec(), None, "patch"),
+        (vec![pb::SubscribeResponse::default()], None, "no update"),
+        (Vec::new(), None, "patch"),
+        (updates[..end / 2].to_vec(), Some(Status::internal("on fire")), "on fire"),
     ] {
         let peer = MockPeer::start(&sent, error);
         let outcome = target.merge(from_peer(peer.addr(), "source")).await;
         refused(outcome, Reason::PeerFailed, &[peer.addr(), phrase]);
         assert_eq!(target.info().await, before, "{phrase}");
     }
-    let sound = MockPeer::start(&file, None);
+    let sound = MockPeer::start(&updates, None);
     target.merge(from_peer(sound.addr(), "source")).await.unwrap();
     assert_eq!(target.hits(words(0..3000)).await, 2000);
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bloomsmith_tests::wait::{holds, until};
 
-use crate::contract::mock_peer::MockPeer;
+use crate::contract::mock_peer::{MockPeer, updates_of};
 use crate::contract::support::*;
 
 const WINDOW: Duration = Duration::from_secs(1);
@@ -55,7 +55,7 @@ async fn a_stale_peer_or_an_old_export_revives_nothing() {
     assert!(file.len() > empty_file.len(), "the export has no layer");
     tokio::time::sleep(GONE_BY).await;
 
-    let stale = MockPeer::start(&file, None);
+    let stale = MockPeer::start(&updates_of(&file), None);
     let copy = filter.sibling("copy");
     assert_eq!(filter.merge(from_peer(stale.addr(), "f")).await.unwrap().added_bits, 0);
     filter.import(merging(), &file).await.unwrap();
