@@ -4,8 +4,9 @@ use super::cpu::{self, Line};
 use super::probe::Probe;
 use crate::KeyHash;
 
-/// Enough misses in flight to hide main memory's latency.
-pub(super) const LINES_AHEAD: usize = 32;
+/// Enough misses in flight to hide main memory's latency, on a core that can have over a hundred.
+/// Their lines take 8 KiB, so they stay in any first-level cache.
+pub(super) const LINES_AHEAD: usize = 128;
 
 /// A line, and a key's bits in it.
 pub(super) type Location<'a> = (&'a Line, u64);
