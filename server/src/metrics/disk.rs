@@ -82,6 +82,11 @@ impl File for Observed<Box<dyn File>> {
         self.counted(self.inner.write_all_at(bytes, offset))
     }
 
+    fn write_uncached_at(&mut self, blocks: &[u8], offset: u64) -> io::Result<()> {
+        let outcome = self.inner.write_uncached_at(blocks, offset);
+        self.counted(outcome)
+    }
+
     fn length(&self) -> io::Result<u64> {
         self.inner.length()
     }

@@ -7,6 +7,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
+use super::direct::DirectWriter;
+
 /// A change to the directory is durable only after [`sync`](Disk::sync).
 pub trait Disk: Send + Sync {
     /// An empty file, in place of any of that name.
@@ -26,6 +28,10 @@ pub trait Disk: Send + Sync {
 pub trait File: Send + Sync {
     fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize>;
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    /// For whole blocks that are about to be synced, and that nobody will read soon.
+    fn write_uncached_at(&mut self, blocks: &[u8], offset: u64) -> io::Result<()> {
+        self.write_all_at(blocks, offset)
+    }
     fn length(&self) -> io::Result<u64>;
     fn truncate(&self, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
@@ -40,6 +46,7 @@ pub(super) struct Directory {
 struct RealFile {
     file: fs::File,
     path: PathBuf,
+    direct: DirectWriter,
 }
 
 impl Directory {
@@ -68,7 +75,7 @@ impl Directory {
     fn file(&self, name: &str, options: &mut OpenOptions) -> io::Result<Box<dyn File>> {
         let path = self.path(name);
         let file = with_path(&path, options.read(true).write(true).open(&path))?;
-        Ok(Box::new(RealFile { file, path }))
+        Ok(Box::new(RealFile { file, path, direct: DirectWriter::default() }))
     }
 }
 
@@ -123,6 +130,10 @@ impl File for RealFile {
 
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         with_path(&self.path, self.file.write_all_at(bytes, offset))
+    }
+
+    fn write_uncached_at(&mut self, blocks: &[u8], offset: u64) -> io::Result<()> {
+        with_path(&self.path, self.direct.write_all_at(&self.file, blocks, offset))
     }
 
     fn length(&self) -> io::Result<u64> {

@@ -1,6 +1,7 @@
 //! What the server needs from the machine. Tests replace each part with a simulated one.
 
 mod clock;
+mod direct;
 mod disk;
 
 use std::io;

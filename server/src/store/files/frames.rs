@@ -158,7 +158,12 @@ impl FrameWriter {
         let header = header(VERSION, self.number, self.end, length, xxh3_64(payload));
         bytes[..HEADER_BYTES].copy_from_slice(&header);
         bytes.resize(padded(length as usize), 0);
-        self.file.write_all_at(bytes, self.end).map(|()| bytes.len() as u64)
+        if bytes.len() as u64 > SMALL_FRAME_BYTES {
+            self.file.write_uncached_at(bytes, self.end)?;
+        } else {
+            self.file.write_all_at(bytes, self.end)?;
+        }
+        Ok(bytes.len() as u64)
     }
 }
 
