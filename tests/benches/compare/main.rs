@@ -8,6 +8,7 @@
 //! A wrong answer or an exceeded false-positive rate fails the run. A missed target is only marked.
 
 mod chart;
+mod deployment;
 mod keys;
 mod machine;
 mod measure;
@@ -73,6 +74,8 @@ enum Suite {
     Records,
     /// The libraries against each language's usual Redis client. Needs the four toolchains
     Languages,
+    /// The server's processor time for a unary call from grpc-go, against a handler that does nothing
+    Unary,
     /// Ten times the keys, the filters and the clients
     Scale,
     /// A filter far past its capacity, against RedisBloom
@@ -154,6 +157,7 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Guava, _) => suites::guava::run(bench),
         (Suite::Rate, _) => suites::rate::run(bench),
         (Suite::Records, _) => suites::records::run(bench).await,
+        (Suite::Unary, _) => suites::unary::run(bench).await,
         (Suite::Large, _) => suites::large::run(bench).await,
         (Suite::Scale, _) => suites::scale::run(bench).await,
         (Suite::Replicas, _) => suites::replicas::run(bench, redis.map(connect).transpose()?).await,

@@ -29,7 +29,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
         adds: bench.size(1000, 200),
         queries: bench.size(20_000, 4000),
         add: Target::None,
-        contains: Target::Within(1.75),
+        contains: Target::Within(1.3),
     };
     let many = Case {
         title: "Thousand calls a second, from 64 callers or connections",

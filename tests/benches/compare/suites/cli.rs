@@ -3,21 +3,22 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bloomsmith_tests::Server;
+use bloomsmith_client::Spec;
 
+use crate::Bench;
+use crate::deployment::{Deployment, Setup};
 use crate::keys::{self, BATCH, Key, Keys};
 use crate::machine::{Pinned, output_of};
 use crate::measure::{Pass, RATE, Samples, US, Work};
 use crate::redis::{DURABLE_REDIS, REDIS, Redis, shares, with_batches};
 use crate::report::{Comparison, Target, Unit, count};
-use crate::sdk::NAME;
-use crate::{Bench, sdk};
+
+const DEPLOYED: &str = "bloomsmith, deployed";
 
 pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
-    let _pinned = Pinned::this_thread(bench.cores.client)?;
     let capacity = bench.size(100_000_000, 5_000_000);
     let lines = bench.size(20_000_000, 400_000);
     let mut letters = keys::random().map(|key| key.map(|byte| b'a' + byte % 26));
@@ -31,12 +32,25 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
 
     let mut samples = Samples::default();
     for _ in 0..bench.runs {
-        let (server, _) = sdk::start(bench.cores.server, capacity).await?;
-        for (work, file) in Work::ALL.into_iter().zip([&present, &present, &absent]) {
-            samples.record_pass(work, US, ours(&server, work, file, lines)?, RATE)?;
+        let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
+        for (who, setup, spec) in [
+            (US, Setup::PLAIN, spec),
+            (DEPLOYED, Setup::DEPLOYED, spec.window(Duration::from_secs(3600))),
+        ] {
+            let deployment = Deployment::start(bench, setup).await?;
+            let name = deployment.create(1, spec).await?[0].name().to_owned();
+            let _pinned = Pinned::this_thread(bench.cores.client)?;
+            for (work, file) in Work::ALL.into_iter().zip([&present, &present, &absent]) {
+                samples.record_pass(
+                    work,
+                    who,
+                    ours(&deployment, &name, work, file, lines)?,
+                    RATE,
+                )?;
+            }
         }
-        drop(server);
 
+        let _pinned = Pinned::this_thread(bench.cores.client)?;
         let mut pipe = |redis: &Redis, who, work: Work| {
             theirs(redis, &mut samples, who, work, work.keys(&keys), &scratch)
         };
@@ -63,15 +77,24 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     {
         let ours = samples.best(work, US)?;
         let theirs = samples.best(work, peer)?;
-        table.row(format!("CLI {work}"), ours, theirs, Target::Faster(5.0));
+        table.row(format!("CLI {work}"), ours, theirs, Target::Faster(9.0));
+        let deployed = samples.best(work, DEPLOYED)?;
+        table.row(format!("CLI {work}, deployed"), deployed, theirs, Target::None);
     }
     Ok(())
 }
 
-fn ours(server: &Server, work: Work, file: &Path, lines: usize) -> Result<Pass> {
+fn ours(
+    deployment: &Deployment,
+    name: &str,
+    work: Work,
+    file: &Path,
+    lines: usize,
+) -> Result<Pass> {
     let words = if work == Work::Add { &["add", "--json"][..] } else { &["contains"] };
-    let mut command = server.cli();
-    command.args(words).args([NAME, "--file"]).arg(file);
+    let mut command = deployment.servers[0].cli();
+    command.envs(deployment.variables());
+    command.args(words).args([name, "--file"]).arg(file);
     command.stdout(if work == Work::Add { Stdio::piped() } else { Stdio::null() });
     let start = Instant::now();
     let printed = output_of(&mut command)?;

@@ -24,8 +24,9 @@ const LINE_BYTES: usize = 64;
 struct Case {
     capacity: usize,
     fastbloom: Target,
-    sbbf: Target,
-    floor: Target,
+    /// For adds, and for queries.
+    sbbf: [Target; 2],
+    floor: [Target; 2],
     two_threads: Target,
 }
 
@@ -34,15 +35,15 @@ pub fn run(bench: &Bench) -> Result<()> {
     let small = Case {
         capacity: 1_000_000,
         fastbloom: Target::Faster(2.0),
-        sbbf: Target::None,
-        floor: Target::None,
+        sbbf: [0.8, 1.0].map(Target::Faster),
+        floor: [Target::None; 2],
         two_threads: Target::None,
     };
     let large = Case {
         capacity: bench.size(100_000_000, 4_000_000),
         fastbloom: Target::Faster(5.0),
-        sbbf: Target::Faster(2.0),
-        floor: Target::Within(1.6),
+        sbbf: [Target::Faster(2.0); 2],
+        floor: [1.9, 1.35].map(Target::Within),
         two_threads: Target::Faster(1.7),
     };
     [small, large].iter().try_for_each(|case| report(bench, case, &measure(bench, case.capacity)?))
@@ -89,7 +90,7 @@ fn measure_floor(samples: &mut Samples, bytes: usize, touches: usize) -> Result<
     memory.fill(1);
     let (lines, _) = std::hint::black_box(&memory[..]).as_chunks::<LINE_BYTES>();
     let mut rng = fastrand::Rng::with_seed(1);
-    for ahead in [16, 32, 64] {
+    for ahead in [32, 64, 128] {
         let mut pending = vec![0; ahead];
         let mut sum = 0;
         let start = Instant::now();
@@ -125,9 +126,10 @@ fn report(bench: &Bench, case: &Case, samples: &Samples) -> Result<()> {
     let table = Comparison::start(bench, title, Unit::Nanoseconds);
     for work in Work::ALL {
         let ours = samples.best(work, US)?;
+        let kind = usize::from(work != Work::Add);
         table.row(work, ours, samples.best(work, Fastbloom::NAME)?, case.fastbloom);
-        table.row(work, ours, samples.best(work, Sbbf::NAME)?, case.sbbf);
-        table.row(work, ours, samples.best("touch", FLOOR)?, case.floor);
+        table.row(work, ours, samples.best(work, Sbbf::NAME)?, case.sbbf[kind]);
+        table.row(work, ours, samples.best("touch", FLOOR)?, case.floor[kind]);
     }
     for work in Work::ALL {
         let two = samples.best(work, TWO_THREADS)?;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bloomsmith_client::Spec;
-use bloomsmith_tests::cluster::Cluster;
 use tempfile::NamedTempFile;
 
+use crate::deployment::{Deployment, Setup};
 use crate::machine::{Pinned, output_of};
 use crate::measure::{Pass, RATE, Samples, US, Work};
 use crate::redis::{DURABLE_REDIS, REDIS, Redis};
@@ -19,6 +19,7 @@ use crate::{Bench, sdk};
 
 const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/languages/drivers");
 const THREE_REPLICAS: &str = "bloomsmith on three replicas";
+const DEPLOYED: &str = "bloomsmith, deployed";
 
 struct Language {
     name: &'static str,
@@ -100,16 +101,24 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
         let mut lone = Case::new(language, "1", bench.size(language.keys / 4, 1000))?;
         let mut bulk = Case::new(language, "bulk", bench.size(4_000_000, 40_000))?;
         for _ in 0..bench.runs {
-            let cluster = Cluster::plan(3).start().await;
             let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
-            cluster.client(0).await.create(NAME, spec).await?;
-            // Every client has one core. The replicas, which have started, have both.
-            let _pinned = Pinned::this_thread(bench.cores.client)?;
-            for work in [Work::Add, Work::Misses] {
-                concurrent.time(THREE_REPLICAS, work, &cluster.addrs(0..3), NAME)?;
+            let replicated = Setup { is_replicated: true, ..Setup::PLAIN };
+            for (who, setup, spec) in [
+                (THREE_REPLICAS, replicated, spec),
+                (DEPLOYED, Setup::DEPLOYED, spec.window(Duration::from_secs(3600))),
+            ] {
+                let deployment = Deployment::start(bench, setup).await?;
+                let name = deployment.create(1, spec).await?[0].name().to_owned();
+                // Every client has one core. The replicas, which have started, have both.
+                let _pinned = Pinned::this_thread(bench.cores.client)?;
+                for work in [Work::Add, Work::Misses] {
+                    let mut command = concurrent.command(who, work, &deployment.addresses(), &name);
+                    let pass = pass_of(command.envs(deployment.variables()))?;
+                    concurrent.samples.record_pass(work, who, pass, RATE)?;
+                }
             }
-            drop(cluster);
 
+            let _pinned = Pinned::this_thread(bench.cores.client)?;
             let (server, _) = sdk::start(bench.cores.server, capacity).await?;
             for work in [Work::Add, Work::Misses] {
                 bulk.time(US, work, server.addr(), NAME)?;
@@ -132,6 +141,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
         for work in [Work::Misses, Work::Add] {
             concurrent.report(&table, "64 at once", US, work, targets.concurrent)?;
             concurrent.report(&table, "three replicas", THREE_REPLICAS, work, targets.replicas)?;
+            concurrent.report(&table, "deployed", DEPLOYED, work, targets.replicas)?;
             bulk.report(&table, "bulk", US, work, targets.bulk)?;
         }
         lone.report(&table, "one caller", US, Work::Misses, targets.lone)?;
@@ -169,13 +179,18 @@ impl<'a> Case<'a> {
     }
 
     fn time(&mut self, who: &str, work: Work, address: &str, filter: &str) -> Result<()> {
+        let pass = pass_of(&mut self.command(who, work, address, filter))?;
+        self.samples.record_pass(work, who, pass, RATE)
+    }
+
+    fn command(&self, who: &str, work: Work, address: &str, filter: &str) -> Command {
         let side = if who.starts_with(US) { "bloomsmith" } else { "redis" };
         let (verb, file) =
             if work == Work::Add { ("add", &self.added) } else { ("contains", &self.absent) };
         let mut command = driver(self.language.folder);
         command.args([self.language.command, side, verb, self.callers, address, filter]);
-        let pass = pass_of(command.arg(file.path()))?;
-        self.samples.record_pass(work, who, pass, RATE)
+        command.arg(file.path());
+        command
     }
 
     fn report(

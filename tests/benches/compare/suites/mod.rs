@@ -19,6 +19,7 @@ pub mod scale;
 pub mod search;
 pub mod stream;
 pub mod tenants;
+pub mod unary;
 
 mod crates;
 mod latency;

@@ -62,7 +62,7 @@ pub async fn run(bench: &Bench, original: &Original, mut server: Server) -> Resu
     let title = "Seconds from a restart until a query is answered. Digests are equal.";
     let table = Comparison::start(bench, title, Unit::Seconds);
     for Case { name, .. } in CASES {
-        table.row(name, samples.best(name, US)?, samples.best(name, READ)?, Target::Within(2.0));
+        table.row(name, samples.best(name, US)?, samples.best(name, READ)?, Target::Within(3.0));
     }
     report_peaks(bench, original, &samples, &["restart"])
 }

@@ -13,8 +13,9 @@ const PLAIN: &str = "bloomsmith, plain";
 
 struct Case {
     capacity: usize,
-    contains: Target,
-    plain_contains: Target,
+    /// For hits, and for misses.
+    contains: [Target; 2],
+    plain_contains: [Target; 2],
     add: Target,
     durable_add: Target,
 }
@@ -23,15 +24,15 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     let _pinned = Pinned::this_thread(bench.cores.client)?;
     let large = Case {
         capacity: bench.size(100_000_000, 20_000_000),
-        contains: Target::Faster(10.0),
-        plain_contains: Target::Faster(6.0),
+        contains: [18.0, 15.0].map(Target::Faster),
+        plain_contains: [10.0, 8.0].map(Target::Faster),
         add: Target::Faster(5.0),
-        durable_add: Target::Faster(10.0),
+        durable_add: Target::Faster(14.0),
     };
     let small = Case {
         capacity: 1_000_000,
-        contains: Target::Faster(5.0),
-        plain_contains: Target::None,
+        contains: [Target::Faster(5.0); 2],
+        plain_contains: [Target::None; 2],
         add: Target::None,
         durable_add: Target::None,
     };
@@ -104,11 +105,11 @@ fn report(bench: &Bench, case: &Case, added: usize, samples: &Samples) -> Result
         count(case.capacity),
     );
     let table = Comparison::start(bench, title, Unit::MillionsASecond);
-    for work in [Work::Hits, Work::Misses] {
+    for (at, work) in [Work::Hits, Work::Misses].into_iter().enumerate() {
         let theirs = samples.best(work, REDIS)?;
         let plain = samples.best(work, PLAIN)?;
-        table.row(format!("SDK {work}"), samples.best(work, US)?, theirs, case.contains);
-        table.row(format!("`repeated bytes` {work}"), plain, theirs, case.plain_contains);
+        table.row(format!("SDK {work}"), samples.best(work, US)?, theirs, case.contains[at]);
+        table.row(format!("`repeated bytes` {work}"), plain, theirs, case.plain_contains[at]);
     }
     let ours = samples.best(Work::Add, US)?;
     let same_batches = with_batches(DURABLE_REDIS, BATCH);

@@ -9,6 +9,7 @@ replace example.com/bloomsmith => ../../../../client/go
 require (
 	example.com/bloomsmith v0.1.0
 	github.com/redis/go-redis/v9 v9.24.0
+	google.golang.org/grpc v1.85.0
 )
 
 require (
@@ -23,7 +24,6 @@ require (
 	golang.org/x/text v0.42.0 // indirect
 	golang.org/x/tools v0.51.0 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261202194610-22e8acf14972 // indirect
-	google.golang.org/grpc v1.85.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 	honnef.co/go/tools v0.8.2 // indirect
 )

@@ -12,8 +12,11 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"example.com/bloomsmith"
+	pb "example.com/bloomsmith/bloomsmithv1"
 )
 
 const (
@@ -33,9 +36,12 @@ func measure(sideName string, isAdd bool, callers, address, name, path string) {
 	// It is 0 for "bulk".
 	callerCount, _ := strconv.Atoi(callers)
 	var chosen side
-	if sideName == "redis" {
+	switch sideName {
+	case "redis":
 		chosen = redisSide(isAdd, callerCount, address, name)
-	} else {
+	case "stub":
+		chosen = stubSide(callerCount, address, name)
+	default:
 		chosen = bloomsmithSide(isAdd, address, name)
 	}
 	work := chosen.bulk
@@ -88,6 +94,21 @@ func bloomsmithSide(isAdd bool, address, name string) side {
 		one:  func(key string) bool { return must(filter.Contains(ctx, key)) },
 		bulk: func(keys []string) int { return countTrue(must(filter.ContainsAll(ctx, keys))) },
 	}
+}
+
+// stubSide makes unary queries, each on a connection that has no other.
+func stubSide(callers int, address, name string) side {
+	idle := make(chan pb.FilterServiceClient, callers)
+	for range callers {
+		plaintext := grpc.WithTransportCredentials(insecure.NewCredentials())
+		idle <- pb.NewFilterServiceClient(must(grpc.NewClient(address, plaintext)))
+	}
+	return side{one: func(key string) bool {
+		stub := <-idle
+		defer func() { idle <- stub }()
+		request := &pb.ContainsRequest{Name: name, Batch: &pb.Batch{Keys: [][]byte{[]byte(key)}}}
+		return must(stub.Contains(context.Background(), request)).Maybe[0]
+	}}
 }
 
 func redisSide(isAdd bool, callers int, address, name string) side {

@@ -1,10 +1,11 @@
-//! The rows of the matrix. Each differs from the headline case in one thing.
+//! The rows of the matrix. Most differ from the headline case in one thing.
 
 use std::time::Duration;
 
 use bloomsmith_client::{Funnel, KeyType, Spec};
 
 use crate::Bench;
+use crate::deployment::{Guard, Setup};
 use crate::keys::BATCH;
 use crate::measure::Shape;
 
@@ -27,20 +28,13 @@ pub enum KeyKind {
     Long,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Servers {
-    One,
-    Tls,
-    Three,
-}
-
 #[derive(Clone, Copy)]
 pub struct Case {
     pub name: &'static str,
     pub shape: Shape,
     pub kind: Kind,
     pub key_kind: KeyKind,
-    pub servers: Servers,
+    pub setup: Setup,
     /// The size that both clients are given. Without one we use the usual, and RedisBloom its best.
     pub batch: Option<usize>,
     /// Keys added before the timing, so that RedisBloom has touched its pages.
@@ -77,7 +71,7 @@ pub fn all(bench: &Bench) -> Vec<Case> {
         shape: Shape::usual(size(100_000_000)),
         kind: Kind::Plain,
         key_kind: KeyKind::Random,
-        servers: Servers::One,
+        setup: Setup::PLAIN,
         batch: None,
         warm_up: size(500_000),
         adds: size(2_000_000),
@@ -97,6 +91,15 @@ pub fn all(bench: &Bench) -> Vec<Case> {
     let keys = |name, key_kind| Case { name, key_kind, ..headline };
     let fewer = |case: Case, keys| Case { adds: size(keys), queries: size(keys), ..case };
     let batch = |name, batch| Case { name, batch: Some(batch), ..headline };
+    let set_up = |name, is_replicated, guard| Case {
+        name,
+        setup: Setup { is_replicated, guard },
+        ..headline
+    };
+    let full = |name, kind, capacity| {
+        let shape = Shape::usual(size(capacity));
+        Case { name, kind, shape, warm_up: shape.capacity - 2 * headline.adds, ..headline }
+    };
 
     let grown = Shape { grows: true, ..Shape::usual(size(100_000)) };
     let small = Shape { filters: size(10_000), ..Shape::usual(2 * BATCH) };
@@ -107,10 +110,12 @@ pub fn all(bench: &Bench) -> Vec<Case> {
         Case { batch: Some(4000), ..sized("Capacity 10K", 10_000) },
         sized("Capacity 1M", 1_000_000),
         sized("Capacity 1B", size(1_000_000_000)),
+        full("Full, 40M", Kind::Plain, 40_000_000),
         rate("Rate 1e-4", 1e-4),
         rate("Rate 1e-7", 1e-7),
         Case { warm_up: size(3_200_000), ..fewer(filter("Grown 50-fold", grown), 1_000_000) },
         kind("Windowed", Kind::Windowed),
+        full("Windowed and full, 24M", Kind::Windowed, 24_000_000),
         kind("Guava", Kind::Guava),
         fewer(small, 10_000_000),
         keys("Integers", KeyKind::Integers),
@@ -122,7 +127,9 @@ pub fn all(bench: &Bench) -> Vec<Case> {
         batch("Batches of 100", 100),
         batch("Batches of 1,000", 1000),
         batch("Batches of 10,000", 10_000),
-        Case { name: "TLS and a token", servers: Servers::Tls, ..headline },
-        Case { name: "Three replicas", servers: Servers::Three, ..headline },
+        set_up("TLS and a token", false, Guard::Tls),
+        set_up("A tenant", false, Guard::Tenant),
+        set_up("Three replicas", true, Guard::None),
+        Case { kind: Kind::Windowed, ..set_up("Deployed", true, Guard::Tls) },
     ]
 }

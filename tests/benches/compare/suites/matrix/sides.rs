@@ -1,13 +1,12 @@
 //! One case of the matrix, on each side in turn.
 
 use anyhow::Result;
-use bloomsmith_client::{Client, Filter};
-use bloomsmith_tests::Server;
-use bloomsmith_tests::cluster::Cluster;
-use bloomsmith_tests::secrets::Secrets;
+use bloomsmith_client::Filter;
+use tokio::time::sleep;
 
-use super::cases::{Case, Kind, Servers, WINDOW};
+use super::cases::{Case, Kind, WINDOW};
 use super::moves;
+use crate::deployment::Deployment;
 use crate::keys::{AnyKey, BATCH};
 use crate::machine::Pinned;
 use crate::measure::{Samples, US, Work};
@@ -62,39 +61,29 @@ async fn ours(
     case: &Case,
     keys: &Keys<impl AnyKey>,
 ) -> Result<()> {
-    if case.servers == Servers::Three {
-        let cluster = Cluster::plan(3).start().await;
-        return passes(samples, case, keys, &cluster.client(0).await).await.map(drop);
-    }
-    let secrets = (case.servers == Servers::Tls).then(Secrets::new);
-    let start = |_pinned| secrets.as_ref().map_or_else(Server::start, Secrets::serve);
-    let mut server = Pinned::this_thread(bench.cores.server).map(start)?;
-    let _pinned = Pinned::this_thread(bench.cores.client)?;
-    let client = match &secrets {
-        Some(secrets) => secrets.client(&server, "admin").await,
-        None => Client::connect(server.addr()).await?,
-    };
-    let filter = passes(samples, case, keys, &client).await?;
+    let mut deployment = Deployment::start(bench, case.setup).await?;
+    let pin = || Pinned::this_thread(bench.cores.client);
+    let _pinned = (!case.setup.is_replicated).then(pin).transpose()?;
+    let filters = deployment.create(case.shape.filters, case.spec()).await?;
+    passes(samples, case, keys, &filters).await?;
     if case.moves {
         let held = &keys.adds[..BATCH];
-        moves::measure(bench, samples, &mut server, filter.name(), held).await?;
+        moves::measure(bench, samples, &mut deployment.servers[0], filters[0].name(), held).await?;
     }
     Ok(())
 }
 
-/// Returns the first filter.
 async fn passes(
     samples: &mut Samples,
     case: &Case,
     keys: &Keys<impl AnyKey>,
-    client: &Client,
-) -> Result<Filter> {
-    let filters = sdk::create_many(client, case.shape.filters, case.spec()).await?;
+    filters: &[Filter],
+) -> Result<()> {
     let filter = &filters[0];
     if case.kind == Kind::Windowed {
         for keys in keys.warm_up.chunks(keys.warm_up.len() / SLOTS as usize) {
-            filter.bulk_add(keys).await?;
-            tokio::time::sleep(WINDOW / SLOTS).await;
+            let (added, ()) = tokio::join!(filter.bulk_add(keys), sleep(WINDOW / SLOTS));
+            added?;
         }
     } else {
         filter.bulk_add(&keys.warm_up).await?;
@@ -106,11 +95,11 @@ async fn passes(
     for work in Work::ALL {
         let pass = match filters.len() {
             1 => sdk::streamed_by(case.batch.unwrap_or(BATCH), filter, work, keys.of(work)).await?,
-            _ => sdk::spread(&filters, work, keys.of(work)).await?,
+            _ => sdk::spread(filters, work, keys.of(work)).await?,
         };
         samples.record_pass(work, US, pass, case.shape.rate)?;
     }
-    Ok(filter.clone())
+    Ok(())
 }
 
 fn theirs(
