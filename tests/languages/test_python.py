@@ -81,13 +81,18 @@ class Following(WithServer):
             os.kill(int(os.environ["SERVER_PID"]), signal.SIGCONT)
 
             raises_matching(bloomsmith.Error, "integer|int64", lasting.contains, 1)
+            raises_matching(bloomsmith.Error, "both integers", lasting.contains_all, ["a", 1])
             raises(TypeError, lasting.contains, 1.5)
+            raises_matching(TypeError, "max_staleness must", seen.copy, "1s")
             raises_matching(bloomsmith.Error, "max_bytes", seen.copy, 1, max_bytes=10)
             raises_matching(bloomsmith.Error, "max_staleness", seen.copy, 0)
             raises(bloomsmith.FilterNotFoundError, client.filter("none").copy, 1)
             with lasting:
                 pass
             raises_matching(bloomsmith.Error, "closed", lasting.contains, "a")
+            orphan = seen.copy(3600, max_bytes=1e9)
+            client.close()
+            raises_matching(bloomsmith.Error, "client is closed", orphan.contains, "a")
         """)
 
     def test_a_child_keeps_a_copy_of_its_own(self):
@@ -120,7 +125,7 @@ class Following(WithServer):
     def test_both_work_under_asyncio(self):
         self.check_async("""
             await seen.add("a")
-            with await seen.copy(1) as copy:
+            async with await seen.copy(1) as copy:
                 assert await copy.contains("a") and await copy.contains_all(["b"]) == [False]
             target = await (await aio.connect()).create("all", capacity=10)
             async for status in target.follow("seen", stack=True):

@@ -2,7 +2,7 @@
 
 import { Batch } from "./batch";
 import { runJob } from "./call";
-import type { BloomsmithError } from "./errors";
+import { type BloomsmithError, invalid } from "./errors";
 import type { Handle } from "./handle";
 import { parseErrors } from "./jobs";
 import { toRequest } from "./json";
@@ -97,6 +97,9 @@ export async function startCopy(
   server: Server,
   options: CopyOptions,
 ): Promise<LiveCopy> {
+  if (typeof (options as Partial<CopyOptions> | undefined)?.maxStalenessMs !== "number") {
+    throw invalid("a copy needs its bound, as in copy({ maxStalenessMs: 1000 })");
+  }
   const [limits, fields] = splitOptions(options);
   const request = toRequest(fields);
   const copy = handle.client.copy(handle.target);

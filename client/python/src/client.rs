@@ -53,6 +53,10 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn is_closed(&self) -> bool {
+        lock(&self.session).is_none()
+    }
+
     pub fn session(&self, py: Python<'_>) -> PyResult<Arc<Session>> {
         let mut guard = lock(&self.session);
         while let Some(session) = &mut *guard {

@@ -22,8 +22,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 /// Empty until the SDK's copy has started.
 type Slot = Arc<OnceLock<sdk::LiveCopy>>;
 
-/// It answers `None` where the server must be asked. It does not hold the engine, so it goes stale
-/// once its client is closed.
+/// It answers `None` where the server must be asked. It ends with its client.
 #[pyclass(frozen, module = "bloomsmith._native")]
 pub struct LiveCopy {
     filter: Py<Filter>,
@@ -38,6 +37,10 @@ impl LiveCopy {
         py: Python<'_>,
         read: impl FnOnce(&sdk::LiveCopy) -> Option<T>,
     ) -> PyResult<Option<T>> {
+        if self.filter.get().is_closed() {
+            self.close();
+            return Err(to_exception(py, binding::Error::closed("client")));
+        }
         let mut slot = lock(&self.slot);
         let Some(local) = &mut *slot else {
             drop(slot);

@@ -65,6 +65,10 @@ impl Filter {
         fresh
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.client.get().is_closed()
+    }
+
     pub fn target(&self, py: Python<'_>) -> PyResult<Target> {
         let session = self.client.get().session(py)?;
         let name = Arc::clone(&self.name);

@@ -19,7 +19,11 @@ class BaseLiveCopy(Generic[F_co]):
     def __init__(
         self, filter: F_co, max_staleness: float | timedelta, max_bytes: int | None
     ) -> None:
-        request = _json.encode(max_staleness_seconds=max_staleness, max_bytes=max_bytes)
+        if not isinstance(max_staleness, (int, float, timedelta)):
+            raise TypeError("max_staleness must be a number of seconds, or a timedelta")
+        request = _json.encode(
+            max_staleness_seconds=max_staleness, max_bytes=_json.whole(max_bytes)
+        )
         self._filter = filter.with_consistency("majority")
         self._native = _native.LiveCopy(self._filter._native, request)
 
@@ -48,7 +52,7 @@ class BaseLiveCopy(Generic[F_co]):
         return self._native.problem()
 
     def close(self) -> None:
-        """Frees its bits, and ends its subscription."""
+        """Frees its bits, and ends its subscription. Closing the client ends it too."""
         self._native.close()
 
 

@@ -163,6 +163,12 @@ class LiveCopy(BaseLiveCopy[Filter]):
     def __contains__(self, key: NoReturn) -> NoReturn:
         raise TypeError("`in` cannot wait: write `await copy.contains(key)`")
 
+    async def __aenter__(self) -> LiveCopy:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
     async def contains_all(self, keys: Iterable[Key], *, timeout: float | None = None) -> list[bool]:
         """Queries any number of keys, and answers for each in order."""
         refuse_single_key(keys)

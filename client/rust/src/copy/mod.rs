@@ -174,6 +174,7 @@ impl LiveCopy {
 
     /// [`try_contains`](Self::try_contains) for each key. It is several times as fast for many.
     pub fn try_contains_batch(&self, batch: &KeyBatch) -> Option<Vec<bool>> {
+        batch.check_one_type().ok()?;
         let mut is_too_long = false;
         let keys = batch.iter().map(|key| match key {
             KeyRef::Int(int) => engine::Key::Int(int),

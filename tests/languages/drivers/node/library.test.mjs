@@ -50,12 +50,13 @@ test("a copy answers for every kind of key, follows adds, and ends with its clie
   await assert.rejects(copy.contains(1), { kind: "wrong_key_type" });
   await assert.rejects(copy.contains("\ud800"), INVALID);
 
+  await assert.rejects(copy.containsAll(["a", 1]), { kind: "wrong_key_type" });
   await filter.add("b");
   while (!(await copy.contains("b"))) await new Promise((done) => setTimeout(done, 5));
   own.close();
   await assert.rejects(copy.contains("a"), { kind: "closed" });
   await assert.rejects(filter.copy({ maxStalenessMs: 1000, maxBytes: 9 }), /max_bytes is 9/);
-  await assert.rejects(filter.copy({}), INVALID);
+  for (const bad of [undefined, {}, 1000]) await assert.rejects(filter.copy(bad), /maxStalenessMs/);
   // One that is left open does not keep the process running.
   await filter.copy({ maxStalenessMs: 1000 });
 });
