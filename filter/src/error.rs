@@ -118,6 +118,9 @@ pub enum Error {
         /// `None` if stacking cannot help.
         if_stacked: Option<IfStacked>,
     },
+    /// The source can be followed only as a base.
+    #[error("{0}, so follow it with --stack")]
+    MustStack(String),
     /// The source cannot become a base of the target.
     #[error("the source cannot be stacked: {0}")]
     CannotStack(String),

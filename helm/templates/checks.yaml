@@ -26,6 +26,24 @@
   {{- fail "auth.existingSecrets.scoped needs auth.enabled, without which every caller may use every filter" }}
 {{- end }}
 
+{{- $followed := dict }}
+{{- range $follower := .Values.followers }}
+  {{- $source := .from | default .name }}
+  {{- $id := list .name $source .peer | toJson }}
+  {{- if hasKey $followed $id }}
+    {{- fail (printf "follower %q is declared twice, with different fields" .name) }}
+  {{- end }}
+  {{- $_ := set $followed $id true }}
+  {{- if and (eq $source .name) (not .peer) }}
+    {{- fail (printf "follower %q would follow itself: give it a peer" .name) }}
+  {{- end }}
+  {{- range splitList "," (.peer | default "") }}
+    {{- if gt (regexFind `:[0-9]+$` . | trimPrefix ":" | atoi) 65535 }}
+      {{- fail (printf "follower %q: the port of %q is over 65535" $follower.name .) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{- range .Values.server.allowPeers }}
   {{- if gt (regexFind `:[0-9]+$` . | trimPrefix ":" | atoi) 65535 }}
     {{- fail (printf "server.allowPeers: the port of %q is over 65535" .) }}

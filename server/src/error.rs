@@ -27,7 +27,7 @@ pub enum Error {
     #[error("the peer {peer} has no filter named {name}")]
     NotFoundOnPeer { peer: Quoted, name: Quoted },
     #[error("cannot pull from the peer {peer}: {cause}")]
-    PeerFailed { peer: Quoted, cause: Quoted },
+    PeerFailed { peer: Quoted, cause: Quoted, is_access_denied: bool },
     #[error("the server's disk failed: {0}")]
     Storage(#[from] std::io::Error),
     #[error(
@@ -222,6 +222,7 @@ impl Error {
                 | FilterError::OutOfMemory { .. } => Reason::MemoryExhausted,
                 FilterError::Incompatible { .. }
                 | FilterError::CannotStack(_)
+                | FilterError::MustStack(_)
                 | FilterError::NeedsKeys
                 | FilterError::NotGuava
                 | FilterError::TooManyLayers(_) => Reason::Incompatible,

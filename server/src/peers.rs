@@ -38,8 +38,12 @@ pub(crate) struct PeerTls {
 
 impl PeerRequest {
     pub(crate) fn failure(&self, cause: impl ToString) -> Error {
-        let cause = Quoted::longer(&cause.to_string());
-        Error::PeerFailed { peer: Quoted::new(&self.address), cause }
+        self.failure_of(&cause.to_string(), false)
+    }
+
+    fn failure_of(&self, cause: &str, is_access_denied: bool) -> Error {
+        let cause = Quoted::longer(cause);
+        Error::PeerFailed { peer: Quoted::new(&self.address), cause, is_access_denied }
     }
 
     pub(crate) fn lacks(&self, name: &Name) -> Error {
@@ -47,10 +51,12 @@ impl PeerRequest {
     }
 
     fn explain(&self, name: &Name, error: bloomsmith_client::Error) -> Error {
-        if error.kind() == ErrorKind::FilterNotFound {
-            self.lacks(name)
-        } else {
-            self.failure(error)
+        match error.kind() {
+            ErrorKind::FilterNotFound => self.lacks(name),
+            ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::Tls => {
+                self.failure_of(&error.to_string(), true)
+            }
+            _ => self.failure(error),
         }
     }
 }

@@ -18,6 +18,9 @@ use crate::{Error, ErrorKind, Filter, MergeFrom, Result};
 /// [`Follower::next`] waits no longer, so that a lag that grows is seen.
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 
+/// Between tries, while the target has no room.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
 /// Has the server keep a filter up to date with another, until it is dropped. It goes on through
 /// restarts and failovers of either side.
 #[derive(Debug)]
@@ -116,12 +119,13 @@ impl Following {
             let Err(error) = self.call().await;
             let has_worked = self.progress.borrow().caught_up.is_some();
             let has_ended = !(error.is_retryable() || (has_worked && may_pass(error.kind())));
+            self.failures += 1;
+            let pause = pause_after(error.kind(), self.failures);
             self.progress.send_modify(|it| (it.problem, it.has_ended) = (Some(error), has_ended));
             if has_ended {
                 return;
             }
-            self.failures += 1;
-            sleep(backoff(self.failures)).await;
+            sleep(pause).await;
         }
     }
 
@@ -143,6 +147,16 @@ impl Following {
             let caught_up = Some((as_of, reply.estimated_fp_rate));
             self.progress.send_replace(Progress { caught_up, ..Progress::default() });
         }
+    }
+}
+
+fn pause_after(kind: ErrorKind, failures: u64) -> Duration {
+    match kind {
+        // These can come after all that differs has been sent.
+        ErrorKind::MemoryExhausted | ErrorKind::OverCap | ErrorKind::StorageFailed => {
+            LONGEST_PAUSE.min(Duration::from_millis(250) * (1 << failures.min(16)))
+        }
+        _ => backoff(failures),
     }
 }
 

@@ -6,7 +6,7 @@ use crate::layer::Layer;
 use crate::{Base, Geometry, Spec, WhenFull, combined_rate};
 
 /// A rate above this multiple of the spec's is not the noise of its estimate.
-const OVER_CAPACITY_FACTOR: f64 = 1.2;
+pub(super) const OVER_CAPACITY_FACTOR: f64 = 1.2;
 
 /// A union may leave the target at this multiple of its rate.
 const MAX_MERGED_RATE_FACTOR: f64 = 2.0;

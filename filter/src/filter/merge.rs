@@ -8,7 +8,7 @@ use parking_lot::MutexGuard;
 
 use super::chains::Chains;
 use super::expected::SetAside;
-use super::load::{LayerLoad, Load, is_too_full};
+use super::load::{LayerLoad, Load, OVER_CAPACITY_FACTOR, is_too_full};
 use super::table::LayerTable;
 use super::union::Union;
 use super::{compatibility, merge_plan};
@@ -16,7 +16,7 @@ use crate::format::LayerEntry;
 use crate::layer::Layer;
 use crate::sizing::model;
 use crate::source::{Snapshot, Source};
-use crate::{Base, Error, Header, LayerId, combined_rate};
+use crate::{Base, Error, Header, LayerId, Spec, combined_rate};
 
 /// What a merge does if it would leave a growing target above twice its rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,19 @@ pub enum WhenTooFull {
     Refuse,
     /// Merge all the same.
     Force,
+    /// Fail only at a fifth more. Two full chains of one rate come to twice that rate, so the noise
+    /// of its estimate alone can take them over.
+    AllowNoise,
+}
+
+impl WhenTooFull {
+    pub(super) fn refuses(self, spec: &Spec, rate: f64) -> bool {
+        match self {
+            Self::Refuse => is_too_full(spec, rate),
+            Self::Force => false,
+            Self::AllowNoise => is_too_full(spec, rate / OVER_CAPACITY_FACTOR),
+        }
+    }
 }
 
 /// The result of a union.
@@ -99,8 +112,7 @@ impl<'a> PreparedMerge<'a> {
         };
         let rate = combined_rate(rates.into_iter());
         // A merge that adds nothing does no harm, so one that is repeated is never refused.
-        if when_too_full == WhenTooFull::Refuse && report.added_bits > 0 && is_too_full(&spec, rate)
-        {
+        if report.added_bits > 0 && when_too_full.refuses(&spec, rate) {
             let if_stacked = merge_plan::if_stacked(target, &mut *source);
             return Err(Error::MergeTooFull {
                 rate,

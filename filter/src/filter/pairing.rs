@@ -65,21 +65,14 @@ impl Pairing {
     ) -> Result<Self, Error> {
         let own_spec = &target.own.spec;
         check_header(own_spec, &giver, rules)?;
+        let of_target = rules.target_uid.map(BaseOrigin::Filter);
         if !rules.stack {
-            compatibility::check_own_chain(own_spec, &giver)?;
+            check_can_follow_unstacked(own_spec, &giver, of_target)?;
         }
         let pairing = Self::by_chain(giver, |base, spec, layers| {
-            let Some(origin) = origin_of(base, rules).filter(|_| rules.stack || base.is_some())
-            else {
-                return Some(None);
-            };
-            Some(match origin {
-                BaseOrigin::Filter(uid) if Some(uid) == rules.target_uid => {
-                    let is_own_free = rules.stack && compatibility::agrees(own_spec, spec, layers);
-                    (!is_own_free).then(|| Base::new(BaseOrigin::File(uid), *spec))
-                }
-                _ => Some(Base::new(origin, *spec)),
-            })
+            let origin = origin_of(base, rules).filter(|_| rules.stack || base.is_some());
+            let is_own = origin == of_target && compatibility::agrees(own_spec, spec, layers);
+            Some(origin.filter(|_| !is_own).map(|origin| Base::new(origin, *spec)))
         });
         let before = target.snapshot().header;
         before.check_takes(pairing.as_taken(before.spec).layers.iter())?;
@@ -193,6 +186,23 @@ impl Pairing {
         let first_branch = layer.checked_sub(1).map_or(0, |before| self.branch_ends[before]);
         Some((layer, self.in_taker(layer)?, (branch - first_branch).checked_mul(BRANCH_LINES)?))
     }
+}
+
+/// Such a source's own chain goes into the target's, and no chain of the target can take two.
+fn check_can_follow_unstacked(
+    ours: &Spec,
+    source: &Header,
+    of_target: Option<BaseOrigin>,
+) -> Result<(), Error> {
+    if source.bases().any(|base| Some(base.origin()) == of_target) {
+        return Err(Error::MustStack("the source has the target as a base".into()));
+    }
+    compatibility::check_own_chain(ours, source).map_err(|error| match error {
+        Error::Incompatible { what, ours, theirs, .. } => Error::MustStack(format!(
+            "the source differs in {what}: the target has {ours}, the source {theirs}"
+        )),
+        error => error,
+    })
 }
 
 /// Of a chain of a merge's source. `None` stands for its own.

@@ -2,7 +2,7 @@
 
 use super::add::Placement;
 use super::chains::Chains;
-use super::load::is_too_full;
+use super::merge::WhenTooFull;
 use super::replication_view::ReplicationView;
 use super::table::{LayerTable, of_slot};
 use super::union::line_of;
@@ -140,7 +140,12 @@ impl PatchView<'_> {
 
     /// Whether `lacking` can be set with none of the checks of a merge. It must need no memory, keep
     /// the rate unless it is forced, and bring the own chain no more than `spare_keys`.
-    pub fn is_harmless(&self, lacking: &[LayerBits], spare_keys: u64, is_forced: bool) -> bool {
+    pub fn is_harmless(
+        &self,
+        lacking: &[LayerBits],
+        spare_keys: u64,
+        when_too_full: WhenTooFull,
+    ) -> bool {
         let snapshot = self.chains.snapshot();
         let mut added_bits = vec![0; snapshot.layers.len()];
         let mut own_keys = 0;
@@ -156,8 +161,8 @@ impl PatchView<'_> {
             model::rate(&layer.geometry, model::keys(&layer.geometry, set_bits))
         });
         let adds_nothing = added_bits.iter().all(|&added| added == 0);
-        let keeps_rate = || !is_too_full(&snapshot.header.spec, combined_rate(rates));
-        own_keys <= spare_keys && (adds_nothing || is_forced || keeps_rate())
+        let keeps_rate = || !when_too_full.refuses(&snapshot.header.spec, combined_rate(rates));
+        own_keys <= spare_keys && (adds_nothing || keeps_rate())
     }
 }
 

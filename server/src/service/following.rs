@@ -68,8 +68,12 @@ impl Following {
         let MergeRequest { name, source, peer, force, dry_run, stack } = request;
         let target = caller.authorize::<Admin>("name", name)?;
         let source = caller.authorize::<Read>("source", source)?;
+        if peer.is_none() && source.name() == target.name() {
+            let message = "a filter cannot follow itself: give the source's server, as with --peer";
+            return Err(Error::InvalidRequest(message.into()));
+        }
         self.backend.check_serves()?;
-        let options = MergeOptions { force, dry_run, stack };
+        let options = MergeOptions { force, dry_run, stack, follows: true };
         let pull = self.backend.prepare_pull(&target, &source, peer, options)?;
         let peer = pull.source.peer.as_ref().map_or("", |peer| &peer.address);
         let lag =

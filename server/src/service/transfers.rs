@@ -169,7 +169,7 @@ impl Transfers {
         request: MergeRequest,
     ) -> Result<MergeReport> {
         let MergeRequest { name, source, peer, force, dry_run, stack } = request;
-        let options = MergeOptions { force, dry_run, stack };
+        let options = MergeOptions { force, dry_run, stack, follows: false };
         let target = caller.authorize::<Admin>("name", name)?;
         // On a peer too, or a scoped token could read any filter of one that asks for no token.
         let source = caller.authorize::<Read>("source", source)?;

@@ -77,9 +77,21 @@ pub struct MergeOptions {
     pub dry_run: bool,
     /// The source may become a base.
     pub stack: bool,
+    /// It is one of a follower's merges.
+    pub follows: bool,
 }
 
 impl MergeOptions {
+    pub(crate) fn when_too_full(self) -> WhenTooFull {
+        if self.force {
+            WhenTooFull::Force
+        } else if self.follows && self.stack {
+            WhenTooFull::AllowNoise
+        } else {
+            WhenTooFull::Refuse
+        }
+    }
+
     pub(crate) fn rules(self, source: Option<Uid>, target: Uid) -> MergeRules {
         MergeRules {
             stack: self.stack,
@@ -191,7 +203,7 @@ impl Preparer {
         options: MergeOptions,
     ) -> Result<(MergeReport, Option<Prepared>)> {
         self.bits.finish_merges(target)?;
-        let when_too_full = if options.force { WhenTooFull::Force } else { WhenTooFull::Refuse };
+        let when_too_full = options.when_too_full();
         let mut spool = match source {
             PlannedSource::Filter(source, _) if options.dry_run => {
                 let merge = target.filter.prepare_merge(&source.filter, when_too_full)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use bloomsmith_filter::{Header, LayerBits, MergeReport};
+use bloomsmith_filter::{Header, LayerBits, MergeReport, WhenTooFull};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -206,7 +206,7 @@ impl FilterChanges {
         name: &Name,
         uid: Uid,
         bits: Arc<[LayerBits]>,
-        force: bool,
+        when_too_full: WhenTooFull,
     ) -> Result<(bool, f64)> {
         let (target, _) = self.get_caught_up(name).await.map_err(|error| self.as_refusal(error))?;
         check_uid(name, uid, &target)?;
@@ -219,7 +219,7 @@ impl FilterChanges {
             // A task, since bits that are set must go on to the other replicas.
             is_taken = tokio::spawn(async move {
                 let _lock = lock;
-                set_if_harmless(store, tenure, entry, bits, force).await
+                set_if_harmless(store, tenure, entry, bits, when_too_full).await
             })
             .await??;
             self.expiry.renew_if_needed(name, &target).await.map_err(Error::after_a_change)?;

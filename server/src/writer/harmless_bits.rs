@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::LayerBits;
+use bloomsmith_filter::{LayerBits, WhenTooFull};
 
 use super::tenure::Tenure;
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ pub(super) async fn set_if_harmless(
     tenure: Option<Arc<Tenure>>,
     entry: Arc<FilterEntry>,
     bits: Arc<[LayerBits]>,
-    force: bool,
+    when_too_full: WhenTooFull,
 ) -> Result<bool> {
     let _deciding = tenure.as_deref().map(Tenure::begin_deciding).transpose()?;
     store.bits.wait_for_log().await;
@@ -26,7 +26,7 @@ pub(super) async fn set_if_harmless(
         let patches = target.filter.patches();
         let lacking = given.iter().map(|it| patches.lacking(it)).collect::<Result<Vec<_>, _>>()?;
         let spare_keys = target.filter.growth().spare_keys().unwrap_or(u64::MAX);
-        if !patches.is_harmless(&lacking, spare_keys, force) {
+        if !patches.is_harmless(&lacking, spare_keys, when_too_full) {
             return Ok(false);
         }
         writer.as_deref().map_or(Ok(()), Tenure::check_still_writer)?;

@@ -60,7 +60,7 @@ impl Pull {
     ) -> Result<Infallible> {
         self.until_target_lasts(|| async {
             let target = self.find_target(changes).await?.uid;
-            let link = sources.open(&self.source, MARK_PERIOD).await?;
+            let link = sources.open(&self.source, MARK_PERIOD).await.map_err(as_mistake)?;
             let waiting = Vec::new();
             Follower { pull: self, changes, link, target, layout: None, waiting, due_mark: None }
                 .run(report)
@@ -149,6 +149,16 @@ impl Pull {
     }
 }
 
+/// A follower takes a peer's failure for a passing one, and would try for ever with a wrong token.
+fn as_mistake(error: Error) -> Error {
+    match error {
+        Error::PeerFailed { is_access_denied: true, .. } => Error::InvalidRequest(format!(
+            "{error}; check the peer's token and TLS, as given with --peer-token-file and --peer-tls"
+        )),
+        error => error,
+    }
+}
+
 struct Follower<'a> {
     pull: &'a Pull,
     changes: &'a FilterChanges,
@@ -233,7 +243,8 @@ impl Follower<'_> {
             return Ok(());
         }
         let bits: Arc<[_]> = std::mem::take(&mut self.waiting).into();
-        let taking = self.changes.take_bits(name, self.target, Arc::clone(&bits), options.force);
+        let rule = options.when_too_full();
+        let taking = self.changes.take_bits(name, self.target, Arc::clone(&bits), rule);
         let (is_taken, mut rate) = taking.await?;
         if !is_taken {
             let file = self.begin_file().await?.take_bits(bits).await?;

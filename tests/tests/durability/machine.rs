@@ -20,7 +20,8 @@ use bloomsmith_filter::{
 use bloomsmith_tests::{REDIS_DUMP, SimDisk};
 
 pub const WINDOW: Duration = Duration::from_secs(1000);
-pub const FORCE: MergeOptions = MergeOptions { force: true, dry_run: false, stack: false };
+pub const FORCE: MergeOptions =
+    MergeOptions { force: true, dry_run: false, stack: false, follows: false };
 pub const STACK: MergeOptions = MergeOptions { stack: true, ..FORCE };
 
 pub type Files = BTreeMap<String, Vec<u8>>;

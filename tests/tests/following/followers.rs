@@ -7,7 +7,8 @@ use std::time::Duration;
 use bloomsmith_client::{Client, ErrorKind, Filter, Follower, MergeFrom, Policy};
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::secrets::Secrets;
-use bloomsmith_tests::wait;
+use bloomsmith_tests::{Server, wait};
+use futures_util::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{exact, filled, has_all, ints, start, until_caught_up};
@@ -144,13 +145,60 @@ async fn a_follower_stops_before_it_ruins_the_rate_or_passes_a_cap() {
 }
 
 #[tokio::test]
+async fn the_noise_of_two_full_filters_does_not_stop_their_followers() {
+    let (_server, client) = start().await;
+    let pairs = (0..40_i64).map(async |pair| {
+        let names = [0, 1].map(|side| format!("{pair}:{side}"));
+        let (mut filters, mut followers) = (Vec::new(), Vec::new());
+        for name in &names {
+            filters.push(client.create(name, ints(300).fp_rate(1e-6)).await.unwrap());
+        }
+        for (side, filter) in filters.iter().enumerate() {
+            followers.push(filter.follow(MergeFrom::new(&names[1 - side]).stack()).unwrap());
+            let first = (2 * pair + side as i64) << 20;
+            filter.bulk_add(first..first + 20_000).await.unwrap();
+        }
+        for follower in &followers {
+            until_caught_up(follower).await;
+        }
+        filters[0].info().await.unwrap().estimated_fp_rate
+    });
+    let highest = join_all(pairs).await.into_iter().fold(0.0, f64::max);
+    assert!((2e-6..2.4e-6).contains(&highest), "{highest}");
+}
+
+#[tokio::test]
+async fn a_source_that_has_stacked_the_target_is_followed_only_by_stacking() {
+    let (_server, client) = start().await;
+    let east = filled(&client, "east", exact(100), 0..10).await;
+    let west = filled(&client, "west", exact(100), 10..20).await;
+    let eastward = east.follow(MergeFrom::new("west").stack()).unwrap();
+    until_caught_up(&eastward).await;
+    let error = end_of(west.follow(MergeFrom::new("east")).unwrap()).await;
+    assert!(error.message().contains("with --stack"), "{error}");
+    until_caught_up(&west.follow(MergeFrom::new("east").stack()).unwrap()).await;
+    until_caught_up(&eastward).await;
+    for filter in [east, west] {
+        assert!(has_all(&filter, 0..20).await && filter.info().await.unwrap().bases.len() == 1);
+    }
+}
+
+#[tokio::test]
 async fn a_mistake_at_the_start_ends_a_follower() {
     let (_server, client) = start().await;
     let target = client.create("f", exact(100)).await.unwrap();
     client.create("other", exact(9999)).await.unwrap();
     let kind = async |from| end_of(target.follow(from).unwrap()).await.kind();
     assert_eq!(kind(MergeFrom::new("none")).await, ErrorKind::FilterNotFound);
-    assert_eq!(kind(MergeFrom::new("other")).await, ErrorKind::Incompatible);
+    assert_eq!(kind(MergeFrom::new("f")).await, ErrorKind::InvalidRequest);
+    let error = end_of(target.follow(MergeFrom::new("other")).unwrap()).await;
+    assert!(error.kind() == ErrorKind::Incompatible && error.message().contains("--stack"));
+    let secrets = Secrets::new();
+    let guarded = Server::start_with(&Vec::from_iter(secrets.token_flags().split_whitespace()));
+    for peer in [&guarded, &secrets.serve()] {
+        let error = end_of(follow(&target, peer.addr())).await;
+        assert!(error.message().contains("--peer-token-file"), "{error}");
+    }
     assert_eq!(kind(MergeFrom::new("f").peer("a.invalid:1")).await, ErrorKind::PeerNotAllowed);
     assert!(target.follow(MergeFrom::new("other").dry_run()).is_err());
 }

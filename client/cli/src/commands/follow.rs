@@ -15,11 +15,17 @@ use crate::output::{warn, write};
 const REPORT_PERIOD: Duration = Duration::from_secs(10);
 
 /// Returns at Ctrl-C or SIGTERM, or when one source fails for good.
-pub async fn run(target: &Filter, sources: Vec<(&str, MergeFrom)>, as_json: bool) -> Result<()> {
+pub async fn run(
+    target: &Filter,
+    sources: Vec<(&str, MergeFrom)>,
+    peer: Option<&str>,
+    as_json: bool,
+) -> Result<()> {
     let interrupted = interruption()?;
     let all = sources.into_iter().map(|(source, from)| async move {
-        let context = || format!("stopped following {source}");
-        follow(target, source, from, as_json).await.with_context(context)
+        let shown = peer.map_or(source.into(), |peer| format!("{source} at {peer}"));
+        let context = || format!("cannot follow {shown}");
+        follow(target, source, &shown, from, as_json).await.with_context(context)
     });
     tokio::select! {
         () = interrupted => Ok(()),
@@ -30,6 +36,7 @@ pub async fn run(target: &Filter, sources: Vec<(&str, MergeFrom)>, as_json: bool
 async fn follow(
     target: &Filter,
     source: &str,
+    shown: &str,
     from: MergeFrom,
     as_json: bool,
 ) -> Result<Infallible> {
@@ -44,13 +51,13 @@ async fn follow(
         }
         (last_state, last_report) = (state, Instant::now());
         if let Some(problem) = &status.problem {
-            warn(format!("cannot follow {source}, and will try again: {problem}"));
+            warn(format!("cannot follow {shown}, and will try again: {problem}"));
         }
         let mut json = json::follow_status(&status);
         json["name"] = target.name().into();
         json["source"] = source.into();
         // One line for each, since there is no end to wait for.
-        let line = if as_json { json.to_string() } else { to_text(target.name(), source, &status) };
+        let line = if as_json { json.to_string() } else { to_text(target.name(), shown, &status) };
         write(format!("{line}\n").as_bytes())?;
     }
 }

@@ -15,7 +15,8 @@ pub async fn run(client: &Client, args: Merge) -> Result<()> {
     let target = client.filter(&args.target.name);
     if args.follow {
         let sources = args.from.iter().map(|source| Ok((source.as_str(), request(&args, source)?)));
-        return follow::run(&target, sources.collect::<Result<_>>()?, args.target.json).await;
+        let sources = sources.collect::<Result<_>>()?;
+        return follow::run(&target, sources, args.peer.as_deref(), args.target.json).await;
     }
     // They are printed last, so that a closed pipe cannot end the command between two merges.
     let mut reports = Vec::new();
