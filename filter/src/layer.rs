@@ -146,9 +146,7 @@ impl Layer {
     pub(crate) fn copy_lines(&self, lines: Range<usize>, bytes: &mut Vec<u8>) {
         let lines = lines.start..lines.end.min(self.geometry.lines() as usize);
         bytes.resize(lines.len() * LINE_BYTES, 0);
-        for (line, out) in lines.zip(bytes.as_chunks_mut::<LINE_BYTES>().0) {
-            out.copy_from_slice(self.bits.line(line).map(u64::to_le_bytes).as_flattened());
-        }
+        self.bits.copy_to(lines.start, bytes.as_chunks_mut().0);
     }
 
     pub(crate) fn set_bits(&self) -> u64 {

@@ -37,7 +37,7 @@ impl<'a> ReplicationView<'a> {
         if placement.layers.len() != hashes.len() {
             return Err(Error::NoSuchPlace);
         }
-        let Some(&index) = placement.layers.iter().max() else { return Ok(()) };
+        let Some(index) = placement.layers.iter().copied().max() else { return Ok(()) };
         self.table.ensure_layers(LayerId { slot: placement.slot, index })?;
         for layer in of_slot(&self.table.layers(), placement.slot) {
             layer.insert_placed(hashes, &placement.layers);

@@ -10,7 +10,6 @@ mod selection;
 mod spots;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cpu::{Cpu, Line, Lines, Pattern};
 pub(crate) use cpu::{pattern_words, with_cpu};
@@ -21,7 +20,7 @@ pub(crate) use selection::BLOCK_KEYS;
 pub(crate) use spots::Spots;
 
 use crate::KeyHash;
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, LINE_BYTES};
 use crate::geometry::{Geometry, Layout, Words};
 use crate::memo::Memo;
 
@@ -149,8 +148,19 @@ impl Bits {
     /// The current words of a line.
     #[inline(always)]
     pub(crate) fn line(&self, line: usize) -> Words {
-        let words = &self.lines[line].0;
-        std::array::from_fn(|word| words[word].load(Relaxed))
+        Cpu::PORTABLE.read(&self.lines[line])
+    }
+
+    /// Fills `out` with the little-endian words of the lines from `first` on.
+    pub(crate) fn copy_to(&self, first: usize, out: &mut [[u8; LINE_BYTES]]) {
+        with_cpu(
+            #[inline(always)]
+            |cpu| {
+                for (out, line) in out.iter_mut().zip(self.lines.iter().skip(first)) {
+                    out.copy_from_slice(cpu.read(line).map(u64::to_le_bytes).as_flattened());
+                }
+            },
+        );
     }
 
     /// ORs `source` into the lines from `first` on. Returns how many bits changed.
@@ -165,7 +175,13 @@ impl Bits {
             let _guard = self.stripes.lock(run % self.stripes.len());
             added += with_cpu(
                 #[inline(always)]
-                |_| lines.iter().zip(&mut source).map(|(line, words)| line.or(words)).sum::<u64>(),
+                |cpu| {
+                    let mut added = 0;
+                    for (line, words) in lines.iter().zip(&mut source) {
+                        added += u64::from(cpu.or(line, words));
+                    }
+                    added
+                },
             );
             at += lines.len();
         }

@@ -15,6 +15,10 @@ const MAX_LINES: u64 = 1 << 29;
 const PACKING_ROUNDS: [(u64, u32); 3] =
     [(0x00ff_00ff_00ff_00ff, 2), (0x0000_ffff_0000_ffff, 4), (0x0000_0000_ffff_ffff, 8)];
 
+/// The inverse: the bits outside the mask move up.
+const UNPACKING_ROUNDS: [(u64, u32); 3] =
+    [(0x0000_0000_00ff_ffff, 8), (0x0000_0fff_0000_0fff, 4), (0x003f_003f_003f_003f, 2)];
+
 /// Writes and reads spots for one layer. A *spot* is a key's line and its bits in that line.
 #[derive(Clone, Copy)]
 pub(crate) struct Spots {
@@ -55,7 +59,9 @@ impl Spots {
             }
             // The middle of the line's range of hashes, far from any rounding.
             let high = ((line * step + step / 2) & !7) | (place % 8);
-            let low = u64::from_le_bytes(std::array::from_fn(|at| (bits >> (6 * at)) as u8));
+            let low = UNPACKING_ROUNDS.into_iter().fold(bits, |bits, (mask, shift)| {
+                bits & mask | (bits & !mask) << shift
+            });
             hashes.push(KeyHash { low, high });
         }
         Some(hashes)

@@ -21,6 +21,9 @@ pub(crate) use options::Options;
 use crate::platform::Platform;
 use crate::server::{self, AllowedPeer, Config, Limits, Peers};
 
+/// Past the default of 128, a client waits a second. After a failover all come at once.
+const LISTEN_BACKLOG: i32 = 4096;
+
 /// Open files that connections must leave for the log, transfers and excess connections.
 const FILES_OF_THE_STORE: u64 = 384;
 
@@ -89,6 +92,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
 
     let listener = TcpListener::bind(&resolved[..]).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
+    rustix::net::listen(&listener, LISTEN_BACKLOG)?;
     let address: SocketAddr = listener.local_addr()?;
     let admin = match &options.admin_listen {
         Some(address) => Some(bind_admin_port(address).await?),

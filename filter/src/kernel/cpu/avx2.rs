@@ -4,6 +4,9 @@ use std::arch::{asm, x86_64::*};
 
 use super::{Cpu, Line, Pattern};
 
+/// The words of a line.
+pub(super) type Vectors = [__m256i; 2];
+
 #[inline(always)]
 pub(super) fn is_available() -> bool {
     is_x86_feature_detected!("avx2")
@@ -33,15 +36,7 @@ pub(super) fn set(line: &Line, pattern: Pattern) -> u32 {
     let [low_bits, high_bits] = words(pattern);
     let new_low = _mm256_or_si256(low, low_bits);
     let new_high = _mm256_or_si256(high, high_bits);
-    // SAFETY: the line is 64 aligned bytes of atomics; see the parent module.
-    unsafe {
-        asm!(
-            "vmovdqa [{line}], {low}",
-            "vmovdqa [{line} + 32], {high}",
-            line = in(reg) line, low = in(ymm_reg) new_low, high = in(ymm_reg) new_high,
-            options(nostack, preserves_flags),
-        );
-    }
+    store(line, [new_low, new_high]);
     // A word gains at most one bit, so changed words count changed bits.
     let same = _mm256_blend_epi32::<0b1010_1010>(
         _mm256_cmpeq_epi64(low, new_low),
@@ -52,7 +47,7 @@ pub(super) fn set(line: &Line, pattern: Pattern) -> u32 {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn load(line: &Line) -> [__m256i; 2] {
+pub(super) fn load(line: &Line) -> Vectors {
     let (low, high);
     // SAFETY: the line is 64 aligned bytes of atomics; see the parent module.
     unsafe {
@@ -66,10 +61,24 @@ fn load(line: &Line) -> [__m256i; 2] {
     [low, high]
 }
 
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn store(line: &Line, [low, high]: Vectors) {
+    // SAFETY: the line is 64 aligned bytes of atomics; see the parent module.
+    unsafe {
+        asm!(
+            "vmovdqa [{line}], {low}",
+            "vmovdqa [{line} + 32], {high}",
+            line = in(reg) line, low = in(ymm_reg) low, high = in(ymm_reg) high,
+            options(nostack, preserves_flags),
+        );
+    }
+}
+
 /// A shift by 64 or more gives zero, which is what a pattern means by it.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn words(pattern: Pattern) -> [__m256i; 2] {
+fn words(pattern: Pattern) -> Vectors {
     let bits = _mm_cvtsi64_si128(pattern as i64);
     let mut low = _mm256_cvtepu8_epi64(bits);
     let mut high = _mm256_cvtepu8_epi64(_mm_srli_si128::<4>(bits));

@@ -36,18 +36,6 @@ const LINES_PER_PAGE: usize = 4096 / size_of::<Line>();
 pub(super) struct Line(pub(super) [AtomicU64; LINE_WORDS]);
 
 impl Line {
-    /// ORs in `words` and counts the bits that changed. Writers must exclude each other.
-    #[inline(always)]
-    pub(super) fn or(&self, words: Words) -> u64 {
-        let mut added = 0;
-        for (word, bits) in self.0.iter().zip(words) {
-            let old = word.load(Relaxed);
-            word.store(old | bits, Relaxed);
-            added += u64::from((bits & !old).count_ones());
-        }
-        added
-    }
-
     /// Whether a bit is set. Its number counts modulo the bits of a line.
     #[inline(always)]
     pub(super) fn has_bit(&self, bit: u64) -> bool {
@@ -156,9 +144,8 @@ impl Cpu {
             // SAFETY: the processor has the features that the function enables.
             return unsafe { vector::test(line, pattern) };
         }
-        let missing =
-            line.0.iter().zip(pattern_words(pattern)).map(|(word, bit)| bit & !word.load(Relaxed));
-        missing.fold(0, |any, bit| any | bit) == 0
+        let words = self.read(line).into_iter().zip(pattern_words(pattern));
+        words.fold(0, |missing, (word, bit)| missing | bit & !word) == 0
     }
 
     /// Sets the pattern's bits and counts those that changed. Writers must exclude each other.
@@ -169,7 +156,35 @@ impl Cpu {
             // SAFETY: the processor has the features that the function enables.
             return unsafe { vector::set(line, pattern) };
         }
-        line.or(pattern_words(pattern)) as u32
+        self.or(line, pattern_words(pattern))
+    }
+
+    /// ORs in `words` and counts the bits that changed. Writers must exclude each other.
+    #[inline(always)]
+    pub(super) fn or(self, line: &Line, words: Words) -> u32 {
+        let old = self.read(line);
+        self.write(line, std::array::from_fn(|at| old[at] | words[at]));
+        words.into_iter().zip(old).map(|(word, old)| (word & !old).count_ones()).sum()
+    }
+
+    #[inline(always)]
+    pub(super) fn read(self, line: &Line) -> Words {
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        if self.has_vectors {
+            // SAFETY: the processor has the features, and both types are 64 bytes of any value.
+            return unsafe { std::mem::transmute::<vector::Vectors, Words>(vector::load(line)) };
+        }
+        std::array::from_fn(|at| line.0[at].load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn write(self, line: &Line, words: Words) {
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        if self.has_vectors {
+            // SAFETY: as in `read`.
+            return unsafe { vector::store(line, std::mem::transmute::<Words, vector::Vectors>(words)) };
+        }
+        line.0.iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
     }
 }
 
@@ -195,6 +210,9 @@ mod tests {
             let pattern = rng.u64(..) & [u64::MAX, 0x7f7f_7f7f_7f7f_7f7f, !0xc0c0_c0c0][round % 3];
             assert_eq!(best.test(&ours, pattern), Cpu::PORTABLE.test(&theirs, pattern));
             assert_eq!(best.set(&ours, pattern), Cpu::PORTABLE.set(&theirs, pattern));
+            let more = words.map(|_| rng.u64(..));
+            assert_eq!(best.or(&ours, more), Cpu::PORTABLE.or(&theirs, more));
+            assert_eq!(best.read(&ours), Cpu::PORTABLE.read(&theirs));
             assert_eq!(ours.0.map(AtomicU64::into_inner), theirs.0.map(AtomicU64::into_inner));
         }
     }

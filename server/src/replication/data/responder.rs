@@ -232,7 +232,7 @@ impl Responder {
         let uid = entry.uid;
         let keys = request.layers.len();
         let last_layer =
-            request.layers.iter().max().map(|&index| LayerId { slot: request.slot, index });
+            request.layers.iter().copied().max().map(|index| LayerId { slot: request.slot, index });
         let must_allocate =
             last_layer.is_some_and(|layer| !entry.filter.replication().has_layer(layer));
         let raft = Arc::clone(&self.me.raft);
