@@ -1,7 +1,7 @@
 //! Which layers a chain has: making them, finding them and dropping them.
 //!
 //! Locks are taken in this order: the filter's `merging`, its `changing_bases`, then `open_slot`, and
-//! last any one of `skewed`, the lock in `expected`, or a stripe's lock. Queries take none.
+//! last any one of `skewed`, the lock in `expected`, or a layer's stripe locks. Queries take none.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -31,6 +31,19 @@ impl StripeLocks {
         }
     }
 
+    fn try_lock_all(&self) -> Option<[Option<MutexGuard<'_, ()>>; STRIPES]> {
+        let mut guards = [const { None }; STRIPES];
+        match self {
+            Self::One(lock) => guards[0] = Some(lock.try_lock()?),
+            Self::Many(locks) => {
+                for (guard, lock) in guards.iter_mut().zip(locks) {
+                    *guard = Some(lock.0.try_lock()?);
+                }
+            }
+        }
+        Some(guards)
+    }
+
     #[inline(always)]
     pub(super) fn lock(&self, stripe: usize) -> MutexGuard<'_, ()> {
         match self {
@@ -39,7 +52,7 @@ impl StripeLocks {
         }
     }
 
-    /// In ascending order. Every other writer holds only one, so this cannot deadlock.
+    /// In ascending order. No other writer waits while it holds a lock, so this cannot deadlock.
     pub(super) fn lock_all(&self) -> [Option<MutexGuard<'_, ()>>; STRIPES] {
         std::array::from_fn(|stripe| (stripe < self.len()).then(|| self.lock(stripe)))
     }
@@ -61,21 +74,73 @@ pub(super) fn flagged(
     block: &[KeyHash],
     flags: &mut [bool],
 ) -> u64 {
-    let mut keys = selection::positions(flags, selection::count(flags));
-    if stripes.len() > 1
-        && keys.len() > stripes.len()
-        && let Some(grouped) = selection::by_stripe(block, &keys)
+    let keys = selection::positions(flags, selection::count(flags));
+    // A writer that is alone is spared sorting its keys.
+    if keys.len() > stripes.len()
+        && let Some(_guards) = stripes.try_lock_all()
     {
-        keys = grouped.into();
+        flags.fill(false);
+        let mut added = 0;
+        for probe in probes {
+            added += probe.specialize(
+                #[inline(always)]
+                |probe| under_all_locks(cpu, lines, probe, block, &keys, flags),
+            );
+        }
+        return added;
     }
+    stripe_by_stripe(cpu, lines, stripes, probes, block, &keys, flags)
+}
+
+/// Holds one lock at a time, so that several writers work at once.
+#[inline(always)]
+pub(super) fn stripe_by_stripe(
+    cpu: Cpu,
+    lines: &[Line],
+    stripes: &StripeLocks,
+    probes: &[impl Probe],
+    block: &[KeyHash],
+    keys: &[u16],
+    flags: &mut [bool],
+) -> u64 {
+    let is_worth_sorting = stripes.len() > 1 && keys.len() > stripes.len();
+    let sorted = is_worth_sorting.then(|| selection::by_stripe(block, keys)).flatten();
+    let keys = sorted.as_deref().unwrap_or(keys);
     match *probes {
         // The usual filter has one probe, and is spared the inner loops.
         [only] => only.specialize(
             #[inline(always)]
-            |only| in_order(cpu, lines, stripes, &[only], block, &keys, flags),
+            |only| in_order(cpu, lines, stripes, &[only], block, keys, flags),
         ),
-        _ => in_order(cpu, lines, stripes, probes, block, &keys, flags),
+        _ => in_order(cpu, lines, stripes, probes, block, keys, flags),
     }
+}
+
+/// Sets the bits of one probe, and flags each key that lacked one.
+#[inline(always)]
+fn under_all_locks<P: Probe>(
+    cpu: Cpu,
+    lines: &[Line],
+    probe: P,
+    block: &[KeyHash],
+    keys: &[u16],
+    changed: &mut [bool],
+) -> u64 {
+    let changed = &mut changed[..block.len()];
+    let mut added = 0;
+    for_each_key(
+        lines,
+        &[probe],
+        keys,
+        |&key| block[usize::from(key)],
+        #[inline(always)]
+        |at, locations| {
+            let set = P::set(cpu, locations[0].0, locations[0].1);
+            added += u64::from(set);
+            changed[usize::from(keys[at])] |= set != 0;
+        },
+    );
+    added
 }
 
 /// A lock is held for as long as the stripe stays the same, and so for all of a key's probes.

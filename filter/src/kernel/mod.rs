@@ -216,20 +216,23 @@ mod tests {
     }
 
     #[test]
-    fn the_portable_path_sets_and_finds_the_same_bits() {
+    fn the_portable_path_with_one_lock_at_a_time_sets_and_finds_the_same_bits() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for hashes in 1..=20 {
-            let geometry = Geometry::native(16, hashes);
+        let keys: Vec<_> = (0..BLOCK_KEYS as u16).collect();
+        for (lines, hashes) in (1..=20).flat_map(|hashes| [(16, hashes), (4096, hashes)]) {
+            let geometry = Geometry::native(lines, hashes);
             let [best, portable] = [(); 2].map(|()| Bits::new(&geometry, 0).unwrap());
             let Bits { lines, stripes, .. } = &portable;
             let cpu = Cpu::PORTABLE;
             let probes = probe::Native::all(&geometry, 0);
-            let block = random_block(&mut rng, BLOCK_KEYS);
+            let mut block = random_block(&mut rng, BLOCK_KEYS);
+            // Of a key that comes twice, the first is the new one.
+            block.copy_within(..100, 500);
             let mut ours = [true; BLOCK_KEYS];
             let mut theirs = [true; BLOCK_KEYS];
             assert_eq!(
                 best.insert(&block, &mut ours),
-                insert::flagged(cpu, lines, stripes, &probes, &block, &mut theirs),
+                insert::stripe_by_stripe(cpu, lines, stripes, &probes, &block, &keys, &mut theirs),
             );
             assert!(ours == theirs && same_lines(&best, &portable));
 

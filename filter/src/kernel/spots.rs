@@ -59,9 +59,9 @@ impl Spots {
             }
             // The middle of the line's range of hashes, far from any rounding.
             let high = ((line * step + step / 2) & !7) | (place % 8);
-            let low = UNPACKING_ROUNDS.into_iter().fold(bits, |bits, (mask, shift)| {
-                bits & mask | (bits & !mask) << shift
-            });
+            let low = UNPACKING_ROUNDS
+                .into_iter()
+                .fold(bits, |bits, (mask, shift)| bits & mask | (bits & !mask) << shift);
             hashes.push(KeyHash { low, high });
         }
         Some(hashes)

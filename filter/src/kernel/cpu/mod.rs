@@ -182,7 +182,9 @@ impl Cpu {
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         if self.has_vectors {
             // SAFETY: as in `read`.
-            return unsafe { vector::store(line, std::mem::transmute::<Words, vector::Vectors>(words)) };
+            return unsafe {
+                vector::store(line, std::mem::transmute::<Words, vector::Vectors>(words))
+            };
         }
         line.0.iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
     }
