@@ -3,32 +3,34 @@
 use std::net::TcpStream;
 use std::process::{Child, Command};
 
-use bloomsmith_tests::cluster::own_address;
-use bloomsmith_tests::wait::block_until_true;
-use bloomsmith_tests::{Server, bloomsmith};
 use tempfile::TempDir;
 
-use crate::cli::run::Cli;
+use crate::Server;
+use crate::cluster::own_address;
+use crate::wait::block_until_true;
 
 /// The settings in one of the page's blocks for nginx, counted from 0.
 pub fn documented_block(number: usize) -> &'static str {
-    let page = include_str!("../../../docs/proxies.md");
+    let page = include_str!("../../docs/proxies.md");
     let rest = page.split("```nginx").nth(number + 1).unwrap();
     rest.split_once("```").unwrap().0
 }
 
 /// Killed when dropped.
 pub struct Nginx {
+    /// Where it listens.
     pub addr: String,
     child: Child,
     _files: TempDir,
 }
 
 impl Nginx {
+    /// In front of `server`, with no other setting.
     pub fn at_its_defaults(server: &Server) -> Self {
         Self::with_location(&format!("location / {{ grpc_pass grpc://{}; }}", server.addr()))
     }
 
+    /// In front of `server`, as docs/proxies.md has it.
     pub fn as_documented(server: &Server) -> Self {
         let block = documented_block(0);
         Self::start(|addr| {
@@ -36,10 +38,12 @@ impl Nginx {
         })
     }
 
+    /// With one `location` block.
     pub fn with_location(location: &str) -> Self {
         Self::start(|addr| format!("server {{ listen {addr} http2; {location} }}"))
     }
 
+    /// `server_block` is given the address to listen on.
     pub fn start(server_block: impl FnOnce(&str) -> String) -> Self {
         let addr = own_address();
         let files = TempDir::new().unwrap();
@@ -61,14 +65,6 @@ impl Nginx {
             scope.spawn(|| block_until_true("nginx to listen", is_listening));
         });
         nginx
-    }
-}
-
-impl Cli for Nginx {
-    fn cmd(&self, words: &str) -> Command {
-        let mut command = bloomsmith();
-        command.args(["--server", &self.addr]).args(words.split_whitespace());
-        command
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bloomsmith_client::{Client, Filter, Policy, ReplicaState, Spec, Template};
 use bloomsmith_tests::cluster::Cluster;
+use bloomsmith_tests::nginx::Nginx;
 use bloomsmith_tests::secrets::{Secrets, random_token};
 use bloomsmith_tests::wait::{holds, until};
 
@@ -20,9 +21,12 @@ pub struct Setup {
     pub guard: Guard,
 }
 
+/// What a call must pass.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Guard {
     None,
+    /// nginx before the first server, on the client's core.
+    Nginx,
     /// TLS, and a token for all filters.
     Tls,
     /// TLS, a token for one prefix, and a template there that has an idle time to live and a cap.
@@ -32,13 +36,21 @@ pub enum Guard {
 impl Setup {
     pub const PLAIN: Self = Self { is_replicated: false, guard: Guard::None };
 
-    /// With every feature that a call passes through.
-    pub const DEPLOYED: Self = Self { is_replicated: true, guard: Guard::Tenant };
+    /// The others that every interface is timed on, each with its name and its form of `spec`.
+    pub fn variants(spec: Spec) -> [(&'static str, Self, Spec); 3] {
+        let setup = |is_replicated, guard| Self { is_replicated, guard };
+        [
+            ("three replicas", setup(true, Guard::None), spec),
+            ("behind nginx", setup(false, Guard::Nginx), spec),
+            ("deployed", setup(true, Guard::Tenant), spec.window(DAY)),
+        ]
+    }
 }
 
 pub struct Deployment {
     setup: Setup,
     pub servers: Cluster,
+    proxy: Option<Nginx>,
     secrets: Secrets,
 }
 
@@ -54,7 +66,7 @@ impl Deployment {
         secrets.write("scoped", format!("write {NAME} {tenant}"));
         secrets.write("tenant", tenant);
         let flags = match setup.guard {
-            Guard::None => String::new(),
+            Guard::None | Guard::Nginx => String::new(),
             _ => format!("{} --scoped-token-file={}", secrets.flags(), secrets.path("scoped")),
         };
         let flags: Vec<_> = flags.split_whitespace().collect();
@@ -64,7 +76,10 @@ impl Deployment {
             Pinned::this_thread(bench.cores.server)
                 .map(|_pinned| servers.launch(0, 0..0, &flags))?;
         }
-        let deployment = Self { setup, servers, secrets };
+        let start_proxy = |_pinned| Nginx::as_documented(&servers[0]);
+        let proxy = (setup.guard == Guard::Nginx)
+            .then(|| Pinned::this_thread(bench.cores.client).map(start_proxy));
+        let deployment = Self { setup, proxy: proxy.transpose()?, servers, secrets };
         if setup.is_replicated {
             deployment.settle().await?;
         }
@@ -84,7 +99,15 @@ impl Deployment {
 
     /// With commas between.
     pub fn addresses(&self) -> String {
-        self.servers.addrs(0..if self.setup.is_replicated { 3 } else { 1 })
+        if self.setup.is_replicated {
+            self.servers.addrs(0..3)
+        } else {
+            self.first_address().into()
+        }
+    }
+
+    pub fn first_address(&self) -> &str {
+        self.proxy.as_ref().map_or(self.servers[0].addr(), |proxy| &proxy.addr)
     }
 
     /// Makes the filters, and gives them as their user sees them.
@@ -108,7 +131,7 @@ impl Deployment {
     /// What a program needs to be that user.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         let token = match self.setup.guard {
-            Guard::None => return Vec::new(),
+            Guard::None | Guard::Nginx => return Vec::new(),
             Guard::Tls => "admin",
             Guard::Tenant => "tenant",
         };
@@ -116,11 +139,10 @@ impl Deployment {
         files.map(|(name, file)| (name, self.secrets.path(file))).into()
     }
 
-    /// To the first server.
     async fn connect(&self, token: &str) -> Result<Client> {
-        let address = self.servers[0].addr();
+        let address = self.first_address();
         Ok(match self.setup.guard {
-            Guard::None => Client::connect(address).await?,
+            Guard::None | Guard::Nginx => Client::connect(address).await?,
             _ => self.secrets.builder(address, token).connect().await?,
         })
     }

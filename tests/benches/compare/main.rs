@@ -35,7 +35,7 @@ struct Options {
     /// The suites to run [default: all]
     #[arg(value_name = "SUITE")]
     suites: Vec<Suite>,
-    /// A running RedisBloom that nothing else uses: its persistence settings and its cores are
+    /// A running RedisBloom or valkey-bloom that nothing else uses: its persistence settings and its cores are
     /// changed, and put back at the end unless the run is interrupted
     #[arg(long, value_name = "HOST:PORT")]
     redis: Option<String>,

@@ -24,8 +24,8 @@ async fn a_copy_answers_as_its_server_does_and_makes_no_call() {
     proxy.freeze();
     let expected = filter.contains_all(0..200_000).await.unwrap();
     assert_eq!(copy.contains_all(0..200_000).await.unwrap(), expected);
-    for key in 49_000..51_000 {
-        assert_eq!(copy.contains(key).await.unwrap(), expected[key]);
+    for (key, &maybe) in expected.iter().enumerate().take(51_000).skip(49_000) {
+        assert_eq!(copy.contains(key).await.unwrap(), maybe);
     }
 }
 

@@ -2,10 +2,10 @@
 
 use bloomsmith_client::{Added, Client, ErrorKind, Spec};
 use bloomsmith_tests::Server;
+use bloomsmith_tests::nginx::Nginx;
 use futures_util::future::try_join_all;
 
 use crate::cli::run::{Cli, server_with_filter};
-use crate::proxies::nginx::Nginx;
 
 #[test]
 #[ignore = "needs nginx"]

@@ -6,10 +6,10 @@ use std::io::{BufRead, BufReader, Write};
 use bloomsmith_client::{Added, Client, Spec};
 use bloomsmith_tests::Server;
 use bloomsmith_tests::cluster::own_address;
+use bloomsmith_tests::nginx::Nginx;
 use futures_util::{StreamExt, stream};
 
 use crate::cli::run::{Cli, Ended, spawn};
-use crate::proxies::nginx::Nginx;
 
 const LINES: usize = 1_000_000;
 

@@ -1,11 +1,11 @@
 //! nginx with TLS and several replicas, and the usual mistakes in setting it up.
 
 use bloomsmith_tests::cluster::{Cluster, own_address};
+use bloomsmith_tests::nginx::{Nginx, documented_block};
 use bloomsmith_tests::secrets::Secrets;
 use bloomsmith_tests::wait::block_until_true;
 
 use crate::cli::run::Cli;
-use crate::proxies::nginx::{Nginx, documented_block};
 
 #[test]
 #[ignore = "needs nginx"]

@@ -126,7 +126,8 @@ async fn attempts(site: &Site, path: &str, name: &str) -> Option<Vec<Result<(), 
             pb::RenameFilterRequest { name: own(), new_name: name.into(), ..Default::default() },
         ],
         ("FilterService", "Subscribe") => {
-            each![named!(SubscribeRequest, ask: Some(pb::subscribe_request::Ask::Mark(1)))]
+            let ask = Some(pb::subscribe_request::Ask::Mark(1));
+            each![pb::SubscribeRequest { name: name.into(), ask }]
         }
         ("FilterService", "Follow") => each![
             named!(FollowRequest, source: own()),

@@ -60,7 +60,9 @@ impl Redis {
         // Behind a forwarded port, the id may be that of some other process of this machine.
         let pid = field(&info, "process_id")?.parse()?;
         let title = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        let is_same = title.contains("redis") && title.contains(field(&info, "tcp_port")?);
+        let is_valkey = field(&info, "valkey_version").is_ok();
+        let is_same = title.contains(if is_valkey { "valkey" } else { "redis" })
+            && title.contains(field(&info, "tcp_port")?);
         if redis.control.is_loopback()? && is_same {
             redis.pinned = Pinned::process(pid, core)?;
         }
@@ -69,7 +71,13 @@ impl Redis {
             redis.set(name, value)?;
         }
         let place = if redis.pinned.is_empty() { "**not pinned**" } else { "on the server's core" };
-        println!("\nRedis {} with RedisBloom {module}, {place}.", field(&info, "redis_version")?);
+        if is_valkey {
+            let version = field(&info, "valkey_version")?;
+            println!("\n{REDIS} here means Valkey {version} with valkey-bloom {module}, {place}.");
+        } else {
+            let version = field(&info, "redis_version")?;
+            println!("\nRedis {version} with RedisBloom {module}, {place}.");
+        }
         Ok(redis)
     }
 

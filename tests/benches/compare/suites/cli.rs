@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use bloomsmith_client::Spec;
+use bloomsmith_tests::bloomsmith;
 
 use crate::Bench;
 use crate::deployment::{Deployment, Setup};
@@ -15,8 +16,6 @@ use crate::machine::{Pinned, output_of};
 use crate::measure::{Pass, RATE, Samples, US, Work};
 use crate::redis::{DURABLE_REDIS, REDIS, Redis, shares, with_batches};
 use crate::report::{Comparison, Target, Unit, count};
-
-const DEPLOYED: &str = "bloomsmith, deployed";
 
 pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     let capacity = bench.size(100_000_000, 5_000_000);
@@ -30,13 +29,11 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
         write_synced(path, &keys.join(&b'\n'))?;
     }
 
+    let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
+    let variants = Setup::variants(spec);
     let mut samples = Samples::default();
     for _ in 0..bench.runs {
-        let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
-        for (who, setup, spec) in [
-            (US, Setup::PLAIN, spec),
-            (DEPLOYED, Setup::DEPLOYED, spec.window(Duration::from_secs(3600))),
-        ] {
+        for (who, setup, spec) in [(US, Setup::PLAIN, spec)].into_iter().chain(variants) {
             let deployment = Deployment::start(bench, setup).await?;
             let name = deployment.create(1, spec).await?[0].name().to_owned();
             let _pinned = Pinned::this_thread(bench.cores.client)?;
@@ -78,8 +75,9 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
         let ours = samples.best(work, US)?;
         let theirs = samples.best(work, peer)?;
         table.row(format!("CLI {work}"), ours, theirs, Target::Faster(9.0));
-        let deployed = samples.best(work, DEPLOYED)?;
-        table.row(format!("CLI {work}, deployed"), deployed, theirs, Target::None);
+        for (who, ..) in variants {
+            table.row(format!("CLI {work}, {who}"), samples.best(work, who)?, theirs, Target::None);
+        }
     }
     Ok(())
 }
@@ -92,8 +90,8 @@ fn ours(
     lines: usize,
 ) -> Result<Pass> {
     let words = if work == Work::Add { &["add", "--json"][..] } else { &["contains"] };
-    let mut command = deployment.servers[0].cli();
-    command.envs(deployment.variables());
+    let mut command = bloomsmith();
+    command.envs(deployment.variables()).args(["--server", deployment.first_address()]);
     command.args(words).args([name, "--file"]).arg(file);
     command.stdout(if work == Work::Add { Stdio::piped() } else { Stdio::null() });
     let start = Instant::now();

@@ -125,7 +125,7 @@ async fn cost(bench: &Bench, title: &str, address: &str, pids: &[u32]) -> Result
     let (mut quiet_delays, mut busy_delays) = (Vec::new(), Vec::new());
     for _ in 0..bench.runs {
         let alone = adds_a_second(&filter, &mut keys, time).await?;
-        let copies = copies_of(address, NAME, bench.size(100, 10)).await?;
+        let copies = copies_of(address, NAME, bench.size(100, 10), STALENESS).await?;
         lost_shares.push(1.0 - adds_a_second(&filter, &mut keys, time).await? / alone);
         let [quiet, busy] =
             [300, 50].map(|full| Vec::from_iter(keys.by_ref().take(bench.size(full, 10))));
@@ -151,21 +151,32 @@ async fn cost(bench: &Bench, title: &str, address: &str, pids: &[u32]) -> Result
     row(&[&"Adds that 64 callers lose to 100 copies", &figure, &judge(bench, "20%", share < 0.2)]);
 
     client.create("idle", Spec::capacity(1000)).await?;
-    let copies = copies_of(address, "idle", bench.size(1000, 20)).await?;
-    let before = pids.iter().map(|&pid| cpu_time(pid)).sum::<Result<Duration>>()?;
-    sleep(2 * time).await;
-    let used = pids.iter().map(|&pid| cpu_time(pid)).sum::<Result<Duration>>()? - before;
-    ensure!(copies.iter().all(|copy| copy.problem().is_none()), "an idle copy has a problem");
-    let share = used.as_secs_f64() / (2 * time).as_secs_f64();
-    let figure = format!("{:.1}%", share * 100.0);
-    row(&[&"Share of a core for 1,000 idle copies", &figure, &judge(bench, "5%", share < 0.05)]);
+    for bound in [STALENESS, 3 * STALENESS] {
+        let copies = copies_of(address, "idle", bench.size(1000, 20), bound).await?;
+        let before = pids.iter().map(|&pid| cpu_time(pid)).sum::<Result<Duration>>()?;
+        sleep(2 * time).await;
+        let used = pids.iter().map(|&pid| cpu_time(pid)).sum::<Result<Duration>>()? - before;
+        ensure!(copies.iter().all(|copy| copy.problem().is_none()), "an idle copy has a problem");
+        let share = used.as_secs_f64() / (2 * time).as_secs_f64();
+        let figure = format!("{:.1}%", share * 100.0);
+        row(&[
+            &format!("Share of a core for 1,000 idle copies with a bound of {bound:?}"),
+            &figure,
+            &judge(bench, "5%", share < 0.05),
+        ]);
+    }
     Ok(())
 }
 
-async fn copies_of(address: &str, name: &str, count: usize) -> Result<Vec<LiveCopy>> {
+async fn copies_of(
+    address: &str,
+    name: &str,
+    count: usize,
+    bound: Duration,
+) -> Result<Vec<LiveCopy>> {
     let mut copies = Vec::new();
     for _ in 0..count {
-        copies.push(Client::connect(address).await?.filter(name).copy(STALENESS).await?);
+        copies.push(Client::connect(address).await?.filter(name).copy(bound).await?);
     }
     Ok(copies)
 }

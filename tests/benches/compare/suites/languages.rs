@@ -18,8 +18,6 @@ use crate::sdk::NAME;
 use crate::{Bench, sdk};
 
 const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/languages/drivers");
-const THREE_REPLICAS: &str = "bloomsmith on three replicas";
-const DEPLOYED: &str = "bloomsmith, deployed";
 
 struct Language {
     name: &'static str,
@@ -89,6 +87,7 @@ struct Case<'a> {
 pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
     let capacity = bench.size(100_000_000, 5_000_000);
     fastrand::seed(1);
+    let variants = Setup::variants(Spec::capacity(capacity as u64).fp_rate(RATE));
     let title = format!(
         "Thousand keys a second: 16-character keys in a filter sized for {} at 1%. Queries are of \
          absent keys. RedisBloom is always one server, and stores nothing unless the row says so.",
@@ -101,12 +100,7 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
         let mut lone = Case::new(language, "1", bench.size(language.keys / 4, 1000))?;
         let mut bulk = Case::new(language, "bulk", bench.size(4_000_000, 40_000))?;
         for _ in 0..bench.runs {
-            let spec = Spec::capacity(capacity as u64).fp_rate(RATE);
-            let replicated = Setup { is_replicated: true, ..Setup::PLAIN };
-            for (who, setup, spec) in [
-                (THREE_REPLICAS, replicated, spec),
-                (DEPLOYED, Setup::DEPLOYED, spec.window(Duration::from_secs(3600))),
-            ] {
+            for (who, setup, spec) in variants {
                 let deployment = Deployment::start(bench, setup).await?;
                 let name = deployment.create(1, spec).await?[0].name().to_owned();
                 // Every client has one core. The replicas, which have started, have both.
@@ -140,8 +134,9 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
         let targets = &language.targets;
         for work in [Work::Misses, Work::Add] {
             concurrent.report(&table, "64 at once", US, work, targets.concurrent)?;
-            concurrent.report(&table, "three replicas", THREE_REPLICAS, work, targets.replicas)?;
-            concurrent.report(&table, "deployed", DEPLOYED, work, targets.replicas)?;
+            for (who, ..) in variants {
+                concurrent.report(&table, who, who, work, targets.replicas)?;
+            }
             bulk.report(&table, "bulk", US, work, targets.bulk)?;
         }
         lone.report(&table, "one caller", US, Work::Misses, targets.lone)?;
@@ -184,7 +179,7 @@ impl<'a> Case<'a> {
     }
 
     fn command(&self, who: &str, work: Work, address: &str, filter: &str) -> Command {
-        let side = if who.starts_with(US) { "bloomsmith" } else { "redis" };
+        let side = if who.starts_with(REDIS) { "redis" } else { "bloomsmith" };
         let (verb, file) =
             if work == Work::Add { ("add", &self.added) } else { ("contains", &self.absent) };
         let mut command = driver(self.language.folder);

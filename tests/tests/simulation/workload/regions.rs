@@ -75,11 +75,11 @@ impl Regions {
             self.added[0].clear();
             client.cluster.history().count("followers of a cleared filter");
         }
-        for side in 0..2 {
+        for (side, name) in NAMES.iter().enumerate() {
             while !(self.caught_up_to(client, side) >= Some(began) && self.check(side).await?) {
                 if now() > began + limit {
                     let status = self.followers[side].as_ref().map(Follower::status);
-                    bail!("stuck: {} does not catch up: {status:?}", NAMES[side]);
+                    bail!("stuck: {name} does not catch up: {status:?}");
                 }
                 pause(100..200).await;
             }

@@ -128,6 +128,7 @@ pub fn all(bench: &Bench) -> Vec<Case> {
         batch("Batches of 1,000", 1000),
         batch("Batches of 10,000", 10_000),
         set_up("TLS and a token", false, Guard::Tls),
+        set_up("Behind nginx", false, Guard::Nginx),
         set_up("A tenant", false, Guard::Tenant),
         set_up("Three replicas", true, Guard::None),
         Case { kind: Kind::Windowed, ..set_up("Deployed", true, Guard::Tls) },
