@@ -169,12 +169,16 @@ class LiveCopy(BaseLiveCopy[Filter]):
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
-    async def contains_all(self, keys: Iterable[Key], *, timeout: float | None = None) -> list[bool]:
+    async def contains_all(
+        self, keys: Iterable[Key], *, timeout: float | None = None
+    ) -> list[bool]:
         """Queries any number of keys, and answers for each in order."""
         refuse_single_key(keys)
         listed = list(keys)
         answers = self._native.try_contains_all(listed)
-        return await self._filter.contains_all(listed, timeout=timeout) if answers is None else answers
+        if answers is None:
+            return await self._filter.contains_all(listed, timeout=timeout)
+        return answers
 
 
 class Client(BaseClient[Filter]):
