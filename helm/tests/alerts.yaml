@@ -1,6 +1,6 @@
 # For `promtool test rules`: thresholds, and cases that take days. tests/tests/outside/alerts fires
 # every alert but a follower's from the series of real servers.
-rule_files: [../files/alerts.yaml, ../files/backup-alerts.yaml, ../files/follower-alerts.yaml]
+rule_files: [../files/alerts.yaml, ../files/backup-alerts.yaml]
 tests:
   - name: each series is healthy, or just short of its threshold, for 20 minutes
     interval: 1m
@@ -82,18 +82,3 @@ tests:
       - eval_time: 40m
         expr: count by (alertname) (ALERTS{alertname=~"BloomsmithCertificate.*", alertstate="firing"})
         exp_samples: [{labels: '{alertname="BloomsmithCertificateExpiring"}', value: 1}]
-
-  - name: a follower that is behind, or that does not run, is told of
-    interval: 1m
-    input_series:
-      - series: 'bloomsmith_follow_lag_seconds{job="bloomsmith", filter="TARGET", source="SOURCE", peer="PEER"}'
-        values: 0.2x20 60x20 0.2x20 stale
-    promql_expr_test:
-      - {eval_time: 15m, expr: 'ALERTS{alertname="BloomsmithFollowerBehind"}', exp_samples: []}
-      - eval_time: 35m
-        expr: count(ALERTS{alertname="BloomsmithFollowerBehind", alertstate="firing"})
-        exp_samples: [{labels: "{}", value: 1}]
-      - {eval_time: 55m, expr: 'ALERTS{alertname="BloomsmithFollowerBehind"}', exp_samples: []}
-      - eval_time: 75m
-        expr: count(ALERTS{alertname="BloomsmithFollowerBehind", alertstate="firing"})
-        exp_samples: [{labels: "{}", value: 1}]

@@ -39,7 +39,7 @@ def make_certificate(directory):
 class Monitoring(unittest.TestCase):
     def test_alerts_fire_when_they_should(self):
         run("promtool", "check", "rules", *RULE_FILES)
-        run("promtool", "test", "rules", CHART / "tests/alerts.yaml")
+        run("promtool", "test", "rules", CHART / "tests/alerts.yaml", CHART / "tests/follower-alerts.yaml")
 
     def test_every_alert_links_its_runbook(self):
         page = (CHART.parent / "docs/operations.md").read_text()
