@@ -66,17 +66,18 @@ pub(super) struct PaddedLock(Mutex<()>);
 /// Sets the bits of each flagged key, and clears the flag of each that had them all. Returns how
 /// many bits changed.
 #[inline(always)]
-pub(super) fn flagged(
+pub(super) fn flagged<P: Probe>(
     cpu: Cpu,
     lines: &[Line],
     stripes: &StripeLocks,
-    probes: &[impl Probe],
+    probes: &[P],
     block: &[KeyHash],
     flags: &mut [bool],
 ) -> u64 {
     let keys = selection::positions(flags, selection::count(flags));
     // A writer that is alone is spared sorting its keys.
-    if keys.len() > stripes.len()
+    if P::HAS_OWN_LINES
+        && keys.len() > stripes.len()
         && let Some(_guards) = stripes.try_lock_all()
     {
         flags.fill(false);

@@ -254,6 +254,8 @@ mod tests {
             Geometry::native(100, 2),
             Geometry::native(4096, 6),
             Geometry::native(4096, 20),
+            // It fills up within a block, so the order of keys decides which are new.
+            Geometry::guava(GuavaStrategy::Mitz64, 4096, 3),
             guava(GuavaStrategy::Mitz64, 1),
             guava(GuavaStrategy::Mitz32, 7),
             guava(GuavaStrategy::Mitz64, 255),

@@ -11,6 +11,9 @@ pub(super) const BIT_NUMBERS: u64 = 0x3f3f_3f3f_3f3f_3f3f;
 
 /// One of the cache lines that a key touches.
 pub(super) trait Probe: Copy {
+    /// No other probe reaches its lines, so the order of probes does not decide which key is new.
+    const HAS_OWN_LINES: bool;
+
     /// The line, and the key's bits in it, in the form that `test` and `set` take.
     fn locate(self, hash: KeyHash) -> (usize, u64);
 
@@ -61,6 +64,8 @@ impl Native {
 }
 
 impl Probe for Native {
+    const HAS_OWN_LINES: bool = true;
+
     #[inline(always)]
     fn locate(self, KeyHash { low, high }: KeyHash) -> (usize, Pattern) {
         let Self { salt, stripe_mask, .. } = self;
@@ -153,6 +158,8 @@ impl Scattered {
 }
 
 impl Probe for Scattered {
+    const HAS_OWN_LINES: bool = false;
+
     #[inline(always)]
     fn locate(self, hash: KeyHash) -> (usize, u64) {
         // The index modulo `bits`. The quotient is at most 1 short.
