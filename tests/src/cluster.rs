@@ -154,11 +154,17 @@ impl Cluster {
 
     /// The writer of three running replicas, and then the two others.
     pub async fn by_role(&self) -> [usize; 3] {
+        let writer = self.writer().await;
+        [0, 1, 2].map(|after| (writer + after) % 3)
+    }
+
+    /// The replica that is the writer, once there is one.
+    pub async fn writer(&self) -> usize {
         let is_writer = |replica: &ReplicaStatus| replica.leader;
         let status = self.until_status(0, "a writer", |it| it.replicas.iter().any(is_writer)).await;
         let address = status.replicas.into_iter().find(is_writer).and_then(|it| it.address);
-        let writer = (0..3).find(|&replica| Some(self.name(replica)) == address.as_deref());
-        [0, 1, 2].map(|after| (writer.expect("a listed writer") + after) % 3)
+        let is_listed_so = |&replica: &usize| Some(self.name(replica)) == address.as_deref();
+        (0..self.seats.len()).find(is_listed_so).expect("a listed writer")
     }
 
     /// Waits until these replicas hold the same bits for a filter.

@@ -1,9 +1,11 @@
 //! One replica decides, whichever is called.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use bloomsmith_client::{Added, Client, ErrorKind, KeyBatch, KeyType, MergeFrom, Spec};
 use bloomsmith_proto::{self as pb, ErrorReason};
+use bloomsmith_tests::Server;
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::wait::{holds, until};
 use futures_util::future::join_all;
@@ -123,41 +125,71 @@ async fn a_large_batch_into_a_tiny_filter_takes_few_round_trips() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn adds_whose_deadline_passes_stop_and_hold_up_no_query() {
-    let cluster = Cluster::plan(3).with_network().start().await;
-    let [_, follower, _] = cluster.by_role().await;
-    let other = fill(&cluster, follower, "other", 0..1000).await;
-    let tiny = cluster.client(follower).await.create("tiny", ints(100, 1e-12)).await.unwrap();
-    let stub = cluster[follower].stub().await;
-
-    cluster.network().delay(Duration::from_millis(100));
+/// Sends a hundred batches of 10,000 keys to the filter `tiny` at once, and returns the reasons why
+/// they failed. There is none where the caller's own library was first to give up.
+async fn add_with_short_deadlines(server: &Server) -> Vec<String> {
+    let stub = server.stub().await;
     let add = async |number: i64| {
         let batch =
             pb::Batch { ints: (number * 10_000..).take(10_000).collect(), ..Default::default() };
         let request =
             pb::AddRequest { name: "tiny".into(), batch: Some(batch), ..Default::default() };
         let mut request = tonic::Request::new(request);
-        // Less than the round trip of the claim that they need.
         request.set_timeout(Duration::from_millis(150));
         stub.clone().add(request).await.unwrap_err()
     };
-    let (errors, ()) = tokio::join!(join_all((0..100).map(add)), assert_has(&other, 0..1000));
-    for error in errors {
-        // The caller's own library may be first to give up.
-        let reason = error.get_details_error_info().map(|info| info.reason);
-        assert!(
-            reason.is_none_or(|it| it == ErrorReason::DeadlineExceeded.as_str_name()),
-            "{error}"
-        );
-    }
+    let errors = join_all((0..100).map(add)).await;
+    errors.iter().filter_map(|error| Some(error.get_details_error_info()?.reason)).collect()
+}
+
+/// How many of those keys were added. Until the replicas agree, a query may or may not meet the
+/// bits of a batch that was never acknowledged.
+async fn settled_hits(cluster: &Cluster, replicas: Range<usize>) -> usize {
+    cluster.client(0).await.filter("tiny").add(-1).await.unwrap();
+    until("a count of keys during which no bit changes", async || {
+        let before = cluster.converge(replicas.clone(), "tiny").await;
+        let applied = hits(&cluster.local(0, "tiny").await, 0..1_000_000).await;
+        let after = cluster.converge(replicas.clone(), "tiny").await;
+        holds(before == after, &applied).map(|()| applied)
+    })
+    .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn adds_whose_deadline_passes_hold_up_no_query_and_are_never_cut_short() {
+    let cluster = Cluster::plan(3).with_network().start().await;
+    let [_, follower, _] = cluster.by_role().await;
+    let other = fill(&cluster, follower, "other", 0..1000).await;
+    cluster.client(follower).await.create("tiny", ints(100, 1e-12)).await.unwrap();
+
+    // The way to the writer and back takes longer than their deadline.
+    cluster.network().delay(Duration::from_millis(100));
+    let adds = add_with_short_deadlines(&cluster[follower]);
+    let (reasons, ()) = tokio::join!(adds, assert_has(&other, 0..1000));
+    let timed_out = ErrorReason::DeadlineExceeded.as_str_name();
+    assert!(reasons.iter().all(|reason| reason == timed_out), "{reasons:?}");
 
     cluster.network().delay(Duration::ZERO);
-    tiny.add(-1).await.unwrap();
     assert_has(&other, 0..1000).await;
-    // One that was being applied as its deadline passed goes on to its end.
-    let applied = hits(&tiny, 0..1_000_000).await;
-    assert!(applied < 500_000 && applied.is_multiple_of(10_000), "{applied}");
+    let applied = settled_hits(&cluster, 0..3).await;
+    assert!(applied.is_multiple_of(10_000), "{applied}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn adds_whose_deadline_passes_stop_waiting_at_the_writer() {
+    let cluster = Cluster::plan(5).with_network().start().await;
+    let writer = cluster.writer().await;
+    let follower = (writer + 1) % 5;
+    cluster.client(follower).await.create("tiny", ints(100, 1e-12)).await.unwrap();
+
+    // The adds reach the writer, but the claim that they need reaches no majority.
+    cluster.network().cut_off(&[writer, follower]);
+    add_with_short_deadlines(&cluster[follower]).await;
+    cluster.network().heal();
+
+    // The writer may be yet to hear that some were given up.
+    let applied = settled_hits(&cluster, 0..5).await;
+    assert!(applied < 500_000, "{applied}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
