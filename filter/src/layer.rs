@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use crate::chunk::{Chunk, LINE_BYTES};
-use crate::kernel::{BLOCK_KEYS, Bits};
+use crate::kernel::{BLOCK_KEYS, Bits, Paging};
 use crate::memo::Memo;
 use crate::rate_sample::RateSample;
 use crate::sizing::{self, model};
@@ -82,11 +82,16 @@ pub(crate) struct HeldBits<'a> {
 }
 
 impl Layer {
-    pub(crate) fn new(spec: &Spec, id: LayerId, budget: &Budget) -> Result<Self, Error> {
+    pub(crate) fn new(
+        spec: &Spec,
+        id: LayerId,
+        budget: &Budget,
+        paging: Paging,
+    ) -> Result<Self, Error> {
         let limit = FillLimit::shared(spec, id.index);
         let geometry = limit.geometry;
         let memory = budget.reserve(geometry.bytes())?;
-        let bits = Bits::new(&geometry, id.index)
+        let bits = Bits::new(&geometry, id.index, paging)
             .map_err(|cause| Error::OutOfMemory { needed: geometry.bytes() as u64, cause })?;
         Ok(Self {
             id,

@@ -10,6 +10,7 @@ use super::compatibility;
 use super::resources::Resources;
 use super::table::{LayerTable, live};
 use crate::format::LayerEntry;
+use crate::kernel::Paging;
 use crate::layer::{self, Layer};
 use crate::source::{Snapshot, Source};
 use crate::{Base, Error, Hasher, Header, KeyHash, LayerAddress, Spec, combined_rate};
@@ -198,7 +199,7 @@ impl Chains {
         let mut destinations = Vec::new();
         for LayerEntry { address, .. } in &header.layers {
             let chain = self.ensure(address.base.as_ref())?;
-            chain.ensure_layers(address.id)?;
+            chain.ensure_layers_paged(address.id, Paging::OnWrite)?;
             // Its slot may have expired.
             destinations.push(chain.layer(address.id).map(|layer| (chain, layer)));
         }

@@ -13,6 +13,7 @@ use super::table::LayerTable;
 use super::union::Union;
 use super::{compatibility, merge_plan};
 use crate::format::LayerEntry;
+use crate::kernel::Paging;
 use crate::layer::Layer;
 use crate::sizing::model;
 use crate::source::{Snapshot, Source};
@@ -182,7 +183,7 @@ fn allocate_missing_layers(
         {
             target.header.layers.push(*entry);
             target.header.check_layer_counts()?;
-            let layer = Arc::new(Layer::new(spec, address.id, &own.resources.budget)?);
+            let layer = Arc::new(Layer::new(spec, address.id, &own.resources.budget, Paging::Now)?);
             fresh.push((address.base, Arc::clone(&layer)));
             target.layers.push(layer);
         }

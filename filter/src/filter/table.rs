@@ -14,6 +14,7 @@ use super::expected::ExpectedBits;
 use super::resources::Resources;
 use super::skew::{SkewedSlots, SteadyTime};
 use crate::chunk::Chunk;
+use crate::kernel::Paging;
 use crate::layer::Layer;
 use crate::memo::Memo;
 use crate::window::{self, Slots};
@@ -87,11 +88,19 @@ impl LayerTable {
 
     /// Allocates a layer, which is no part of the filter until it is published.
     pub(super) fn new_layer(&self, id: LayerId) -> Result<Arc<Layer>, Error> {
-        Layer::new(&self.spec, id, &self.resources.budget).map(Arc::new)
+        self.new_layer_paged(id, Paging::Now)
+    }
+
+    fn new_layer_paged(&self, id: LayerId, paging: Paging) -> Result<Arc<Layer>, Error> {
+        Layer::new(&self.spec, id, &self.resources.budget, paging).map(Arc::new)
     }
 
     /// Makes the layer `last` and those before it in its slot, unless the slot has expired.
     pub(super) fn ensure_layers(&self, last: LayerId) -> Result<(), Error> {
+        self.ensure_layers_paged(last, Paging::Now)
+    }
+
+    pub(super) fn ensure_layers_paged(&self, last: LayerId, paging: Paging) -> Result<(), Error> {
         if !sizing::can_have(&self.spec, last) {
             return Err(Error::NoSuchPlace);
         }
@@ -105,7 +114,7 @@ impl LayerTable {
         // Asked again, since another thread may have made some before this one had the lock.
         let mut fresh = Vec::new();
         for index in missing() {
-            fresh.push(self.new_layer(LayerId { index, ..last })?);
+            fresh.push(self.new_layer_paged(LayerId { index, ..last }, paging)?);
         }
         self.publish(&paused, fresh);
         Ok(())

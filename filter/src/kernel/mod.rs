@@ -12,7 +12,7 @@ mod spots;
 use std::sync::Arc;
 
 use cpu::{Cpu, Line, Lines, Pattern};
-pub(crate) use cpu::{pattern_words, with_cpu};
+pub(crate) use cpu::{Paging, pattern_words, with_cpu};
 use insert::StripeLocks;
 use line_bits::LineBits;
 use probe::Probe;
@@ -67,12 +67,12 @@ pub(crate) struct Bits {
 
 impl Bits {
     /// All clear. `index` is the layer's, and gives it positions of its own for each key.
-    pub(crate) fn new(geometry: &Geometry, index: u8) -> std::io::Result<Self> {
+    pub(crate) fn new(geometry: &Geometry, index: u8, paging: Paging) -> std::io::Result<Self> {
         // The insert loop picks a stripe with a mask, and `or` needs stripes of equal length.
         debug_assert!(geometry.stripes().is_power_of_two());
         debug_assert!(geometry.section_lines().is_multiple_of(geometry.stripes() as u64));
         Ok(Self {
-            lines: Lines::zeroed(geometry.lines() as usize)?,
+            lines: Lines::zeroed(geometry.lines() as usize, paging)?,
             probes: Probes::shared(geometry, index),
             stripes: StripeLocks::new(geometry.stripes()),
             stripe_lines: geometry.section_lines() as usize / geometry.stripes(),
@@ -221,7 +221,7 @@ mod tests {
         let keys: Vec<_> = (0..BLOCK_KEYS as u16).collect();
         for (lines, hashes) in (1..=20).flat_map(|hashes| [(16, hashes), (4096, hashes)]) {
             let geometry = Geometry::native(lines, hashes);
-            let [best, portable] = [(); 2].map(|()| Bits::new(&geometry, 0).unwrap());
+            let [best, portable] = [(); 2].map(|()| Bits::new(&geometry, 0, Paging::Now).unwrap());
             let Bits { lines, stripes, .. } = &portable;
             let cpu = Cpu::PORTABLE;
             let probes = probe::Native::all(&geometry, 0);
@@ -260,7 +260,7 @@ mod tests {
             guava(GuavaStrategy::Mitz32, 7),
             guava(GuavaStrategy::Mitz64, 255),
         ] {
-            let [whole, singly] = [(); 2].map(|()| Bits::new(&geometry, 1).unwrap());
+            let [whole, singly] = [(); 2].map(|()| Bits::new(&geometry, 1, Paging::Now).unwrap());
             for len in [1, 2, 16, 17, 31, 32, 33, 64, 65, 1000, BLOCK_KEYS] {
                 // With few distinct keys, some stripe has too many to be grouped.
                 for (percent, distinct) in [(100, len), (95, len), (50, len), (2, len), (100, 3)] {

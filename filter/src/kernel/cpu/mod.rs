@@ -64,8 +64,17 @@ pub(super) enum Lines {
     Mapped(MmapRaw),
 }
 
+/// When the system supplies and zeroes the pages of a mapping.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Paging {
+    /// While the caller expects to wait, and not in the first adds.
+    Now,
+    /// For lines that are about to be written in order, each page while it is still in the cache.
+    OnWrite,
+}
+
 impl Lines {
-    pub(super) fn zeroed(count: usize) -> std::io::Result<Self> {
+    pub(super) fn zeroed(count: usize, paging: Paging) -> std::io::Result<Self> {
         let bytes = count.saturating_mul(size_of::<Line>());
         if bytes < MIN_MAPPED_BYTES {
             return Ok(Self::Heap((0..count).map(|_| Line::default()).collect()));
@@ -75,8 +84,9 @@ impl Lines {
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         let lines = Self::Mapped(map);
-        // Take the page faults now, where the caller expects to wait, and not in the first adds.
-        lines.iter().step_by(LINES_PER_PAGE).for_each(|line| line.0[0].store(0, Relaxed));
+        if paging == Paging::Now {
+            lines.iter().step_by(LINES_PER_PAGE).for_each(|line| line.0[0].store(0, Relaxed));
+        }
         Ok(lines)
     }
 }
