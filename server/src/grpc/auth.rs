@@ -8,6 +8,7 @@ use futures_util::future::{Either, Ready, ready};
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyStream, StreamBody};
+use parking_lot::Mutex;
 use tonic::Status;
 use tonic::body::Body;
 use tower::Service;
@@ -15,7 +16,7 @@ use tower::Service;
 use super::methods::Target;
 use crate::error::{Error, Result};
 use crate::security::{Access, Role, Security, Tokens};
-use crate::service::{AuditEntry, Caller};
+use crate::service::{AuditEntry, Caller, Token};
 
 #[derive(Clone)]
 pub(super) struct WithAuth<S> {
@@ -65,25 +66,39 @@ fn authenticate(security: &Arc<Security>, mut request: Request<Body>) -> Result<
         request.extensions_mut().insert(Caller::new(None, audit));
         return Ok(request);
     }
-    let mut checked_against = Arc::clone(&security.tokens());
-    let caller = Caller::new(Some(access_of(&checked_against, authorization.as_ref())?), audit);
+    let tokens = Arc::clone(&security.tokens());
+    let caller = Caller::new(Some(access_of(&tokens, authorization.as_ref())?), audit);
     caller.check_role(least_role)?;
-    let (current, token) = (Arc::clone(security), authorization.clone());
-    let look_up = move || access_of(&current.tokens(), token.as_ref());
-    request.extensions_mut().insert(caller.clone().looked_up_by(look_up));
+    let security = Arc::clone(security);
+    let caller =
+        caller.with_token(ShownToken { security, authorization, checked_against: tokens.into() });
+    request.extensions_mut().insert(caller.clone());
 
     // A stream can last for days, so a change to its token holds from its next message.
-    let security = Arc::clone(security);
     let check_again = move |frame| {
-        let tokens = security.tokens();
-        if !Arc::ptr_eq(&tokens, &checked_against) {
-            caller.set_access(access_of(&tokens, authorization.as_ref())?);
-            caller.check_role(least_role)?;
-            checked_against = Arc::clone(&tokens);
-        }
+        caller.check_token_again(least_role)?;
         frame
     };
     Ok(request.map(|body| Body::new(StreamBody::new(BodyStream::new(body).map(check_again)))))
+}
+
+struct ShownToken {
+    security: Arc<Security>,
+    authorization: Option<HeaderValue>,
+    checked_against: Mutex<Arc<Tokens>>,
+}
+
+impl Token for ShownToken {
+    fn changed_access(&self) -> Result<Option<Access>> {
+        let mut checked_against = self.checked_against.lock();
+        let tokens = self.security.tokens();
+        if Arc::ptr_eq(&tokens, &checked_against) {
+            return Ok(None);
+        }
+        let access = access_of(&tokens, self.authorization.as_ref())?;
+        *checked_against = Arc::clone(&tokens);
+        Ok(Some(access))
+    }
 }
 
 fn access_of(tokens: &Tokens, authorization: Option<&HeaderValue>) -> Result<Access> {

@@ -1,5 +1,6 @@
 //! The tower layer that counts and times calls, and logs the administrative ones.
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -56,7 +57,11 @@ fn says_over_cap(headers: &HeaderMap) -> bool {
 
 impl Drop for ObservedCall {
     fn drop(&mut self) {
-        let code = if self.is_over_cap { "OverCap".into() } else { format!("{:?}", self.code) };
+        let code = match self.code {
+            Code::Ok => Cow::from("Ok"),
+            _ if self.is_over_cap => "OverCap".into(),
+            code => format!("{code:?}").into(),
+        };
         self.metrics.note_call(self.method, &code, self.began.elapsed());
         if let Some(audit) = &self.audit {
             audit.log(&code);

@@ -18,8 +18,13 @@ pub(crate) struct Caller {
     access: Option<Arc<RwLock<Access>>>,
     /// Of an administrative call.
     audit: Option<Arc<AuditEntry>>,
-    /// What its token allows by now.
-    look_up: Option<Arc<dyn Fn() -> Result<Access> + Send + Sync>>,
+    token: Option<Arc<dyn Token>>,
+}
+
+/// What a caller has shown. The server's tokens may be reloaded while its call lasts.
+pub(crate) trait Token: Send + Sync {
+    /// What it allows now. None if the server's tokens are as they were when it was last asked.
+    fn changed_access(&self) -> Result<Option<Access>>;
 }
 
 /// What a permit allows. Each includes reading.
@@ -88,28 +93,27 @@ impl Caller {
         if let Some(audit) = &audit {
             audit.note_caller(access.as_ref());
         }
-        Self { access: access.map(|access| Arc::new(access.into())), audit, look_up: None }
+        Self { access: access.map(|access| Arc::new(access.into())), audit, token: None }
     }
 
-    pub(crate) fn looked_up_by(
-        self,
-        look_up: impl Fn() -> Result<Access> + Send + Sync + 'static,
-    ) -> Self {
-        Self { look_up: Some(Arc::new(look_up)), ..self }
+    pub(crate) fn with_token(self, token: impl Token + 'static) -> Self {
+        Self { token: Some(Arc::new(token)), ..self }
+    }
+
+    /// Fails if its token no longer has the role for any name.
+    pub(crate) fn check_token_again(&self, needed: Role) -> Result<()> {
+        if let (Some(token), Some(shared)) = (&self.token, &self.access)
+            && let Some(access) = token.changed_access()?
+        {
+            *shared.write() = access;
+        }
+        self.check_role(needed)
     }
 
     /// Fails if its token no longer gives it `permit`.
     pub(super) fn authorize_again<R: Right>(&self, permit: &Permit<R>) -> Result<()> {
-        let Some(look_up) = &self.look_up else { return Ok(()) };
-        self.set_access(look_up()?);
-        self.check_role(R::ROLE)?;
+        self.check_token_again(R::ROLE)?;
         self.authorize_name::<R>(permit.name().clone()).map(drop)
-    }
-
-    pub(crate) fn set_access(&self, access: Access) {
-        if let Some(shared) = &self.access {
-            *shared.write() = access;
-        }
     }
 
     /// `field` is where the request had the name.

@@ -31,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use crate::store::OwnChain;
 pub(crate) use crate::writer::FollowProgress;
-pub(crate) use access::Caller;
+pub(crate) use access::{Caller, Token};
 pub(crate) use audit::AuditEntry;
 pub(crate) use backend::Consistency;
 pub(crate) use batches::{AddReply, AddRequest, AnswerForm, Answers, BatchRequest, BulkSummary};
