@@ -130,3 +130,8 @@ hashes may pass 64 only in a Guava scheme
   {{- end -}}
 {{- end -}}
 {{- end }}
+
+{{/* Of an address. Empty unless it has. */}}
+{{- define "bloomsmith.hasPortOverLimit" -}}
+{{ if gt (regexFind `:[0-9]+$` . | trimPrefix ":" | atoi) 65535 }}yes{{ end }}
+{{- end }}

@@ -95,3 +95,8 @@ namespace: {{ quote $.Release.Namespace }}
 labels:
   {{- merge (include "bloomsmith.labels" $ | fromYaml) (slice . 2 | first | default dict) | toYaml | nindent 2 }}
 {{- end }}
+
+{{/* Of a follower. Not its place in the list, so that the others keep running when one is taken out. */}}
+{{- define "bloomsmith.followerId" -}}
+{{ list .name (.from | default .name) .peer | toJson | sha256sum | trunc 8 }}
+{{- end }}

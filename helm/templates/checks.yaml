@@ -29,7 +29,7 @@
 {{- $followed := dict }}
 {{- range $follower := .Values.followers }}
   {{- $source := .from | default .name }}
-  {{- $id := list .name $source .peer | toJson }}
+  {{- $id := include "bloomsmith.followerId" . }}
   {{- if hasKey $followed $id }}
     {{- fail (printf "follower %q is declared twice, with different fields" .name) }}
   {{- end }}
@@ -38,14 +38,14 @@
     {{- fail (printf "follower %q would follow itself: give it a peer" .name) }}
   {{- end }}
   {{- range splitList "," (.peer | default "") }}
-    {{- if gt (regexFind `:[0-9]+$` . | trimPrefix ":" | atoi) 65535 }}
+    {{- if include "bloomsmith.hasPortOverLimit" . }}
       {{- fail (printf "follower %q: the port of %q is over 65535" $follower.name .) }}
     {{- end }}
   {{- end }}
 {{- end }}
 
 {{- range .Values.server.allowPeers }}
-  {{- if gt (regexFind `:[0-9]+$` . | trimPrefix ":" | atoi) 65535 }}
+  {{- if include "bloomsmith.hasPortOverLimit" . }}
     {{- fail (printf "server.allowPeers: the port of %q is over 65535" .) }}
   {{- end }}
 {{- end }}

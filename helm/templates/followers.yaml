@@ -1,7 +1,6 @@
 {{- range $follower := .Values.followers }}
 {{- $source := .from | default .name }}
-{{- /* Not its place in the list, so that the others keep running when one is taken out. */}}
-{{- $id := list .name $source .peer | toJson | sha256sum | trunc 8 }}
+{{- $id := include "bloomsmith.followerId" . }}
 {{- $labels := dict "bloomsmith/follower" $id }}
 {{- $args := list "merge" "--follow" (print "--from=" (include "bloomsmith.literal" $source)) }}
 {{- $args = concat $args (include "bloomsmith.flags" (pick . "peer" "stack" "force" "peerTls" "peerTlsServerName") | fromJsonArray) }}
