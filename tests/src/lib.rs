@@ -3,6 +3,7 @@
 // A helper that cannot do its job fails the test that called it.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod child;
 pub mod cluster;
 pub mod nginx;
 mod proxy;
@@ -12,6 +13,7 @@ mod server;
 mod sim_disk;
 pub mod wait;
 
+pub use child::KilledOnDrop;
 pub use proxy::{Flow, Proxy};
 pub use server::{Server, Stub, bloomsmith};
 pub use sim_disk::{Fault, SimDisk, SyncKind};

@@ -1,22 +1,12 @@
 //! Two servers that follow each other.
 
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
-use bloomsmith_tests::{Server, wait};
+use bloomsmith_tests::{KilledOnDrop, Server, wait};
 
 use crate::cli::run::{Cli, numbers};
 use crate::recipes::page::blocks;
 use crate::recipes::shell::Shell;
-
-/// A follower would outlive its servers, and a test that fails.
-struct KilledOnDrop(Child);
-
-impl Drop for KilledOnDrop {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 #[test]
 fn each_region_comes_to_have_the_keys_of_both() {

@@ -133,13 +133,24 @@ pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
 
         let targets = &language.targets;
         for work in [Work::Misses, Work::Add] {
-            concurrent.report(&table, "64 at once", US, work, targets.concurrent)?;
-            for (who, ..) in variants {
-                concurrent.report(&table, who, who, work, targets.replicas)?;
+            concurrent.report(
+                &table,
+                "64 at once",
+                US,
+                work,
+                Target::Faster(targets.concurrent),
+            )?;
+            for (who, setup, _) in variants {
+                let target = if setup.is_replicated {
+                    Target::Faster(targets.replicas)
+                } else {
+                    Target::None
+                };
+                concurrent.report(&table, who, who, work, target)?;
             }
-            bulk.report(&table, "bulk", US, work, targets.bulk)?;
+            bulk.report(&table, "bulk", US, work, Target::Faster(targets.bulk))?;
         }
-        lone.report(&table, "one caller", US, Work::Misses, targets.lone)?;
+        lone.report(&table, "one caller", US, Work::Misses, Target::Faster(targets.lone))?;
     }
     Ok(())
 }
@@ -194,13 +205,13 @@ impl<'a> Case<'a> {
         title: &str,
         who: &str,
         work: Work,
-        target: f64,
+        target: Target,
     ) -> Result<()> {
         let (peer, verb) =
             if work == Work::Add { (DURABLE_REDIS, "adds") } else { (REDIS, "queries") };
         let [ours, theirs] = [who, peer].map(|who| self.samples.best(work, who));
         let title = format!("{}: {title}, {verb}", self.language.name);
-        table.row(title, ours?, theirs?, Target::Faster(target));
+        table.row(title, ours?, theirs?, target);
         Ok(())
     }
 }

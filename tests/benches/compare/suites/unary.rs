@@ -1,9 +1,10 @@
 //! The server's processor time for a unary call of a stock stub, against the least that one can take.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use bloomsmith_tests::KilledOnDrop;
 
 use super::languages::{build_driver, driver, file_of_keys, pass_of};
 use crate::machine::{Pinned, cpu_time};
@@ -13,15 +14,6 @@ use crate::sdk::NAME;
 use crate::{Bench, sdk};
 
 const DO_NOTHING: &str = "a hyper handler that does nothing";
-
-struct KilledOnDrop(Child);
-
-impl Drop for KilledOnDrop {
-    fn drop(&mut self) {
-        // It may have ended.
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
 
 pub async fn run(bench: &Bench) -> Result<()> {
     build_driver("go")?;
