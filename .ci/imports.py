@@ -39,6 +39,8 @@ TEST_MODULE = re.compile(r"#\[cfg\(test\)\]\s*mod \w+ \{[\s\S]*")
 # It leads back to the same file.
 USE_IN_INLINE_MODULE = re.compile(r"^ +use super::.*", re.MULTILINE)
 USE = re.compile(r"\b(pub(?:\([^)]*\))? )?use ([^;]+);")
+# It names a module, and needs nothing of it.
+VISIBILITY = re.compile(r"\bpub\(in [^)]*\)")
 PATH_IN_CODE = re.compile(r"(?<![\w:])[a-z_]\w*(?:::\w+)+")
 
 # From the crate's root, such as ("store", "bits").
@@ -73,7 +75,7 @@ def flatten(tree: str) -> Iterator[tuple[str, list[str]]]:
 
 def read_module(file: Path) -> Module:
     code = USE_IN_INLINE_MODULE.sub("", code_of(file))
-    body = USE.sub("", code)
+    body = VISIBILITY.sub("", USE.sub("", code))
     module = Module({}, [path.split("::") for path in PATH_IN_CODE.findall(body)])
     for is_public, tree in USE.findall(code):
         for name, path in flatten(tree):

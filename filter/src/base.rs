@@ -13,6 +13,7 @@ pub const MAX_HASHERS: usize = 8;
 
 /// Where a base came from, which decides what later merges add to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum BaseOrigin {
     /// It is the own chain of the filter with this uid, and takes whatever that has gained.
     Filter(u128),
@@ -23,6 +24,7 @@ pub enum BaseOrigin {
 
 /// One base of a filter.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Base {
     origin: BaseOrigin,
     spec: Spec,

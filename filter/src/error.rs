@@ -175,6 +175,9 @@ pub enum FileError {
          format"
     )]
     NotNative,
+    /// It is the file of a sharded filter, and was taken for that of one filter.
+    #[error("the file holds a sharded filter, so only servers with --shards can take it")]
+    Sharded,
     /// It does not start as Guava's file does.
     #[error("this is not a file from Guava's BloomFilter.writeTo: {0}")]
     NotGuava(&'static str),

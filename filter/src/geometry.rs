@@ -22,6 +22,7 @@ const MIN_STRIPED_LINES: u64 = 4096;
 
 /// How a hash picks a layer's bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Layout {
     Lines,
     Guava(GuavaStrategy),
@@ -46,6 +47,7 @@ impl Layout {
 
 /// The shape of one layer's bits. It is a pure function of the spec and the layer's index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Geometry {
     pub(crate) layout: Layout,
     pub(crate) words: u64,

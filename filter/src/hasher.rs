@@ -11,6 +11,7 @@ use crate::{
 /// The part of a scheme that decides a key's hash. A batch is hashed once for each that a filter's
 /// chains have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Hasher {
     /// With one fixed choice for whatever does not affect the hash.
     pub(crate) scheme: Scheme,

@@ -40,6 +40,7 @@ mod layer;
 mod layer_id;
 mod memo;
 mod mirror;
+mod part;
 mod patch;
 mod rate_sample;
 mod reader;
@@ -60,13 +61,14 @@ pub use filter::{
     MergeReservation, MergeRules, Pairing, PatchView, Placement, PreparedMerge, ReplicationView,
     Resources, SetAside, WhenTooFull,
 };
-pub use format::{Format, Header, Origin, RedisScan, SparseEncoder};
+pub use format::{Format, Header, Origin, RedisScan, ShardedHeader, SparseEncoder};
 pub use geometry::Geometry;
 pub use hasher::Hasher;
 pub use kernel::line_bits::LineBits;
 pub use key::{AsKey, Key, KeyHash};
 pub use layer_id::LayerId;
 pub use mirror::Mirror;
+pub use part::{MAX_PARTS, Part};
 pub use patch::{LayerBits, Patch};
 pub use rate_sample::combined_rate;
 pub use reader::FileReader;

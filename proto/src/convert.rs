@@ -153,6 +153,7 @@ pub fn filter_info(
         over_capacity: load.over_capacity,
         layers: layers.collect(),
         bases: bases.iter().map(base_info).collect(),
+        part_count: 1,
         ..Default::default()
     }
 }

@@ -1,15 +1,24 @@
 //! Between the messages of a subscription and the filter crate's forms of them. Each function is
 //! named for what it makes. An error is a message.
 
-use bloomsmith_filter::{Ask, Header, Leaves, Patch, Update};
+use bloomsmith_filter::{Ask, Header, Leaves, MAX_PARTS, Part, Patch, Update};
 use uuid::Uuid;
 
 use crate::generated as pb;
 use pb::subscribe_request::Ask as WireAsk;
 use pb::subscribe_response::Update as WireUpdate;
 
-/// `name` is for the first request, and empty in the others.
-pub fn request(name: String, ask: Ask) -> pb::SubscribeRequest {
+/// What is subscribed to. Only that of the first request counts.
+#[derive(Clone, Debug, Default)]
+pub struct Subject {
+    /// The filter's name.
+    pub name: String,
+    /// Which of its parts.
+    pub part: Part,
+}
+
+/// `subject` is for the first request, and the default in the others.
+pub fn request(Subject { name, part }: Subject, ask: Ask) -> pb::SubscribeRequest {
     let leaves = |Leaves { branch, digests }| pb::Leaves { branch: branch as u64, digests };
     let ask = match ask {
         Ask::Mark(number) => WireAsk::Mark(number),
@@ -17,17 +26,26 @@ pub fn request(name: String, ask: Ask) -> pb::SubscribeRequest {
             branches: all.into_iter().map(leaves).collect(),
         }),
     };
-    pb::SubscribeRequest { name, ask: Some(ask) }
+    let part_count = if part == Part::WHOLE { 0 } else { part.count.into() };
+    pb::SubscribeRequest { name, ask: Some(ask), part: part.index.into(), part_count }
 }
 
-/// With the request's name.
-pub fn ask(request: pb::SubscribeRequest) -> Result<(String, Ask), String> {
+/// With the request's subject.
+pub fn ask(request: pb::SubscribeRequest) -> Result<(Subject, Ask), String> {
     let leaves = |pb::Leaves { branch, digests }| Leaves { branch: branch as usize, digests };
     let ask = match request.ask.ok_or("the message has neither mark nor differing")? {
         WireAsk::Mark(number) => Ask::Mark(number),
         WireAsk::Differing(all) => Ask::Leaves(all.branches.into_iter().map(leaves).collect()),
     };
-    Ok((request.name, ask))
+    let (index, count) = (request.part, request.part_count.max(1));
+    if index >= count || count > MAX_PARTS.into() {
+        return Err(format!(
+            "part is {index} and part_count {count}, but part must be below part_count, which is \
+             at most {MAX_PARTS}"
+        ));
+    }
+    let part = Part { index: index as u16, count: count as u16 };
+    Ok((Subject { name: request.name, part }, ask))
 }
 
 /// For the subscriber.

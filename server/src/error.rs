@@ -67,6 +67,13 @@ pub enum Error {
     /// Nothing was changed.
     #[error("no writer took the change: {0}")]
     NoWriter(String),
+    /// Nothing was sent there.
+    #[error("shard {shard} cannot be reached: {cause}")]
+    ShardDown { shard: u16, cause: String },
+    #[error("shard {shard} was lost before it answered: {cause}")]
+    ShardLost { shard: u16, cause: String },
+    #[error("{0}")]
+    ShardedDifferently(String),
     /// Nothing was changed. Another replica hashed the keys, and did not know of a base.
     #[error("the filter has gained a base with another hash; try again")]
     NotHashed(Hasher),
@@ -103,8 +110,20 @@ impl Error {
         Self::NoWriter("the writer is changing".into())
     }
 
+    pub(crate) fn earlier_batch_failed() -> Self {
+        Self::NoWriter("an earlier batch failed".into())
+    }
+
     pub(crate) fn unanswered_import() -> Self {
         Self::Interrupted("the writer did not answer it".into())
+    }
+
+    pub(crate) fn other_part_count(name: &Name, actual: u16, expected: u16) -> Self {
+        Self::ShardedDifferently(format!(
+            "the part count of {} is {actual}, and not {expected}; a filter cannot be split or \
+             joined without its keys",
+            name.quoted()
+        ))
     }
 
     /// The spec that a template has for the filter, if all that is wrong is that it has no key yet.
@@ -118,6 +137,22 @@ impl Error {
     /// Whether the name has ceased to mean the filter that the call found.
     pub(crate) fn is_filter_gone(&self) -> bool {
         matches!(self.reason(), Reason::FilterNotFound | Reason::UidMismatch)
+    }
+
+    /// Whether the call may have changed something.
+    pub(crate) fn is_uncertain(&self) -> bool {
+        matches!(
+            self.reason(),
+            Reason::StorageFailed
+                | Reason::NoMajority
+                | Reason::Interrupted
+                | Reason::DeadlineExceeded
+                | Reason::Transport
+        )
+    }
+
+    pub(crate) fn is_shard_down(&self) -> bool {
+        matches!(self, Self::ShardDown { .. })
     }
 
     pub(crate) fn is_invalid_file(&self) -> bool {
@@ -146,6 +181,24 @@ impl Error {
         Self::Relayed { reason, message: format!("filter {}: {self}{remedy}", name.quoted()) }
     }
 
+    /// Says which shard it is from, if it tells of the state of that shard and not of the call.
+    pub(crate) fn on_shard(self, shard: u16) -> Self {
+        use Reason::{DataLoss, MemoryExhausted, NoWriter, NotReady, ShuttingDown, TooManyFilters};
+        let reason = self.reason();
+        let is_about_shard = self.is_uncertain()
+            || matches!(
+                reason,
+                DataLoss | MemoryExhausted | NoWriter | NotReady | ShuttingDown | TooManyFilters
+            );
+        match self {
+            Self::ShardDown { .. } | Self::ShardLost { .. } | Self::NotHashed(_) => self,
+            _ if is_about_shard => {
+                Self::Relayed { reason, message: format!("on shard {shard}, {self}") }
+            }
+            _ => self,
+        }
+    }
+
     /// Leaves out the server's budget and what is free of it.
     pub(crate) fn without_memory_figures(self) -> Self {
         match self.reason() {
@@ -161,6 +214,10 @@ impl Error {
         match self {
             Self::NoMajority(why) => Self::NoWriter(format!("no majority answered: {why}")),
             Self::Interrupted(why) => Self::NoWriter(why),
+            Self::ShardLost { shard, cause } => Self::ShardDown { shard, cause },
+            Self::Relayed { reason: Reason::NoMajority | Reason::Interrupted, message } => {
+                Self::Relayed { reason: Reason::NoWriter, message }
+            }
             error => error,
         }
     }
@@ -183,6 +240,9 @@ impl Error {
             | Self::NoneWithPrefix(_)
             | Self::NotFoundOnPeer { .. } => Reason::FilterNotFound,
             Self::Catalog(Refusal::Protected(_)) => Reason::Protected,
+            Self::Catalog(Refusal::Changing(_)) => Reason::Busy,
+            Self::Catalog(Refusal::Sharded(_)) => Reason::NotReady,
+            Self::ShardedDifferently(_) => Reason::Incompatible,
             Self::OverCap(_) => Reason::OverCap,
             Self::Catalog(Refusal::Exists(..)) => Reason::FilterExists,
             Self::Catalog(Refusal::UidMismatch { .. }) => Reason::UidMismatch,
@@ -203,8 +263,8 @@ impl Error {
                 Reason::Forbidden
             }
             Self::NoMajority(_) => Reason::NoMajority,
-            Self::NoWriter(_) | Self::NotHashed(_) => Reason::NoWriter,
-            Self::Interrupted(_) => Reason::Interrupted,
+            Self::NoWriter(_) | Self::NotHashed(_) | Self::ShardDown { .. } => Reason::NoWriter,
+            Self::Interrupted(_) | Self::ShardLost { .. } => Reason::Interrupted,
             Self::DeadlineExceeded => Reason::DeadlineExceeded,
             Self::Relayed { reason, .. } => *reason,
             Self::NotReady(_) | Self::Outside(_) => Reason::NotReady,

@@ -97,6 +97,7 @@ fn protobuf_forms_are_as_in_the_golden_file() {
         micros_left_in_slot: Some(4),
         json: bytes("j"),
         needed_hasher: bytes("a"),
+        is_leased_elsewhere: true,
     });
     let uid = || bytes("u");
     let hashes = || bytes("h");
@@ -143,7 +144,18 @@ fn protobuf_forms_are_as_in_the_golden_file() {
         wire::ReadFeedResponse { verdict: verdict(), end: position, bits: bits(), has_gap: true }
             .encode_to_vec(),
         wire::KeepMergingRequest { term, json: json() }.encode_to_vec(),
-        wire::KeepMergingResponse { decision }.encode_to_vec(),
+        wire::KeepMergingResponse { decision: decision.clone() }.encode_to_vec(),
+        wire::PartBatch {
+            number: 1,
+            sequence: 2,
+            name: "n".into(),
+            uid: uid(),
+            is_local: true,
+            hashes: lists(),
+        }
+        .encode_to_vec(),
+        wire::ShardPiece { json: json(), data: data(), hashes: lists(), failure: decision }
+            .encode_to_vec(),
     ];
     let hex = encoded.map(|message| format!("{:x}", bytes::Bytes::from(message)));
     assert_eq!(hex[..], samples("protobuf"));

@@ -1,8 +1,8 @@
 //! The `bloomsmith` command: a Bloom filter server, and the client commands of `bloomsmith-cli`.
 //!
-//! Dependencies point one way: `serve` → `server` → `grpc` → `service` → `routing` → `writer` →
-//! `subscriptions` → `replication` → `store` → `catalog`, `platform` and `bloomsmith-filter`. docs/internals.md is
-//! the guide.
+//! Dependencies point one way: `serve` → `server` → `grpc` → `service` → `shards` → `routing` →
+//! `writer` → `subscriptions` → `replication` → `store` → `catalog`, `platform` and
+//! `bloomsmith-filter`. docs/internals.md is the guide.
 
 mod admin;
 mod contract;
@@ -19,6 +19,7 @@ mod routing;
 mod rpc_status;
 mod serve;
 mod service;
+mod shards;
 mod subscriptions;
 mod writer;
 

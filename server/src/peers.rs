@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bloomsmith_client::{Client, ClientBuilder, Connector, ErrorKind, Subscription, Tls, Token};
-use bloomsmith_filter::{Leaves, Update};
+use bloomsmith_filter::{Leaves, Part, Update};
 use http::uri::Authority;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -53,6 +53,10 @@ impl PeerRequest {
     fn explain(&self, name: &Name, error: bloomsmith_client::Error) -> Error {
         match error.kind() {
             ErrorKind::FilterNotFound => self.lacks(name),
+            ErrorKind::Incompatible => Error::ShardedDifferently(format!(
+                "on the peer, {}",
+                Quoted::longer(error.message())
+            )),
             ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::Tls => {
                 self.failure_of(&error.to_string(), true)
             }
@@ -109,10 +113,13 @@ impl AllowedPeer {
     pub(crate) fn is_loopback(&self) -> bool {
         self.host.is_loopback()
     }
+}
 
-    pub(crate) fn has_port(&self) -> bool {
-        self.port.is_some()
-    }
+/// An entry of `--replicas` or `--shards`, in the form in which they are compared.
+pub(crate) fn replica_address(text: &str) -> Result<String, &'static str> {
+    let address = text.trim().to_ascii_lowercase();
+    let has_port = address.parse::<AllowedPeer>().is_ok_and(|it| it.port.is_some());
+    if has_port { Ok(address) } else { Err("expected HOST:PORT") }
 }
 
 impl FromStr for AllowedPeer {
@@ -168,6 +175,7 @@ impl Peers {
         &self,
         peer: &PeerRequest,
         name: &Name,
+        part: Part,
         mark_period: Duration,
     ) -> Result<PeerSubscription> {
         self.check(&peer.address)?;
@@ -175,7 +183,7 @@ impl Peers {
             Error::InvalidRequest(format!("peer: {}", Quoted::longer(error.message())))
         })?;
         let subscribing =
-            async { client.connect().await?.subscribe(name.as_str(), mark_period).await };
+            async { client.connect().await?.subscribe(name.as_str(), part, mark_period).await };
         let subscription = subscribing.await.map_err(|error| peer.explain(name, error))?;
         Ok(PeerSubscription { subscription, peer: peer.clone(), name: name.clone() })
     }

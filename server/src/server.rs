@@ -19,18 +19,20 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use crate::admin::AdminPort;
-use crate::grpc::{Acceptor, HealthBoard, add_client_routes};
+use crate::grpc::{Acceptor, HealthBoard, add_client_routes, starting_routes};
 pub use crate::limits::Limits;
 use crate::limits::{Pools, StorageLimits};
 use crate::metrics::Metrics;
 pub use crate::peers::{AllowedPeer, Peers};
 use crate::platform::Platform;
 use crate::replication::{
-    self, Displacement, Replica, ReplicaConfig, Restart, SingleServerRpc, replica_rpc,
+    self, Dialer, Displacement, Replica, ReplicaConfig, Restart, SingleServerRpc, replica_rpc,
 };
 use crate::routing::writer_rpc;
 use crate::security::Security;
 use crate::service::{ClusterMember, Deployment, Lookout, Monitor, Service};
+pub use crate::shards::ShardList;
+use crate::shards::{Position, Shards, Unplaced, shard_rpc};
 use crate::store::{ClockFile, Store, run_upkeep};
 use crate::subscriptions::{Confirmers, Sources};
 use crate::writer::WriterRole;
@@ -49,6 +51,8 @@ pub struct Config {
     pub peers: Peers,
     /// Empty for a single server.
     pub replicas: BTreeSet<String>,
+    /// In place of `replicas`.
+    pub shards: Option<ShardList>,
     pub security: Arc<Security>,
 }
 
@@ -58,6 +62,8 @@ struct Server {
     limits: Limits,
     peers: Arc<Peers>,
     replicas: BTreeSet<String>,
+    /// None without shards.
+    position: Option<Position>,
     security: Arc<Security>,
     store: Arc<Store>,
     health: HealthBoard,
@@ -83,7 +89,7 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     incoming: impl Stream<Item = io::Result<(Io, SocketAddr)>>,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let Config { address, admin, budget, limits, peers, replicas, security } = config;
+    let Config { address, admin, budget, limits, peers, mut replicas, shards, security } = config;
     let health = HealthBoard::new();
     let metrics = Arc::new(Metrics::new()?);
     let monitor = watch::Sender::new(None);
@@ -95,20 +101,51 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     }
 
     let platform = Platform { disk: metrics.observe(platform.disk), ..platform };
-    let is_replica = !replicas.is_empty();
     let workers = platform.workers;
+    let (mut incoming, mut stop) = (Box::pin(incoming), pin!(stop));
+    let mut position = None;
+    if let Some(list) = shards {
+        let dialer =
+            Arc::new(Dialer { platform: platform.clone(), security: Arc::clone(&security) });
+        let unplaced = Unplaced { list, run_id: platform.new_number(), dialer };
+        tracing::info!("listening on {address}");
+        tracing::info!("waiting to find this server among the addresses of --shards");
+        let found = tokio::select! {
+            biased;
+            () = &mut stop => return Ok(()),
+            found = find_position(&unplaced, &health, &metrics, limits, &mut incoming) => found,
+        };
+        replicas = found.list.group(found.shard);
+        // A shard of one runs as a single server, which is faster, unless it has had replicas.
+        let disk = platform.clone();
+        if replicas.len() == 1 && !workers.run(move || replication::was_replica(&disk)).await?? {
+            replicas.clear();
+        }
+        position = Some(found);
+    }
+    let is_replica = !replicas.is_empty();
     let store =
         workers.run(move || open_store(&platform, &Budget::new(budget), is_replica)).await??;
+    check_shards(&store, position.as_ref())?;
     let clock_file = ClockFile::new(Arc::clone(&store));
     let mut store_tasks = JoinSet::new();
     store_tasks.spawn(run_upkeep(Arc::clone(&store)));
     store_tasks.spawn(clock_file.clone().keep_saved());
 
     let peers = Arc::new(peers);
-    let server =
-        Server { address, limits, peers, replicas, security, store, health, metrics, monitor };
-    let mut stop = pin!(stop);
-    let mut next_run = Some((Box::pin(incoming), Restart::Unchanged));
+    let server = Server {
+        address,
+        limits,
+        peers,
+        replicas,
+        position,
+        security,
+        store,
+        health,
+        metrics,
+        monitor,
+    };
+    let mut next_run = Some((incoming, Restart::Unchanged));
     while let Some((incoming, restart)) = next_run {
         next_run = server.run_once(incoming, restart, &mut stop).await?;
     }
@@ -151,19 +188,28 @@ impl Server {
             Arc::clone(&self.metrics),
             stopping.clone(),
         ));
-        let routes = add_client_routes(
-            replica_routes(&deployment, &stopping),
-            &service,
-            &monitor,
-            &self.health,
-        )?;
+        let mut routes = replica_routes(&deployment, &stopping);
+        if let (Some(shards), Some(sharded)) = (&deployment.shards, &service.sharded) {
+            tasks.spawn(Arc::clone(shards).watch());
+            tasks.spawn(Arc::clone(&sharded.steward).run());
+            let Position { list, run_id, .. } = shards.position.clone();
+            routes = routes.add_service(shard_rpc(
+                list,
+                run_id,
+                Some(Arc::clone(&sharded.own_parts)),
+                stopping.clone(),
+            ));
+        }
+        let routes = add_client_routes(routes, &service, &monitor, &self.health)?;
         let security = Arc::clone(&self.security);
         let metrics = Arc::clone(&self.metrics);
         let acceptor =
             Acceptor::new(routes, security, metrics, self.limits, pools, stopping.clone());
         self.monitor.send_replace(Some(monitor.clone()));
         self.health.post(monitor.health());
-        tracing::info!("listening on {}", self.address);
+        if self.position.is_none() {
+            tracing::info!("listening on {}", self.address);
+        }
 
         let ending = async {
             let restart = self.wait_for_end(&deployment, &monitor, stop).await;
@@ -194,12 +240,27 @@ impl Server {
             filters: self.limits.filters,
         };
         let displacement = Arc::new(Displacement::default());
+        let dialer = Arc::new(Dialer {
+            platform: store.platform.clone(),
+            security: Arc::clone(&self.security),
+        });
+        let shards = self
+            .position
+            .clone()
+            .map(|position| Arc::new(Shards::new(position, store.clone(), &dialer)));
         let deployment = |member: Option<ClusterMember>| {
             let replica = member.as_ref().map(|member| Arc::clone(&member.replica));
             let confirmers = Confirmers::new(store.clone(), replica, displacement.clone());
             let sources = Sources { peers: self.peers.clone(), confirmers: confirmers.into() };
             let (store, displacement) = (store.clone(), displacement.clone());
-            Deployment { store, limits, displacement, sources: sources.into(), member }
+            Deployment {
+                store,
+                limits,
+                displacement,
+                sources: sources.into(),
+                member,
+                shards: shards.clone(),
+            }
         };
         if self.replicas.is_empty() {
             return Ok(deployment(None));
@@ -231,6 +292,38 @@ impl Server {
             never = self.health.follow(monitor) => match never {},
         }
     }
+}
+
+/// Answers introductions and health checks meanwhile, and nothing else.
+async fn find_position<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
+    unplaced: &Unplaced,
+    health: &HealthBoard,
+    metrics: &Arc<Metrics>,
+    limits: Limits,
+    incoming: impl Stream<Item = io::Result<(Io, SocketAddr)>>,
+) -> Position {
+    let found = CancellationToken::new();
+    let introductions = shard_rpc(unplaced.list.clone(), unplaced.run_id, None, found.clone());
+    let routes = starting_routes(Routes::new(introductions), health);
+    let (security, pools) =
+        (Arc::clone(&unplaced.dialer.security), Pools::new(limits.memory_bytes));
+    let acceptor =
+        Acceptor::new(routes, security, Arc::clone(metrics), limits, pools.into(), found.clone());
+    let finding = async {
+        let _stop_accepting = found.drop_guard();
+        unplaced.find_position().await
+    };
+    tokio::join!(finding, acceptor.run(incoming)).0
+}
+
+/// Refuses a directory that is another shard's, or whose filters have parts that are not listed.
+fn check_shards(store: &Store, position: Option<&Position>) -> anyhow::Result<()> {
+    store.filters.set_shard_count(position.map_or(1, |it| it.list.count()));
+    let seat = store.manifest.catalog(|catalog| catalog.sharding().seat());
+    if let Some((position, seat)) = position.zip(seat) {
+        position.check_seat(seat)?;
+    }
+    Ok(store.filters.check_knows_all_shards()?)
 }
 
 /// The services that other replicas call.

@@ -55,7 +55,42 @@ impl Cluster {
     /// Starts a replica with `listed` as its `--replicas`, on its old disk if it has one. If it
     /// runs, it is killed first. With an empty range it is a single server.
     pub fn launch(&mut self, replica: usize, listed: Range<usize>, args: &[&str]) {
-        let list: Vec<_> = listed.map(|other| format!("--replicas={}", self.name(other))).collect();
+        let list = listed.map(|other| format!("--replicas={}", self.name(other))).collect();
+        self.launch_with(replica, list, args);
+    }
+
+    /// Launches every server as one of `shard_count` equal groups, and waits until all are ready.
+    pub async fn start_sharded(mut self, shard_count: usize, args: &[&str]) -> Self {
+        let size = self.seats.len() / shard_count;
+        let groups: Vec<_> =
+            (0..shard_count).map(|shard| shard * size..(shard + 1) * size).collect();
+        (0..self.seats.len()).for_each(|server| self.launch_sharded(server, &groups, args));
+        self.settle_shards(0..self.seats.len()).await;
+        self
+    }
+
+    /// Like [`launch`](Self::launch), with `groups` as its `--shards`.
+    pub fn launch_sharded(&mut self, server: usize, groups: &[Range<usize>], args: &[&str]) {
+        let names = |group: &Range<usize>| {
+            group.clone().map(|it| self.name(it)).collect::<Vec<_>>().join(",")
+        };
+        let list = groups.iter().map(names).collect::<Vec<_>>().join(";");
+        self.launch_with(server, vec![format!("--shards={list}")], args);
+    }
+
+    /// Waits until each of these servers, which are all that are listed, finds all of them ready.
+    pub async fn settle_shards(&self, servers: Range<usize>) {
+        for server in servers.clone() {
+            self.until_status(server, "all shards to be ready", |status| {
+                let ready =
+                    status.replicas.iter().filter(|it| it.state == Some(ReplicaState::Ready));
+                ready.count() == servers.len() && status.ready && !status.changing
+            })
+            .await;
+        }
+    }
+
+    fn launch_with(&mut self, replica: usize, list: Vec<String>, args: &[&str]) {
         let args: Vec<_> = list.iter().map(String::as_str).chain(args.iter().copied()).collect();
         let Seat { listen, server } = &mut self.seats[replica];
         match server {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use bloomsmith_filter::Part;
 use bloomsmith_proto::{
     DeleteTemplateRequest, GetStatusRequest, ListTemplatesRequest, NoteBackupRequest,
     RecoverRequest, RemoveReplicasRequest, SetTemplateRequest,
@@ -245,8 +246,13 @@ impl Client {
 
     /// For the server, which merges from a peer by this. Not a stable API.
     #[doc(hidden)]
-    pub async fn subscribe(&self, name: &str, mark_period: Duration) -> Result<Subscription> {
-        Subscription::start(self.session.majority(), name, mark_period).await
+    pub async fn subscribe(
+        &self,
+        name: &str,
+        part: Part,
+        mark_period: Duration,
+    ) -> Result<Subscription> {
+        Subscription::start(self.session.majority(), name, part, mark_period).await
     }
 
     /// What one replica knows of all. It need not be healthy, though a healthy one is preferred.

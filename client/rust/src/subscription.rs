@@ -3,7 +3,8 @@
 use std::future::ready;
 use std::time::Duration;
 
-use bloomsmith_filter::{Ask, Leaves, Update};
+use bloomsmith_filter::{Ask, Leaves, Part, Update};
+use bloomsmith_proto::subscription::Subject;
 use bloomsmith_proto::{SubscribeResponse, subscription};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
@@ -33,19 +34,20 @@ impl Subscription {
     pub(crate) async fn start(
         connection: &Connection,
         name: &str,
+        part: Part,
         mark_period: Duration,
     ) -> Result<Self> {
-        let start = |route: Route, name: String| async move {
+        let start = |route: Route, subject: Subject| async move {
             let (answers, outbox) = mpsc::unbounded_channel();
             let later = later_asks(outbox, mark_period);
-            let requests = stream::once(ready(subscription::request(name, new_mark())))
-                .chain(later.map(|ask| subscription::request(String::new(), ask)));
+            let requests = stream::once(ready(subscription::request(subject, new_mark())))
+                .chain(later.map(|ask| subscription::request(Subject::default(), ask)));
             let mut rest = Stub::from_route(&route).subscribe(requests).await?.into_inner();
             let first = Some(rest.message().await?.ok_or_else(ended_early)?);
             let connection = connection.clone();
             Ok(Response::new(Self { connection, route, mark_period, answers, first, rest }))
         };
-        connection.long_call(&name.to_owned(), start).await
+        connection.long_call(&Subject { name: name.into(), part }, start).await
     }
 
     /// Safe to cancel. After an error it is of no more use.

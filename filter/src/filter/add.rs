@@ -37,7 +37,7 @@ impl Added {
 /// The layer that holds each key of a batch. With it, [`insert`](crate::ReplicationView::insert)
 /// sets exactly the same bits in a copy of the filter, whatever else that has been given and in
 /// whatever order.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Placement {
     /// The slot of the window, or 0.
     pub slot: u64,

@@ -13,6 +13,7 @@ const MAX_MERGED_RATE_FACTOR: f64 = 2.0;
 
 /// How full a filter is.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Load {
     /// Distinct keys, estimated from the bits. A key counts once for each chain that has it, and
     /// with a window once for each slot in which it was added.
@@ -25,6 +26,7 @@ pub struct Load {
 
 /// One bit array of a filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct LayerStats {
     /// Its shape.
     pub geometry: Geometry,
@@ -40,6 +42,7 @@ impl LayerStats {
 
 /// One base of a filter.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct BaseStats {
     /// Which it is.
     pub base: Base,

@@ -8,7 +8,7 @@ use super::checksums::CHECKSUM_BYTES;
 use super::field_reader::FieldReader;
 use super::layer_entry::{self, LayerEntry};
 use super::spec_record::{self, SPEC_BYTES, invalid, layout_code};
-use crate::{Base, FileError, Growth, LayerAddress, LayerId, Spec, sizing};
+use crate::{Base, FileError, Growth, LayerAddress, LayerId, ShardedHeader, Spec, sizing};
 
 pub(super) const MAGIC: [u8; 8] = *b"BLOOMSMF";
 const LATEST_VERSION: u32 = 2;
@@ -69,6 +69,9 @@ fn encode_as(version: u32, spec: &Spec, layers: &[LayerEntry]) -> Vec<u8> {
 
 /// Also gives the header's length.
 pub(super) fn parse(start: &[u8]) -> Result<(Spec, Vec<LayerEntry>, usize), FileError> {
+    if ShardedHeader::is_at(start) {
+        return Err(FileError::Sharded);
+    }
     if !MAGIC.starts_with(&start[..start.len().min(MAGIC.len())]) {
         return Err(FileError::NotNative);
     }

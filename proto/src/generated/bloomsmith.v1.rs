@@ -170,6 +170,10 @@ pub struct FilterInfo {
     /// count and the rate above include these.
     #[prost(message, repeated, tag = "16")]
     pub bases: ::prost::alloc::vec::Vec<BaseInfo>,
+    /// How many shards it is spread over, or 1. It has one part on each, and the
+    /// layers and bases above are those of one part after another.
+    #[prost(uint32, tag = "17")]
+    pub part_count: u32,
 }
 /// Bits that came from another filter, and keep that filter's hash and sizes.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -424,6 +428,14 @@ pub struct SubscribeRequest {
     /// The filter's name. It is read from the first message only.
     #[prost(string, tag = "1")]
     pub name: ::prost::alloc::string::String,
+    /// Which part of a sharded filter, from 0. Each needs a subscription of its
+    /// own. It is read from the first message only.
+    #[prost(uint32, tag = "4")]
+    pub part: u32,
+    /// The part_count that the subscriber takes the filter to have. 0 means 1. The
+    /// call ends as INCOMPATIBLE whenever the name means a filter with another.
+    #[prost(uint32, tag = "5")]
+    pub part_count: u32,
     /// What is asked for.
     #[prost(oneof = "subscribe_request::Ask", tags = "2, 3")]
     pub ask: ::core::option::Option<subscribe_request::Ask>,
@@ -3160,13 +3172,14 @@ pub struct GetStatusRequest {}
 /// The reply of GetStatus.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct GetStatusResponse {
-    /// Empty for a single server, and before a cluster has formed.
+    /// Empty for a single server, and before a cluster has formed. All shards
+    /// share one.
     #[prost(string, tag = "1")]
     pub cluster_id: ::prost::alloc::string::String,
     /// The called server can take calls at MAJORITY consistency.
     #[prost(bool, tag = "2")]
     pub ready: bool,
-    /// In the order of their addresses.
+    /// In the order of their shards, and then of their addresses.
     #[prost(message, repeated, tag = "3")]
     pub replicas: ::prost::alloc::vec::Vec<ReplicaStatus>,
     /// Replicas are joining or leaving.
@@ -3184,6 +3197,9 @@ pub struct GetStatusResponse {
     /// The memory that is kept for them beyond memory_bytes, mostly for windows.
     #[prost(uint64, tag = "8")]
     pub memory_reserved_bytes: u64,
+    /// How many groups --shards has. 0 without that flag.
+    #[prost(uint32, tag = "9")]
+    pub shard_count: u32,
 }
 /// One replica, as the called server sees it.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -3234,6 +3250,10 @@ pub struct ReplicaStatus {
     /// The memory that is kept for its filters beyond memory_bytes.
     #[prost(uint64, optional, tag = "14")]
     pub memory_reserved_bytes: ::core::option::Option<u64>,
+    /// The position of its group in --shards, from 0. Not set without that flag.
+    /// Its lag, skew and lead are then within that group.
+    #[prost(uint32, optional, tag = "15")]
+    pub shard: ::core::option::Option<u32>,
 }
 /// The request of RemoveReplicas.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -3919,7 +3939,8 @@ pub enum ErrorReason {
     /// call on a replica that had no room for some of the filter's keys.
     MemoryExhausted = 10,
     /// FAILED_PRECONDITION: the filters of a merge turn keys into different bits,
-    /// or the filter cannot be written in the format asked for.
+    /// or are sharded differently, or the filter cannot be written in the format
+    /// asked for.
     Incompatible = 11,
     /// FAILED_PRECONDITION: the union would have over twice the target's rate.
     MergeTooFull = 12,
@@ -3942,8 +3963,9 @@ pub enum ErrorReason {
     /// DATA_LOSS: a file of the filter was damaged, so it may have lost keys.
     /// Restore it, clear it or delete it.
     DataLoss = 19,
-    /// UNAVAILABLE: the server is at its limit of connections or of streams.
-    /// Nothing was done. Retry, here or elsewhere.
+    /// UNAVAILABLE: the server is at its limit of connections or of streams, or a
+    /// change to a sharded filter is unfinished. Nothing was done. Retry, here or
+    /// elsewhere.
     Busy = 20,
     /// RESOURCE_EXHAUSTED: the server is at its limit of filters.
     TooManyFilters = 21,
@@ -3961,11 +3983,12 @@ pub enum ErrorReason {
     /// PERMISSION_DENIED: the token's role or scope does not allow this call. It
     /// does not tell whether the filter exists.
     Forbidden = 26,
-    /// UNAVAILABLE: the replica reaches no writer that can take a change now.
-    /// Nothing was done. Retry elsewhere.
+    /// UNAVAILABLE: the replica reaches no writer that can take a change now, or
+    /// cannot reach a shard. Nothing was done. Retry elsewhere.
     NoWriter = 27,
     /// UNAVAILABLE: the change was begun but not confirmed, as when the writer is
-    /// lost. It may or may not have been applied. Retry, here or elsewhere.
+    /// lost, or only some shards took it. It may or may not have been applied.
+    /// Retry, here or elsewhere.
     Interrupted = 28,
     /// DEADLINE_EXCEEDED: the call's deadline passed, and its work was stopped. A
     /// change may or may not have been applied.

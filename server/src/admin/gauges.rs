@@ -7,7 +7,7 @@ use prometheus::{Gauge, GaugeVec, Opts, Registry};
 use crate::metrics::{new_registry, register};
 use crate::replication::{ReplicaReport, ReplicaState};
 use crate::security::Certificates;
-use crate::service::{FilterInfo, MonitorReading};
+use crate::service::{FilterInfo, MonitorReading, ShardsReading};
 
 pub(super) fn of(reading: &MonitorReading) -> prometheus::Result<Vec<MetricFamily>> {
     let gauges = Gauges(new_registry()?);
@@ -20,6 +20,9 @@ pub(super) fn of(reading: &MonitorReading) -> prometheus::Result<Vec<MetricFamil
     }
     if let Some(certificates) = &reading.certificates {
         gauges.add_certificates(certificates)?;
+    }
+    if let Some(shards) = &reading.shards {
+        gauges.add_shards(shards)?;
     }
     gauges.add_filters(&reading.filters.most_notable)?;
     let help = "How near the template is to the nearer of its bounds.";
@@ -134,6 +137,17 @@ impl Gauges {
             }
         }
         Ok(())
+    }
+
+    fn add_shards(&self, shards: &ShardsReading) -> prometheus::Result<()> {
+        self.set("own_shard", "The number of its shard, from 0.", shards.own_shard.into())?;
+        let up =
+            self.for_each("shard", "shard_up", "1 if it reaches a ready replica of that shard.")?;
+        for (shard, &is_up) in shards.are_up.iter().enumerate() {
+            up.with_label_values(&[shard.to_string()]).set(is_up.into());
+        }
+        let help = "Changes to filters that are stuck between shards.";
+        self.set("unfinished_changes", help, shards.unfinished_changes.len() as f64)
     }
 
     fn add_filters(&self, filters: &[FilterInfo]) -> prometheus::Result<()> {

@@ -9,6 +9,7 @@ mod name;
 mod policy;
 mod prefix;
 mod record;
+mod sharding;
 mod template;
 
 use std::collections::BTreeMap;
@@ -23,7 +24,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use change::{Change, PreparedId};
 pub use claims::{Claim, ClaimChange, Claims, TenureId};
-pub use command::Command;
+pub use command::{Advance, Command};
 pub use moment::{Moment, RunningTime, WallTime};
 pub(crate) use moment::{millis, wall_time};
 pub use name::{InvalidName, Name, Uid};
@@ -31,7 +32,9 @@ pub(crate) use policy::is_default;
 pub use policy::{Policy, PolicyEdit};
 pub(crate) use prefix::longest_prefix;
 pub use prefix::{InvalidPrefix, Prefix};
-pub use record::{Life, Record};
+pub use record::{Life, Record, Share};
+pub(crate) use sharding::Sharding;
+pub use sharding::{ChangeId, OpenChange, Phase, Plan, Seat, Step};
 pub(crate) use template::MAX_TEMPLATES;
 pub use template::{Bounds, Template};
 
@@ -51,6 +54,14 @@ pub enum Refusal {
     Exists(Name, Spec),
     #[error("the filter named {} has uid {actual}, not the expected {expected}", name.quoted())]
     UidMismatch { name: Name, expected: Uid, actual: Uid },
+    #[error(
+        "a change to the filter named {} has not reached every shard yet; try again, and see \
+         `bloomsmith status` if this lasts",
+        .0.quoted()
+    )]
+    Changing(Name),
+    #[error("the filter named {} is sharded, and this server was started without --shards", .0.quoted())]
+    Sharded(Name),
 }
 
 fn describe(spec: &Spec) -> String {
@@ -70,7 +81,7 @@ fn describe(spec: &Spec) -> String {
 /// What a command does.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CommandEffect {
-    /// The filter that it leaves, or that it deletes. None for a command on a template.
+    /// The filter that it leaves, or that it deletes. None for a command that changes no filter.
     pub record: Option<Record>,
     /// The uid that no name has afterwards.
     pub retired: Option<Uid>,
@@ -91,6 +102,8 @@ struct Rules {
     revision: u64,
     /// As a writer last told it.
     time: Moment,
+    #[serde(default, skip_serializing_if = "is_default")]
+    sharding: Sharding,
 }
 
 impl Catalog {
@@ -113,6 +126,10 @@ impl Catalog {
         self.rules.revision
     }
 
+    pub(crate) fn sharding(&self) -> &Sharding {
+        &self.rules.sharding
+    }
+
     pub(crate) fn time(&self) -> Moment {
         self.rules.time
     }
@@ -127,13 +144,13 @@ impl Catalog {
 
     pub(crate) fn check_free(&self, name: &Name) -> Result<(), Refusal> {
         match self.records.get(name) {
-            Some(record) => Err(Refusal::Exists(name.clone(), record.spec)),
+            Some(record) => Err(Refusal::Exists(name.clone(), record.whole_spec())),
             None => Ok(()),
         }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.rules.templates.is_empty()
+        self.records.is_empty() && self.rules.templates.is_empty() && is_default(self.sharding())
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, &Arc<Record>)> {
@@ -153,9 +170,55 @@ impl Catalog {
 
     /// What `command` would do at the time `now`.
     pub fn check(&self, command: &Command, now: Moment) -> Result<CommandEffect, Refusal> {
+        match command {
+            Command::BeginChange { command, .. } => {
+                self.check_begin(command, now)?;
+            }
+            Command::BeginImport { name, .. } => {
+                self.check_not_changing(name)?;
+                self.check_free(name)?;
+            }
+            Command::Advance { id, name, advance } => self.check_advance(*id, name, *advance)?,
+            Command::Step { step, .. } if self.sharding().is_spent(*step) => {}
+            Command::Step { command, .. } => match self.check_here(command, now) {
+                // This shard has lost its part, which must not keep the change from ending.
+                Err(
+                    Refusal::NotFound(_) | Refusal::NotYetCreated(..) | Refusal::UidMismatch { .. },
+                ) => {}
+                outcome => return outcome,
+            },
+            Command::Renew { .. } | Command::NoteWritten { .. } => {
+                return self.check_here(command, now);
+            }
+            Command::Expire { name, .. } => {
+                self.check_not_changing(name)?;
+                return self.check_here(command, now);
+            }
+            command => {
+                command.names().try_for_each(|name| self.check_whole(name))?;
+                return self.check_here(command, now);
+            }
+        }
+        Ok(CommandEffect::default())
+    }
+
+    /// What `command` would do on the first shard, if a change to do it on all were opened now.
+    pub(crate) fn check_begin(
+        &self,
+        command: &Command,
+        now: Moment,
+    ) -> Result<CommandEffect, Refusal> {
+        command.names().try_for_each(|name| self.check_not_changing(name))?;
+        self.check_here(command, now)
+    }
+
+    /// What `command` would do to this catalog's own records.
+    fn check_here(&self, command: &Command, now: Moment) -> Result<CommandEffect, Refusal> {
         let (record, retired) = match command {
             Command::Create { name, record, or_keep } => match self.records.get(name) {
-                Some(same) if *or_keep && is_same_filter(same.spec, record.spec) => (**same, None),
+                Some(same) if *or_keep && is_same_filter(same.whole_spec(), record.spec) => {
+                    (**same, None)
+                }
                 _ => {
                     self.check_free(name)?;
                     (record.created(now), None)
@@ -189,6 +252,10 @@ impl Catalog {
                 (record, Some(record.uid))
             }
             Command::Expire { name, uid } => (self.get_expected(name, Some(*uid))?, Some(*uid)),
+            Command::RemovePart { name } => {
+                let record = **self.get(name)?;
+                (record, Some(record.uid))
+            }
             Command::Update { name, edit } => (self.get(name)?.edited(*edit, now), None),
             Command::Renew { name, uid } => {
                 (self.get_expected(name, Some(*uid))?.renewed(now), None)
@@ -201,7 +268,13 @@ impl Catalog {
             Command::DeleteTemplate { prefix } if !self.rules.templates.contains_key(prefix) => {
                 return Err(Refusal::NoTemplate(prefix.clone()));
             }
-            Command::SetTemplate { .. } | Command::DeleteTemplate { .. } => {
+            Command::SetTemplate { .. }
+            | Command::DeleteTemplate { .. }
+            | Command::TakeSeat(_)
+            | Command::BeginChange { .. }
+            | Command::BeginImport { .. }
+            | Command::Advance { .. }
+            | Command::Step { .. } => {
                 return Ok(CommandEffect::default());
             }
         };
@@ -210,34 +283,128 @@ impl Catalog {
 
     pub(crate) fn apply(&mut self, command: Command) -> Result<CommandEffect, Refusal> {
         let effect = self.check(&command, self.rules.time)?;
-        let name = match command {
+        self.apply_checked(command, effect);
+        Ok(effect)
+    }
+
+    fn apply_checked(&mut self, command: Command, effect: CommandEffect) {
+        let Rules { templates, revision, time: now, sharding } = &mut self.rules;
+        match command {
             Command::Create { name, .. }
             | Command::CreateByTemplate { name, .. }
             | Command::Clear { name, .. }
             | Command::Update { name, .. }
             | Command::Renew { name, .. }
-            | Command::NoteWritten { name, .. } => Some(name),
+            | Command::NoteWritten { name, .. } => self.put(name, effect.record),
             Command::Rename { name, new_name, .. } => {
                 self.records.remove(&name);
-                Some(new_name)
+                self.put(new_name, effect.record);
             }
-            Command::Delete { name, .. } | Command::Expire { name, .. } => {
+            Command::Delete { name, .. } | Command::RemovePart { name } => {
                 self.records.remove(&name);
-                None
+            }
+            // The first part goes at once, so that no add can renew its lease.
+            Command::Expire { name, uid } => {
+                if let Some(Share { part, .. }) = self.records.remove(&name).and_then(|it| it.share)
+                {
+                    sharding.begin(uid, name, part.count, Plan::Delete, *now);
+                }
             }
             Command::SetTemplate { prefix, template } => {
-                self.rules.templates.insert(prefix, template);
-                self.rules.revision += 1;
-                None
+                templates.insert(prefix, template);
+                *revision += 1;
             }
             Command::DeleteTemplate { prefix } => {
-                self.rules.templates.remove(&prefix);
-                self.rules.revision += 1;
-                None
+                templates.remove(&prefix);
+                *revision += 1;
             }
+            Command::TakeSeat(seat) => sharding.take_seat(seat),
+            Command::BeginChange { id, command, part_count } => {
+                self.begin(id, &command, part_count)
+            }
+            Command::BeginImport { id, name, part_count } => {
+                sharding.begin(id, name, part_count, Plan::Import { signs_of_life: 0 }, *now);
+            }
+            Command::Advance { name, advance, .. } => match advance {
+                Advance::SignOfLife => sharding.change_plan(&name, |plan| {
+                    if let Plan::Import { signs_of_life } = plan {
+                        *signs_of_life += 1;
+                    }
+                }),
+                Advance::Undo => sharding.change_plan(&name, |plan| *plan = Plan::Undo),
+                Advance::End | Advance::EndUndone => sharding.end(&name),
+            },
+            Command::Step { step, command } => {
+                sharding.note_taken(step);
+                if effect.record.is_some() {
+                    self.apply_checked(*command, effect);
+                }
+            }
+        }
+    }
+
+    fn put(&mut self, name: Name, record: Option<Record>) {
+        let Some(record) = record else { return };
+        if let Some(share) = record.share {
+            self.rules.sharding.note_parts(share.part.count);
+        }
+        self.records.insert(name, Arc::new(record));
+    }
+
+    /// Opens nothing for a create that keeps the filter which is there.
+    fn begin(&mut self, id: ChangeId, command: &Command, new_part_count: u16) {
+        let now = self.rules.time;
+        let (Some(name), Ok(CommandEffect { record: Some(record), retired })) =
+            (command.names().next(), self.check_here(command, now))
+        else {
+            return;
         };
-        self.records.extend(name.zip(effect.record.map(Arc::new)));
-        Ok(effect)
+        let parts_of = |name| self.records.get(name).map_or(0, |record| record.part().count);
+        let mut part_count = parts_of(name);
+        let plan = match command {
+            _ if command.created_uid() == Some(record.uid) => {
+                part_count = record.spec.part_count_on(new_part_count);
+                Plan::Create { record }
+            }
+            Command::Delete { .. } => Plan::Delete,
+            Command::Clear { new_uid, .. } => {
+                Plan::Clear { old_uid: retired.unwrap_or_default(), new_uid: *new_uid }
+            }
+            Command::Update { edit, .. } => Plan::Update { edit: *edit },
+            Command::Rename { new_name, .. } if new_name != name => {
+                Plan::Rename { new_name: new_name.clone(), replaced_parts: parts_of(new_name) }
+            }
+            _ => return,
+        };
+        self.rules.sharding.begin(id, name.clone(), part_count, plan, now);
+    }
+
+    fn check_advance(&self, id: ChangeId, name: &Name, advance: Advance) -> Result<(), Refusal> {
+        let applies = |change: &OpenChange| match advance {
+            Advance::Undo => change.is_making(),
+            Advance::SignOfLife | Advance::End => change.plan != Plan::Undo,
+            Advance::EndUndone => change.plan == Plan::Undo,
+        };
+        match self.sharding().open_change(name) {
+            Some(change) if change.id == id && applies(change) => Ok(()),
+            _ => Err(Refusal::Changing(name.clone())),
+        }
+    }
+
+    fn check_not_changing(&self, name: &Name) -> Result<(), Refusal> {
+        match self.sharding().open_change(name) {
+            Some(_) => Err(Refusal::Changing(name.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// A command that is not a step must not change one part alone.
+    fn check_whole(&self, name: &Name) -> Result<(), Refusal> {
+        self.check_not_changing(name)?;
+        match self.records.get(name) {
+            Some(record) if record.share.is_some() => Err(Refusal::Sharded(name.clone())),
+            _ => Ok(()),
+        }
     }
 
     fn get_expected(&self, name: &Name, expected: Option<Uid>) -> Result<Record, Refusal> {

@@ -1,6 +1,6 @@
 //! What a name stands for.
 
-use bloomsmith_filter::Spec;
+use bloomsmith_filter::{Part, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::moment::{Moment, RunningTime, WallTime};
@@ -19,6 +19,17 @@ pub struct Record {
     pub policy: Policy,
     #[serde(default, skip_serializing_if = "is_default")]
     pub life: Life,
+    /// Set if it is one of several parts. `spec` is then the part's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<Share>,
+}
+
+/// What makes a record that of one part of a sharded filter.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub part: Part,
+    /// The capacity or the bits that the filter as a whole was asked for.
+    pub whole_amount: u64,
 }
 
 /// What has happened to a filter. A wall time of 0 is unknown.
@@ -40,7 +51,37 @@ pub struct Life {
 
 impl Record {
     pub fn new(uid: Uid, spec: Spec) -> Self {
-        Self { uid, spec, policy: Policy::default(), life: Life::default() }
+        Self { uid, spec, policy: Policy::default(), life: Life::default(), share: None }
+    }
+
+    /// That of one part of the whole filter which this describes.
+    pub(crate) fn of_part(self, part: Part) -> Self {
+        let share =
+            (part != Part::WHOLE).then_some(Share { part, whole_amount: self.spec.size.amount() });
+        Self { spec: self.spec.of_part(part.count), share, ..self }
+    }
+
+    pub(crate) fn part(&self) -> Part {
+        self.share.map_or(Part::WHOLE, |share| share.part)
+    }
+
+    pub(crate) fn whole_spec(&self) -> Spec {
+        self.share.map_or(self.spec, |share| self.spec.with_amount(share.whole_amount))
+    }
+
+    /// What `bytes` here count as against a cap or a template's bound, which are on all parts together.
+    pub(crate) fn whole_bytes(&self, bytes: u64) -> u64 {
+        bytes.saturating_mul(self.part().count.into())
+    }
+
+    /// Whether its adds need a lease that the first part holds.
+    pub(crate) fn is_leased_elsewhere(&self) -> bool {
+        self.policy.idle_ttl_millis.is_some() && !self.keeps_time()
+    }
+
+    /// Parts must expire together, so the first decides for all.
+    fn keeps_time(&self) -> bool {
+        self.part().index == 0
     }
 
     /// None if it never does.
@@ -49,12 +90,12 @@ impl Record {
         let by_age = policy.ttl_millis.map(|ttl| life.ttl_start.saturating_add(ttl.get()));
         let by_idleness =
             policy.idle_ttl_millis.map(|ttl| life.lease_end.saturating_add(ttl.get()));
-        by_age.into_iter().chain(by_idleness).min()
+        by_age.into_iter().chain(by_idleness).min().filter(|_| self.keeps_time())
     }
 
     /// None without an idle time to live, when adds need no lease.
     pub(crate) fn lease_end(&self) -> Option<RunningTime> {
-        self.policy.idle_ttl_millis.map(|_| self.life.lease_end)
+        self.policy.idle_ttl_millis.filter(|_| self.keeps_time()).map(|_| self.life.lease_end)
     }
 
     pub(super) fn created(self, now: Moment) -> Self {

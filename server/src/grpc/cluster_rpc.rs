@@ -63,10 +63,11 @@ fn status_response(status: ClusterStatus) -> pb::GetStatusResponse {
         memory_bytes: status.memory_bytes,
         memory_reserved_bytes: status.memory_reserved_bytes,
         memory_limit_bytes: status.memory_limit_bytes,
+        shard_count: status.shard_count.into(),
     }
 }
 
-fn replica_status(report: ReplicaReport) -> pb::ReplicaStatus {
+fn replica_status((shard, report): (Option<u16>, ReplicaReport)) -> pb::ReplicaStatus {
     let state = match report.state {
         ReplicaState::Ready => pb::ReplicaState::Ready,
         ReplicaState::Degraded => pb::ReplicaState::Degraded,
@@ -77,6 +78,7 @@ fn replica_status(report: ReplicaReport) -> pb::ReplicaStatus {
     };
     let vitals = report.vitals.as_ref();
     pb::ReplicaStatus {
+        shard: shard.map(Into::into),
         address: report.address,
         id: report.id.map(|id| format!("{id:016x}")).unwrap_or_default(),
         state: state.into(),

@@ -3,6 +3,7 @@
 use bloomsmith_proto::cluster_service_server::SERVICE_NAME as CLUSTER;
 use bloomsmith_proto::filter_service_server::SERVICE_NAME as FILTERS;
 use bloomsmith_proto::replica::replica_service_server::SERVICE_NAME as REPLICAS;
+use bloomsmith_proto::replica::shard_service_server::SERVICE_NAME as SHARDS;
 use bloomsmith_proto::replica::writer_service_server::SERVICE_NAME as WRITER;
 
 use crate::security::Role;
@@ -102,7 +103,7 @@ impl Target {
             "grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection" => {
                 Self::Reflection
             }
-            REPLICAS | WRITER => Self::BetweenReplicas,
+            REPLICAS | WRITER | SHARDS => Self::BetweenReplicas,
             _ => Self::Unknown,
         }
     }

@@ -26,4 +26,4 @@ mod routes;
 
 pub(crate) use connections::Acceptor;
 pub(crate) use health::HealthBoard;
-pub(crate) use routes::add_client_routes;
+pub(crate) use routes::{add_client_routes, starting_routes};

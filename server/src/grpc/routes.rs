@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bloomsmith_proto::cluster_service_server::ClusterServiceServer;
 use bloomsmith_proto::filter_service_server::FilterServiceServer;
 use bloomsmith_proto::{CLUSTER_HEADER, DESCRIPTOR};
+use tonic::Status;
 use tonic::body::Body;
 use tonic::codec::CompressionEncoding::Gzip;
 use tonic::service::{LayerExt, Routes};
@@ -14,6 +15,7 @@ use super::cluster_rpc::ClusterRpc;
 use super::filter_rpc::FilterRpc;
 use super::health::HealthBoard;
 use super::methods::MAX_SMALL_CALL_BYTES;
+use crate::error::Error;
 use crate::service::{Monitor, Service};
 
 pub(crate) fn add_client_routes(
@@ -47,4 +49,17 @@ pub(crate) fn add_client_routes(
         .add_service(reflection_v1.max_decoding_message_size(MAX_SMALL_CALL_BYTES))
         .add_service(reflection_v1alpha.max_decoding_message_size(MAX_SMALL_CALL_BYTES))
         .prepare())
+}
+
+/// For a server that has no filters to serve yet: `routes`, health, and a refusal of all else that
+/// sends its caller to another.
+pub(crate) fn starting_routes(routes: Routes, health: &HealthBoard) -> Routes {
+    let refuse = async || {
+        Status::from(Error::NotReady(" yet: it is looking for its address in --shards"))
+            .into_http::<Body>()
+    };
+    let mut routes = routes.add_service(health.service());
+    let router = routes.axum_router_mut();
+    *router = std::mem::take(router).fallback(refuse);
+    routes
 }

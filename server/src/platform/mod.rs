@@ -46,6 +46,8 @@ pub enum Safeguard {
     Revision,
     /// A replica gives a subscriber a mark only once it has all that a majority has.
     Mark,
+    /// A rename removes the parts of the filter that it replaces from the other shards first.
+    RemoveReplaced,
 }
 
 /// Where long work runs. Such work never waits for a task, so a simulation can run it in place.

@@ -16,7 +16,7 @@ use crate::store::{Identity, OpenError, Store};
 /// its files are set aside and the replica starts empty: the others have every key. Blocks.
 pub(crate) fn open_store(platform: &Platform, budget: &Budget) -> anyhow::Result<Arc<Store>> {
     let open = || Store::open(platform.clone(), budget.clone()).map(Arc::new);
-    let was_replica = platform.disk.list()?.iter().any(|name| name == names::RAFT);
+    let was_replica = was_replica(platform)?;
     let damage = match open() {
         Err(OpenError::Damaged(damage)) if was_replica => damage,
         opened => return Ok(opened?),
@@ -38,6 +38,11 @@ pub(crate) fn open_store(platform: &Platform, budget: &Budget) -> anyhow::Result
         platform.disk.sync()?;
     }
     Ok(open()?)
+}
+
+/// Whether a replica has run on this disk. Blocks.
+pub(crate) fn was_replica(platform: &Platform) -> std::io::Result<bool> {
+    Ok(platform.disk.list()?.iter().any(|name| name == names::RAFT))
 }
 
 /// Blocks.

@@ -83,7 +83,7 @@ async fn send_pack(
         for SmallImport { name, file, policy, .. } in small_imports {
             let start = pack.whole().end;
             pack.write_all(&file)?;
-            imports.push(Import { name, range: start..pack.whole().end, policy });
+            imports.push(Import { name, range: start..pack.whole().end, policy, part: None });
         }
         Ok((imports, pack))
     };

@@ -143,13 +143,13 @@ impl Router {
     ) -> Result<(Arc<FilterEntry>, HashedKeys)> {
         let mut found = None;
         if is_first_try {
-            found = self.hash_for(self.store.filters.get(name), keys).await.ok();
+            found = self.hash_for(name, self.store.filters.get(name), keys).await.ok();
         }
         let (entry, hashes) = match found {
             Some(found) => found,
             None => {
                 let agreed = self.replica.queries.get(name).await;
-                self.hash_for(agreed.map_err(Error::before_any_change), keys).await?
+                self.hash_for(name, agreed.map_err(Error::before_any_change), keys).await?
             }
         };
         match entry {
@@ -161,10 +161,11 @@ impl Router {
     /// The filter is None if it is yet to be created, which keys that it would refuse must not do.
     async fn hash_for(
         &self,
+        name: &Name,
         found: Result<Arc<FilterEntry>>,
         keys: &Arc<dyn Keys>,
     ) -> Result<(Option<Arc<FilterEntry>>, HashedKeys)> {
-        let (hashers, entry) = match found {
+        let (hashers, entry) = match keys.check_found(name, found) {
             Ok(entry) => (entry.filter.hashers(), Some(entry)),
             Err(error) => (vec![error.spec_to_create().ok_or(error)?.hasher()], None),
         };

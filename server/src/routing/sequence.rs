@@ -90,7 +90,7 @@ impl Sequence {
     async fn wait_for(&mut self, holds: impl FnMut(&BatchState) -> bool) -> Result<BatchState> {
         let Some(last) = &mut self.last else { return Ok(BatchState::Applied) };
         let state = last.wait_for(holds).await.map(|state| state.clone());
-        state.map_err(|_| Error::NoWriter("an earlier batch failed".into()))
+        state.map_err(|_| Error::earlier_batch_failed())
     }
 }
 

@@ -46,7 +46,7 @@ impl From<FollowProgress> for Followed {
 }
 
 impl Followed {
-    pub(super) fn into_progress(self) -> Result<FollowProgress> {
+    pub(crate) fn into_progress(self) -> Result<FollowProgress> {
         let as_of = Instant::now().checked_sub(Duration::from_micros(self.lag_micros));
         Ok(FollowProgress { as_of: as_of.ok_or_else(|| malformed("its lag"))?, rate: self.rate })
     }
@@ -106,16 +106,16 @@ impl From<Merged> for MergeOutcome {
     }
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Result<Bytes> {
+pub(crate) fn encode(value: &impl Serialize) -> Result<Bytes> {
     serde_json::to_vec(value).map(Bytes::from).map_err(malformed)
 }
 
-pub(super) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     serde_json::from_slice(json).map_err(malformed)
 }
 
-fn malformed(cause: impl std::fmt::Display) -> Error {
-    Error::Interrupted(format!("a message between replicas is malformed: {cause}"))
+pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::Interrupted(format!("a message between servers is malformed: {cause}"))
 }
 
 pub(super) fn encode_batch(batch: &HashedBatch) -> ForwardedAdd {
@@ -132,7 +132,7 @@ pub(super) fn decode_batch(add: ForwardedAdd) -> Result<HashedBatch> {
 }
 
 /// Clocks differ, so the slot's end is told as a time from when the add was `received`.
-pub(super) fn encode_add_outcome(outcome: AddOutcome, received: Instant) -> Decision {
+pub(crate) fn encode_add_outcome(outcome: AddOutcome, received: Instant) -> Decision {
     let left = outcome.acknowledge_by.map(|end| end.saturating_duration_since(received));
     Decision {
         new: bitmap::pack(&outcome.new).into(),
@@ -140,12 +140,13 @@ pub(super) fn encode_add_outcome(outcome: AddOutcome, received: Instant) -> Deci
         layers: outcome.placement.layers.into(),
         rate_over_capacity: outcome.rate_over_capacity,
         micros_left_in_slot: left.map(|left| left.as_micros() as u64),
+        is_leased_elsewhere: outcome.is_leased_elsewhere,
         ..Decision::default()
     }
 }
 
 /// Counting from when the add was `sent` can only make the slot seem to end early.
-pub(super) fn decode_add_outcome(
+pub(crate) fn decode_add_outcome(
     decision: Decision,
     keys: usize,
     sent: Instant,
@@ -158,6 +159,7 @@ pub(super) fn decode_add_outcome(
         acknowledge_by: decision
             .micros_left_in_slot
             .and_then(|it| sent.checked_add(Duration::from_micros(it))),
+        is_leased_elsewhere: decision.is_leased_elsewhere,
     })
 }
 
@@ -170,7 +172,7 @@ pub(super) fn decode_result<T: DeserializeOwned>(decision: &Decision) -> Result<
     Ok(AtVersion { result: decode(&decision.json)?, version: decision.version })
 }
 
-pub(super) fn encode_outcome(outcome: Result<Decision>, version: u64) -> Decision {
+pub(crate) fn encode_outcome(outcome: Result<Decision>, version: u64) -> Decision {
     let failed = |error: Error| Decision {
         reason: error.reason().into(),
         failure: error.to_string(),
@@ -183,7 +185,7 @@ pub(super) fn encode_outcome(outcome: Result<Decision>, version: u64) -> Decisio
     Decision { version, ..outcome.unwrap_or_else(failed) }
 }
 
-pub(super) fn decode_outcome(decision: Option<Decision>) -> Result<Decision> {
+pub(crate) fn decode_outcome(decision: Option<Decision>) -> Result<Decision> {
     let decision = decision.ok_or_else(|| malformed("it has no decision"))?;
     if decision.reason == i32::from(ErrorReason::Unspecified) {
         return Ok(decision);

@@ -80,9 +80,12 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     // Calls to replicas elsewhere would carry keys and the token out, wherever this one listens.
     let is_here =
         |replica: &String| replica.parse::<AllowedPeer>().is_ok_and(|it| it.is_loopback());
+    let of_shards =
+        options.shards.iter().flat_map(|list| list.addresses().map(|(_, address)| address));
+    let others: Vec<_> = options.replicas.iter().chain(of_shards).collect();
     let is_loopback = resolved.iter().all(|address| address.ip().is_loopback())
-        && options.replicas.iter().all(is_here);
-    let security = Arc::new(options.credentials.load(is_loopback, !options.replicas.is_empty())?);
+        && others.iter().copied().all(is_here);
+    let security = Arc::new(options.credentials.load(is_loopback, !others.is_empty())?);
     tokio::spawn(Arc::clone(&security).keep_fresh());
     tracing::info!(
         "TLS is {}, and clients need {}",
@@ -111,9 +114,17 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let platform = Platform::system(&options.data_dir).context("cannot use the data directory")?;
     let peers = Peers::new(options.allow_peer, address.ip())
         .allowing_plaintext(options.credentials.allow_plaintext);
-    let replicas = options.replicas.into_iter().collect();
-    let config =
-        Config { address: address.to_string(), admin, budget, limits, peers, replicas, security };
+    let (replicas, shards) = (options.replicas.into_iter().collect(), options.shards);
+    let config = Config {
+        address: address.to_string(),
+        admin,
+        budget,
+        limits,
+        peers,
+        replicas,
+        shards,
+        security,
+    };
     server::run(platform, config, server::incoming(listener), stop).await
 }
 

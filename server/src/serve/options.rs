@@ -7,7 +7,8 @@ use bloomsmith_cli::values;
 use bytesize::ByteSize;
 
 use super::credentials::Credentials;
-use crate::server::AllowedPeer;
+use crate::peers::replica_address;
+use crate::server::{AllowedPeer, ShardList};
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
@@ -42,6 +43,15 @@ pub(crate) struct Options {
     /// Every replica of the cluster, this one included: the same list on each
     #[arg(long, env = "BLOOMSMITH_REPLICAS", value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = replica_address)]
     pub(super) replicas: Vec<String>,
+    /// In place of --replicas: those of every shard, as 'a:1,b:1,c:1;d:1,e:1,f:1'. It is the same
+    /// list on each server, and grows only at its end
+    #[arg(
+        long,
+        env = "BLOOMSMITH_SHARDS",
+        value_name = "REPLICAS;...",
+        conflicts_with = "replicas"
+    )]
+    pub(super) shards: Option<ShardList>,
     /// A server that merges may pull from. Repeat it, or separate several with commas
     #[arg(long, env = "BLOOMSMITH_ALLOW_PEER", value_name = "HOST[:PORT]", value_delimiter = ',')]
     pub(super) allow_peer: Vec<AllowedPeer>,
@@ -56,10 +66,4 @@ pub(crate) struct Options {
 pub(super) enum LogFormat {
     Text,
     Json,
-}
-
-fn replica_address(text: &str) -> Result<String, &'static str> {
-    let address = text.trim().to_ascii_lowercase();
-    let has_port = address.parse::<AllowedPeer>().is_ok_and(|it| it.has_port());
-    if has_port { Ok(address) } else { Err("expected HOST:PORT") }
 }

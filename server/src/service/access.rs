@@ -203,6 +203,11 @@ fn narrower_of<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
 }
 
 impl<R> Permit<R> {
+    /// For a shard's share of a call, which the server that was called has authorized.
+    pub(super) fn for_shards(name: Name) -> Self {
+        Self { subject: Subject { name, is_caller_scoped: false }, right: PhantomData }
+    }
+
     pub(super) fn name(&self) -> &Name {
         &self.subject.name
     }
@@ -225,6 +230,11 @@ impl Subject {
 }
 
 impl PrefixPermit {
+    /// As [`Permit::for_shards`].
+    pub(super) fn for_shards(prefixes: Vec<String>) -> Self {
+        Self { prefixes }
+    }
+
     pub(super) fn prefixes(&self) -> &[String] {
         &self.prefixes
     }

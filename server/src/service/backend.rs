@@ -4,12 +4,15 @@ use std::convert::Infallible;
 use std::io::Write as _;
 use std::sync::Arc;
 
-use bloomsmith_filter::{Ask, Budget, Filter, Header, MergeRules, Spec, Update};
+use bloomsmith_filter::{Ask, Budget, Filter, Format, Header, MergeRules, Part, Spec, Update};
 use futures_util::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::access::{Admin, Permit, PrefixPermit, Read, Right, TemplatePermit, Write};
 use super::deployment::Deployment;
+use super::export::Export;
 use super::info::{FilterInfo, TemplateInfo};
 use crate::catalog::{Command, Name, Policy, PolicyEdit, Record, Template, Uid};
 use crate::contract::MAX_PACKED_FILE_BYTES;
@@ -23,7 +26,8 @@ use crate::store::{
 };
 use crate::subscriptions::{Source, Sources, subscribe};
 use crate::writer::{
-    AddOutcome, Adder, FilterChanges, FollowProgress, Import, MergeOutcome, MergeSource, Pull,
+    AddOutcome, Adder, FilterChanges, FollowProgress, Import, ImportedPart, MergeOutcome,
+    MergeSource, Pull,
 };
 
 /// For each filter, the keys that queries may have on their way to a majority.
@@ -32,7 +36,7 @@ const MAX_KEYS_ASKED_PER_FILTER: usize = 1 << 18;
 /// Reading this much takes less time than handing it to another thread.
 const MAX_BYTES_DESCRIBED_INLINE: u64 = 64 << 10;
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Consistency {
     #[default]
     Majority,
@@ -64,6 +68,20 @@ pub(super) enum PermittedSelection {
     Prefix(PrefixPermit),
 }
 
+impl PermittedSelection {
+    pub(super) fn into_selection(self) -> Selection {
+        match self {
+            Self::Prefix(permit) => Selection::Prefixes(permit.prefixes().to_vec()),
+            Self::Names(permits) => {
+                let mut names: Vec<_> = permits.into_iter().map(Permit::into_name).collect();
+                names.sort_unstable();
+                names.dedup();
+                Selection::Names(names)
+            }
+        }
+    }
+}
+
 /// A reply that is on its way, and needs no polling to get there.
 pub(super) enum Pending<T> {
     Ready(T),
@@ -74,7 +92,7 @@ pub(super) enum Pending<T> {
 
 impl<T: Send + 'static> Pending<T> {
     /// The work stops if the caller goes away.
-    fn spawn(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+    pub(super) fn spawn(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
         Self::Running(AbortOnDropHandle::new(tokio::spawn(work)))
     }
 
@@ -91,7 +109,7 @@ impl<T: Send + 'static> Pending<T> {
 
 impl Backend {
     pub(super) fn new(
-        Deployment { store, limits, displacement, sources, member }: Deployment,
+        Deployment { store, limits, displacement, sources, member, .. }: Deployment,
     ) -> Self {
         let mode = match member {
             None => Mode::Alone(FilterChanges::alone(Arc::clone(&store), limits)),
@@ -169,6 +187,7 @@ impl Backend {
         consistency: Consistency,
     ) -> Result<Vec<FilterInfo>> {
         self.sync_catalog(consistency).await?;
+        self.store.filters.check_knows_all_shards()?;
         let mut found = Vec::new();
         for prefix in filters.prefixes() {
             found.extend(self.store.filters.list(prefix, after, limit - found.len()));
@@ -184,6 +203,19 @@ impl Backend {
             return Ok(FilterInfo::read(&self.store, name, &entry));
         }
         self.store.blocking(move |store| Ok(FilterInfo::read(store, name, &entry))).await
+    }
+
+    pub(super) async fn describe_with(
+        &self,
+        name: Name,
+        entry: Arc<FilterEntry>,
+        with_digest: bool,
+    ) -> Result<FilterInfo> {
+        let mut info = self.describe(name, Arc::clone(&entry)).await?;
+        if with_digest {
+            info.digest = Some(self.blocking(move || Ok(entry.filter.digest())).await?);
+        }
+        Ok(info)
     }
 
     /// Returns once this server's catalog is as new as `consistency` asks.
@@ -249,6 +281,16 @@ impl Backend {
     pub(super) async fn delete(&self, filter: &Permit<Admin>, expected: Option<Uid>) -> Result<()> {
         self.execute(Command::Delete { name: filter.name().clone(), expected }).await?;
         Ok(())
+    }
+
+    /// For a shard's share of a call, which the server that was called has authorized.
+    pub(super) async fn execute_for_shards(&self, command: Command) -> Result<Option<Record>> {
+        let is_making = matches!(command.inner(), Command::Create { .. } | Command::Clear { .. });
+        let record = self.execute(command).await?;
+        if let Some(record) = record.filter(|_| is_making) {
+            self.wait_for_memory(record.uid).await?;
+        }
+        Ok(record)
     }
 
     // Templates.
@@ -317,14 +359,15 @@ impl Backend {
         let (adder, entry) = match &self.mode {
             Mode::Alone(changes) => {
                 let entry = match changes.get_if_ready_for_add(&name)? {
-                    Some(entry) => entry,
+                    Some(entry) => keys.check_found(&name, Ok(entry))?,
                     None => Box::pin(changes.make_ready_for_add(&name, &keys)).await?,
                 };
                 (Adder::alone(Arc::clone(&self.store), changes), entry)
             }
-            Mode::Replicated { replica, .. } => {
-                (Adder::local(Arc::clone(replica)), self.get_locally(&name)?)
-            }
+            Mode::Replicated { replica, .. } => (
+                Adder::local(Arc::clone(replica)),
+                keys.check_found(&name, self.get_locally(&name))?,
+            ),
         };
         let add = adder.set_bits(&name, &entry, keys).await?;
         // With no deadline, the disk is all that there is to wait for, and that needs no task.
@@ -355,15 +398,20 @@ impl Backend {
             return Ok(Pending::spawn(async move {
                 let _quota = quota;
                 let keys: Arc<dyn Keys> = Arc::new(keys);
-                match replica.queries.look_up(&name, Some(Arc::clone(&keys)), None).await {
-                    Ok(found) => Ok(make_reply(found.present)),
+                let (found, present) =
+                    match replica.queries.look_up(&name, Some(Arc::clone(&keys)), None).await {
+                        Ok(lookup) => (Ok(lookup.entry), lookup.present),
+                        Err(error) => (Err(error), Vec::new()),
+                    };
+                match keys.check_found(&name, found) {
+                    Ok(_) => Ok(make_reply(present)),
                     Err(error) => {
                         absent_if_not_yet_created(&store, error, keys).await.map(make_reply)
                     }
                 }
             }));
         }
-        let present = match self.get_locally(&name) {
+        let present = match keys.check_found(&name, self.get_locally(&name)) {
             Ok(entry) => self.store.contains(entry, keys).await?,
             Err(error) => absent_if_not_yet_created(&self.store, error, Arc::new(keys)).await?,
         };
@@ -378,19 +426,21 @@ impl Backend {
         allows_missing: bool,
         consistency: Consistency,
     ) -> Result<SearchOutcome> {
-        let selection = match filters {
-            PermittedSelection::Prefix(permit) => Selection::Prefixes(permit.prefixes().to_vec()),
-            PermittedSelection::Names(permits) => {
-                let mut names: Vec<_> = permits.into_iter().map(Permit::into_name).collect();
-                names.sort_unstable();
-                names.dedup();
-                Selection::Names(names)
-            }
+        let search = Arc::new(Search {
+            selection: filters.into_selection(),
+            keys,
+            any_only,
+            allows_missing,
+        });
+        let outcome = match self.replica_asking_others(consistency)? {
+            Some(replica) => search_at_majority(&replica.queries, &search).await,
+            None => self.search_locally(&search).await,
         };
-        let search = Arc::new(Search { selection, keys, any_only, allows_missing });
-        if let Some(replica) = self.replica_asking_others(consistency)? {
-            return search_at_majority(&replica.queries, &search).await;
-        }
+        self.store.filters.check_knows_all_shards()?;
+        outcome
+    }
+
+    async fn search_locally(&self, search: &Arc<Search>) -> Result<SearchOutcome> {
         self.check_serves()?;
         let selected = self.store.filters.select(&search.selection);
         for (name, entry) in &selected.filters {
@@ -399,10 +449,23 @@ impl Backend {
                 None => entry.check_intact(name)?,
             }
         }
-        Ok(self.store.search(&search, selected).await?.0)
+        Ok(self.store.search(search, selected).await?.0)
     }
 
     // Files.
+
+    pub(super) async fn export(
+        &self,
+        filter: &Permit<Read>,
+        expected: Option<Uid>,
+        format: Format,
+        consistency: Consistency,
+        stopping: CancellationToken,
+    ) -> Result<Export> {
+        let entry = self.get_caught_up(filter, consistency).await?;
+        expected.map_or(Ok(()), |uid| entry.check_uid(filter.name(), uid))?;
+        Export::start(&self.store, entry, format, stopping).await
+    }
 
     pub(super) async fn new_spool(&self) -> Result<Spool> {
         self.store.blocking(|store| store.manifest.new_spool()).await
@@ -470,8 +533,10 @@ impl Backend {
         filter: &Permit<Admin>,
         file: Spool,
         policy: Policy,
+        part: Option<ImportedPart>,
     ) -> Result<Arc<FilterEntry>> {
-        let imports = vec![Import { name: filter.name().clone(), range: file.whole(), policy }];
+        let imports =
+            vec![Import { name: filter.name().clone(), range: file.whole(), policy, part }];
         let mut outcomes = match self.serving()? {
             Mode::Alone(changes) => changes.import(imports, file).await?,
             Mode::Replicated { router, .. } => router.import(imports, file).await?,
@@ -492,7 +557,7 @@ impl Backend {
         debug_assert!(file.len() <= MAX_PACKED_FILE_BYTES, "the packer's memory is bounded by it");
         let Mode::Replicated { packer, .. } = self.serving()? else {
             let spool = self.new_spool().await?;
-            return self.import(filter, self.append(spool, file).await?.0, policy).await;
+            return self.import(filter, self.append(spool, file).await?.0, policy, None).await;
         };
         let import = SmallImport {
             name: filter.name().clone(),
@@ -536,10 +601,11 @@ impl Backend {
     pub(super) fn subscribe(
         &self,
         filter: &Permit<Read>,
+        part: Part,
         first_mark: u64,
         asks: BoxStream<'static, Result<Ask>>,
     ) -> BoxStream<'static, Result<Update>> {
-        subscribe(&self.sources.confirmers, filter.name().clone(), first_mark, asks)
+        subscribe(&self.sources.confirmers, filter.name().clone(), part, first_mark, asks)
     }
 
     /// Refuses a peer that this server may not dial.
@@ -585,8 +651,13 @@ impl Backend {
         let record = self.execute(command).await?;
         let record =
             record.ok_or_else(|| Error::Interrupted("the writer named no filter".into()))?;
-        // A replica lists a filter before it has the memory, which takes seconds for a large one.
-        if let Some(entry) = self.store.filters.by_uid(record.uid)
+        self.wait_for_memory(record.uid).await?;
+        self.entry_of(name, record)
+    }
+
+    /// A replica lists a filter before it has the memory, which takes seconds for a large one.
+    async fn wait_for_memory(&self, uid: Uid) -> Result<()> {
+        if let Some(entry) = self.store.filters.by_uid(uid)
             && entry.window().is_none()
             && entry.damage().is_none()
             && entry.filter.size_bytes() == 0
@@ -594,7 +665,7 @@ impl Backend {
             // If there is no room here yet, the first add allocates instead.
             self.blocking(move || Ok(entry.filter.allocate().is_ok())).await?;
         }
-        self.entry_of(name, record)
+        Ok(())
     }
 
     /// An empty stand-in if the filter has been deleted since.
@@ -648,7 +719,7 @@ impl Backend {
 }
 
 /// A filter that its first add will create has no key, and refuses the keys that it will refuse.
-async fn absent_if_not_yet_created(
+pub(super) async fn absent_if_not_yet_created(
     store: &Arc<Store>,
     error: Error,
     keys: Arc<dyn Keys>,

@@ -14,6 +14,7 @@ use super::access::{Caller, Permit, Right, Subject};
 use super::backend::{Backend, Consistency, Pending};
 use super::keys::{KeyBatch, KeyForm};
 use super::read_ahead::{PermittedAdd, prepare_ahead};
+use super::sharded::{AddSequence, Sharded};
 use super::stopping::until_stopping;
 use crate::catalog::Name;
 use crate::contract::bitmap;
@@ -92,6 +93,7 @@ pub(crate) struct BulkSummary {
 
 pub(crate) struct Batches {
     backend: Arc<Backend>,
+    sharded: Option<Arc<Sharded>>,
     metrics: Arc<Metrics>,
     stopping: CancellationToken,
 }
@@ -99,10 +101,11 @@ pub(crate) struct Batches {
 impl Batches {
     pub(super) fn new(
         backend: Arc<Backend>,
+        sharded: Option<Arc<Sharded>>,
         metrics: Arc<Metrics>,
         stopping: CancellationToken,
     ) -> Self {
-        Self { backend, metrics, stopping }
+        Self { backend, sharded, metrics, stopping }
     }
 
     pub(crate) async fn add(&self, caller: Caller, request: AddRequest) -> Result<AddReply> {
@@ -123,7 +126,7 @@ impl Batches {
         requests: impl Stream<Item = Result<AddRequest>> + Send + 'static,
     ) -> Result<BoxStream<'static, Result<AddReply>>> {
         // Now, since once a stream has begun to answer, its client tries no other replica.
-        self.backend.check_serves()?;
+        self.check_serves()?;
         Ok(self.add_each(caller, requests))
     }
 
@@ -148,14 +151,14 @@ impl Batches {
         caller: Caller,
         requests: impl Stream<Item = Result<BatchRequest>> + Send + 'static,
     ) -> Result<BoxStream<'static, Result<Answers>>> {
-        self.backend.check_serves()?;
+        self.check_serves()?;
         let first =
             (self.begin_call(), Names::new(caller), until_stopping(requests, &self.stopping));
         let started = stream::try_unfold(first, |(mut call, mut names, mut requests)| async move {
             let Some(request) = requests.try_next().await? else { return Ok(None) };
             Ok(Some((call.start_query(&mut names, request).await?, (call, names, requests))))
         });
-        if self.backend.is_replicated() {
+        if self.backend.is_replicated() || self.sharded.is_some() {
             return Ok(overlap(started).and_then(StartedBatch::reply).boxed());
         }
         // A single server answers at once, so has nothing to overlap.
@@ -170,7 +173,7 @@ impl Batches {
         let mut names = Names::new(caller);
         let requests = until_stopping(requests, &self.stopping);
         let adds = requests.map(move |request| names.permit_add(request?)).boxed();
-        let adds = prepare_ahead(Arc::clone(&self.backend), adds).boxed();
+        let adds = prepare_ahead(Arc::clone(&self.backend), self.sharded.clone(), adds).boxed();
         let started =
             stream::try_unfold((self.begin_call(), adds), |(mut call, mut adds)| async move {
                 let Some(add) = adds.try_next().await? else { return Ok(None) };
@@ -181,9 +184,15 @@ impl Batches {
         replies.inspect_err(move |error| metrics.failures.note_failed_add(error)).boxed()
     }
 
+    fn check_serves(&self) -> Result<()> {
+        self.backend.check_serves()?;
+        self.sharded.as_ref().map_or(Ok(()), |sharded| sharded.sender.shards.seat().map(drop))
+    }
+
     fn begin_call(&self) -> BatchCall {
         BatchCall {
             backend: Arc::clone(&self.backend),
+            sharded: self.sharded.clone().map(|sharded| (sharded, AddSequence::default())),
             metrics: Arc::clone(&self.metrics),
             sequence: Sequence::default(),
             keys_since_yield: 0,
@@ -243,6 +252,7 @@ impl Names {
 /// What the batches of one call share.
 struct BatchCall {
     backend: Arc<Backend>,
+    sharded: Option<(Arc<Sharded>, AddSequence)>,
     metrics: Arc<Metrics>,
     sequence: Sequence,
     keys_since_yield: usize,
@@ -263,8 +273,16 @@ impl BatchCall {
             rate_over_capacity: outcome.rate_over_capacity,
         };
         let subject = filter.subject().clone();
-        let adding = self.backend.add(filter, keys, consistency, &mut self.sequence, make_reply);
-        let pending = adding.await.map_err(|error| subject.explain(error))?;
+        let pending = match &mut self.sharded {
+            // Boxed, so that the calls of other servers stay small.
+            Some((sharded, sequence)) => {
+                Box::pin(sharded.adds.add(filter, keys, consistency, sequence, make_reply)).await
+            }
+            None => {
+                self.backend.add(filter, keys, consistency, &mut self.sequence, make_reply).await
+            }
+        };
+        let pending = pending.map_err(|error| subject.explain(error))?;
         Ok(StartedBatch { subject, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
 
@@ -281,8 +299,13 @@ impl BatchCall {
         let timer = self.metrics.time_query(count);
         let make_reply = move |present| answer_form.encode(present);
         let subject = filter.subject().clone();
-        let looking = self.backend.contains(filter, keys, consistency, make_reply);
-        let pending = looking.await.map_err(|error| subject.explain(error))?;
+        let pending = match &self.sharded {
+            Some((sharded, _)) => {
+                sharded.queries.contains(filter, Arc::new(keys), consistency, make_reply).await
+            }
+            None => self.backend.contains(filter, keys, consistency, make_reply).await,
+        };
+        let pending = pending.map_err(|error| subject.explain(error))?;
         Ok(StartedBatch { subject, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
 

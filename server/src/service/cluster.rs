@@ -8,12 +8,14 @@ use uuid::Uuid;
 use super::access::{Admin, Caller, Guarded, Read};
 use super::deployment::Deployment;
 use super::monitor::Monitor;
-use crate::error::{Error, Result};
+use super::sharded::Sharded;
+use crate::error::Result;
 use crate::metrics::Metrics;
-use crate::replication::{Replica, ReplicaReport};
+use crate::replication::ReplicaReport;
 
 pub(crate) struct ClusterAdmin {
     deployment: Guarded<Deployment>,
+    sharded: Option<Arc<Sharded>>,
     monitor: Monitor,
     metrics: Arc<Metrics>,
     stopping: CancellationToken,
@@ -22,7 +24,10 @@ pub(crate) struct ClusterAdmin {
 pub(crate) struct ClusterStatus {
     pub(crate) cluster_id: Option<Uuid>,
     pub(crate) is_ready: bool,
-    pub(crate) replicas: Vec<ReplicaReport>,
+    /// Each with its shard, if there are shards.
+    pub(crate) replicas: Vec<(Option<u16>, ReplicaReport)>,
+    /// 0 without `--shards`.
+    pub(crate) shard_count: u16,
     pub(crate) is_changing: bool,
     pub(crate) filter_count: usize,
     pub(crate) memory_bytes: u64,
@@ -34,11 +39,12 @@ pub(crate) struct ClusterStatus {
 impl ClusterAdmin {
     pub(super) fn new(
         deployment: Deployment,
+        sharded: Option<Arc<Sharded>>,
         monitor: Monitor,
         metrics: Arc<Metrics>,
         stopping: CancellationToken,
     ) -> Self {
-        Self { deployment: Guarded::new(deployment), monitor, metrics, stopping }
+        Self { deployment: Guarded::new(deployment), sharded, monitor, metrics, stopping }
     }
 
     pub(crate) fn status(&self, caller: &Caller) -> Result<ClusterStatus> {
@@ -49,7 +55,8 @@ impl ClusterAdmin {
         Ok(ClusterStatus {
             cluster_id: monitor.cluster_id(),
             is_ready: monitor.health().majority,
-            replicas: monitor.replica_reports(),
+            replicas: monitor.reports_of_all_shards(),
+            shard_count: deployment.shards.as_ref().map_or(0, |shards| shards.count()),
             is_changing: membership.is_some_and(|it| it.is_changing()),
             filter_count: store.manifest.filter_count(),
             memory_bytes: store.resources.budget.used(),
@@ -72,33 +79,25 @@ impl ClusterAdmin {
         addresses: &[String],
     ) -> Result<Vec<String>> {
         let deployment = self.deployment.open(caller.authorize_server::<Admin>()?);
-        let replica = replica_of(deployment)?;
-        // So that a deployment that removes nobody goes ahead even without a majority.
-        let view = replica.membership.view_as_member()?;
-        if !view.everyone().any(|(_, address)| addresses.iter().any(|given| given == address)) {
-            return Ok(view.members.values().cloned().collect());
-        }
-        deployment.displacement.check()?;
-        let removing = async {
-            replica.queries.sync_catalog(None).await?;
-            replica.membership_changes.remove(addresses).await
+        let Some(sharded) = &self.sharded else {
+            return deployment.remove_replicas(addresses, &self.stopping).await;
         };
-        self.stopping.run_until_cancelled(removing).await.ok_or(Error::ShuttingDown)?
+        // One that is no longer listed may be a member of any.
+        let mut members = Vec::new();
+        for shard in 0..sharded.sender.shards.count() {
+            members.extend(sharded.sender.remove_replicas(shard, addresses.to_vec()).await?);
+        }
+        Ok(members)
     }
 
     /// Says what a recovery keeps and loses, and does it if `accept_loss`.
     pub(crate) async fn recover(&self, caller: &Caller, accept_loss: bool) -> Result<String> {
         let deployment = self.deployment.open(caller.authorize_server::<Admin>()?);
-        let consequences = replica_of(deployment)?.recovery.recover(accept_loss)?;
+        let consequences = deployment.replica_to_administer()?.recovery.recover(accept_loss)?;
         if accept_loss {
             // The caller's next connection then waits for the new run. This one would reset it.
             self.stopping.cancelled().await;
         }
         Ok(consequences)
     }
-}
-
-fn replica_of(deployment: &Deployment) -> Result<&Arc<Replica>> {
-    let alone = || Error::ClusterState("this server was started without --replicas".into());
-    deployment.replica().ok_or_else(alone)
 }

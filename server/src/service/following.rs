@@ -4,7 +4,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::{Ask, Update};
+use bloomsmith_filter::{Ask, Part, Update};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use tokio::time::sleep;
@@ -12,8 +12,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{Admin, Caller, Read};
 use super::backend::Backend;
+use super::sharded::Sharded;
 use super::stopping::until_stopping;
 use super::transfers::MergeRequest;
+use crate::contract::SubscriptionSubject;
 use crate::error::{Error, Result};
 use crate::metrics::Metrics;
 use crate::pipeline::latest_reports;
@@ -25,6 +27,7 @@ const TOKEN_CHECK_PERIOD: Duration = Duration::from_secs(2);
 
 pub(crate) struct Following {
     backend: Arc<Backend>,
+    sharded: Option<Arc<Sharded>>,
     metrics: Arc<Metrics>,
     stopping: CancellationToken,
 }
@@ -32,29 +35,34 @@ pub(crate) struct Following {
 impl Following {
     pub(super) fn new(
         backend: Arc<Backend>,
+        sharded: Option<Arc<Sharded>>,
         metrics: Arc<Metrics>,
         stopping: CancellationToken,
     ) -> Self {
-        Self { backend, metrics, stopping }
+        Self { backend, sharded, metrics, stopping }
     }
 
-    /// Each of `requests` has a name, of which only the first counts.
+    /// Each of `requests` has a subject, of which only the first counts.
     pub(crate) fn subscribe(
         &self,
         caller: Caller,
-        requests: impl Stream<Item = Result<(String, Ask)>> + Send + 'static,
+        requests: impl Stream<Item = Result<(SubscriptionSubject, Ask)>> + Send + 'static,
     ) -> Result<BoxStream<'static, Result<Update>>> {
         self.backend.check_serves()?;
-        let backend = Arc::clone(&self.backend);
+        let (backend, sharded) = (Arc::clone(&self.backend), self.sharded.clone());
         let start = async move {
             let mut requests = requests.boxed();
-            let (name, ask) = requests.try_next().await?.unzip();
-            let filter = caller.authorize::<Read>("name", name.unwrap_or_default())?;
+            let (subject, ask) = requests.try_next().await?.unzip();
+            let SubscriptionSubject { name, part } = subject.unwrap_or_default();
+            let filter = caller.authorize::<Read>("name", name)?;
             let Some(Ask::Mark(first_mark)) = ask else {
                 return Err(Error::InvalidRequest("the first message must ask for a mark".into()));
             };
-            let updates =
-                backend.subscribe(&filter, first_mark, requests.map_ok(|it| it.1).boxed());
+            let asks = requests.map_ok(|(_, ask)| ask).boxed();
+            let updates = match sharded {
+                Some(sharded) => sharded.exports.subscribe(&filter, part, first_mark, asks).await?,
+                None => backend.subscribe(&filter, part, first_mark, asks),
+            };
             Ok(while_allowed(updates, move || caller.authorize_again(&filter)))
         };
         Ok(until_stopping(start.try_flatten_stream(), &self.stopping))
@@ -73,18 +81,23 @@ impl Following {
             return Err(Error::InvalidRequest(message.into()));
         }
         self.backend.check_serves()?;
-        let options = MergeOptions { force, dry_run, stack, follows: true };
+        let options = MergeOptions { force, dry_run, stack, follows: true, part: Part::WHOLE };
         let pull = self.backend.prepare_pull(&target, &source, peer, options)?;
         let peer = pull.source.peer.as_ref().map_or("", |peer| &peer.address);
         let lag =
             self.metrics.followers.track(target.name().as_str(), source.name().as_str(), peer);
         let (backend, subject) = (Arc::clone(&self.backend), target.subject().clone());
+        let sharded = self.sharded.clone();
         let reports = latest_reports(|report| async move {
             let report = |progress: FollowProgress| {
                 lag.note(progress.as_of);
                 report(progress);
             };
-            backend.follow(&pull, &report).await.map_err(|error| subject.explain(error))
+            let ended = match sharded {
+                Some(sharded) => sharded.merges.follow(&pull, &report).await,
+                None => backend.follow(&pull, &report).await,
+            };
+            ended.map_err(|error| subject.explain(error))
         });
         let check = move || caller.authorize_again(&target).and(caller.authorize_again(&source));
         Ok(until_stopping(while_allowed(reports, check), &self.stopping))

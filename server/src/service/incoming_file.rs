@@ -6,38 +6,40 @@ use futures_util::stream::{BoxStream, Fuse};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 
 use super::backend::Backend;
+use crate::catalog::Policy;
 use crate::contract::MAX_PACKED_FILE_BYTES;
 use crate::error::Result;
 use crate::limits::Lease;
-use crate::store::{Spool, Upload};
+use crate::store::{MergeOptions, Spool, Upload};
 
 /// It is written to disk in pieces of at least this size, however it arrives.
 const WRITE_BYTES: usize = 1 << 20;
 const _: () = assert!(WRITE_BYTES >= Header::MAX_BYTES, "the first piece holds the header");
 const _: () = assert!(WRITE_BYTES > MAX_PACKED_FILE_BYTES, "the first piece holds a small file");
 
+/// What is to become of a file.
+#[derive(Clone, Copy)]
+pub(super) enum Destination {
+    NewFilter(Policy),
+    ExistingFilter(MergeOptions),
+}
+
 pub(super) struct IncomingFile<'a> {
     /// None for a dump from Redis, which tells what it holds only once it is whole.
     pub(super) header: Option<Header>,
     upload: Upload,
     start: Vec<u8>,
-    rest: Pieces<'a>,
+    rest: FilePieces<'a>,
 }
 
-struct Pieces<'a> {
+pub(super) struct FilePieces<'a> {
     stream: Fuse<BoxStream<'a, Result<Bytes>>>,
     lease: &'a Lease,
 }
 
 impl<'a> IncomingFile<'a> {
-    pub(super) async fn begin(
-        pieces: impl Stream<Item = Result<Bytes>> + Send + 'a,
-        upload: Upload,
-        lease: &'a Lease,
-    ) -> Result<Self> {
-        let mut rest = Pieces { stream: pieces.boxed().fuse(), lease };
-        let mut start = Vec::new();
-        rest.refill(&mut start).await?;
+    /// `start` is from [`FilePieces::read_start`].
+    pub(super) fn new(start: Vec<u8>, rest: FilePieces<'a>, upload: Upload) -> Result<Self> {
         let header = Header::parse(&start, upload.origin)?;
         if let Some(header) = header.as_ref().filter(|_| rest.stream.is_done()) {
             header.check_length(start.len() as u64)?;
@@ -86,9 +88,23 @@ impl<'a> IncomingFile<'a> {
     }
 }
 
-impl Pieces<'_> {
+impl<'a> FilePieces<'a> {
+    pub(super) fn new(
+        pieces: impl Stream<Item = Result<Bytes>> + Send + 'a,
+        lease: &'a Lease,
+    ) -> Self {
+        Self { stream: pieces.boxed().fuse(), lease }
+    }
+
+    /// Enough for any header.
+    pub(super) async fn read_start(&mut self) -> Result<Vec<u8>> {
+        let mut start = Vec::new();
+        self.refill(&mut start).await?;
+        Ok(start)
+    }
+
     /// Replaces the contents of `buffer` with the next [`WRITE_BYTES`] or more, or with the rest.
-    async fn refill(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
+    pub(super) async fn refill(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
         buffer.clear();
         while buffer.len() < WRITE_BYTES {
             self.lease.wait_for_client();

@@ -9,6 +9,7 @@ use bloomsmith_filter::Spec;
 use super::access::{Admin, Caller, Read};
 use super::backend::{Backend, Consistency};
 use super::info::FilterInfo;
+use super::sharded::Sharded;
 use crate::catalog::{Policy, PolicyEdit, Uid};
 use crate::error::{Error, Result};
 use crate::quoted::Quoted;
@@ -21,6 +22,7 @@ const MAX_PAGE_PARTS: usize = 30_000;
 
 pub(crate) struct Lifecycle {
     backend: Arc<Backend>,
+    sharded: Option<Arc<Sharded>>,
 }
 
 pub(crate) struct Created {
@@ -50,8 +52,8 @@ pub(crate) struct RenameRequest {
 }
 
 impl Lifecycle {
-    pub(super) fn new(backend: Arc<Backend>) -> Self {
-        Self { backend }
+    pub(super) fn new(backend: Arc<Backend>, sharded: Option<Arc<Sharded>>) -> Self {
+        Self { backend, sharded }
     }
 
     /// A fault in `spec` or `policy` is told only to a caller who may create the filter.
@@ -63,8 +65,14 @@ impl Lifecycle {
         policy: Result<Policy>,
     ) -> Result<Created> {
         let filter = caller.authorize::<Admin>("name", name)?;
-        let created = self.backend.create(&filter, spec?, policy?).await;
-        let (entry, is_new) = created.map_err(|error| filter.subject().explain(error))?;
+        let explain = |error| filter.subject().explain(error);
+        if let Some(sharded) = &self.sharded {
+            let (filter, is_new) =
+                sharded.lifecycle.create(&filter, spec?, policy?).await.map_err(explain)?;
+            return Ok(Created { filter, is_new });
+        }
+        let (entry, is_new) =
+            self.backend.create(&filter, spec?, policy?).await.map_err(explain)?;
         let filter = self.backend.describe(filter.into_name(), entry).await?;
         Ok(Created { filter, is_new })
     }
@@ -77,13 +85,11 @@ impl Lifecycle {
         with_digest: bool,
     ) -> Result<FilterInfo> {
         let filter = caller.authorize::<Read>("name", name)?;
-        let entry = self.backend.get(&filter, consistency).await?;
-        let info = self.backend.describe(filter.into_name(), Arc::clone(&entry)).await?;
-        if !with_digest {
-            return Ok(info);
+        if let Some(sharded) = &self.sharded {
+            return sharded.lifecycle.get(&filter, consistency, with_digest).await;
         }
-        let digest = self.backend.blocking(move || Ok(entry.filter.digest())).await?;
-        Ok(FilterInfo { digest: Some(digest), ..info })
+        let entry = self.backend.get(&filter, consistency).await?;
+        self.backend.describe_with(filter.into_name(), entry, with_digest).await
     }
 
     pub(crate) async fn update(
@@ -93,6 +99,9 @@ impl Lifecycle {
         edit: Result<PolicyEdit>,
     ) -> Result<FilterInfo> {
         let filter = caller.authorize::<Admin>("name", name)?;
+        if let Some(sharded) = &self.sharded {
+            return sharded.lifecycle.update(&filter, edit?).await;
+        }
         let entry = self.backend.update(&filter, edit?).await?;
         self.backend.describe(filter.into_name(), entry).await
     }
@@ -105,16 +114,17 @@ impl Lifecycle {
         };
         // The token is the last name of the page before, so paging survives any change. One more
         // than the page shows whether there is a next.
-        let mut found = self
-            .backend
-            .list(&filters, &request.page_token, page_size + 1, request.consistency)
-            .await?;
+        let (after, limit, consistency) = (&request.page_token, page_size + 1, request.consistency);
+        let mut found = match &self.sharded {
+            Some(sharded) => sharded.lifecycle.list(&filters, after, limit, consistency).await?,
+            None => self.backend.list(&filters, after, limit, consistency).await?,
+        };
         let mut parts = 0;
         let fits = |filter: &&FilterInfo| {
             parts += filter.layers.len() + filter.bases.len();
             parts <= MAX_PAGE_PARTS
         };
-        let page_size = found.iter().take(page_size).take_while(fits).count();
+        let page_size = found.iter().take(page_size).take_while(fits).count().max(1);
         let has_more = found.len() > page_size;
         found.truncate(page_size);
         let next_page_token = found.last().filter(|_| has_more).map(|it| it.name.as_str().into());
@@ -128,8 +138,12 @@ impl Lifecycle {
         expected_uid: &str,
     ) -> Result<FilterInfo> {
         let filter = caller.authorize::<Admin>("name", name)?;
-        let cleared = self.backend.clear(&filter, parse_expected_uid(expected_uid)?).await;
-        let entry = cleared.map_err(|error| filter.subject().explain(error))?;
+        let expected = parse_expected_uid(expected_uid)?;
+        let explain = |error| filter.subject().explain(error);
+        if let Some(sharded) = &self.sharded {
+            return sharded.lifecycle.clear(&filter, expected).await.map_err(explain);
+        }
+        let entry = self.backend.clear(&filter, expected).await.map_err(explain)?;
         self.backend.describe(filter.into_name(), entry).await
     }
 
@@ -140,7 +154,11 @@ impl Lifecycle {
         expected_uid: &str,
     ) -> Result<()> {
         let filter = caller.authorize::<Admin>("name", name)?;
-        self.backend.delete(&filter, parse_expected_uid(expected_uid)?).await
+        let expected = parse_expected_uid(expected_uid)?;
+        match &self.sharded {
+            Some(sharded) => sharded.lifecycle.delete(&filter, expected).await,
+            None => self.backend.delete(&filter, expected).await,
+        }
     }
 
     pub(crate) async fn rename(
@@ -151,8 +169,19 @@ impl Lifecycle {
         let filter = caller.authorize::<Admin>("name", request.name)?;
         let expected = parse_expected_uid(&request.expected_uid)?;
         let new_name = caller.authorize::<Admin>("new_name", request.new_name)?;
-        let renamed = self.backend.rename(&filter, expected, &new_name, request.replace).await;
-        let entry = renamed.map_err(|error| new_name.subject().explain(error))?;
+        let explain = |error| new_name.subject().explain(error);
+        if let Some(sharded) = &self.sharded {
+            return sharded
+                .lifecycle
+                .rename(&filter, expected, &new_name, request.replace)
+                .await
+                .map_err(explain);
+        }
+        let entry = self
+            .backend
+            .rename(&filter, expected, &new_name, request.replace)
+            .await
+            .map_err(explain)?;
         self.backend.describe(new_name.into_name(), entry).await
     }
 }

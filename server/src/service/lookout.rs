@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::growth::GrowthForecast;
-use super::monitor::{Findings, MemberCount, Monitor};
+use super::monitor::{Findings, MemberCount, Monitor, ShardsReading};
 use crate::metrics::Metrics;
 use crate::quoted::Quoted;
 use crate::replication::ReplicaReport;
@@ -98,6 +98,7 @@ impl Lookout {
         let reports = self.monitor.replica_reports();
         let certificates = self.monitor.security.certificates();
         let now = store.platform.clock.wall_time();
+        let shards = self.monitor.shards_reading();
         let by_topic = [
             ("certificate", certificates.as_ref().and_then(|it| it.mistake_warning())),
             ("expiry", certificates.as_ref().and_then(|it| it.expiry_warning(now))),
@@ -109,6 +110,8 @@ impl Lookout {
             ("errors", many_errors(recent)),
             ("members", self.monitor.member_count().and_then(few_members)),
             ("clocks", clock_skew(&reports)),
+            ("shards", shards.as_ref().and_then(shards_down)),
+            ("changes", shards.as_ref().and_then(unfinished_changes)),
         ];
         for (topic, warning) in &by_topic {
             self.log_change(topic, warning.as_deref());
@@ -131,10 +134,10 @@ impl Lookout {
     }
 
     fn is_usual_while_joining(&self, topic: &str) -> bool {
-        let is_replica = self.monitor.deployment.replica().is_some();
-        is_replica
+        let deployment = &self.monitor.deployment;
+        (deployment.replica().is_some() || deployment.shards.is_some())
             && self.began.elapsed() < JOINING_TIME
-            && matches!(topic, "members" | "readiness")
+            && matches!(topic, "members" | "readiness" | "shards")
     }
 
     /// What has been counted since the oldest recent look, or else since the last one.
@@ -187,6 +190,21 @@ async fn keep_trying_handshakes(monitor: &Monitor, distrust: &watch::Sender<Opti
         sleep(HANDSHAKE_PERIOD).await;
         distrust.send_replace(first_distrusted(&monitor.security, &replica.me.listed).await);
     }
+}
+
+fn shards_down(shards: &ShardsReading) -> Option<String> {
+    let down =
+        (0..).zip(&shards.are_up).filter(|&(shard, is_up)| !is_up && shard != shards.own_shard);
+    let down: Vec<_> = down.map(|(shard, _): (u16, _)| shard.to_string()).collect();
+    (!down.is_empty()).then(|| format!("it reaches no ready replica of shard {}", down.join(", ")))
+}
+
+fn unfinished_changes(shards: &ShardsReading) -> Option<String> {
+    let (first, count) = (shards.unfinished_changes.first()?, shards.unfinished_changes.len());
+    Some(format!(
+        "changes that have not reached every shard: {count}, such as one to {}",
+        first.quoted()
+    ))
 }
 
 async fn first_distrusted(security: &Security, addresses: &BTreeSet<String>) -> Option<String> {

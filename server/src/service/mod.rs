@@ -11,6 +11,7 @@ mod backend;
 mod batches;
 mod cluster;
 mod deployment;
+mod export;
 mod following;
 mod growth;
 mod incoming_file;
@@ -20,7 +21,9 @@ mod lifecycle;
 mod lookout;
 mod monitor;
 mod read_ahead;
+mod search_findings;
 mod searches;
+mod sharded;
 mod stopping;
 mod templates;
 mod transfers;
@@ -41,7 +44,7 @@ pub(crate) use info::{FilterInfo, TemplateInfo};
 pub(crate) use keys::KeyForm;
 pub(crate) use lifecycle::{ListRequest, RenameRequest};
 pub(crate) use lookout::Lookout;
-pub(crate) use monitor::{Monitor, MonitorReading};
+pub(crate) use monitor::{Monitor, MonitorReading, ShardsReading};
 pub(crate) use searches::{SearchReply, SearchRequest};
 pub(crate) use transfers::{ImportRequest, MergeRequest};
 
@@ -53,6 +56,7 @@ use cluster::ClusterAdmin;
 use following::Following;
 use lifecycle::Lifecycle;
 use searches::Searches;
+use sharded::Sharded;
 use templates::Templates;
 use transfers::Transfers;
 
@@ -65,6 +69,8 @@ pub(crate) struct Service {
     pub(crate) transfers: Transfers,
     pub(crate) following: Following,
     pub(crate) cluster: ClusterAdmin,
+    /// With `--shards`, each call goes on to this once it is authorized.
+    pub(crate) sharded: Option<Arc<Sharded>>,
 }
 
 impl Service {
@@ -77,15 +83,34 @@ impl Service {
         stopping: CancellationToken,
     ) -> Self {
         let backend = Arc::new(Backend::new(deployment.clone()));
-        let exports = Arc::clone(&deployment.store.exports);
+        let sharded = deployment.shards.clone().map(|shards| {
+            Arc::new(Sharded::new(
+                shards,
+                deployment.clone(),
+                backend.clone(),
+                monitor.clone(),
+                stopping.clone(),
+            ))
+        });
         Self {
-            lifecycle: Lifecycle::new(backend.clone()),
-            templates: Templates::new(backend.clone()),
-            batches: Batches::new(backend.clone(), metrics.clone(), stopping.clone()),
-            searches: Searches::new(backend.clone(), metrics.clone()),
-            following: Following::new(backend.clone(), metrics.clone(), stopping.clone()),
-            transfers: Transfers::new(backend, exports, pools, stopping.clone()),
-            cluster: ClusterAdmin::new(deployment, monitor, metrics, stopping),
+            lifecycle: Lifecycle::new(backend.clone(), sharded.clone()),
+            templates: Templates::new(backend.clone(), sharded.clone()),
+            batches: Batches::new(
+                backend.clone(),
+                sharded.clone(),
+                metrics.clone(),
+                stopping.clone(),
+            ),
+            searches: Searches::new(backend.clone(), sharded.clone(), metrics.clone()),
+            following: Following::new(
+                backend.clone(),
+                sharded.clone(),
+                metrics.clone(),
+                stopping.clone(),
+            ),
+            transfers: Transfers::new(backend, sharded.clone(), pools, stopping.clone()),
+            cluster: ClusterAdmin::new(deployment, sharded.clone(), monitor, metrics, stopping),
+            sharded,
         }
     }
 }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::deployment::Deployment;
 use super::growth::GrowthForecast;
 use super::info::{FilterInfo, TemplateInfo};
-use crate::catalog::Prefix;
+use crate::catalog::{Name, Prefix};
 use crate::error::Result;
 use crate::replication::{Health, ReplicaReport, ReplicaState, vitals_of};
 use crate::security::{Certificates, Security};
@@ -25,6 +25,8 @@ pub(crate) struct Monitor {
     pub(super) deployment: Deployment,
     pub(super) security: Arc<Security>,
     findings: Arc<Mutex<Findings>>,
+    /// The filters whose change across shards is stuck. Only the first shard knows of any.
+    unfinished_changes: Arc<Mutex<Vec<Name>>>,
 }
 
 /// What the last look for trouble found.
@@ -61,6 +63,15 @@ pub(crate) struct MonitorReading {
     /// None without TLS.
     pub(crate) certificates: Option<Certificates>,
     pub(crate) subscriptions: usize,
+    /// None without `--shards`.
+    pub(crate) shards: Option<ShardsReading>,
+}
+
+pub(crate) struct ShardsReading {
+    pub(crate) own_shard: u16,
+    /// For each shard, whether this server reaches a replica that has its majority.
+    pub(crate) are_up: Vec<bool>,
+    pub(crate) unfinished_changes: Vec<Name>,
 }
 
 pub(crate) struct FilterCensus {
@@ -72,10 +83,18 @@ pub(crate) struct FilterCensus {
 
 impl Monitor {
     pub(crate) fn new(deployment: Deployment, security: Arc<Security>) -> Self {
-        Self { deployment, security, findings: Arc::default() }
+        Self { deployment, security, findings: Arc::default(), unfinished_changes: Arc::default() }
     }
 
+    /// Another shard that is down does not count, or it would take all servers out of service.
     pub(crate) fn health(&self) -> Health {
+        match self.check_place() {
+            Ok(()) => self.health_within_shard(),
+            Err(_) => Health { local: false, majority: false },
+        }
+    }
+
+    pub(super) fn health_within_shard(&self) -> Health {
         if let Some(replica) = self.deployment.replica() {
             return replica.status.health();
         }
@@ -85,18 +104,96 @@ impl Monitor {
     }
 
     pub(crate) fn cluster_id(&self) -> Option<Uuid> {
+        match &self.deployment.shards {
+            Some(shards) => Some(shards.stored_seat()?.cluster),
+            None => self.replicas_cluster_id(),
+        }
+    }
+
+    pub(super) fn replicas_cluster_id(&self) -> Option<Uuid> {
         self.deployment.replica()?.me.cluster()
     }
 
-    /// A single server reports itself as a cluster of one.
+    pub(super) fn is_writer(&self) -> bool {
+        self.deployment.replica().is_none_or(|replica| replica.raft.own_term().is_some())
+    }
+
+    /// Each with its shard, if there are shards.
+    pub(super) fn reports_of_all_shards(&self) -> Vec<(Option<u16>, ReplicaReport)> {
+        let Some(shards) = &self.deployment.shards else {
+            return self.replica_reports().into_iter().map(|report| (None, report)).collect();
+        };
+        let reports_of = |shard| {
+            let heard = shards.reports_of(shard);
+            if shard != shards.own_shard() {
+                return heard;
+            }
+            // A replica that is fit within its shard may still have the wrong list.
+            let is_worse =
+                |it: &&ReplicaReport| it.state == ReplicaState::Degraded && it.problem.is_some();
+            let with_own_word = |own: ReplicaReport| {
+                let is_ready = own.state == ReplicaState::Ready && !own.is_me;
+                heard
+                    .iter()
+                    .filter(is_worse)
+                    .find(|it| is_ready && it.address == own.address)
+                    .cloned()
+                    .unwrap_or(own)
+            };
+            self.replica_reports().into_iter().map(with_own_word).collect()
+        };
+        (0..shards.count())
+            .flat_map(|shard| reports_of(shard).into_iter().map(move |it| (Some(shard), it)))
+            .collect()
+    }
+
+    /// Those of its own shard.
     pub(super) fn replica_reports(&self) -> Vec<ReplicaReport> {
+        let mut reports = self.reports_within_shard();
+        if let Err(error) = self.check_place()
+            && let Some(own) =
+                reports.iter_mut().find(|it| it.is_me && it.state == ReplicaState::Ready)
+        {
+            (own.state, own.problem) = (ReplicaState::Degraded, Some(error.to_string()));
+        }
+        reports
+    }
+
+    pub(super) fn post_unfinished_changes(&self, names: Vec<Name>) {
+        *self.unfinished_changes.lock() = names;
+    }
+
+    pub(super) fn shards_reading(&self) -> Option<ShardsReading> {
+        let shards = self.deployment.shards.as_ref()?;
+        Some(ShardsReading {
+            own_shard: shards.own_shard(),
+            are_up: (0..shards.count()).map(|shard| shards.is_up(shard)).collect(),
+            unfinished_changes: self.unfinished_changes.lock().clone(),
+        })
+    }
+
+    /// Fails unless its data is what its list of shards, or the lack of one, says.
+    fn check_place(&self) -> Result<()> {
+        match &self.deployment.shards {
+            Some(shards) => shards.seat().map(drop),
+            None => self.deployment.store.filters.check_knows_all_shards(),
+        }
+    }
+
+    /// A single server reports itself as a cluster of one.
+    fn reports_within_shard(&self) -> Vec<ReplicaReport> {
         if let Some(replica) = self.deployment.replica() {
             return replica.reporter.reports();
         }
         let (state, problem) = self.state_alone();
         let warnings = self.findings.lock().warnings.clone();
         vec![ReplicaReport {
-            address: String::new(),
+            address: self
+                .deployment
+                .shards
+                .as_ref()
+                .map(|it| it.position.address.clone())
+                .unwrap_or_default(),
             id: None,
             state,
             is_me: true,
@@ -142,6 +239,7 @@ impl Monitor {
             growth,
             certificates: self.security.certificates(),
             subscriptions: self.deployment.sources.confirmers.subscriber_count(),
+            shards: self.shards_reading(),
         })
     }
 

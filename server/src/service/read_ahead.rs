@@ -1,6 +1,7 @@
 //! Creating and renewing the filters of a stream's adds together.
 //!
-//! A single server applies a stream's batches one by one. Were each to wait for its own write to
+//! A single server applies a stream's batches one by one, and one with shards sends them so.
+//! Were each to wait for its own write to
 //! the catalog, a client that serves many tenants would get one first add for each sync.
 
 use std::collections::VecDeque;
@@ -12,6 +13,7 @@ use futures_util::{FutureExt, Stream, StreamExt};
 
 use super::access::{Permit, Write};
 use super::backend::Backend;
+use super::sharded::Sharded;
 use crate::error::Result;
 use crate::store::Keys;
 
@@ -31,6 +33,7 @@ pub(super) struct PermittedAdd<T> {
 
 struct Reader<T> {
     backend: Arc<Backend>,
+    sharded: Option<Arc<Sharded>>,
     adds: Fuse<BoxStream<'static, Result<PermittedAdd<T>>>>,
     ahead: VecDeque<Result<PermittedAdd<T>>>,
 }
@@ -38,9 +41,10 @@ struct Reader<T> {
 /// The same adds in the same order.
 pub(super) fn prepare_ahead<T: Send + Sync + 'static>(
     backend: Arc<Backend>,
+    sharded: Option<Arc<Sharded>>,
     adds: BoxStream<'static, Result<PermittedAdd<T>>>,
 ) -> impl Stream<Item = Result<PermittedAdd<T>>> + Send {
-    let reader = Reader { backend, adds: adds.fuse(), ahead: VecDeque::new() };
+    let reader = Reader { backend, sharded, adds: adds.fuse(), ahead: VecDeque::new() };
     stream::unfold(reader, |mut reader| async move { Some((reader.next().await?, reader)) })
 }
 
@@ -48,14 +52,27 @@ impl<T> Reader<T> {
     async fn next(&mut self) -> Option<Result<PermittedAdd<T>>> {
         if self.ahead.is_empty() {
             match self.adds.next().await? {
-                Ok(add) if self.backend.must_prepare_add(&add.filter) => self.read_ahead(add),
+                Ok(add) if self.must_prepare(&add.filter) => self.read_ahead(add),
                 add => return Some(add),
             }
             let adds = self.ahead.iter().flatten();
-            let preparing = adds.map(|add| self.backend.prepare_add(&add.filter, &add.keys));
+            let (backend, sharded) = (&self.backend, &self.sharded);
+            let preparing = adds.map(|PermittedAdd { filter, keys, .. }| async move {
+                match sharded {
+                    Some(sharded) => sharded.adds.prepare(filter, keys).await,
+                    None => backend.prepare_add(filter, keys).await,
+                }
+            });
             join_all(preparing.collect::<Vec<_>>()).await;
         }
         self.ahead.pop_front()
+    }
+
+    fn must_prepare(&self, filter: &Permit<Write>) -> bool {
+        match &self.sharded {
+            Some(sharded) => sharded.adds.must_prepare(filter),
+            None => self.backend.must_prepare_add(filter),
+        }
     }
 
     /// Takes those that have arrived behind `first`, up to the first that is refused.

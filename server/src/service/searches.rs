@@ -5,12 +5,14 @@ use std::sync::Arc;
 use super::access::Caller;
 use super::backend::{Backend, Consistency, PermittedSelection};
 use super::keys::{KeyBatch, KeyForm};
+use super::search_findings::SearchFindings;
+use super::sharded::Sharded;
 use crate::catalog::Name;
 use crate::contract::{MAX_SEARCH_FILTERS, bitmap};
 use crate::error::{Error, Result};
 use crate::limits::KeyQuota;
 use crate::metrics::Metrics;
-use crate::store::{Keys, SearchOutcome};
+use crate::store::Keys;
 
 /// The keys that searches of the same filters may have at once. It is low, since even a search for
 /// one key can select many filters.
@@ -18,6 +20,7 @@ const MAX_KEYS_PER_SELECTION: usize = 1 << 16;
 
 pub(crate) struct Searches {
     backend: Arc<Backend>,
+    sharded: Option<Arc<Sharded>>,
     metrics: Arc<Metrics>,
     quota: KeyQuota,
 }
@@ -42,8 +45,12 @@ pub(crate) struct SearchReply {
 }
 
 impl Searches {
-    pub(super) fn new(backend: Arc<Backend>, metrics: Arc<Metrics>) -> Self {
-        Self { backend, metrics, quota: KeyQuota::new(MAX_KEYS_PER_SELECTION) }
+    pub(super) fn new(
+        backend: Arc<Backend>,
+        sharded: Option<Arc<Sharded>>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        Self { backend, sharded, metrics, quota: KeyQuota::new(MAX_KEYS_PER_SELECTION) }
     }
 
     pub(crate) async fn search(
@@ -57,8 +64,20 @@ impl Searches {
         let count = keys.count();
         let timer = self.metrics.time_query(count);
         let _quota = self.quota.acquire(&quota_name(&filters), count).await;
-        let searching = self.backend.search(filters, keys, any_only, allows_missing, consistency);
-        let reply = make_reply(searching.await?, count, any_only);
+        let findings = match &self.sharded {
+            Some(sharded) => {
+                sharded
+                    .searches
+                    .search(filters, keys, any_only, allows_missing, consistency)
+                    .await?
+            }
+            None => self
+                .backend
+                .search(filters, keys, any_only, allows_missing, consistency)
+                .await?
+                .into(),
+        };
+        let reply = make_reply(findings, count, any_only);
         timer.note_answered();
         Ok(reply)
     }
@@ -93,12 +112,12 @@ fn quota_name(filters: &PermittedSelection) -> Name {
     Name::trusted(first.unwrap_or_default().into())
 }
 
-fn make_reply(outcome: SearchOutcome, keys: usize, any_only: bool) -> SearchReply {
-    let SearchOutcome { selected, bitmaps, rate } = outcome;
-    let filter_count = selected.filters.len();
+fn make_reply(findings: SearchFindings, keys: usize, any_only: bool) -> SearchReply {
+    let SearchFindings { filters, missing, bitmaps, rate } = findings;
+    let filter_count = filters.len();
     let mut any = vec![0; keys.div_ceil(8)];
     let mut matches = Vec::new();
-    for ((name, _), found) in selected.filters.into_iter().zip(bitmaps.chunks(any.len().max(1))) {
+    for (name, found) in filters.into_iter().zip(bitmaps.chunks(any.len().max(1))) {
         bitmap::or_into(&mut any, found);
         if !any_only && found.iter().any(|&byte| byte != 0) {
             matches.push((name, found.to_vec()));
@@ -107,7 +126,7 @@ fn make_reply(outcome: SearchOutcome, keys: usize, any_only: bool) -> SearchRepl
     SearchReply {
         maybe: bitmap::unpack(&any, keys).into_iter().flatten().collect(),
         matches,
-        missing: selected.missing.into_iter().map(|(name, _)| name).collect(),
+        missing,
         filter_count,
         rate,
     }

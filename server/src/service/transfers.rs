@@ -3,37 +3,33 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Format, Header, MergeReport, Origin};
+use bloomsmith_filter::{Format, MergeReport, Origin};
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream};
+use futures_util::stream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 
 use super::access::{Admin, Caller, Permit, Read};
 use super::backend::{Backend, Consistency, PermittedSource};
-use super::incoming_file::IncomingFile;
+use super::export::Export;
+use super::incoming_file::{Destination, FilePieces, IncomingFile};
 use super::info::FilterInfo;
 use super::keys::{KeyBatch, KeyForm};
 use super::lifecycle::parse_expected_uid;
+use super::sharded::Sharded;
 use super::stopping::until_stopping;
-use crate::catalog::{Policy, Refusal, Uid};
+use crate::catalog::Policy;
 use crate::contract::MAX_EXPECTED_KEYS;
 use crate::error::{Error, Result};
 use crate::limits::{Lease, Pools};
 use crate::peers::PeerRequest;
-use crate::store::{Exports, FilterEntry, Keys, MergeOptions, OwnChain, Upload};
+use crate::store::{FilterEntry, Keys, MergeOptions, OwnChain, Upload};
 
 pub(crate) struct Transfers {
     backend: Arc<Backend>,
-    exports: Arc<Exports>,
+    sharded: Option<Arc<Sharded>>,
     pools: Arc<Pools>,
     stopping: CancellationToken,
-}
-
-pub(crate) struct Export {
-    pub(crate) uid: Uid,
-    pub(crate) total_bytes: u64,
-    pub(crate) pieces: BoxStream<'static, Result<Bytes>>,
 }
 
 /// One message of an import. Of any but the first, only `data` counts.
@@ -63,11 +59,11 @@ pub(crate) struct MergeRequest {
 impl Transfers {
     pub(super) fn new(
         backend: Arc<Backend>,
-        exports: Arc<Exports>,
+        sharded: Option<Arc<Sharded>>,
         pools: Arc<Pools>,
         stopping: CancellationToken,
     ) -> Self {
-        Self { backend, exports, pools, stopping }
+        Self { backend, sharded, pools, stopping }
     }
 
     pub(crate) async fn export(
@@ -82,28 +78,17 @@ impl Transfers {
         let filter = caller.authorize::<Read>("name", name)?;
         let expected = parse_expected_uid(expected_uid)?;
         let lease = self.pools.exports.lease(1, hang_up).await;
-        let entry = self.backend.get_caught_up(&filter, consistency).await?;
-        if let Some(expected) = expected
-            && expected != entry.uid
-        {
-            let name = filter.into_name();
-            return Err(Refusal::UidMismatch { name, expected, actual: entry.uid }.into());
-        }
-        let exported = Arc::clone(&entry);
-        let export = self.backend.blocking(move || Ok(exported.filter.export(format)?)).await?;
-        let total_bytes = export.header().file_bytes();
-        let stopping = self.stopping.clone();
-        lease.wait_for_client();
-        // A piece takes microseconds, and is made only when the client is ready for it.
-        let pieces = stream::iter(self.exports.track(&entry, export)).then(move |piece| {
-            lease.wait_for_client();
-            let is_stopping = stopping.is_cancelled();
-            async move {
-                tokio::task::yield_now().await;
-                if is_stopping { Err(Error::ShuttingDown) } else { piece.map(Bytes::from) }
+        let export = match &self.sharded {
+            Some(sharded) => sharded.exports.export(&filter, expected, format, consistency).await?,
+            None => {
+                self.backend
+                    .export(&filter, expected, format, consistency, self.stopping.clone())
+                    .await?
             }
-        });
-        Ok(Export { uid: entry.uid, total_bytes, pieces: pieces.boxed() })
+        };
+        lease.wait_for_client();
+        let pieces = export.pieces.inspect(move |_| lease.wait_for_client()).boxed();
+        Ok(Export { pieces, ..export })
     }
 
     pub(crate) async fn import(
@@ -121,10 +106,7 @@ impl Transfers {
         let filter = caller.authorize::<Admin>("name", name)?;
         let first = first.ok_or(Error::InvalidRequest("the import has no message".into()))?;
         let imported = self.receive(&filter, first, requests, lease).await;
-        let entry = imported.map_err(|error| filter.subject().explain(error))?;
-        // For its line in the log.
-        entry.rate_if_over_capacity(filter.name());
-        self.backend.describe(filter.into_name(), entry).await
+        imported.map_err(|error| filter.subject().explain(error))
     }
 
     async fn receive(
@@ -133,33 +115,56 @@ impl Transfers {
         first: ImportRequest,
         requests: impl Stream<Item = Result<ImportRequest>> + Send + 'static,
         lease: Lease,
-    ) -> Result<Arc<FilterEntry>> {
+    ) -> Result<FilterInfo> {
         let own_chain = first.own_chain_to_make()?;
         let ImportRequest { origin, merge, force, stack, policy, expected, data, .. } = first;
         let upload = Upload { origin, own_chain, expected: expected_keys(expected)? };
         let pieces = stream::iter([Ok(data)]).chain(requests.map_ok(|request| request.data));
+        let destination = if merge {
+            Destination::ExistingFilter(MergeOptions { force, stack, ..MergeOptions::default() })
+        } else {
+            Destination::NewFilter(policy)
+        };
+        if let Some(sharded) = &self.sharded {
+            return sharded
+                .imports
+                .import(filter, FilePieces::new(pieces, &lease), upload, destination)
+                .await;
+        }
+        let entry = self.import_here(filter, pieces, upload, destination, lease).await?;
+        // For its line in the log.
+        entry.rate_if_over_capacity(filter.name());
+        self.backend.describe(filter.name().clone(), entry).await
+    }
 
+    async fn import_here(
+        &self,
+        filter: &Permit<Admin>,
+        pieces: impl Stream<Item = Result<Bytes>> + Send,
+        upload: Upload,
+        destination: Destination,
+        lease: Lease,
+    ) -> Result<Arc<FilterEntry>> {
         // The check of the header goes by this server's own catalog.
         self.backend.sync_catalog(Consistency::Majority).await.map_err(Error::before_any_change)?;
-        let incoming = IncomingFile::begin(pieces, upload, &lease).await?;
-        let check = |header: Option<&Header>| {
-            if merge {
-                self.backend.check_merge(filter, header, stack)
-            } else {
-                self.backend.check_import(filter, header)
+        let mut pieces = FilePieces::new(pieces, &lease);
+        let incoming = IncomingFile::new(pieces.read_start().await?, pieces, upload)?;
+        match destination {
+            Destination::ExistingFilter(options) => {
+                self.backend.check_merge(filter, incoming.header.as_ref(), options.stack)?;
+                let (file, header) = incoming.into_spool(&self.backend).await?;
+                self.backend.merge_file(filter, file, *header.spec(), options).await
             }
-        };
-        check(incoming.header.as_ref())?;
-        if !merge && let Some(header) = incoming.header_if_small() {
-            let file = incoming.into_start();
-            return self.backend.import_small(filter, file, &header, policy, lease).await;
+            Destination::NewFilter(policy) => {
+                self.backend.check_import(filter, incoming.header.as_ref())?;
+                if let Some(header) = incoming.header_if_small() {
+                    let file = incoming.into_start();
+                    return self.backend.import_small(filter, file, &header, policy, lease).await;
+                }
+                let (file, _) = incoming.into_spool(&self.backend).await?;
+                self.backend.import(filter, file, policy, None).await
+            }
         }
-        let (file, header) = incoming.into_spool(&self.backend).await?;
-        if merge {
-            let options = MergeOptions { force, stack, ..MergeOptions::default() };
-            return self.backend.merge_file(filter, file, *header.spec(), options).await;
-        }
-        self.backend.import(filter, file, policy).await
     }
 
     pub(crate) async fn merge(
@@ -169,11 +174,19 @@ impl Transfers {
         request: MergeRequest,
     ) -> Result<MergeReport> {
         let MergeRequest { name, source, peer, force, dry_run, stack } = request;
-        let options = MergeOptions { force, dry_run, stack, follows: false };
+        let options = MergeOptions { force, dry_run, stack, ..MergeOptions::default() };
         let target = caller.authorize::<Admin>("name", name)?;
         // On a peer too, or a scoped token could read any filter of one that asks for no token.
         let source = caller.authorize::<Read>("source", source)?;
         let _lease = self.pools.imports_and_merges.lease(1, hang_up).await;
+        if let Some(sharded) = &self.sharded {
+            let pull = self.backend.prepare_pull(&target, &source, peer, options)?;
+            return sharded
+                .merges
+                .merge(&pull)
+                .await
+                .map_err(|error| target.subject().explain(error));
+        }
         self.check_exists(&target).await?;
         let merged = if peer.is_some() {
             self.backend.pull(&self.backend.prepare_pull(&target, &source, peer, options)?).await

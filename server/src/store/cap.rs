@@ -52,7 +52,8 @@ pub(crate) fn check_cap_for_add(entry: &FilterEntry, size: u64) -> Result<()> {
 
 fn check_cap(entry: &FilterEntry, size: u64, other_remedy: &str) -> Result<()> {
     let Some(listing @ Listing { record, .. }) = &*entry.listing.lock() else { return Ok(()) };
-    let promised_bytes = listing.promised_bytes(&entry.filter);
+    let [size, promised_bytes] =
+        [size, listing.promised_bytes(&entry.filter)].map(|bytes| record.whole_bytes(bytes));
     match record.policy.max_bytes {
         Some(cap) if size > cap.get().max(promised_bytes) => Err(Error::OverCap(format!(
             "it would grow to {}, past its cap of {}; update it with a higher \

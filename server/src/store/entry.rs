@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use bloomsmith_filter::{Filter, MergeReservation};
+use bloomsmith_filter::{Filter, MergeReservation, Part};
 use parking_lot::Mutex;
 
 use super::changes::Changes;
 use super::manifest::BitsFile;
-use crate::catalog::{Name, Record, RunningTime, Uid, WallTime};
+use crate::catalog::{Name, Record, Refusal, RunningTime, Uid, WallTime};
 use crate::error::{Error, Result};
 
 pub struct FilterEntry {
@@ -29,6 +29,8 @@ pub struct FilterEntry {
     pub(super) listing: Mutex<Option<Listing>>,
     /// That of its record, for adds to read without a lock. [`NO_LEASE`] if they need none.
     lease_end: AtomicU64,
+    /// Likewise.
+    is_leased_elsewhere: AtomicBool,
     /// When it last took keys in this run, as far as that has been noticed.
     written: AtomicU64,
     has_unnoticed_write: AtomicBool,
@@ -83,6 +85,7 @@ impl FilterEntry {
             was_over_capacity: AtomicBool::new(false),
             listing: Mutex::default(),
             lease_end: AtomicU64::new(NO_LEASE),
+            is_leased_elsewhere: AtomicBool::new(false),
             written: AtomicU64::new(0),
             has_unnoticed_write: AtomicBool::new(false),
             growing: Mutex::default(),
@@ -102,6 +105,7 @@ impl FilterEntry {
         // The writer has checked that it suits the spec.
         let _ = self.filter.set_when_full(record.spec.when_full);
         self.lease_end.store(record.lease_end().unwrap_or(NO_LEASE), SeqCst);
+        self.is_leased_elsewhere.store(record.is_leased_elsewhere(), SeqCst);
         let own_promised_bytes =
             self.filter.growth().bytes_at_capacity().try_into().unwrap_or(u64::MAX);
         *self.listing.lock() = Some(Listing { name, record, own_promised_bytes, charge: None });
@@ -114,6 +118,10 @@ impl FilterEntry {
 
     pub(crate) fn lease_end(&self) -> Option<RunningTime> {
         Some(self.lease_end.load(SeqCst)).filter(|&end| end != NO_LEASE)
+    }
+
+    pub(crate) fn is_leased_elsewhere(&self) -> bool {
+        self.is_leased_elsewhere.load(SeqCst)
     }
 
     /// An add has no time to read the clock, so upkeep does that afterwards.
@@ -158,6 +166,21 @@ impl FilterEntry {
 
     pub(super) fn end_damage(&self) {
         self.damage.store(None);
+    }
+
+    pub(crate) fn check_uid(&self, name: &Name, expected: Uid) -> Result<()> {
+        if self.uid == expected {
+            return Ok(());
+        }
+        Err(Refusal::UidMismatch { name: name.clone(), expected, actual: self.uid }.into())
+    }
+
+    /// Fails unless it is that part of the filter `name`.
+    pub(crate) fn check_part(&self, name: &Name, expected: Part) -> Result<()> {
+        match self.record().part() {
+            part if part == expected => Ok(()),
+            part => Err(Error::other_part_count(name, part.count, expected.count)),
+        }
     }
 
     /// Fails with `DataLoss` if it is damaged.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::RwLock;
@@ -9,9 +10,9 @@ use parking_lot::RwLock;
 use super::entry::FilterEntry;
 use super::manifest_file::ManifestFile;
 use super::search::{Selected, Selection};
-use crate::catalog::{Name, Refusal, Uid, longest_prefix};
+use crate::catalog::{Catalog, Name, Refusal, Uid, longest_prefix};
 use crate::contract::MAX_SEARCH_FILTERS;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const PAGE_FILTERS: usize = 512;
 
@@ -24,6 +25,8 @@ pub struct Filters {
     entries: RwLock<HashMap<Uid, Arc<FilterEntry>>>,
     /// Of any filter. After a delete it is too short for a moment.
     shortest_window: RwLock<Option<Duration>>,
+    /// How many groups this server's `--shards` has, or 1.
+    shard_count: AtomicU16,
 }
 
 impl Filters {
@@ -31,10 +34,37 @@ impl Filters {
         manifest: Arc<ManifestFile>,
         entries: HashMap<Uid, Arc<FilterEntry>>,
     ) -> Self {
-        let filters =
-            Self { manifest, entries: entries.into(), shortest_window: RwLock::default() };
+        let filters = Self {
+            manifest,
+            entries: entries.into(),
+            shortest_window: RwLock::default(),
+            shard_count: 1.into(),
+        };
         filters.find_shortest_window();
         filters
+    }
+
+    pub(crate) fn set_shard_count(&self, count: u16) {
+        self.shard_count.store(count, Relaxed);
+    }
+
+    pub(crate) fn shard_count(&self) -> u16 {
+        self.shard_count.load(Relaxed)
+    }
+
+    /// Fails if the filters are spread over shards that this server does not know of.
+    pub(crate) fn check_knows_all_shards(&self) -> Result<()> {
+        self.manifest.catalog(|catalog| self.check_shard_count(catalog))
+    }
+
+    fn check_shard_count(&self, catalog: &Catalog) -> Result<()> {
+        match catalog.sharding().shards_needed() {
+            needed if needed <= self.shard_count() => Ok(()),
+            needed => Err(Error::Outside(format!(
+                "its data is that of one of {needed} shards or more, so start it with a --shards \
+                 that lists them all"
+            ))),
+        }
     }
 
     /// The filter `name`, unless it is damaged.
@@ -47,6 +77,10 @@ impl Filters {
     pub(crate) fn get_even_damaged(&self, name: &Name) -> Result<Arc<FilterEntry>> {
         // Held across both look-ups, so that a clear cannot retire the uid in between.
         let manifest = self.manifest.read();
+        // Without the flag, a part would be taken for the whole filter.
+        if self.shard_count() == 1 {
+            self.check_shard_count(&manifest.catalog)?;
+        }
         let entry = self.by_uid(manifest.catalog.get(name)?.uid);
         debug_assert!(entry.is_some(), "every filter of the catalog has an entry");
         Ok(entry.ok_or_else(|| Refusal::NotFound(name.clone()))?)

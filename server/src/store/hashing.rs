@@ -5,12 +5,34 @@ use std::sync::Arc;
 
 use bloomsmith_filter::{Hasher, KeyHash};
 
+use super::entry::FilterEntry;
+use crate::catalog::{Name, Refusal, Uid};
 use crate::error::{Error, Result};
 
 /// The keys of one batch.
 pub(crate) trait Keys: Send + Sync + 'static {
     fn count(&self) -> usize;
     fn hash(&self, hasher: Hasher) -> Result<Hashes>;
+
+    /// Set for the keys of one part, which must reach no other filter and create none.
+    fn only_for(&self) -> Option<Uid> {
+        None
+    }
+
+    /// The outcome of looking up `name`, unless the keys are only for another filter.
+    fn check_found(
+        &self,
+        name: &Name,
+        found: Result<Arc<FilterEntry>>,
+    ) -> Result<Arc<FilterEntry>> {
+        match (self.only_for(), found) {
+            (Some(uid), Ok(entry)) => entry.check_uid(name, uid).map(|()| entry),
+            (Some(_), Err(error)) if error.spec_to_create().is_some() => {
+                Err(Refusal::NotFound(name.clone()).into())
+            }
+            (_, found) => found,
+        }
+    }
 }
 
 /// The keys of one batch, hashed in one way.

@@ -36,7 +36,6 @@ pub use bits::Persistence;
 pub(crate) use cap::{ComingBases, check_cap_for_add};
 pub(crate) use clock_file::ClockFile;
 pub use entry::FilterEntry;
-pub(crate) use exports::Exports;
 pub(crate) use feed::{ComparisonPace, Feed};
 pub use files::key_log::Ticket;
 pub(crate) use hashing::{HashedKeys, Hashes, Keys};

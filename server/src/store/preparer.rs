@@ -9,8 +9,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bloomsmith_filter::{
-    Export, Filter, Format, Header, MergePlan, MergeReport, MergeRules, Pairing, Resources,
-    WhenTooFull,
+    Export, Filter, Format, Header, MergePlan, MergeReport, MergeRules, Pairing, Part, Resources,
+    Spec, WhenTooFull,
 };
 use serde::{Deserialize, Serialize};
 
@@ -22,8 +22,8 @@ use super::manifest_file::ManifestFile;
 use super::prepared::{Prepared, PreparedParts, PreparedSet, SpooledFile};
 use super::space::{DiskSpace, RESERVE_BYTES_PER_FILTER};
 use super::spool::{Spool, read_bits_file};
-use crate::catalog::{PreparedId, Record, Uid};
-use crate::error::Result;
+use crate::catalog::{PreparedId, Record, Uid, is_default};
+use crate::error::{Error, Result};
 use crate::platform::{Disk, File};
 
 pub struct Preparer {
@@ -79,6 +79,9 @@ pub struct MergeOptions {
     pub stack: bool,
     /// It is one of a follower's merges.
     pub follows: bool,
+    /// Which part both sides must be.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub part: Part,
 }
 
 impl MergeOptions {
@@ -90,6 +93,16 @@ impl MergeOptions {
         } else {
             WhenTooFull::Refuse
         }
+    }
+
+    /// A key's hash picks its part, so a part can take only keys that were hashed as its own are.
+    pub(crate) fn check_hash(self, target: &Spec, source: &Spec) -> Result<()> {
+        if self.part == Part::WHOLE || target.hasher() == source.hasher() {
+            return Ok(());
+        }
+        let why = "sharded filters merge only if they have the same seed and type of key, even with \
+                   --stack, since the hash picks each key's shard";
+        Err(Error::ShardedDifferently(why.into()))
     }
 
     pub(crate) fn rules(self, source: Option<Uid>, target: Uid) -> MergeRules {

@@ -11,6 +11,8 @@ use bloomsmith_filter::{Budget, Error as FilterError};
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 
+use serde::{Deserialize, Serialize};
+
 use super::entry::{Charge, FilterEntry, Listing};
 use super::manifest_file::ManifestFile;
 use crate::catalog::{Bounds, Claims, Name, Prefix, Record, longest_prefix};
@@ -34,7 +36,7 @@ struct Totals {
 }
 
 /// What counts against a template's bounds.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub(crate) filters: u64,
     pub(crate) bytes: u64,
@@ -94,11 +96,13 @@ impl Room {
     pub(crate) fn hold_filter(
         self: &Arc<Self>,
         name: &Name,
+        record: &Record,
         bytes: u64,
         allocated: u64,
         limit: u64,
     ) -> Result<Hold> {
-        let demand = Demand { bytes, allocated, in_template: Usage { filters: 1, bytes } };
+        let in_template = Usage { filters: 1, bytes: record.whole_bytes(bytes) };
+        let demand = Demand { bytes, allocated, in_template };
         self.hold(name, demand, limit, Share::Whole)
     }
 
@@ -113,9 +117,11 @@ impl Room {
         if let Some((name, bytes)) = name_and_bytes(entry)
             && self.template_of(&name) != self.template_of(new_name)
         {
-            let freed = replaced.and_then(name_and_bytes).map_or(0, |(_, bytes)| bytes);
+            let whole_bytes =
+                |it: &FilterEntry| Some(it.record().whole_bytes(name_and_bytes(it)?.1));
+            let freed = replaced.and_then(whole_bytes).unwrap_or(0);
             in_template.filters = replaced.is_none().into();
-            in_template.bytes = bytes.saturating_sub(freed);
+            in_template.bytes = entry.record().whole_bytes(bytes).saturating_sub(freed);
         }
         self.hold(new_name, Demand { in_template, ..Demand::default() }, u64::MAX, Share::Whole)
     }
@@ -134,8 +140,9 @@ impl Room {
         ample: u64,
         limit: u64,
     ) -> Result<(u64, Hold)> {
-        let cap = entry.record().policy.max_bytes.map_or(u64::MAX, u64::from);
-        let ample = ample.min(cap);
+        let record = entry.record();
+        let cap = record.policy.max_bytes.map_or(u64::MAX, u64::from);
+        let ample = ample.min(cap / u64::from(record.part().count));
         if ample > needed
             && let Ok(hold) = self.hold_size(entry, ample, 0, limit, Share::Half)
         {
@@ -219,7 +226,8 @@ impl Room {
             return Ok(Hold { room: Arc::clone(self), demand: Demand::default(), prefix: None });
         };
         let bytes = size.saturating_sub(counted);
-        let demand = Demand { bytes, allocated, in_template: Usage { filters: 0, bytes } };
+        let in_template = Usage { filters: 0, bytes: entry.record().whole_bytes(bytes) };
+        let demand = Demand { bytes, allocated, in_template };
         self.hold(&name, demand, limit, share)
     }
 
@@ -339,10 +347,10 @@ impl Totals {
     }
 
     fn change_usage(&mut self, listing: Option<&Listing>, change: fn(&mut Usage, Usage)) {
-        let Some(Listing { name, charge: Some(charge), .. }) = listing else { return };
+        let Some(Listing { name, record, charge: Some(charge), .. }) = listing else { return };
         let Some((prefix, _)) = longest_prefix(&self.by_template, name.as_str()) else { return };
         if let Some(usage) = self.by_template.get_mut(&prefix.clone()) {
-            change(usage, Usage { filters: 1, bytes: charge.bytes });
+            change(usage, Usage { filters: 1, bytes: record.whole_bytes(charge.bytes) });
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bloomsmith_filter::{Hasher, MAX_HASHERS, Spec, combined_rate};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::entry::FilterEntry;
@@ -29,6 +30,7 @@ pub(crate) struct Search {
 }
 
 /// Which filters to ask. Each list is in order, and selects no filter twice.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Selection {
     Names(Vec<Name>),
     Prefixes(Vec<String>),
@@ -42,7 +44,7 @@ pub(crate) struct Selected {
     /// Each with the spec that a template has for it, if any.
     pub(crate) missing: Vec<(Name, Option<Spec>)>,
     /// A template may cover names with one of the prefixes.
-    pub(super) has_template: bool,
+    pub(crate) has_template: bool,
     pub(super) templates_revision: u64,
 }
 
@@ -75,14 +77,8 @@ impl Search {
 
     /// Looks in this server's own bits. Also gives the keys as they were hashed for that.
     pub(crate) fn look(&self, selected: Selected) -> Result<(SearchOutcome, HashedKeys)> {
-        self.check(&selected)?;
-        let mut hashed = HashedKeys::default();
-        // A filter that its first add will create refuses the keys that it will refuse.
-        for (name, spec) in &selected.missing {
-            if let Some(spec) = spec {
-                self.hash(&mut hashed, spec.hasher()).map_err(|error| error.about(name))?;
-            }
-        }
+        let mut hashed =
+            self.check(selected.filters.len(), &selected.missing, selected.has_template)?;
         let mut bitmaps = Bitmaps::new(self.keys.count(), self.any_only);
         for (name, entry) in &selected.filters {
             let present = entry.filter.contains_by(|hasher| self.hash(&mut hashed, hasher));
@@ -92,8 +88,29 @@ impl Search {
         Ok((SearchOutcome { selected, bitmaps: bitmaps.into_bytes(), rate }, hashed))
     }
 
-    fn check(&self, selected: &Selected) -> Result<()> {
-        let (filters, keys) = (selected.filters.len(), self.keys.count());
+    /// Checks a selection of so many `filters`. Gives the keys as they were hashed for that.
+    pub(crate) fn check(
+        &self,
+        filters: usize,
+        missing: &[(Name, Option<Spec>)],
+        has_template: bool,
+    ) -> Result<HashedKeys> {
+        self.check_size(filters)?;
+        if !self.allows_missing {
+            self.check_none_is_missing(missing, filters > 0 || has_template)?;
+        }
+        let mut hashed = HashedKeys::default();
+        // A filter that its first add will create refuses the keys that it will refuse.
+        for (name, spec) in missing {
+            if let Some(spec) = spec {
+                self.hash(&mut hashed, spec.hasher()).map_err(|error| error.about(name))?;
+            }
+        }
+        Ok(hashed)
+    }
+
+    fn check_size(&self, filters: usize) -> Result<()> {
+        let keys = self.keys.count();
         if filters > MAX_SEARCH_FILTERS {
             return Err(Error::InvalidRequest(format!(
                 "the search has over {MAX_SEARCH_FILTERS} filters, which is the limit; give a \
@@ -106,21 +123,22 @@ impl Search {
                  {MAX_SEARCH_PAIRS} in all, so send fewer keys at a time"
             )));
         }
-        if self.allows_missing {
-            return Ok(());
-        }
-        if let Some((name, _)) = selected.missing.iter().find(|(_, spec)| spec.is_none()) {
+        Ok(())
+    }
+
+    fn check_none_is_missing(&self, missing: &[(Name, Option<Spec>)], has_any: bool) -> Result<()> {
+        if let Some((name, _)) = missing.iter().find(|(_, spec)| spec.is_none()) {
             return Err(Refusal::NotFound(name.clone()).into());
         }
         match &self.selection {
-            Selection::Prefixes(prefixes) if filters == 0 && !selected.has_template => {
+            Selection::Prefixes(prefixes) if !has_any => {
                 Err(Error::NoneWithPrefix(Quoted::new(&prefixes.join(" or "))))
             }
             _ => Ok(()),
         }
     }
 
-    fn hash(&self, hashed: &mut HashedKeys, hasher: Hasher) -> Result<Hashes> {
+    pub(crate) fn hash(&self, hashed: &mut HashedKeys, hasher: Hasher) -> Result<Hashes> {
         let hashes = hashed.get_or_hash(&*self.keys, hasher)?;
         let ways = hashed.lists().len();
         if ways > MAX_SEARCH_HASHERS || ways * hashes.len() > MAX_SEARCH_HASHES {

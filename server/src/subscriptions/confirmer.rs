@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use bloomsmith_filter::{Filter, Header, Pairing};
+use bloomsmith_filter::{Filter, Header, Pairing, Part};
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -37,7 +37,7 @@ pub(crate) struct Confirmers {
 /// Each subscriber of the name holds it.
 pub(super) struct Confirmer {
     all: Arc<Confirmers>,
-    name: Name,
+    pub(super) name: Name,
     rounds: Arc<Rounds>,
     _task: AbortOnDropHandle<()>,
 }
@@ -62,6 +62,7 @@ pub(super) struct Confirmed {
 #[derive(Clone)]
 pub(super) struct ConfirmedBits {
     pub(super) uid: Uid,
+    pub(super) part: Part,
     pub(super) feed: Arc<Feed>,
     /// Every key that was acknowledged before the round was here by then, in a layer of the layout.
     pub(super) offset: u64,
@@ -192,7 +193,10 @@ impl Confirmers {
         if self.replica.is_some() && !view.keeps_slot(view.oldest_needed_slot()) {
             return Err(Error::Outside("its clock was ahead, and it has dropped keys".into()));
         }
-        Ok(Some((header, ConfirmedBits { uid: entry.uid, feed, offset })))
+        Ok(Some((
+            header,
+            ConfirmedBits { uid: entry.uid, part: entry.record().part(), feed, offset },
+        )))
     }
 }
 

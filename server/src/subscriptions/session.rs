@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::{Ask, LayerBits, Leaves, Pairing, Patch, Update};
+use bloomsmith_filter::{Ask, LayerBits, Leaves, Pairing, Part, Patch, Update};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::confirmer::{Confirmed, ConfirmedBits, Confirmer, Confirmers};
-use crate::catalog::{Name, Uid};
+use crate::catalog::{Name, Refusal, Uid};
 use crate::error::{Error, Result};
 use crate::store::{ComparisonPace, Store};
 
@@ -48,6 +48,7 @@ const MAX_PATIENCE: Duration = Duration::from_millis(50);
 pub(crate) fn subscribe(
     confirmers: &Arc<Confirmers>,
     name: Name,
+    part: Part,
     first_mark: u64,
     asks: BoxStream<'static, Result<Ask>>,
 ) -> BoxStream<'static, Result<Update>> {
@@ -55,6 +56,7 @@ pub(crate) fn subscribe(
     let mut session = Session {
         store: Arc::clone(&confirmers.store),
         confirmer: confirmers.of(name),
+        part,
         asks,
         updates,
         asked_mark: first_mark,
@@ -74,6 +76,8 @@ pub(crate) fn subscribe(
 struct Session {
     store: Arc<Store>,
     confirmer: Arc<Confirmer>,
+    /// What the subscriber takes the filter here to be.
+    part: Part,
     asks: BoxStream<'static, Result<Ask>>,
     updates: mpsc::Sender<Result<Update>>,
     /// The latest.
@@ -338,6 +342,17 @@ impl Session {
         confirmed: &Confirmed,
         begins_comparison: bool,
     ) -> Result<(), End> {
+        let name = &self.confirmer.name;
+        match confirmed.bits.as_ref().map(|bits| bits.part) {
+            Some(part) if part != self.part => {
+                return Err(Error::other_part_count(name, part.count, self.part.count).into());
+            }
+            // What a template has yet to create is whole, and empty.
+            None if self.part != Part::WHOLE => {
+                return Err(Error::from(Refusal::NotFound(name.clone())).into());
+            }
+            Some(_) | None => {}
+        }
         let uid = confirmed.uid().map(|uid| uid.as_u128());
         let header = confirmed.layout.giver().clone();
         self.send(Update::Layout { uid, header, begins_comparison }).await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::{Ask, Leaves, Update};
+use bloomsmith_filter::{Ask, Leaves, Part, Update};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
@@ -41,9 +41,14 @@ pub(crate) enum SourceLink {
 
 impl Sources {
     /// The link asks for a mark at once, and then once in each `mark_period`.
-    pub(crate) async fn open(&self, source: &Source, mark_period: Duration) -> Result<SourceLink> {
+    pub(crate) async fn open(
+        &self,
+        source: &Source,
+        part: Part,
+        mark_period: Duration,
+    ) -> Result<SourceLink> {
         if let Some(peer) = &source.peer {
-            let subscription = self.peers.subscribe(peer, &source.name, mark_period).await?;
+            let subscription = self.peers.subscribe(peer, &source.name, part, mark_period).await?;
             return Ok(SourceLink::Peer(subscription.into()));
         }
         let began = Instant::now();
@@ -51,7 +56,7 @@ impl Sources {
         let mark = move |()| Ask::Mark(began.elapsed().as_nanos() as u64);
         let marks = stream::repeat(mark_period).then(sleep).map(mark);
         let asks = stream::select(UnboundedReceiverStream::new(outbox), marks).map(Ok).boxed();
-        let updates = subscribe(&self.confirmers, source.name.clone(), 0, asks);
+        let updates = subscribe(&self.confirmers, source.name.clone(), part, 0, asks);
         Ok(SourceLink::Here { updates, answers, began })
     }
 }

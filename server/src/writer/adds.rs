@@ -44,6 +44,8 @@ pub(crate) struct AddOutcome {
     pub(crate) rate_over_capacity: Option<f64>,
     /// The end of the keys' slot or of the filter's lease, if it has either.
     pub(crate) acknowledge_by: Option<Instant>,
+    /// The filter is a part, and the first part holds its lease.
+    pub(crate) is_leased_elsewhere: bool,
 }
 
 /// An add whose bits are set, and which must not be acknowledged yet.
@@ -136,6 +138,7 @@ impl Adder {
             placement: added.placement,
             rate_over_capacity: entry.rate_if_over_capacity(name),
             acknowledge_by: slot_end.into_iter().chain(lease_end).min(),
+            is_leased_elsewhere: entry.is_leased_elsewhere(),
         };
         Ok(UnconfirmedAdd { outcome, ticket, hashes, hashed, permit })
     }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bloomsmith_filter::{Filter, Spec};
+use bloomsmith_filter::{Filter, Part, Spec};
 use bytesize::ByteSize;
 
 use super::clock::WriterClock;
 use super::queue::{ChangeRequest, ClaimRequest, Held, Replier, send_reply};
 use crate::catalog::{
-    Change, ClaimChange, Command, CommandEffect, MAX_TEMPLATES, Moment, Name, Policy, Prefix,
-    Record, Template, Uid,
+    Change, ClaimChange, Command, CommandEffect, MAX_TEMPLATES, Moment, Name, Prefix, Record,
+    Template, Uid,
 };
 use crate::error::{Error, Result};
 use crate::limits::StorageLimits;
@@ -154,23 +154,38 @@ impl Decider<'_> {
     /// Returns the filter that it leaves or deletes, if any.
     fn decide_command(&mut self, command: Command, import: Option<Held>) -> Result<Option<Record>> {
         let CommandEffect { record, retired } =
-            self.store.manifest.catalog(|catalog| catalog.check(&command, self.now))?;
-        match (&command, record) {
+            self.store.manifest.catalog(|catalog| match &command {
+                Command::BeginChange { command, .. } => catalog.check_begin(command, self.now),
+                command => catalog.check(command, self.now),
+            })?;
+        let is_step = matches!(command, Command::Step { .. });
+        match (command.inner(), record) {
             (Command::Create { name, .. } | Command::CreateByTemplate { name, .. }, Some(made)) => {
                 // Otherwise the filter exists already, so nothing changes.
                 if command.created_uid() != Some(made.uid) {
                     return Ok(record);
                 }
-                self.decide_create(name, made, import)?;
+                match command {
+                    Command::BeginChange { part_count, .. } => {
+                        self.check_first_part(name, made, part_count)?
+                    }
+                    _ => self.decide_create(name, made, import)?,
+                }
             }
-            (Command::Clear { new_uid, .. }, _) => self.decisions.new_uids.push(*new_uid),
+            (Command::Clear { new_uid, .. }, Some(_))
+                if !matches!(command, Command::BeginChange { .. }) =>
+            {
+                self.decisions.new_uids.push(*new_uid);
+            }
+            // The first shard has judged these for all, and they cannot be taken back.
+            (Command::Rename { .. } | Command::Update { .. }, _) if is_step => {}
             (Command::Rename { new_name, .. }, Some(record)) => {
                 self.decide_rename(record.uid, new_name, retired)?;
             }
             (Command::Update { edit, .. }, Some(edited)) => {
                 edited.spec.validate()?;
                 if edit.max_bytes.is_some() {
-                    self.check_cap(edited.spec, edited.policy)?;
+                    self.check_cap(edited)?;
                 }
             }
             (Command::Renew { name, uid }, _) => {
@@ -194,17 +209,33 @@ impl Decider<'_> {
         Ok(record)
     }
 
-    fn decide_create(&mut self, name: &Name, record: Record, import: Option<Held>) -> Result<()> {
+    /// Spares the other shards a create that this one would refuse.
+    fn check_first_part(&self, name: &Name, whole: Record, shards: u16) -> Result<()> {
+        let record = whole.of_part(Part { index: 0, count: whole.spec.part_count_on(shards) });
+        self.check_takes_another()?;
+        self.check_cap(record)?;
+        let bytes = self.bytes_at_capacity(record.spec)?;
+        let limit = self.limits.memory_bytes;
+        self.store.room.check_fits(bytes, limit)?;
+        self.store.room.hold_filter(name, &record, bytes as u64, 0, limit).map(drop)
+    }
+
+    fn check_takes_another(&self) -> Result<()> {
         if self.filter_count >= self.limits.filters {
             return Err(Error::TooManyFilters(self.limits.filters));
         }
+        Ok(())
+    }
+
+    fn decide_create(&mut self, name: &Name, record: Record, import: Option<Held>) -> Result<()> {
+        self.check_takes_another()?;
         let Store { room, preparer, .. } = self.store;
         let limit = self.limits.memory_bytes;
         let promised = self.bytes_at_capacity(record.spec)?;
         let prepared = match import {
             Some(held) => held,
             None => {
-                self.check_cap(record.spec, record.policy)?;
+                self.check_cap(record)?;
                 // First, so that a refusal does not wait for the memory.
                 room.check_fits(promised, limit)?;
                 Box::new(preparer.prepare_create(record)?)
@@ -213,7 +244,7 @@ impl Decider<'_> {
         let (allocated, base_bytes) = preparer.prepared_bytes(record.uid);
         let bytes =
             allocated.max((promised + u128::from(base_bytes)).try_into().unwrap_or(u64::MAX));
-        let hold = room.hold_filter(name, bytes, allocated, limit)?;
+        let hold = room.hold_filter(name, &record, bytes, allocated, limit)?;
         self.filter_count += 1;
         self.decisions.held.push(Box::new((prepared, hold)));
         self.decisions.new_uids.push(record.uid);
@@ -239,24 +270,27 @@ impl Decider<'_> {
                 "the limit of {MAX_TEMPLATES} templates is reached"
             )));
         }
-        self.check_cap(template.spec, template.policy)?;
-        let total = template.bounds.max_total_bytes.map(u64::from);
-        self.check_holds_one("max_total_bytes", total, template.spec)?;
-        self.check_holds_one(
-            "the server's --max-memory",
-            Some(self.limits.memory_bytes),
-            template.spec,
-        )
+        let Template { spec, policy, bounds } = *template;
+        let count = spec.part_count_on(self.store.filters.shard_count());
+        let record =
+            Record { policy, ..Record::new(Uid::nil(), spec) }.of_part(Part { index: 0, count });
+        self.check_cap(record)?;
+        self.check_holds_one("max_total_bytes", bounds.max_total_bytes.map(u64::from), record)?;
+        let memory = record.whole_bytes(self.limits.memory_bytes);
+        let field =
+            if count == 1 { "the server's --max-memory" } else { "all shards' --max-memory" };
+        self.check_holds_one(field, Some(memory), record)
     }
 
-    fn check_cap(&self, spec: Spec, policy: Policy) -> Result<()> {
-        self.check_holds_one("max_bytes", policy.max_bytes.map(u64::from), spec)
+    fn check_cap(&self, record: Record) -> Result<()> {
+        self.check_holds_one("max_bytes", record.policy.max_bytes.map(u64::from), record)
     }
 
-    /// Refuses a `limit` that a filter of `spec` passes while it is within its capacity.
-    fn check_holds_one(&self, field: &str, limit: Option<u64>, spec: Spec) -> Result<()> {
+    /// Refuses a `limit` that the filter of `record` passes while it is within its capacity.
+    fn check_holds_one(&self, field: &str, limit: Option<u64>, record: Record) -> Result<()> {
         let Some(limit) = limit else { return Ok(()) };
-        let needed = self.bytes_at_capacity(spec)?.try_into().unwrap_or(u64::MAX);
+        let needed =
+            record.whole_bytes(self.bytes_at_capacity(record.spec)?.try_into().unwrap_or(u64::MAX));
         if needed <= limit {
             return Ok(());
         }

@@ -19,7 +19,7 @@ use super::harmless_bits::set_if_harmless;
 use super::in_flight::{Announcement, InFlight};
 use super::queue::{Held, Queue};
 use super::tenure::Tenure;
-use crate::catalog::{Command, Name, Policy, PreparedId, Record, Refusal, Uid, is_default};
+use crate::catalog::{Command, Name, Policy, PreparedId, Record, Share, Step, Uid, is_default};
 use crate::error::{Error, Result};
 use crate::limits::StorageLimits;
 use crate::store::{
@@ -45,6 +45,16 @@ pub(crate) struct Import {
     pub(crate) range: Range<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) policy: Policy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) part: Option<ImportedPart>,
+}
+
+/// What makes an import that of one part of a sharded filter.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct ImportedPart {
+    pub(crate) uid: Uid,
+    pub(crate) share: Share,
+    pub(crate) step: Step,
 }
 
 /// Keeps the files of changes, until it is known of all whether they were applied.
@@ -125,7 +135,7 @@ impl FilterChanges {
         keys: &Arc<dyn Keys>,
     ) -> Result<Arc<FilterEntry>> {
         loop {
-            match self.store.filters.get(name) {
+            match keys.check_found(name, self.store.filters.get(name)) {
                 Ok(entry) => match self.expiry.renew_if_needed(name, &entry).await {
                     Err(error) if error.is_filter_gone() => {}
                     renewed => return renewed.map(|()| entry),
@@ -150,11 +160,16 @@ impl FilterChanges {
     ) -> Result<Vec<Result<Record>>> {
         let prepared = self.prepare_imports(&imports, spool).await;
         let (records, files) = prepared.map_err(|error| self.as_refusal(error))?;
-        let create = |(Import { name, policy, .. }, record): (Import, Result<Record>)| {
+        let create = |(Import { name, policy, part, .. }, record): (Import, Result<Record>)| {
             let held: Held = Box::new(Arc::clone(&files));
             async move {
-                let record = Record { policy, ..record.map_err(|error| self.as_refusal(error))? };
-                let create = Command::Create { name, record, or_keep: false };
+                let share = part.map(|part| part.share);
+                let record =
+                    Record { policy, share, ..record.map_err(|error| self.as_refusal(error))? };
+                let mut create = Command::Create { name, record, or_keep: false };
+                if let Some(ImportedPart { step, .. }) = part {
+                    create = Command::Step { step, command: create.into() };
+                }
                 self.queue.command(create, Some(held)).await?.ok_or_else(Error::unanswered_import)
             }
         };
@@ -209,7 +224,7 @@ impl FilterChanges {
         when_too_full: WhenTooFull,
     ) -> Result<(bool, f64)> {
         let (target, _) = self.get_caught_up(name).await.map_err(|error| self.as_refusal(error))?;
-        check_uid(name, uid, &target)?;
+        target.check_uid(name, uid)?;
         let mut is_taken = true;
         if !bits.is_empty() {
             self.expiry.renew_if_needed(name, &target).await?;
@@ -242,7 +257,8 @@ impl FilterChanges {
         spool: Spool,
     ) -> Result<(Vec<Result<Record>>, KeptFiles)> {
         let new_id = &self.store.platform.new_id;
-        let files = imports.iter().map(|import| (new_id(), import.range.clone())).collect();
+        let uid_of = |import: &Import| import.part.map_or_else(&**new_id, |part| part.uid);
+        let files = imports.iter().map(|import| (uid_of(import), import.range.clone())).collect();
         let limit = self.memory_limit();
         let prepare = move |store: &Store| {
             let check = |header: &Header| store.room.check_fits(header.memory_bytes(), limit);
@@ -267,6 +283,7 @@ impl FilterChanges {
         options: MergeOptions,
     ) -> Result<JudgedMerge> {
         let (target, announced) = self.get_caught_up(name).await?;
+        target.check_part(name, options.part)?;
         if !options.dry_run {
             self.expiry.renew_if_needed(name, &target).await?;
         }
@@ -274,13 +291,18 @@ impl FilterChanges {
         let source = match source {
             ReadySource::Given(MergeSource::Filter(name)) => {
                 let (source, _) = self.get_caught_up(&name).await?;
+                source.check_part(&name, options.part)?;
+                options.check_hash(target.filter.spec(), source.filter.spec())?;
                 LocalSource::Filter(source)
             }
             ReadySource::Given(MergeSource::File(file)) => LocalSource::File(file),
-            ReadySource::Compared(uid, source) => check_uid(name, uid, &target).map(|()| source)?,
+            ReadySource::Compared(uid, source) => target.check_uid(name, uid).map(|()| source)?,
         };
         let entry = Arc::clone(&target);
         let plan = move |store: &Store| {
+            if let LocalSource::File(file) = &source {
+                options.check_hash(entry.filter.spec(), file.header()?.spec())?;
+            }
             let planned = store.preparer.plan_merge(&entry, source, options)?;
             let header = planned.header()?;
             Ok((ComingBases::admit(entry, &header)?, header, planned))
@@ -385,11 +407,4 @@ impl FilterChanges {
     fn tenure(&self) -> Option<&Tenure> {
         self.in_flight.as_ref().map(|in_flight| &*in_flight.tenure)
     }
-}
-
-pub(super) fn check_uid(name: &Name, expected: Uid, target: &FilterEntry) -> Result<()> {
-    if target.uid == expected {
-        return Ok(());
-    }
-    Err(Refusal::UidMismatch { name: name.clone(), expected, actual: target.uid }.into())
 }

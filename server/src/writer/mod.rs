@@ -21,7 +21,7 @@ mod tenure;
 
 pub(crate) use adds::{AddOutcome, Adder};
 pub(crate) use elected::{ElectedWriter, HashedBatch};
-pub(crate) use filter_changes::{FilterChanges, Import, MergeOutcome, MergeSource};
+pub(crate) use filter_changes::{FilterChanges, Import, ImportedPart, MergeOutcome, MergeSource};
 pub(crate) use order::{BatchOrder, BatchTurn};
 pub(crate) use pulls::{FollowProgress, Pull};
 pub(crate) use role::WriterRole;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::comparison::Comparison;
-use super::filter_changes::{FilterChanges, MergeOutcome, ReadySource, check_uid};
+use super::filter_changes::{FilterChanges, MergeOutcome, ReadySource};
 use crate::catalog::{Name, Refusal, Uid};
 use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
@@ -60,7 +60,10 @@ impl Pull {
     ) -> Result<Infallible> {
         self.until_target_lasts(|| async {
             let target = self.find_target(changes).await?.uid;
-            let link = sources.open(&self.source, MARK_PERIOD).await.map_err(as_mistake)?;
+            let link = sources
+                .open(&self.source, self.options.part, MARK_PERIOD)
+                .await
+                .map_err(as_mistake)?;
             let waiting = Vec::new();
             Follower { pull: self, changes, link, target, layout: None, waiting, due_mark: None }
                 .run(report)
@@ -88,7 +91,7 @@ impl Pull {
         sources: &Sources,
     ) -> Result<ReadySource> {
         let target = self.find_target(changes).await?.uid;
-        let mut link = sources.open(&self.source, MARK_PERIOD).await?;
+        let mut link = sources.open(&self.source, self.options.part, MARK_PERIOD).await?;
         let mut current = None;
         loop {
             current = match (link.next().await?, current) {
@@ -124,7 +127,9 @@ impl Pull {
 
     async fn find_target(&self, changes: &FilterChanges) -> Result<Arc<FilterEntry>> {
         let found = changes.get_caught_up(&self.target).await;
-        Ok(found.map_err(|error| changes.as_refusal(error))?.0)
+        let (target, _) = found.map_err(|error| changes.as_refusal(error))?;
+        target.check_part(&self.target, self.options.part)?;
+        Ok(target)
     }
 
     /// The target, if it is still that of `uid`, and a source with these layers could ever fit.
@@ -137,7 +142,8 @@ impl Pull {
         // The target ends at least as large as the source, so this bounds what is spooled.
         Budget::new(changes.memory_limit()).reserve(source.memory_bytes())?;
         let entry = self.find_target(changes).await?;
-        check_uid(&self.target, uid, &entry)?;
+        entry.check_uid(&self.target, uid)?;
+        self.options.check_hash(entry.filter.spec(), source.spec())?;
         Ok(entry)
     }
 

@@ -127,6 +127,7 @@ impl Machine {
             left_out: None,
         };
         let config = Config {
+            shards: None,
             security: Arc::default(),
             address: self.address.clone(),
             admin: None,

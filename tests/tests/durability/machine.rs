@@ -14,14 +14,14 @@ use bloomsmith::store::{
     FilterEntry, LocalSource, MergeOptions, OpenError, Persistence, Spool, Store,
 };
 use bloomsmith_filter::{
-    Budget, FileReader, Filter, Format, Funnel, KeyHash, KeyType, MergeRules, Origin, Resources,
-    Scheme, Spec, WhenTooFull,
+    Budget, FileReader, Filter, Format, Funnel, KeyHash, KeyType, MergeRules, Origin, Part,
+    Resources, Scheme, Spec, WhenTooFull,
 };
 use bloomsmith_tests::{REDIS_DUMP, SimDisk};
 
 pub const WINDOW: Duration = Duration::from_secs(1000);
 pub const FORCE: MergeOptions =
-    MergeOptions { force: true, dry_run: false, stack: false, follows: false };
+    MergeOptions { force: true, dry_run: false, stack: false, follows: false, part: Part::WHOLE };
 pub const STACK: MergeOptions = MergeOptions { stack: true, ..FORCE };
 
 pub type Files = BTreeMap<String, Vec<u8>>;

@@ -2,6 +2,7 @@
 
 use bloomsmith_client::ErrorKind;
 use bloomsmith_filter::{Ask, Leaves, Update};
+use bloomsmith_proto::subscription::Subject;
 use bloomsmith_proto::{SubscribeRequest, SubscribeResponse, subscription};
 use bloomsmith_tests::secrets::{Secrets, random_token};
 use bloomsmith_tests::{Server, Stub, wait};
@@ -19,14 +20,15 @@ struct Subscriber {
 impl Subscriber {
     async fn open(mut stub: Stub, first: Ask, token: &str) -> Self {
         let (asks, outbox) = mpsc::unbounded_channel();
-        asks.send(subscription::request("f".into(), first)).unwrap();
+        asks.send(subscription::request(Subject { name: "f".into(), ..Subject::default() }, first))
+            .unwrap();
         let mut request = Request::new(UnboundedReceiverStream::new(outbox));
         request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
         Self { asks, updates: stub.subscribe(request).await.unwrap().into_inner() }
     }
 
     fn ask(&self, ask: Ask) {
-        self.asks.send(subscription::request(String::new(), ask)).unwrap();
+        self.asks.send(subscription::request(Subject::default(), ask)).unwrap();
     }
 
     async fn next(&mut self) -> Result<Update, Status> {

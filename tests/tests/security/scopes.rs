@@ -127,7 +127,7 @@ async fn attempts(site: &Site, path: &str, name: &str) -> Option<Vec<Result<(), 
         ],
         ("FilterService", "Subscribe") => {
             let ask = Some(pb::subscribe_request::Ask::Mark(1));
-            each![pb::SubscribeRequest { name: name.into(), ask }]
+            each![pb::SubscribeRequest { part: 0, part_count: 0, name: name.into(), ask }]
         }
         ("FilterService", "Follow") => each![
             named!(FollowRequest, source: own()),

@@ -125,6 +125,7 @@ impl Machine {
             left_out,
         };
         let config = Config {
+            shards: None,
             security: Arc::default(),
             address: self.address(),
             admin: None,

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::{self as engine, Header, Mirror, Pairing, Update};
+use bloomsmith_filter::{self as engine, Header, Mirror, Pairing, Part, Update};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
@@ -68,7 +68,8 @@ impl Updater {
 
     async fn follow(&mut self, has_begun: &mut bool) -> Result<Infallible> {
         let mark_period = (self.state.max_staleness / 2).min(LONGEST_MARK_PERIOD);
-        let mut updates = Subscription::start(&self.connection, &self.name, mark_period).await?;
+        let mut updates =
+            Subscription::start(&self.connection, &self.name, Part::WHOLE, mark_period).await?;
         *has_begun = true;
         let mut target = None;
         loop {

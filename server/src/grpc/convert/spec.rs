@@ -21,6 +21,7 @@ pub(in crate::grpc) fn filter_info(info: FilterInfo) -> pb::FilterInfo {
         digest: info.digest.map(|digest| digest.to_vec().into()).unwrap_or_default(),
         damage: info.damage.unwrap_or_default(),
         policy: Some(filter_policy(info.policy)),
+        part_count: info.part.count.into(),
         reserved_bytes: info.reserved_bytes,
         create_time: info.created.map(timestamp),
         write_time: info.written.map(timestamp),

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::clocks::Clocks;
 use super::leadership::Leadership;
 use super::status::OwnStatus;
@@ -10,7 +12,7 @@ use super::this_replica::ThisReplica;
 use crate::replication::protocol::{Hello, ReplicaId, Standing, View, Vitals};
 use crate::replication::transport::Skew;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ReplicaState {
     Ready,
     Degraded,
@@ -20,6 +22,7 @@ pub(crate) enum ReplicaState {
     Unreachable,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ReplicaReport {
     pub(crate) address: String,
     pub(crate) id: Option<ReplicaId>,
@@ -33,6 +36,28 @@ pub(crate) struct ReplicaReport {
     pub(crate) problem: Option<String>,
     /// None if it is unreachable, or does not tell them.
     pub(crate) vitals: Option<Vitals>,
+}
+
+impl ReplicaReport {
+    /// Of one that tells nothing of itself.
+    pub(crate) fn of_absent(
+        address: &str,
+        state: ReplicaState,
+        lag: Duration,
+        problem: String,
+    ) -> Self {
+        Self {
+            address: address.into(),
+            id: None,
+            state,
+            is_me: false,
+            is_leader: false,
+            lag,
+            skew_millis: None,
+            problem: Some(problem),
+            vitals: None,
+        }
+    }
 }
 
 pub(crate) struct Reporter {
@@ -119,15 +144,8 @@ impl Reporter {
             None => ("another disk answers at its address".into(), Duration::ZERO),
         };
         ReplicaReport {
-            address: address.into(),
             id,
-            state: ReplicaState::Unreachable,
-            is_me: false,
-            is_leader: false,
-            lag,
-            skew_millis: None,
-            problem: Some(problem),
-            vitals: None,
+            ..ReplicaReport::of_absent(address, ReplicaState::Unreachable, lag, problem)
         }
     }
 }

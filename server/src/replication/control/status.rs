@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use serde::{Deserialize, Serialize};
+
 use super::clocks::Clocks;
 use super::leadership::Leadership;
 use super::membership::Membership;
@@ -24,7 +26,7 @@ use crate::store::Store;
 const MAX_DAMAGED_TOLD: usize = 1000;
 
 /// Which calls a server can take.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Health {
     pub(crate) local: bool,
     pub(crate) majority: bool,

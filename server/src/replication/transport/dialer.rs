@@ -81,7 +81,7 @@ impl Dialer {
     }
 
     /// Why a greeting failed.
-    fn explain(&self, status: &Status) -> String {
+    pub(crate) fn explain(&self, status: &Status) -> String {
         if let Some(mistake) = TlsMistake::behind(status) {
             return mistake.of_server("it");
         }
@@ -106,7 +106,7 @@ impl Dialer {
         WriterServiceClient::with_interceptor(channel, self.envelope(Some(addressing)))
     }
 
-    fn envelope(&self, addressing: Option<Addressing>) -> Envelope {
+    pub(crate) fn envelope(&self, addressing: Option<Addressing>) -> Envelope {
         Envelope { addressing, security: Arc::clone(&self.security) }
     }
 }
@@ -135,7 +135,7 @@ impl Addressing {
 /// The headers of each call to another replica. The token is looked up anew, since it may rotate.
 #[derive(Clone)]
 pub(crate) struct Envelope {
-    /// None for a greeting, which is how the other is found.
+    /// None for a greeting, which is how the other is found, and for another shard.
     addressing: Option<Addressing>,
     security: Arc<Security>,
 }

@@ -10,6 +10,6 @@ mod remote_clock;
 
 pub(crate) use backlog::{Delivery, Era, Lacking};
 pub(crate) use contact::{Contact, OwnSide};
-pub(crate) use dialer::{Addressing, Dialer, GreetingReply};
+pub(crate) use dialer::{Addressing, Dialer, Envelope, GreetingReply};
 pub(crate) use links::Links;
 pub(crate) use remote_clock::{Skew, micros_since_epoch};

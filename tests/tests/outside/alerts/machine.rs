@@ -36,6 +36,7 @@ impl Machine {
         let admin = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let admin_addr = admin.local_addr().unwrap().to_string();
         let config = Config {
+            shards: None,
             address: address.into(),
             admin: Some(admin),
             budget: 64 << 20,

@@ -1,0 +1,121 @@
+//! Passing on a filter's bits from its parts: as one file, or as a subscription to one part.
+
+use std::future::ready;
+use std::sync::Arc;
+
+use bloomsmith_filter::{Ask, Format, Part, ShardedHeader, Update};
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use super::locator::Locator;
+use super::sender::next_reply;
+use super::tasks::{Location, Task};
+use crate::catalog::{Refusal, Uid};
+use crate::error::{Error, Result};
+use crate::service::access::{Permit, Read};
+use crate::service::backend::Consistency;
+use crate::service::export::Export;
+use crate::shards::{Piece, Pieces, Purpose};
+
+pub(in crate::service) struct Exports {
+    pub(super) locator: Arc<Locator>,
+}
+
+impl Exports {
+    pub(in crate::service) async fn export(
+        &self,
+        filter: &Permit<Read>,
+        expected: Option<Uid>,
+        format: Format,
+        consistency: Consistency,
+    ) -> Result<Export> {
+        let start = |location: Location| async move {
+            if let Some(expected) = expected.filter(|&it| it != location.uid) {
+                let Location { name, uid: actual, .. } = location;
+                return Ok(Err(Refusal::UidMismatch { name, expected, actual }));
+            }
+            self.start(&location, format, consistency).await.map(Ok)
+        };
+        let started = self.locator.with_location(filter.name(), consistency, start).await;
+        Ok(started.map_err(Error::before_any_change)??)
+    }
+
+    /// As `Backend::subscribe`.
+    pub(in crate::service) async fn subscribe(
+        &self,
+        filter: &Permit<Read>,
+        part: Part,
+        first_mark: u64,
+        asks: BoxStream<'static, Result<Ask>>,
+    ) -> Result<BoxStream<'static, Result<Update>>> {
+        let name = filter.name().clone();
+        let part_count = match self.locator.locate(&name, Consistency::Majority).await {
+            Ok(location) => location.part_count,
+            Err(error) => error.spec_to_create().map(|_| 1).ok_or(error)?,
+        };
+        if part_count != part.count {
+            return Err(Error::other_part_count(&name, part_count, part.count));
+        }
+        // An error among the asks is for the subscriber, and not for the shard.
+        let (mistakes, mistake) = mpsc::unbounded_channel();
+        let asks =
+            asks.filter_map(move |ask| ready(ask.map_err(|error| mistakes.send(Err(error))).ok()));
+        let task = Piece::of(&Task::Subscribe { name, part, first_mark })?;
+        let replies = self.locator.sender.stream(
+            part.index,
+            Purpose::Read,
+            task,
+            asks.map(Piece::of_ask).boxed(),
+        )?;
+        let updates = replies
+            .map(|reply| reply.and_then(Piece::into_update).map_err(Error::before_any_change));
+        Ok(stream::select(updates, UnboundedReceiverStream::new(mistake)).boxed())
+    }
+
+    /// All parts begin together, since the header has their lengths. They are then read in turn.
+    async fn start(
+        &self,
+        location: &Location,
+        format: Format,
+        consistency: Consistency,
+    ) -> Result<Export> {
+        let is_for_guava = format == Format::Guava;
+        let task = &Piece::of(&Task::Export {
+            filter: location.name_and_uid(),
+            is_for_guava,
+            consistency,
+        })?;
+        let start_part = |shard| async move {
+            let mut pieces = self.locator.sender.stream(
+                shard,
+                Purpose::Read,
+                task.clone(),
+                stream::empty().boxed(),
+            )?;
+            let (bytes, whole_amount): (u64, u64) = next_reply(&mut pieces).await?.value()?;
+            Ok::<_, Error>((bytes, (whole_amount, pieces)))
+        };
+        let parts = try_join_all((0..location.part_count).map(start_part)).await?;
+        let (part_bytes, (whole_amounts, parts)): (Vec<u64>, (Vec<u64>, Vec<Pieces>)) =
+            parts.into_iter().unzip();
+        let header =
+            ShardedHeader { whole_amount: whole_amounts.first().copied().unwrap_or(0), part_bytes };
+        let (total_bytes, start) = match header.part_bytes[..] {
+            [only] => (only, None),
+            _ => (header.file_bytes(), Some(Ok(Bytes::from(header.to_bytes())))),
+        };
+        let pieces = stream::iter(parts)
+            .flatten()
+            .map_ok(|piece| piece.data)
+            .map_err(Error::before_any_change);
+        Ok(Export {
+            uid: location.uid,
+            total_bytes,
+            pieces: stream::iter(start).chain(pieces).boxed(),
+        })
+    }
+}

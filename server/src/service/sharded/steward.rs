@@ -1,0 +1,126 @@
+//! What shards do in the background: take their seats, finish changes that broke off or that an
+//! expiry has opened, and keep the templates alike.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use super::changes::Changes;
+use super::tasks::Task;
+use crate::catalog::{Catalog, ChangeId, Command, OpenChange, Plan, Seat};
+use crate::service::monitor::Monitor;
+
+const LOOK_PERIOD: Duration = Duration::from_millis(100);
+
+/// For how long a change is left to whoever began it.
+const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE_WITH_IMPORTS: Duration = Duration::from_secs(15);
+
+/// A change that has not moved for this long shows in `status` and the metrics.
+const STUCK_AFTER: Duration = Duration::from_secs(20);
+
+/// Many filters may expire at once, and their steps then share writes.
+const CHANGES_AT_ONCE: usize = 64;
+
+pub(crate) struct Steward {
+    pub(super) changes: Arc<Changes>,
+    pub(super) monitor: Monitor,
+}
+
+impl Steward {
+    /// Runs until it is dropped.
+    pub(crate) async fn run(self: Arc<Self>) {
+        self.take_seat().await;
+        if self.changes.sender.shards.own_shard() == 0 {
+            tokio::join!(self.keep_finishing_changes(), self.keep_copying_templates());
+        }
+    }
+
+    async fn take_seat(&self) {
+        let Changes { store, backend, sender } = &*self.changes;
+        let shards = &sender.shards;
+        while shards.stored_seat().is_none() {
+            // Without a majority, a catalog that seems empty may not be.
+            if backend.sync_catalog(Default::default()).await.is_ok()
+                && let Ok(cluster) = shards.cluster_to_join()
+            {
+                // The replicas' id stays, so that clients which know it can go on.
+                let cluster = cluster
+                    .or(self.monitor.replicas_cluster_id())
+                    .unwrap_or_else(&*store.platform.new_id);
+                let seat = Seat { cluster, shard: shards.own_shard() };
+                if backend.execute_for_shards(Command::TakeSeat(seat)).await.is_ok() {
+                    continue;
+                }
+            }
+            sleep(LOOK_PERIOD).await;
+        }
+        tracing::info!("this server is of shard {} of {}", shards.own_shard(), shards.count());
+    }
+
+    async fn keep_finishing_changes(&self) {
+        // Each as it was first seen in its present state, and when.
+        let mut seen: BTreeMap<ChangeId, (OpenChange, Instant)> = BTreeMap::new();
+        loop {
+            sleep(LOOK_PERIOD).await;
+            let open: Vec<_> = self
+                .changes
+                .store
+                .manifest
+                .catalog(|it| it.sharding().open_changes().cloned().collect());
+            let with_age = |change: OpenChange| {
+                let since = seen
+                    .get(&change.id)
+                    .filter(|(before, _)| *before == change)
+                    .map(|(_, since)| *since);
+                (change.id, (change, since.unwrap_or_else(Instant::now)))
+            };
+            seen = open.into_iter().map(with_age).collect();
+            let stuck = seen.values().filter(|(_, since)| since.elapsed() > STUCK_AFTER);
+            self.monitor
+                .post_unfinished_changes(stuck.map(|(change, _)| change.name.clone()).collect());
+            if self.monitor.is_writer() {
+                let due = seen
+                    .values()
+                    .filter(|(change, since)| since.elapsed() >= patience_with(change));
+                let due: Vec<_> = due.map(|(change, _)| change.clone()).collect();
+                // What fails is found again by the next look.
+                let finish = |change| async move { drop(self.changes.finish(&change).await) };
+                stream::iter(due).for_each_concurrent(CHANGES_AT_ONCE, finish).await;
+            }
+        }
+    }
+
+    async fn keep_copying_templates(&self) {
+        let Changes { store, sender, .. } = &*self.changes;
+        // For each shard, the revision that it is known to have.
+        let mut copied = vec![None; sender.shards.count().into()];
+        loop {
+            sleep(LOOK_PERIOD * 5).await;
+            let revision = store.manifest.catalog(Catalog::templates_revision);
+            for (shard, copied) in (0..).zip(&mut copied).skip(1) {
+                // One that comes back may have lost them.
+                if !self.monitor.is_writer() || !sender.shards.is_up(shard) {
+                    *copied = None;
+                } else if *copied != Some(revision) {
+                    let all =
+                        store.manifest.catalog(|it| it.templates().clone().into_iter().collect());
+                    let outcome = sender.change::<()>(shard, &Task::ReplaceTemplates(all)).await;
+                    *copied = outcome.ok().map(|()| revision);
+                }
+            }
+        }
+    }
+}
+
+fn patience_with(change: &OpenChange) -> Duration {
+    match change.plan {
+        Plan::Import { .. } => PATIENCE_WITH_IMPORTS,
+        // Nobody else takes the steps of an expiry, and a delete's are cheap to repeat.
+        Plan::Delete => LOOK_PERIOD,
+        _ => PATIENCE,
+    }
+}

@@ -1,0 +1,93 @@
+//! What one shard asks of another, apart from batches. Each says what it is answered with.
+
+use bloomsmith_filter::{Hasher, Part, Spec};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{ChangeId, Command, Name, Policy, Prefix, Template, Uid};
+use crate::service::backend::Consistency;
+use crate::store::{MergeOptions, Selection};
+use crate::writer::{ImportedPart, Pull};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Task {
+    // For the first shard.
+    /// [`Located`].
+    Locate { selection: Selection, consistency: Consistency },
+    /// A [`Location`] for each of up to `limit` filters.
+    Page { prefixes: Vec<String>, after: String, limit: usize, consistency: Consistency },
+    /// The first part's record, once all shards have done the command.
+    Change(Command),
+    /// The step with which the parts are to be imported.
+    BeginImport { id: ChangeId, name: Name, part_count: u16 },
+    /// Nothing, once the filter is there or its parts are gone.
+    EndImport { id: ChangeId, name: Name, has_succeeded: bool },
+    /// A `TemplateInfo` for each that may cover a name with one of these prefixes.
+    ListTemplates { prefixes: Vec<String>, consistency: Consistency },
+
+    // For any shard.
+    /// Nothing, if the shard has its majority.
+    Check,
+    /// Nothing.
+    Execute(Command),
+    /// Its `TemplateInfo`.
+    SetTemplate(Prefix, Template),
+    /// Nothing, once these are all of its templates.
+    ReplaceTemplates(Vec<(Prefix, Template)>),
+    /// The `FilterInfo` of its part.
+    Describe {
+        filter: (Name, Uid),
+        with_digest: bool,
+        allows_damage: bool,
+        consistency: Consistency,
+    },
+    /// The `FilterInfo` of its part of each, or None where it has none.
+    DescribeAll { filters: Vec<(Name, Uid)>, consistency: Consistency },
+    /// Their combined rate, with their bitmaps as data. The filters are in order.
+    Search { filters: Vec<(Name, Uid)>, any_only: bool, consistency: Consistency },
+    /// The file's length and the whole filter's amount, and then the file's pieces.
+    Export { filter: (Name, Uid), is_for_guava: bool, consistency: Consistency },
+    /// The record of what it has made or merged into. The pieces of a native file follow the task.
+    Import { name: Name, file_bytes: u64, kind: ImportKind },
+    /// `Merged`.
+    Merge(Pull),
+    /// `Followed`, again and again.
+    Follow(Pull),
+    /// The updates. The asks follow the task.
+    Subscribe { name: Name, part: Part, first_mark: u64 },
+    /// The members that remain.
+    RemoveReplicas(Vec<String>),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ImportKind {
+    Create { policy: Policy, part: Option<ImportedPart> },
+    Merge(MergeOptions),
+}
+
+/// What a name means. Part `i` is on shard `i`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Location {
+    pub(super) name: Name,
+    pub(super) uid: Uid,
+    pub(super) part_count: u16,
+    /// The first is that of the own chain, which picks a key's part.
+    pub(super) hashers: Vec<Hasher>,
+}
+
+impl Location {
+    pub(super) fn name_and_uid(&self) -> (Name, Uid) {
+        (self.name.clone(), self.uid)
+    }
+}
+
+/// What a selection comes to.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Located {
+    pub(super) filters: Vec<Location>,
+    /// Each with the spec that a template has for it, if any.
+    pub(super) missing: Vec<(Name, Option<Spec>)>,
+    /// A template may cover names with one of the prefixes.
+    pub(super) has_template: bool,
+}

@@ -1,0 +1,182 @@
+//! The receiving end: `ShardService`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bloomsmith_proto::bitmap;
+use bloomsmith_proto::replica::shard_service_server::{ShardService, ShardServiceServer};
+use bloomsmith_proto::replica::{Decision, ForwardResponse, PartBatch, ShardPiece};
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::list::ShardList;
+use super::server::{AddOrder, ShardServer};
+use super::wire::{Introduction, PartKeys, Piece, seat_meant};
+use crate::error::{Error, Result};
+use crate::replication::protocol::{MAX_REPLICA_MESSAGE_BYTES, check_protocol};
+use crate::routing::wire_forms;
+use crate::writer::AddOutcome;
+
+pub(crate) struct ShardRpc {
+    list: ShardList,
+    run_id: u64,
+    /// None while the server starts.
+    server: Option<Arc<dyn ShardServer>>,
+    stopping: CancellationToken,
+}
+
+/// Its streams of batches end once `stopping` is cancelled and all that they have read is answered.
+pub(crate) fn shard_rpc(
+    list: ShardList,
+    run_id: u64,
+    server: Option<Arc<dyn ShardServer>>,
+    stopping: CancellationToken,
+) -> InterceptedService<ShardServiceServer<ShardRpc>, impl Interceptor + Clone> {
+    let service = ShardServiceServer::new(ShardRpc { list, run_id, server, stopping });
+    InterceptedService::new(
+        service.max_decoding_message_size(MAX_REPLICA_MESSAGE_BYTES),
+        check_protocol,
+    )
+}
+
+#[tonic::async_trait]
+impl ShardService for ShardRpc {
+    type BatchesStream = BoxStream<'static, Result<ForwardResponse, Status>>;
+    type RunStream = BoxStream<'static, Result<ShardPiece, Status>>;
+
+    async fn introduce(
+        &self,
+        request: Request<ShardPiece>,
+    ) -> Result<Response<ShardPiece>, Status> {
+        let caller: String = Piece::decode_outcome(request.into_inner())?.value()?;
+        let introduction = Introduction {
+            run_id: self.run_id,
+            shard_count: self.list.count(),
+            shard_of_caller: self.list.shard_of(&caller),
+            state: self.server.as_ref().map(|server| server.state()),
+        };
+        Ok(Response::new(Piece::of(&introduction)?.into()))
+    }
+
+    async fn batches(
+        &self,
+        request: Request<Streaming<PartBatch>>,
+    ) -> Result<Response<Self::BatchesStream>, Status> {
+        let server = self.server_meant(&request)?;
+        let inbox = Inbox { server, orders: BTreeMap::new(), running: JoinSet::new() };
+        let (replies, outbox) = mpsc::unbounded_channel();
+        tokio::spawn(inbox.run(request.into_inner(), replies, self.stopping.clone()));
+        Ok(Response::new(UnboundedReceiverStream::new(outbox).map(Ok).boxed()))
+    }
+
+    async fn run(
+        &self,
+        request: Request<Streaming<ShardPiece>>,
+    ) -> Result<Response<Self::RunStream>, Status> {
+        let server = self.server_meant(&request);
+        let mut pieces = request.into_inner().map(|piece| Piece::decode_outcome(piece?)).boxed();
+        let first =
+            pieces.next().await.unwrap_or_else(|| Err(wire_forms::malformed("it is empty")));
+        let replies = match (server, first) {
+            (Ok(server), Ok(first)) => server.run(first, pieces),
+            (Err(error), _) | (_, Err(error)) => stream::iter([Err(error)]).boxed(),
+        };
+        Ok(Response::new(replies.map(Piece::encode_outcome).map(Ok).boxed()))
+    }
+}
+
+impl ShardRpc {
+    fn server_meant<T>(&self, request: &Request<T>) -> Result<Arc<dyn ShardServer>> {
+        let server = self.server.clone().ok_or(Error::NotReady(" yet: it is starting"))?;
+        server.check_seat(seat_meant(request).ok_or_else(|| wire_forms::malformed("its seat"))?)?;
+        Ok(server)
+    }
+}
+
+/// One server's stream. That server bounds what it sends.
+struct Inbox {
+    server: Arc<dyn ShardServer>,
+    /// By their sequence, each with how many of its adds are running.
+    orders: BTreeMap<u64, (AddOrder, usize)>,
+    /// Each ends with its sequence and its reply.
+    running: JoinSet<(u64, ForwardResponse)>,
+}
+
+impl Inbox {
+    async fn run(
+        mut self,
+        mut requests: Streaming<PartBatch>,
+        replies: mpsc::UnboundedSender<ForwardResponse>,
+        stopping: CancellationToken,
+    ) {
+        loop {
+            let is_reading = !stopping.is_cancelled();
+            tokio::select! {
+                biased;
+                Some(joined) = self.running.join_next() => {
+                    let Ok((sequence, reply)) = joined else { return };
+                    self.note_finished(sequence);
+                    // If the sender has gone, so have its requests.
+                    let _ = replies.send(reply);
+                }
+                () = stopping.cancelled(), if is_reading => {}
+                request = requests.message(), if is_reading => {
+                    let Ok(Some(request)) = request else { return };
+                    self.start(request);
+                }
+                else => return,
+            }
+        }
+    }
+
+    fn start(&mut self, batch: PartBatch) {
+        let PartBatch { number, sequence, .. } = batch;
+        let deciding = match sequence {
+            0 => self.start_query(batch),
+            _ => self.start_add(batch),
+        };
+        self.running.spawn(async move {
+            let decision = Some(wire_forms::encode_outcome(deciding.await, 0));
+            (sequence, ForwardResponse { number, decision })
+        });
+    }
+
+    fn start_query(&self, batch: PartBatch) -> BoxFuture<'static, Result<Decision>> {
+        let server = Arc::clone(&self.server);
+        Box::pin(async move {
+            let present = server.contains(PartKeys::decode(batch)?).await?;
+            Ok(Decision { new: bitmap::pack(&present).into(), ..Decision::default() })
+        })
+    }
+
+    fn start_add(&mut self, batch: PartBatch) -> BoxFuture<'static, Result<Decision>> {
+        let (order, running) = self.orders.entry(batch.sequence).or_default();
+        *running += 1;
+        let (server, turn, received) =
+            (Arc::clone(&self.server), order.next_turn(), Instant::now());
+        async move {
+            let outcome = server.add(PartKeys::decode(batch)?, turn).await?;
+            let outcome = AddOutcome { placement: Default::default(), ..outcome };
+            Ok(wire_forms::encode_add_outcome(outcome, received))
+        }
+        .boxed()
+    }
+
+    fn note_finished(&mut self, sequence: u64) {
+        if let Some((_, running)) = self.orders.get_mut(&sequence) {
+            *running -= 1;
+            if *running == 0 {
+                self.orders.remove(&sequence);
+            }
+        }
+    }
+}
