@@ -9,12 +9,16 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# Three survive the loss of one, and five the loss of two. Change it with `helm upgrade`, not with
-# `kubectl scale`. An upgrade that lowers it may change nothing else.
+# Of each shard. Three survive the loss of one, and five the loss of two. Change it with
+# `helm upgrade`, not with `kubectl scale`. An upgrade that lowers it may change nothing else.
 replicas: 3
 
-# Every replica holds every filter. Filters may take half of the memory limit, and the server's
-# other limits follow it too.
+# Groups of replicas, up to 64, each a StatefulSet that holds an equal part of every new filter.
+# Raising it gives room to new filters, and existing ones stay where they are. It cannot be lowered.
+shards: 1
+
+# Of each replica, which holds all that its shard does. Filters may take half of the memory limit,
+# and the server's other limits follow it too.
 resources:
   requests:
     cpu: 100m
@@ -32,7 +36,8 @@ storage:
   annotations: {}
 
 # Created after each install and upgrade. A filter that exists keeps its keys, and one that leaves
-# the list is not deleted. The fields are the flags of `bloomsmith create`:
+# the list is not deleted. A new one is spread over all shards, and its capacity is that of the whole.
+# The fields are the flags of `bloomsmith create`:
 #   - name: users:seen
 #     capacity: 100M
 #     fpRate: 0.001
@@ -64,7 +69,7 @@ templates: []
 # It also takes force, peerTls and peerTlsServerName.
 followers: []
 
-# Backups go to NAMESPACE/NAME/TIME in the store, where NAME is that of the StatefulSet. The store
+# Backups go to NAMESPACE/NAME/TIME in the store, where NAME is that of the Service. The store
 # is S3 if s3.url is set, and otherwise a volume.
 backup:
   enabled: false
@@ -77,7 +82,7 @@ backup:
   volume:
     # A claim of your own, in place of one with the settings below.
     existingClaim: ""
-    # Allow for one backup more than `keep`, each about the size of the filters' memory.
+    # Allow for one backup more than `keep`, each about the size of the filters' memory on all shards.
     size: 8Gi
     className: ""
     labels: {}
@@ -188,16 +193,16 @@ monitoring:
     labels:
       grafana_dashboard: "1"
 
-# Lets a drain evict only one replica at a time.
+# Lets a drain evict only one replica of each shard at a time.
 disruptionBudget:
   enabled: true
 
-# The StatefulSet's: {type: OnDelete}, or {rollingUpdate: {partition: 2}} to try a change on one pod.
+# Each StatefulSet's: {type: OnDelete}, or {rollingUpdate: {partition: 2}} to try a change on one pod.
 updateStrategy:
   type: RollingUpdate
 
-# ScheduleAnyway prefers an even spread, and DoNotSchedule insists on it. To insist on zones, the
-# nodes must have zone labels.
+# Of each shard's replicas. ScheduleAnyway prefers an even spread, and DoNotSchedule insists on it.
+# To insist on zones, the nodes must have zone labels.
 spread:
   nodes: ScheduleAnyway
   zones: ScheduleAnyway

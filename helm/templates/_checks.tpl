@@ -1,6 +1,9 @@
 {{/* A hash of all that an upgrade can change, except the number of replicas. */}}
 {{- define "bloomsmith.settings" -}}
-{{ list .Chart.Version (omit .Values "replicas") | toJson | sha256sum }}
+{{- $values := omit .Values "replicas" -}}
+{{- /* One shard is the same as no such value, which is what an older release has. */ -}}
+{{- if not (include "bloomsmith.isSharded" .) }}{{ $values = omit $values "shards" }}{{ end -}}
+{{ list .Chart.Version $values | toJson | sha256sum }}
 {{- end }}
 
 {{/* Adds up text such as "1h 30m". Takes (list text units), and gives nothing for an unknown unit. */}}

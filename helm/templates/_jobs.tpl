@@ -2,9 +2,9 @@
 The metadata and spec of a pod that runs client commands, a container each, since the image has no
 shell. Takes a dict of:
   root            $
-  commands        Run side by side. Each has a name and args, and may have env, envFrom and resources.
+  commands        Run side by side. Each has a name and args, and may have server, env, envFrom and resources.
   before          Commands that must succeed first.
-  server          Whom they call. Every replica, by default.
+  createsFilters  Holds the pod back until all replicas list all shards.
   role            admin, by default.
   restartPolicy   Never, by default.
   claim           A claim to mount at /backups.
@@ -15,7 +15,8 @@ shell. Takes a dict of:
 {{- $ := .root -}}
 {{- $pod := . -}}
 {{- $role := .role | default "admin" -}}
-{{- $server := .server | default (include "bloomsmith.replicas" $) -}}
+{{- /* Any replica takes any call, and these are there before and after every upgrade. */ -}}
+{{- $firstShard := include "bloomsmith.replicas" (list $ 0) -}}
 {{- $labels := set (include "bloomsmith.releaseSelector" $ | fromYaml) "app.kubernetes.io/component" "job" -}}
 metadata:
   labels: {{ merge $labels (.labels | default dict) $.Values.jobs.podLabels | toJson }}
@@ -23,6 +24,10 @@ metadata:
 spec:
   {{- include "bloomsmith.pod" $ | nindent 2 }}
   restartPolicy: {{ .restartPolicy | default "Never" }}
+  {{- if and .createsFilters (include "bloomsmith.isSharded" $) }}
+  affinity:
+    {{- include "bloomsmith.afterShorterLists" $ | nindent 4 }}
+  {{- end }}
   volumes:
     {{- /* Argo CD runs a pre-upgrade hook at the first install too, before there are Secrets. */}}
     - {{ include "bloomsmith.credentials" (dict "root" $ "tls" (list "ca.crt") "roles" (list $role) "optional" true) | indent 6 | trim }}
@@ -40,7 +45,7 @@ spec:
       {{- include "bloomsmith.container" $ | nindent 6 }}
       args: {{ toJson .args }}
       env:
-        {{- include "bloomsmith.clientEnv" (list $ $server $role) | nindent 8 }}
+        {{- include "bloomsmith.clientEnv" (list $ (.server | default $firstShard) $role) | nindent 8 }}
         {{- range .env }}
         - {{ toJson . }}
         {{- end }}
@@ -137,7 +142,7 @@ The pod that restores a backup, if asked to, then sets the declared templates, a
 declared filters. An update that comes before its create fails, and is tried again.
 */}}
 {{- define "bloomsmith.initPod" -}}
-{{- $pod := dict "root" . "restartPolicy" "OnFailure" -}}
+{{- $pod := dict "root" . "restartPolicy" "OnFailure" "createsFilters" true -}}
 {{- $restores := list -}}
 {{- with (.Values.restore).from -}}
   {{- $restores = list (include "bloomsmith.storeCommand" (list $ "restore" (include "bloomsmith.literal" .) "--skip-existing") | fromYaml) -}}

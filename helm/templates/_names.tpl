@@ -25,19 +25,21 @@ $(POD_NAMESPACE).svc.{{ .Values.clusterDomain }}
 .{{ include "bloomsmith.headless" . }}.{{ include "bloomsmith.podDomain" . }}:50051
 {{- end }}
 
-{{/* Takes (list $ ordinals), and gives those replicas' addresses with commas between. */}}
+{{/* Takes (list $ shard ordinals), and gives those replicas' addresses with commas between. */}}
 {{- define "bloomsmith.addresses" -}}
 {{- $ := first . -}}
+{{- $name := include "bloomsmith.shardName" (initial .) -}}
 {{- range $index, $ordinal := last . -}}
-{{ if $index }},{{ end }}{{ include "bloomsmith.name" $ }}-{{ $ordinal }}{{ include "bloomsmith.podSuffix" $ }}
+{{ if $index }},{{ end }}{{ $name }}-{{ $ordinal }}{{ include "bloomsmith.podSuffix" $ }}
 {{- end -}}
 {{- end }}
 
+{{/* Those of one shard. Takes (list $ shard). */}}
 {{- define "bloomsmith.replicas" -}}
-{{ include "bloomsmith.addresses" (list . (until (int .Values.replicas))) }}
+{{ include "bloomsmith.addresses" (append . (until (int (first .).Values.replicas))) }}
 {{- end }}
 
-{{/* The certificate's names, as a JSON list. The wildcard covers every pod at any scale. */}}
+{{/* The certificate's names, as a JSON list. The wildcard covers every pod of every shard, at any scale. */}}
 {{- define "bloomsmith.dnsNames" -}}
 {{- $domain := printf "%s.svc.%s" .Release.Namespace .Values.clusterDomain -}}
 {{- $names := list "localhost" (printf "*.%s.%s" (include "bloomsmith.headless" .) $domain) -}}
@@ -74,7 +76,7 @@ app.kubernetes.io/name: bloomsmith
 app.kubernetes.io/instance: {{ quote .Release.Name }}
 {{- end }}
 
-{{/* Leaves out the pods of jobs. */}}
+{{/* Leaves out the pods of jobs, and of all shards but the first. */}}
 {{- define "bloomsmith.replicaSelector" -}}
 {{ include "bloomsmith.releaseSelector" . }}
 app.kubernetes.io/component: replica

@@ -70,7 +70,16 @@
 {{- end }}
 
 {{- /* The rest compares an upgrade with what runs, which `helm template` cannot see. */}}
-{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name }}
+{{- $shards := include "bloomsmith.shardCount" . | int }}
+{{- $dropped := include "bloomsmith.shardName" (list . $shards) }}
+{{- /* Its claims outlive an uninstall and a rollback. */}}
+{{- if or (lookup "apps/v1" "StatefulSet" .Release.Namespace $dropped) (lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-0" $dropped)) }}
+  {{- fail (printf "shards cannot be lowered to %d, and nothing was changed. %s or its claims hold parts of filters, which cannot move to other shards without their keys. For fewer shards, install a new release and add the keys again" $shards $dropped) }}
+{{- end }}
+
+{{- range $shard := until $shards }}
+{{- with lookup "apps/v1" "StatefulSet" $.Release.Namespace (include "bloomsmith.shardName" (list $ $shard)) }}
+  {{- $statefulSet := .metadata.name }}
   {{- $annotations := .metadata.annotations | default dict }}
 
   {{- /* Members leave before Helm applies anything, so nothing that it then applies may be refused. */}}
@@ -83,7 +92,7 @@
   {{- $has := dict "size" (include "bloomsmith.bytes" $claim.spec.resources.requests.storage) "className" $claim.spec.storageClassName "labels" $claim.metadata.labels "annotations" $claim.metadata.annotations }}
   {{- range $field, $wanted := merge (dict "size" (include "bloomsmith.bytes" $storage.size)) (omit $storage "size") }}
     {{- if ne ($wanted | default "" | toJson) (get $has $field | default "" | toJson) }}
-      {{- fail (printf "storage.%s cannot change in a StatefulSet, and nothing was changed. Change the claims with kubectl, run `kubectl delete statefulset %s --cascade=orphan`, and upgrade again" $field $name) }}
+      {{- fail (printf "storage.%s cannot change in a StatefulSet, and nothing was changed. Change the claims with kubectl, run `kubectl delete statefulset %s --cascade=orphan`, and upgrade again" $field $statefulSet) }}
     {{- end }}
   {{- end }}
 
@@ -97,4 +106,5 @@
       {{- fail (printf "the restore has not finished, and without restore.from the declared filters would be created empty. To give it up, run `kubectl delete job %s`" $restoreJob) }}
     {{- end }}
   {{- end }}
+{{- end }}
 {{- end }}

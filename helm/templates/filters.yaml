@@ -14,14 +14,18 @@ spec:
 {{- end }}
 
 {{- /*
-Hooks tell Helm how that went: one waits for a majority, and the others repeat each command once. They
-are apart because Helm prints no log of an init container. During a restore they would make the filters
-too early, with no keys.
+Hooks tell Helm how that went: one waits for a majority of each shard, and the others repeat each
+command once. They are apart because Helm prints no log of an init container. During a restore they
+would make the filters too early, with no keys.
 */}}
 {{- if and $declared (not $restore) }}
 {{- $name := include "bloomsmith.name" . }}
-{{- /* The prefix only keeps the listing short. */}}
-{{- $wait := dict "name" "wait" "args" (list "list" "--prefix=bloomsmith:") }}
+{{- $waits := list }}
+{{- range $shard := until (include "bloomsmith.shardCount" . | int) }}
+  {{- /* The prefix only keeps the listing short. */}}
+  {{- $wait := dict "name" (include "bloomsmith.ofShard" (list "wait" $shard)) "args" (list "list" "--prefix=bloomsmith:") }}
+  {{- $waits = append $waits (set $wait "server" (include "bloomsmith.replicas" (list $ $shard))) }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -32,7 +36,7 @@ metadata:
 spec:
   backoffLimit: 8
   template:
-    {{- include "bloomsmith.jobPod" (dict "root" . "commands" (list $wait)) | nindent 4 }}
+    {{- include "bloomsmith.jobPod" (dict "root" . "commands" $waits "createsFilters" true) | nindent 4 }}
 {{- $steps := list (list "templates" "bloomsmith.templateCommands") (list "filters" "bloomsmith.createCommands") (list "policies" "bloomsmith.updateCommands") }}
 {{- range $index, $step := $steps }}
 {{- with include (last $step) $ | fromJsonArray }}

@@ -5,15 +5,13 @@ metadata:
   {{- include "bloomsmith.metadata" (list . (include "bloomsmith.name" .)) | nindent 2 }}
 spec:
   podSelector:
-    matchLabels:
-      {{- include "bloomsmith.replicaSelector" . | nindent 6 }}
+    {{- include "bloomsmith.inAnyShard" (list . (include "bloomsmith.replicaSelector" .)) | nindent 4 }}
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: 50051}]
       from:
         - podSelector:
-            matchLabels:
-              {{- include "bloomsmith.releaseSelector" . | nindent 14 }}
+            {{- include "bloomsmith.inAnyShard" (list . (include "bloomsmith.releaseSelector" .)) | nindent 12 }}
         {{- range .Values.networkPolicy.clients }}
         - {{ toJson . }}
         {{- end }}

@@ -9,7 +9,7 @@ metadata:
 spec:
   type: {{ .Values.service.type }}
   selector:
-    {{- include "bloomsmith.replicaSelector" . | nindent 4 }}
+    {{- include "bloomsmith.serviceSelector" . | nindent 4 }}
   ports:
     - {name: grpc, port: {{ int .Values.service.port }}, targetPort: grpc, appProtocol: {{ $protocol }}}
 ---
@@ -22,7 +22,7 @@ spec:
   clusterIP: None
   publishNotReadyAddresses: true
   selector:
-    {{- include "bloomsmith.replicaSelector" . | nindent 4 }}
+    {{- include "bloomsmith.serviceSelector" . | nindent 4 }}
   ports:
     - {name: grpc, port: 50051, targetPort: grpc, appProtocol: {{ $protocol }}}
     - {name: admin, port: 9090, targetPort: admin}

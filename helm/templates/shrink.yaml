@@ -3,7 +3,7 @@ Takes replicas out of the membership before a scale-down deletes their pods.
 
 A rollback replays hooks that were rendered long ago, and `helm template` cannot see the cluster, so
 the job learns only as it starts whether any replica is to go. The release keeps a ConfigMap with a
-key for each of its pods, and a pre-upgrade hook still sees the old one. If the first pod past the
+key for each pod of a shard, and a pre-upgrade hook still sees the old one. If the first pod past the
 new size has a key, the job runs `remove-replicas`. Otherwise it runs `--version`, which calls
 nobody, so that a cluster that is down can still be upgraded or rolled back.
 */ -}}
@@ -11,6 +11,13 @@ nobody, so that a cluster that is down can still be upgraded or rolled back.
 {{- $replicas := int .Values.replicas -}}
 {{- /* As in values.schema.json. The server ignores the addresses that are not members. */ -}}
 {{- $mostReplicas := 9 -}}
+{{- $leaving := list -}}
+{{- $isShrinking := false -}}
+{{- range $shard := until (include "bloomsmith.shardCount" . | int) -}}
+  {{- $leaving = concat $leaving (include "bloomsmith.addresses" (list $ $shard (untilStep $replicas $mostReplicas 1)) | splitList ",") -}}
+  {{- $running := lookup "apps/v1" "StatefulSet" $.Release.Namespace (include "bloomsmith.shardName" (list $ $shard)) -}}
+  {{- $isShrinking = or $isShrinking (lt $replicas (dig "spec" "replicas" 0 $running | int)) -}}
+{{- end -}}
 {{- $events := "pre-upgrade,pre-rollback" -}}
 apiVersion: v1
 kind: ConfigMap
@@ -30,7 +37,7 @@ metadata:
     {{- include "bloomsmith.hook" (list $events -1) | nindent 4 }}
 data:
   COMMAND: --version
-{{- if lt $replicas (lookup "apps/v1" "StatefulSet" .Release.Namespace $name | dig "spec" "replicas" 0 | int) }}
+{{- if $isShrinking }}
 ---
 # An upgrade that failed halfway may have changed the list of pods and left the pods.
 apiVersion: v1
@@ -43,7 +50,6 @@ data:
   COMMAND: remove-replicas
 {{- end }}
 ---
-{{- $leaving := include "bloomsmith.addresses" (list . (untilStep $replicas $mostReplicas 1)) | splitList "," }}
 {{- $firstToLeave := dict "name" (print $name "-pods") "key" (print "pod-" $replicas) "optional" true }}
 {{- /* Of the three sources of COMMAND, the last that exists wins. */}}
 {{- $command := dict

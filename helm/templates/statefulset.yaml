@@ -1,8 +1,16 @@
+{{- /* That of one shard. Takes (list $ shard). */ -}}
+{{- define "bloomsmith.statefulSet" -}}
+{{- $shard := last . -}}
+{{- with $ := first . -}}
 {{- $roles := list "read" "write" "admin" "replica" -}}
 {{- if (.Values.auth.existingSecrets).scoped -}}
   {{- $roles = append $roles "scoped" -}}
 {{- end -}}
-{{- $selector := include "bloomsmith.replicaSelector" . | fromYaml -}}
+{{- $selector := include "bloomsmith.shardSelector" (list . $shard) | fromYaml -}}
+{{- $labels := deepCopy $selector -}}
+{{- if include "bloomsmith.isSharded" . -}}
+  {{- $_ := set $labels "bloomsmith/shard-count" (include "bloomsmith.shardCount" .) -}}
+{{- end -}}
 
 {{- $zone := "topology.kubernetes.io/zone" -}}
 {{- $spread := dict "kubernetes.io/hostname" .Values.spread.nodes -}}
@@ -22,7 +30,7 @@
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  {{- include "bloomsmith.metadata" (list . (include "bloomsmith.name" .)) | nindent 2 }}
+  {{- include "bloomsmith.metadata" (list . (include "bloomsmith.shardName" (list . $shard))) | nindent 2 }}
   # What the next upgrade is checked against.
   annotations:
     bloomsmith/settings: {{ include "bloomsmith.settings" . | quote }}
@@ -41,7 +49,7 @@ spec:
     matchLabels: {{ toJson $selector }}
   template:
     metadata:
-      labels: {{ merge (deepCopy $selector) .Values.podLabels | toJson }}
+      labels: {{ merge $labels .Values.podLabels | toJson }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       {{- include "bloomsmith.pod" . | nindent 6 }}
@@ -68,7 +76,7 @@ spec:
             - {{ printf "--listen=%s:50051" .Values.server.listenHost | quote }}
             - {{ printf "--admin-listen=%s:9090" .Values.server.listenHost | quote }}
             - --data-dir=/var/lib/bloomsmith/data
-            - --replicas={{ include "bloomsmith.replicas" . }}
+            - --{{ empty (include "bloomsmith.isSharded" .) | ternary "replicas" "shards" }}={{ include "bloomsmith.shardList" . }}
             - --log-format={{ .Values.server.logFormat }}
             {{- with .Values.server.maxMemory }}
             - {{ print "--max-memory=" (include "bloomsmith.literal" .) | quote }}
@@ -156,3 +164,10 @@ spec:
         {{- end }}
       spec:
         {{- include "bloomsmith.claimSpec" .Values.storage | nindent 8 }}
+{{- end }}
+{{- end }}
+
+{{- range $shard := until (include "bloomsmith.shardCount" . | int) }}
+---
+{{ include "bloomsmith.statefulSet" (list $ $shard) }}
+{{- end }}

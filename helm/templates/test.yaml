@@ -3,14 +3,19 @@
 since `helm test --logs` shows only one container of each.
 */ -}}
 {{- $filter := "bloomsmith:helm-test" }}
-{{- $replicas := include "bloomsmith.replicas" . | splitList "," }}
+{{- $replicas := include "bloomsmith.shardList" . | replace ";" "," | splitList "," }}
+{{- $keys := list "key" }}
+{{- /* So many that each shard gets some. */}}
+{{- range until (include "bloomsmith.shardCount" . | int | add -1 | mul 32 | int) }}
+  {{- $keys = append $keys (print "key-" .) }}
+{{- end }}
 {{- $service := printf "%s.%s:%d" (include "bloomsmith.name" .) (include "bloomsmith.podDomain" .) (int .Values.service.port) }}
-{{- $find := list "contains" "--expect=maybe" $filter "key" }}
+{{- $find := concat (list "contains" "--expect=maybe" $filter) $keys }}
 {{- /* A failed run may have left the filter behind, with the key. */}}
 {{- $steps := list
   (dict "name" "create" "server" (first $replicas) "args" (list "create" "--capacity=100" "--fp-rate=1e-9" $filter))
   (dict "name" "clear" "server" (first $replicas) "args" (list "clear" $filter))
-  (dict "name" "add" "server" (first $replicas) "args" (list "add" $filter "key"))
+  (dict "name" "add" "server" (first $replicas) "args" (concat (list "add" $filter) $keys))
 }}
 {{- range $index, $replica := rest $replicas }}
   {{- $steps = append $steps (dict "name" (print "find-on-" (add1 $index)) "server" $replica "args" $find) }}
@@ -18,7 +23,7 @@ since `helm test --logs` shows only one container of each.
 {{- $steps = append $steps (dict "name" "find-on-service" "server" $service "args" $find) }}
 {{- $steps = append $steps (dict "name" "delete" "server" $service "args" (list "delete" $filter)) }}
 {{- range $index, $step := $steps }}
-{{- $pod := include "bloomsmith.jobPod" (dict "root" $ "commands" (list $step) "server" $step.server) | fromYaml }}
+{{- $pod := include "bloomsmith.jobPod" (dict "root" $ "commands" (list $step)) | fromYaml }}
 ---
 apiVersion: v1
 kind: Pod
