@@ -2,7 +2,7 @@
 """Installs the chart in a new namespace of the current kubectl context, and disrupts it under load.
 
 Needs kubectl, helm and promtool, a default storage class, and room for eight pods of 1 GiB.
-day_two.py has the stories of failed upgrades and of backups.
+day_two.py has the stories of failed upgrades and of backups, and shards.py those of shards.
 """
 
 import argparse
@@ -11,10 +11,11 @@ import json
 import secrets
 import shlex
 import time
+from collections import Counter
 from functools import partial
 
-from kube import TIMEOUT, Namespace, Release, client_pod
-from load import Load
+from kube import TIMEOUT, Cli, Namespace, Release, client_pod
+from load import PAUSE_SECONDS, Load
 from tools import Failed, check_metrics, eventually, expect, expect_in, run
 
 FILTER = "load"
@@ -23,8 +24,10 @@ SPEC = {"capacity": 2_000_000, "fpRate": 1e-12}
 
 
 class Story:
+    pauses = PAUSE_SECONDS
+
     def __init__(self, namespace):
-        self.namespace, self.first, self.load = namespace, Release(namespace, "first"), None
+        self.namespace, self.first, self.loads = namespace, Release(namespace, "first"), []
 
     def install(self):
         notes = self.first.apply("--wait")
@@ -36,15 +39,15 @@ class Story:
 
         self.first.pod(0)("create", FILTER, f"--capacity={SPEC['capacity']}", f"--fp-rate={SPEC['fpRate']}")
         self.client = client_pod(self.namespace, "client", [f"{self.first.name}-{it}" for it in ["read", "write"]])
-        self.load = Load(self.client(self.first, "write"), self.client(self.first, "read"), FILTER)
+        self.load = self.start_load(FILTER)
         self.first.helm("test", "--logs")
         self.secrets = self.first.secrets()
 
     def metrics(self):
         self.first.pod(0)("template", "set", "tenant:", "--capacity=9", "--max-filters=9")
-        for pod in self.first.pods():
-            path = f"/api/v1/namespaces/{self.namespace.name}/pods/{pod['metadata']['name']}:9090/proxy/metrics"
-            eventually(lambda path=path: check_metrics(run("kubectl", "get", "--raw", path)))
+        is_sharded = self.first.values.get("shards", 1) > 1
+        for pod in self.first.pod_names():
+            eventually(lambda pod=pod: check_metrics(self.first.scrape(pod), is_sharded))
 
     def delete_each_pod(self):
         for ordinal in range(3):
@@ -124,6 +127,11 @@ class Story:
         self.namespace.kubectl("delete", "pods", self.first.selector)
         self.first.settle(3)
 
+    def start_load(self, name):
+        writer, reader = (self.client(self.first, it) for it in ["write", "read"])
+        self.loads.append(Load(writer, reader, name, self.pauses))
+        return self.loads[-1]
+
     def replica_ids(self):
         return {it["id"] for it in json.loads(self.first.pod(0)("status", "--json"))["replicas"]}
 
@@ -137,7 +145,7 @@ class Story:
 
     def reload(self, message, change):
         """Makes a change to a Secret, and waits until each replica has logged `message` for it."""
-        pods = [it["metadata"]["name"] for it in self.first.pods()]
+        pods = self.first.pod_names()
 
         def counts():
             return [self.namespace.kubectl("logs", it).count(message) for it in pods]
@@ -152,22 +160,20 @@ class Story:
 
         eventually(check)
 
-    def expect_keys(self, release, keys):
+    def expect_keys(self, release, keys, name=FILTER):
         """Each replica has every key: at once with a majority's help, and soon on its own."""
         lines = "\n".join(["never added", *keys])
-        for pod in map(release.pod, range(len(release.pods()))):
+        for pod in [Cli(release.namespace, it) for it in release.pod_names()]:
 
             def check(consistency, pod=pod):
-                absent = pod("--consistency", consistency, "contains", FILTER, "--only=no", stdin=lines)
+                absent = pod("--consistency", consistency, "contains", name, "--only=no", stdin=lines)
                 expect(absent.splitlines()[:10], ["never added"], f"the absent keys at {consistency}")
 
             check("majority")
             eventually(lambda: check("local"), 60)
 
-    def tell(self):
-        print(f"{'':55}seconds  acknowledged  false negatives  errors  slowest round", flush=True)
-        count = 0
-        for step in [
+    def steps(self):
+        return [
             self.install,
             self.metrics,
             self.delete_each_pod,
@@ -180,33 +186,48 @@ class Story:
             self.merge_into_a_second_release,
             self.rotate_the_replica_token_and_reissue_the_certificate,
             self.upgrade_and_roll_back_while_all_are_down,
-        ]:
+        ]
+
+    def tell(self):
+        print(f"{'':55}seconds  acknowledged  false negatives  errors  slowest round", flush=True)
+        counts, errors = Counter(), 0
+        for step in self.steps():
             print(f"{step.__name__.replace('_', ' '):55}", end="", flush=True)
             began = time.monotonic()
             step()
-            load, keys = self.load, self.load.acknowledged[:]
-            self.expect_keys(self.first, keys)
-            figures = f"{len(keys) - count:14}{len(load.false_negatives):17}{len(load.errors):8}{load.slowest:13.1f} s"
+            before, counts = counts, Counter({it: len(it.acknowledged) for it in self.loads})
+            for load, count in counts.items():
+                self.expect_keys(self.first, load.acknowledged[:count], load.name)
+            false_negatives = [it for load in self.loads for it in load.false_negatives]
+            earlier_errors, errors = errors, sum(len(it.errors) for it in self.loads)
+            slowest = max(it.slowest for it in self.loads)
+            figures = f"{(counts - before).total():14}{len(false_negatives):17}{errors - earlier_errors:8}{slowest:13.1f} s"
             print(f"{time.monotonic() - began:7.0f}{figures}", flush=True)
-            expect(load.false_negatives[:10], [], "false negatives")
-            expect(load.errors[:10], [], "errors")
-            expect(len(keys) > count or load.stopping.is_set(), True, "the client made progress")
+            expect(false_negatives[:10], [], "false negatives")
+            for load in self.loads:
+                expect(counts[load] > before[load] or load.stopping.is_set(), True, "the client made progress")
+                load.slowest = 0.0
             restarts = [it["status"]["containerStatuses"][0]["restartCount"] for it in self.first.pods()]
             expect(set(restarts), {0}, "the containers' restarts")
-            count, load.slowest = len(keys), 0.0
-        print(f"Passed, with {count} keys acknowledged and found on every replica.")
+        # Only now, so that a node that was too busy for a moment does not cost the later steps' figures.
+        expect([it for load in self.loads for it in load.errors][:10], [], "errors")
+        print(f"Passed, with {counts.total()} keys acknowledged and found on every replica.")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("image", metavar="REPOSITORY:TAG", help="an image that the nodes have or can pull")
-    namespace = Namespace(parser.parse_args().image)
+    return parser
+
+
+def tell_in_a_new_namespace(story, image):
+    namespace = Namespace(image)
     try:
-        Story(namespace).tell()
+        story(namespace).tell()
     except (Failed, KeyboardInterrupt) as error:
         raise SystemExit(f"\nFAILED: {error}\nLook around, then: kubectl delete namespace {namespace.name}") from None
     namespace.kubectl("delete", "namespace", namespace.name)
 
 
 if __name__ == "__main__":
-    main()
+    tell_in_a_new_namespace(Story, argument_parser(__doc__).parse_args().image)

@@ -8,7 +8,6 @@ namespace. Both remove them again. `s3` needs a store that pods can reach, named
 AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
 """
 
-import argparse
 import base64
 import json
 import os
@@ -17,7 +16,7 @@ import shutil
 import tempfile
 import threading
 
-from cluster import FILTER, SPEC
+from cluster import FILTER, SPEC, argument_parser
 from kube import TIMEOUT, Namespace, Release, client_pod
 from load import Load
 from tools import CHART, Failed, eventually, expect, expect_in, failure, run
@@ -380,8 +379,7 @@ def main():
     stories = [scale_down, scale_to_one, policy, no_hooks, backup, s3, failed_restore]
     stories += [failures, issuer, rendered, old_chart, spread]
     stories = {it.__name__.replace("_", "-"): it for it in stories}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("image", metavar="REPOSITORY:TAG", help="an image that the nodes have or can pull")
+    parser = argument_parser(__doc__)
     parser.add_argument("story", choices=stories)
     args, namespaces = parser.parse_args(), []
 

@@ -53,8 +53,17 @@ class Release:
     def revision(self):
         return json.loads(self.helm("status", "-ojson"))["version"]
 
-    def pod(self, ordinal):
-        return Cli(self.namespace, f"{self.name}-{ordinal}")
+    def stateful_set(self, shard):
+        return f"{self.name}-shard-{shard}" if shard else self.name
+
+    def pod(self, ordinal, shard=0):
+        return Cli(self.namespace, f"{self.stateful_set(shard)}-{ordinal}")
+
+    def scrape(self, pod):
+        return run("kubectl", "get", "--raw", f"/api/v1/namespaces/{self.namespace.name}/pods/{pod}:9090/proxy/metrics")
+
+    def pod_names(self):
+        return [it["metadata"]["name"] for it in self.pods()]
 
     def pods(self):
         return self.namespace.get("pods", f"{self.selector},app.kubernetes.io/component=replica")["items"]
@@ -64,15 +73,18 @@ class Release:
         return {it["metadata"]["name"]: it["data"] for it in secrets}
 
     def settle(self, replicas):
-        """Waits until Kubernetes and the replicas agree that so many are ready, and no others."""
-        self.namespace.kubectl("rollout", "status", f"statefulset/{self.name}", TIMEOUT)
+        """Waits until Kubernetes and the replicas agree that so many of each shard are ready, and no others."""
+        shards = self.values.get("shards", 1)
+        for shard in range(shards):
+            self.namespace.kubectl("rollout", "status", f"statefulset/{self.stateful_set(shard)}", TIMEOUT)
+        count = shards * replicas
 
         def check():
             conditions = [it["status"].get("conditions", []) for it in self.pods()]
             ready = [it["status"] for of_pod in conditions for it in of_pod if it["type"] == "Ready"]
-            expect(ready, ["True"] * replicas, "the pods' readiness")
+            expect(ready, ["True"] * count, "the pods' readiness")
             status = json.loads(self.pod(0)("status", "--json"))
-            expect([it["state"] for it in status["replicas"]], ["ready"] * replicas, "the replicas' states")
+            expect([it["state"] for it in status["replicas"]], ["ready"] * count, "the replicas' states")
             expect(status["changing"], False, "the membership is changing")
 
         eventually(check)
@@ -96,6 +108,8 @@ def client_pod(namespace, name, secrets):
         "imagePullPolicy": "IfNotPresent",
         # The image has no `sleep`, so an idle server keeps the pod running.
         "args": ["serve", "--listen=127.0.0.1:0", "--data-dir=/idle/data"],
+        # With no request, a busy node can hold it up for longer than a server waits for a handshake.
+        "resources": {"requests": {"cpu": "300m"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [{"name": "idle", "mountPath": "/idle"}]
         + [{"name": it, "mountPath": f"/secrets/{it}"} for it in secrets],

@@ -8,7 +8,8 @@ import time
 from tools import Failed, expect
 
 KEYS_PER_BATCH = 20
-PAUSE_SECONDS = 0.02
+# Between rounds, and between checks on a new connection.
+PAUSE_SECONDS = (0.02, 1)
 
 
 class Stream:
@@ -37,7 +38,7 @@ class Stream:
 class Load:
     """Adds keys on one connection. Looks for each at once on another, and for old ones on new ones."""
 
-    def __init__(self, writer, reader, name):
+    def __init__(self, writer, reader, name, pauses=PAUSE_SECONDS):
         self.reader, self.name = reader, name
         # `dedup` prints a key once its add is acknowledged.
         self.adds, self.queries = Stream(writer, "dedup", name), Stream(reader, "contains", name)
@@ -46,7 +47,7 @@ class Load:
         self.stopping = threading.Event()
         self.write_and_check()
         self.slowest = 0.0
-        jobs = [(self.write_and_check, PAUSE_SECONDS), (self.check_on_a_new_connection, 1)]
+        jobs = zip([self.write_and_check, self.check_on_a_new_connection], pauses, strict=True)
         self.threads = [threading.Thread(target=self.repeat, args=it, daemon=True) for it in jobs]
         for thread in self.threads:
             thread.start()

@@ -53,8 +53,8 @@ def variable(container, name):
     return next(it for it in container["env"] if it["name"] == name)
 
 
-def address(ordinal):
-    return f"r-bloomsmith-{ordinal}.r-bloomsmith-headless.$(POD_NAMESPACE).svc.cluster.local:50051"
+def address(ordinal, stateful_set="r-bloomsmith"):
+    return f"{stateful_set}-{ordinal}.r-bloomsmith-headless.$(POD_NAMESPACE).svc.cluster.local:50051"
 
 
 class Followers(unittest.TestCase):
@@ -86,6 +86,8 @@ class Values(unittest.TestCase):
         for values, cause in [
             ({"image": {}}, "set image.repository"),
             ({"replicas": 0}, "replicas"),
+            ({"shards": 0}, "shards"),
+            ({"shards": 65}, "shards"),
             ({"replicaCount": 5}, "replicaCount"),
             ({"image": {"repository": "image", "tag": 1.10}}, "tag"),
             ({"filters": [{"name": "a b", "capacity": 1}]}, "name"),
@@ -253,8 +255,8 @@ class Credentials(unittest.TestCase):
                 certificate = self.secret("tls")["tls.crt"]
                 run("openssl", "verify", "-CAfile", authority.name, *name, stdin=certificate)
 
-            pod = "r-bloomsmith-8.r-bloomsmith-headless.ns.svc.cluster.local"
-            for host in ["r-bloomsmith", "r-bloomsmith.ns.svc", pod, "localhost"]:
+            of_pods = [f"r-bloomsmith-{it}.r-bloomsmith-headless.ns.svc.cluster.local" for it in ["8", "shard-1-0"]]
+            for host in ["r-bloomsmith", "r-bloomsmith.ns.svc", *of_pods, "localhost"]:
                 verify("-verify_hostname", host)
             verify("-verify_ip", "127.0.0.1")
             with self.assertRaises(Failed):

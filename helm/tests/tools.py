@@ -6,9 +6,11 @@ import re
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 CHART = Path(__file__).resolve().parent.parent
+METRICS_OF_SHARDS = {"bloomsmith_shard_up", "bloomsmith_unfinished_changes"}
 
 
 class Failed(AssertionError):
@@ -62,21 +64,22 @@ def server_binary():
     return next(it["executable"] for it in built if it["target"]["name"] == "bloomsmith")
 
 
-def free_addresses():
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        return [f"127.0.0.1:{it.getsockname()[1]}" for it in (one, other)]
+def free_addresses(count=2):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{it.getsockname()[1]}" for it in sockets]
 
 
 def dashboard():
     return json.loads((CHART / "files/dashboard.json").read_text())
 
 
-def check_metrics(scrape):
+def check_metrics(scrape, is_sharded=False):
     """Has promtool judge a scrape, which must have every metric of the dashboard and the rules."""
     run("promtool", "check", "metrics", stdin=scrape)
     users = json.dumps(dashboard()) + (CHART / "files/alerts.yaml").read_text()
     named = set(re.findall(r"bloomsmith_\w+", users))
     served = set(re.findall(r"^\w+", scrape, re.MULTILINE))
     expect(bool(named), True, "some metric is named")
-    expect(named - served, set(), "metrics that are named and not served")
+    expect(named - served, set() if is_sharded else METRICS_OF_SHARDS, "metrics that are named and not served")
     return named
