@@ -1,18 +1,39 @@
 # Prometheus rules for a scrape job called "bloomsmith". The chart puts in the job of its release.
 # It also puts `monitoring.rules.runbookUrl` in place of the page in each `runbook_url`.
+# Without shards no series has the label `shard`, so what is grouped by it forms one group.
 groups:
   - name: bloomsmith
     rules:
       - alert: BloomsmithNoMajority
         # Also when no replica can be scraped, since then none reports a zero.
         expr: |
-          max by (namespace, job) (bloomsmith_has_majority{job="bloomsmith"}) == 0
+          max by (namespace, job, shard) (bloomsmith_has_majority{job="bloomsmith"}) == 0
           or absent(bloomsmith_has_majority{job="bloomsmith"})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: No replica of {{ $labels.job }} reaches a majority, so adds and queries fail.
+          summary: No replica of {{ with $labels.shard }}shard {{ . }} of {{ end }}{{ $labels.job }} reaches a majority, so adds and queries fail.
           runbook_url: "docs/operations.md#bloomsmithnomajority"
+
+      - alert: BloomsmithShardDown
+        # One ready replica is enough, since its clients' calls fail. One that is not ready may reach none.
+        expr: |
+          min by (namespace, job, shard) (
+            bloomsmith_shard_up{job="bloomsmith"} and ignoring (shard) bloomsmith_ready{job="bloomsmith"} == 1
+          ) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Shard {{ $labels.shard }} of {{ $labels.job }} is down or cut off, so calls that need it fail.
+          runbook_url: "docs/operations.md#bloomsmithsharddown"
+
+      - alert: BloomsmithChangeUnfinished
+        expr: max by (namespace, job) (bloomsmith_unfinished_changes{job="bloomsmith"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A change to a filter of {{ $labels.job }} has not reached every shard, so calls on that filter may fail.
+          runbook_url: "docs/operations.md#bloomsmithchangeunfinished"
 
       - alert: BloomsmithReplicaDown
         expr: max by (namespace, job, replica) (bloomsmith_replica_up{job="bloomsmith"}) == 0
@@ -48,14 +69,14 @@ groups:
 
       - alert: BloomsmithNearMemoryBudget
         expr: |
-          max by (namespace, job) (
+          max by (namespace, job, shard) (
             (bloomsmith_memory_used_bytes{job="bloomsmith"} + bloomsmith_memory_reserved_bytes{job="bloomsmith"})
             / bloomsmith_memory_limit_bytes{job="bloomsmith"}
           ) > 0.85
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Filters of {{ $labels.job }} take or reserve {{ $value | humanizePercentage }} of the memory budget.
+          summary: Filters of {{ with $labels.shard }}shard {{ . }} of {{ end }}{{ $labels.job }} take or reserve {{ $value | humanizePercentage }} of the memory budget.
           runbook_url: "docs/operations.md#bloomsmithnearmemorybudget"
 
       - alert: BloomsmithTemplateNearBound
@@ -79,11 +100,11 @@ groups:
           runbook_url: "docs/operations.md#bloomsmithfilterovercapacity"
 
       - alert: BloomsmithGrowthWillNotFit
-        expr: max by (namespace, job) (bloomsmith_filters_unable_to_grow{job="bloomsmith"}) > 0
+        expr: max by (namespace, job, shard) (bloomsmith_filters_unable_to_grow{job="bloomsmith"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A filter of {{ $labels.job }} is nearly full, and its next layer does not fit the memory budget.
+          summary: A filter of {{ with $labels.shard }}shard {{ . }} of {{ end }}{{ $labels.job }} is nearly full, and its next layer does not fit the memory budget.
           runbook_url: "docs/operations.md#bloomsmithgrowthwillnotfit"
 
       - alert: BloomsmithAddsRefused
@@ -128,23 +149,23 @@ groups:
       - alert: BloomsmithFewerMembersThanPods
         # The count finds a pod that no replica lists.
         expr: |
-          max by (namespace, job) (bloomsmith_members{job="bloomsmith"})
-            < max by (namespace, job) (bloomsmith_listed_replicas{job="bloomsmith"})
-          or max by (namespace, job) (bloomsmith_members{job="bloomsmith"})
-            < count by (namespace, job) (bloomsmith_members{job="bloomsmith"})
+          max by (namespace, job, shard) (bloomsmith_members{job="bloomsmith"})
+            < max by (namespace, job, shard) (bloomsmith_listed_replicas{job="bloomsmith"})
+          or max by (namespace, job, shard) (bloomsmith_members{job="bloomsmith"})
+            < count by (namespace, job, shard) (bloomsmith_members{job="bloomsmith"})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Only {{ $value }} of the replicas of {{ $labels.job }} are members, so it survives fewer failures.
+          summary: Only {{ $value }} of the replicas of {{ with $labels.shard }}shard {{ . }} of {{ end }}{{ $labels.job }} are members, so it survives fewer failures.
           runbook_url: "docs/operations.md#bloomsmithfewermembersthanpods"
 
       - alert: BloomsmithClockSkew
         # The threshold at which the server warns.
-        expr: max by (namespace, job) (abs(bloomsmith_replica_clock_skew_seconds{job="bloomsmith"})) > 2
+        expr: max by (namespace, job, shard) (abs(bloomsmith_replica_clock_skew_seconds{job="bloomsmith"})) > 2
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The clocks of {{ $labels.job }} differ by {{ $value | humanizeDuration }}.
+          summary: The clocks of {{ with $labels.shard }}shard {{ . }} of {{ end }}{{ $labels.job }} differ by {{ $value | humanizeDuration }}.
           runbook_url: "docs/operations.md#bloomsmithclockskew"
 
       - alert: BloomsmithCertificateExpiring

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import unittest
+from functools import cached_property
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def make_certificate(directory):
 class Monitoring(unittest.TestCase):
     def test_alerts_fire_when_they_should(self):
         run("promtool", "check", "rules", *RULE_FILES)
-        run("promtool", "test", "rules", CHART / "tests/alerts.yaml", CHART / "tests/follower-alerts.yaml")
+        run("promtool", "test", "rules", *[CHART / f"tests/{it}alerts.yaml" for it in ["", "follower-", "shard-"]])
 
     def test_every_alert_links_its_runbook(self):
         page = (CHART.parent / "docs/operations.md").read_text()
@@ -64,22 +65,43 @@ class Monitoring(unittest.TestCase):
         run("promtool", "check", "rules", "/dev/stdin", stdin=json.dumps(groups))
 
     def test_a_replica_serves_every_metric_that_is_named(self):
-        bloomsmith = server_binary()
         address, admin = free_addresses()
-        flags = ["--listen", address, "--replicas", address, "--admin-listen", admin]
-        with tempfile.TemporaryDirectory() as directory:
-            make_certificate(directory)
-            authority = f"--tls-ca={directory}/ca.crt"
-            flags += [f"--tls-cert={directory}/tls.crt", f"--tls-key={directory}/tls.key", authority]
-            server = subprocess.Popen([bloomsmith, "serve", "--data-dir", f"{directory}/data", *flags])
-            try:
-                client = [bloomsmith, "--server", address, authority]
-                eventually(lambda: run(*client, "create", "f", "--capacity=9"), 60)
-                run(*client, "template", "set", "t:", "--capacity=9", "--max-filters=9")
-                connection = HTTPConnection(admin, timeout=60)
-                self.addCleanup(connection.close)
-                connection.request("GET", "/metrics")
-                check_metrics(connection.getresponse().read().decode())
-            finally:
-                server.kill()
-                server.wait()
+        self.serve(address, f"--replicas={address}", f"--admin-listen={admin}")
+        check_metrics(self.scrape_when_used(address, admin))
+
+    def test_a_replica_of_a_shard_serves_them_with_its_shard(self):
+        address, admin, other = free_addresses(3)
+        # A shard of one would have no members.
+        shards = f"--shards={address},{other}"
+        self.serve(address, shards, f"--admin-listen={admin}")
+        self.serve(other, shards)
+        scrape = self.scrape_when_used(address, admin)
+        check_metrics(scrape, is_sharded=True)
+        users = [it["expr"] for panel in dashboard()["panels"] for it in panel["targets"]]
+        users += [it["expr"] for it in yaml.safe_load(RULE_FILES[0].read_text())["groups"][0]["rules"]]
+        by_shard = {name for it in users if "shard)" in it for name in re.findall(r"bloomsmith_\w+", it)}
+        self.assertIn("bloomsmith_members", by_shard)
+        for name in by_shard:
+            self.assertRegex(scrape, rf'\n{name}{{.*shard="0"')
+
+    @cached_property
+    def directory(self):
+        directory = self.enterContext(tempfile.TemporaryDirectory())
+        make_certificate(directory)
+        return directory
+
+    def serve(self, address, *flags):
+        files = {"tls-cert": "tls.crt", "tls-key": "tls.key", "tls-ca": "ca.crt", "data-dir": address}
+        paths = [f"--{flag}={self.directory}/{name}" for flag, name in files.items()]
+        server = subprocess.Popen([server_binary(), "serve", f"--listen={address}", *paths, *flags])
+        self.addCleanup(server.wait)
+        self.addCleanup(server.kill)
+
+    def scrape_when_used(self, address, admin):
+        client = [server_binary(), "--server", address, f"--tls-ca={self.directory}/ca.crt"]
+        eventually(lambda: run(*client, "create", "f", "--capacity=9"), 60)
+        eventually(lambda: run(*client, "template", "set", "t:", "--capacity=9", "--max-filters=9"), 60)
+        connection = HTTPConnection(admin, timeout=60)
+        self.addCleanup(connection.close)
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()

@@ -10,7 +10,8 @@ use crate::security::Certificates;
 use crate::service::{FilterInfo, MonitorReading, ShardsReading};
 
 pub(super) fn of(reading: &MonitorReading) -> prometheus::Result<Vec<MetricFamily>> {
-    let gauges = Gauges(new_registry()?);
+    let shard = reading.shards.as_ref().map(|shards| shards.own_shard);
+    let gauges = Gauges { registry: new_registry()?, shard };
     gauges.add_server(reading)?;
     gauges.add_room(reading)?;
     gauges.add_replicas(&reading.replicas)?;
@@ -22,7 +23,8 @@ pub(super) fn of(reading: &MonitorReading) -> prometheus::Result<Vec<MetricFamil
         gauges.add_certificates(certificates)?;
     }
     if let Some(shards) = &reading.shards {
-        gauges.add_shards(shards)?;
+        // Here the label `shard` would mean another's.
+        Gauges { registry: gauges.registry.clone(), shard: None }.add_shards(shards)?;
     }
     gauges.add_filters(&reading.filters.most_notable)?;
     let help = "How near the template is to the nearer of its bounds.";
@@ -30,10 +32,14 @@ pub(super) fn of(reading: &MonitorReading) -> prometheus::Result<Vec<MetricFamil
     for (prefix, ratio) in &reading.fullest_templates {
         fill.with_label_values(&[prefix.as_str()]).set(*ratio);
     }
-    Ok(gauges.0.gather())
+    Ok(gauges.registry.gather())
 }
 
-struct Gauges(Registry);
+struct Gauges {
+    registry: Registry,
+    /// A label of every series, so that rules can count and compare replicas within each shard.
+    shard: Option<u16>,
+}
 
 impl Gauges {
     fn add_server(&self, reading: &MonitorReading) -> prometheus::Result<()> {
@@ -181,12 +187,17 @@ impl Gauges {
     }
 
     fn set(&self, name: &str, help: &str, value: f64) -> prometheus::Result<()> {
-        register(&self.0, Gauge::new(name, help))?.set(value);
+        register(&self.registry, Gauge::with_opts(self.options(name, help)))?.set(value);
         Ok(())
     }
 
     /// A gauge with a series for each value of `label`.
     fn for_each(&self, label: &str, name: &str, help: &str) -> prometheus::Result<GaugeVec> {
-        register(&self.0, GaugeVec::new(Opts::new(name, help), &[label]))
+        register(&self.registry, GaugeVec::new(self.options(name, help), &[label]))
+    }
+
+    fn options(&self, name: &str, help: &str) -> Opts {
+        let label = self.shard.map(|shard| ("shard".into(), shard.to_string()));
+        Opts::new(name, help).const_labels(label.into_iter().collect())
     }
 }

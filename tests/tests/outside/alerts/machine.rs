@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bloomsmith::platform::{Platform, SteadyClock};
-use bloomsmith::server::{self, Config, Limits, Peers};
+use bloomsmith::server::{self, Config, Limits, Peers, ShardList};
 use bloomsmith_client::Client;
 use bloomsmith_tests::SimDisk;
 use bloomsmith_tests::wait::{holds, until};
@@ -22,6 +22,19 @@ pub struct Machine {
 
 impl Machine {
     pub async fn start(address: &str, replicas: &[String], clock_ahead: Duration) -> Self {
+        Self::launch(address, replicas, None, clock_ahead).await
+    }
+
+    pub async fn start_sharded(address: &str, shards: &str) -> Self {
+        Self::launch(address, &[], Some(shards.parse().unwrap()), Duration::ZERO).await
+    }
+
+    async fn launch(
+        address: &str,
+        replicas: &[String],
+        shards: Option<ShardList>,
+        clock_ahead: Duration,
+    ) -> Self {
         let disk = SimDisk::new(0);
         let wall = SystemTime::now() + clock_ahead;
         let began = Instant::now();
@@ -36,7 +49,7 @@ impl Machine {
         let admin = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let admin_addr = admin.local_addr().unwrap().to_string();
         let config = Config {
-            shards: None,
+            shards,
             address: address.into(),
             admin: Some(admin),
             budget: 64 << 20,

@@ -4,11 +4,13 @@ mod machine;
 mod promtool;
 
 use std::fs;
+use std::ops::Range;
 use std::time::Duration;
 
 use bloomsmith_client::{FileFormat, ImportOptions, KeyType, Template, WhenFull};
 use bloomsmith_tests::Fault;
 use bloomsmith_tests::cluster::{Cluster, own_address};
+use bloomsmith_tests::wait::{holds, until};
 
 use crate::cli::run::Cli;
 use crate::security::support::*;
@@ -20,6 +22,23 @@ const MINUTES: u32 = 20;
 
 fn integers(capacity: u64) -> Spec {
     Spec::capacity(capacity).key_type(KeyType::Int64)
+}
+
+/// The servers' pages, once each has all the `awaited` values that it has a series for.
+async fn pages_once(
+    cluster: &Cluster,
+    servers: Range<usize>,
+    awaited: &[(&str, f64)],
+) -> Vec<String> {
+    until("the metrics", async || {
+        let pages: Vec<_> = servers.clone().map(|server| scrape(&cluster[server])).collect();
+        let is_met = |&(series, due): &(&str, f64)| {
+            let mut values = pages.iter().filter_map(|page| value(page, series)).peekable();
+            values.peek().is_some() && values.all(|it| it == due)
+        };
+        holds(awaited.iter().all(is_met), &pages).map(|()| pages)
+    })
+    .await
 }
 
 #[test]
@@ -56,6 +75,47 @@ async fn a_cluster_is_quiet_until_it_loses_replicas() {
     pages = vec![scrape(&cluster[0])];
     let more = ["BloomsmithNoMajority", "BloomsmithReplicaDown"];
     assert_firing(&pages, MINUTES, &[due, more].concat());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs promtool"]
+async fn shards_are_quiet_until_one_loses_its_majority_and_then_its_last_replica() {
+    let cluster = &mut Cluster::plan(4).start_sharded(2, &[ADMIN_PORT]).await;
+    let of_shards = |name| [0, 1].map(|shard| format!("{name}{{shard=\"{shard}\"}}"));
+    let [up, ready, majority] = ["shard_up", "ready", "has_majority"].map(of_shards);
+    let state = |shard: usize, due| [&up, &ready, &majority].map(|it| (it[shard].as_str(), due));
+    let pages = pages_once(cluster, 0..4, &[state(0, 1.0), state(1, 1.0)].concat()).await;
+    assert_firing(&pages, MINUTES, &[]);
+
+    cluster[3].kill();
+    let pages = pages_once(cluster, 0..3, &[state(0, 1.0), state(1, 0.0)].concat()).await;
+    let due = [
+        "BloomsmithShardDown",
+        "BloomsmithNoMajority",
+        "BloomsmithReplicaNotReady",
+        "BloomsmithReplicaDown",
+    ];
+    assert_firing(&pages, MINUTES, &due);
+    // As if its last replica could not be scraped.
+    assert_firing(&pages[..2], MINUTES, &["BloomsmithShardDown"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs promtool"]
+async fn a_delete_that_one_shard_cannot_write() {
+    let addresses = [own_address(), own_address()];
+    let shards = addresses.join(";");
+    let (first, second) = tokio::join!(
+        Machine::start_sharded(&addresses[0], &shards),
+        Machine::start_sharded(&addresses[1], &shards)
+    );
+    // Through the second, so that the first has no failed calls.
+    until("the filter", async || Ok(second.client.create("f", integers(1000)).await?)).await;
+    second.disk.fail_from(0, Fault::Io);
+    let ones = ["unfinished_changes", r#"shard_up{shard="0"}"#, r#"shard_up{shard="1"}"#];
+    second.client.filter("f").delete().await.unwrap_err();
+    let page = first.until_page(|page| ones.iter().all(|it| value(page, it) == Some(1.0))).await;
+    assert_firing(&[page], MINUTES, &["BloomsmithChangeUnfinished"]);
 }
 
 #[tokio::test]
