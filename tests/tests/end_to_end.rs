@@ -17,4 +17,5 @@ mod proxies;
 mod recipes;
 mod sdk;
 mod security;
+mod shards;
 mod tenants;

@@ -13,6 +13,7 @@ mod growth;
 mod guava;
 mod known_answers;
 mod merge;
+mod parts;
 mod patches;
 mod rate;
 mod redis;

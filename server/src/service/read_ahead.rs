@@ -1,8 +1,8 @@
 //! Creating and renewing the filters of a stream's adds together.
 //!
-//! A single server applies a stream's batches one by one, and one with shards sends them so.
-//! Were each to wait for its own write to
-//! the catalog, a client that serves many tenants would get one first add for each sync.
+//! A single server applies a stream's batches one by one, and one with shards sends them so. Were
+//! each to wait for its own write to the catalog, a client that serves many tenants would get one
+//! first add for each sync.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -100,7 +100,7 @@ impl MergeOptions {
         if self.part == Part::WHOLE || target.hasher() == source.hasher() {
             return Ok(());
         }
-        let why = "sharded filters merge only if they have the same seed and type of key, even with \
+        let why = "sharded filters merge only if they have the same seed and key type, even with \
                    --stack, since the hash picks each key's shard";
         Err(Error::ShardedDifferently(why.into()))
     }

@@ -98,6 +98,8 @@ enum Suite {
     Copies,
     /// Merging again from a peer, and two clusters that follow each other
     Regions,
+    /// Shards: processor time and bytes for a key, and refilling a lost replica
+    Shards,
 }
 
 /// What every suite is given.
@@ -166,6 +168,7 @@ async fn run(suite: Suite, bench: &Bench, redis: Option<&str>) -> Result<()> {
         (Suite::Tenants, _) => suites::tenants::run(bench, redis.map(connect).transpose()?).await,
         (Suite::Copies, _) => suites::copies::run(bench, redis.map(connect).transpose()?).await,
         (Suite::Regions, _) => suites::regions::run(bench).await,
+        (Suite::Shards, _) => suites::shards::run(bench).await,
         (Suite::Growth, Some(addr)) => suites::growth::run(bench, &mut connect(addr)?).await,
         (Suite::Matrix, Some(addr)) => suites::matrix::run(bench, &mut connect(addr)?).await,
         (Suite::Cli, Some(addr)) => suites::cli::run(bench, &mut connect(addr)?).await,

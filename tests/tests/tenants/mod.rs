@@ -7,5 +7,5 @@ mod neighbours;
 mod policies;
 mod replicas;
 mod reservations;
-mod support;
+pub mod support;
 mod templates;

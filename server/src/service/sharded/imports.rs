@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::{FileError, Part, ShardedHeader, Spec};
+use bloomsmith_filter::{FileError, Origin, Part, ShardedHeader, Spec};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
@@ -57,11 +57,7 @@ impl Imports {
         let name = filter.name();
         let start = pieces.read_start().await?;
         let record = if ShardedHeader::is_at(&start) {
-            if !upload.is_ready() {
-                let why =
-                    "the file of a sharded filter is in the native format, and takes no expect";
-                return Err(Error::InvalidRequest(why.into()));
-            }
+            check_is_plain(&upload)?;
             let file = ShardedFile::new(start, pieces)?;
             self.check_destination(name, destination, file.header.part_count()).await?;
             match destination {
@@ -271,6 +267,18 @@ impl<'a> ShardedFile<'a> {
         FileError::WrongLength { declared: self.header.file_bytes(), actual: self.received_bytes }
             .into()
     }
+}
+
+/// The parts of a sharded filter's file are passed on as they are.
+fn check_is_plain(upload: &Upload) -> Result<()> {
+    let why = if upload.origin != Origin::Native {
+        "this is the native file of a sharded filter, so name no other format"
+    } else if upload.expected.is_some() {
+        "the file of a sharded filter takes no expect, since keys do not go between shards"
+    } else {
+        return Ok(());
+    };
+    Err(Error::InvalidRequest(why.into()))
 }
 
 /// A file may record another rule of growth for a part that has grown further.

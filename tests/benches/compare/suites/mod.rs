@@ -17,6 +17,7 @@ pub mod regions;
 pub mod replicas;
 pub mod scale;
 pub mod search;
+pub mod shards;
 pub mod stream;
 pub mod tenants;
 pub mod unary;

@@ -1,0 +1,140 @@
+//! The value of `--shards`: making it longer, and getting it wrong.
+
+use std::ops::Range;
+
+use bloomsmith_client::{ErrorKind, MergeFrom};
+use bloomsmith_tests::bloomsmith;
+use bloomsmith_tests::cluster::{Cluster, Load};
+use bloomsmith_tests::wait::{holds, until};
+
+use crate::cli::run::feed;
+use crate::cluster::support::{assert_fails, fill};
+use crate::shards::support::*;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_shard_takes_parts_of_new_filters_only() {
+    let mut cluster = Cluster::plan(3);
+    (0..2).for_each(|server| cluster.launch_sharded(server, &singly(2), &[]));
+    cluster.settle_shards(0..2).await;
+    fill(&cluster, 0, "old", 0..1000).await;
+
+    for server in [2, 0] {
+        cluster.launch_sharded(server, &singly(3), &[]);
+    }
+    // The second server could not reach a third part yet.
+    fill(&cluster, 1, "meanwhile", 0..1000).await;
+    cluster.launch_sharded(1, &singly(3), &[]);
+    cluster.settle_shards(0..3).await;
+    let new = fill(&cluster, 2, "new", 0..1000).await;
+
+    for (name, parts) in [("old", 2), ("meanwhile", 2), ("new", 3)] {
+        assert_eq!(part_count(&cluster, name).await, parts, "{name}");
+        assert_all_have(&cluster, 0..3, name, 0..1000).await;
+    }
+    let error = assert_fails(new.merge(MergeFrom::new("old")).await, ErrorKind::Incompatible);
+    assert!(error.message().contains("without its keys"), "{error}");
+    new.rename_replacing("old").await.unwrap();
+    assert_eq!(part_count(&cluster, "old").await, 3);
+    assert_all_have(&cluster, 0..3, "old", 0..1000).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cluster_with_data_becomes_the_first_shard_under_load() {
+    let mut cluster = Cluster::plan(4);
+    (0..3).for_each(|replica| cluster.launch(replica, 0..3, &[]));
+    cluster.settle(0..3).await;
+    let filter = fill(&cluster, 0, "old", 0..0).await;
+    let mut load = Load::start(filter, through(&cluster, 1, "old").await, 0);
+    for server in [3, 2, 1, 0] {
+        load.check(1000).await;
+        cluster.launch_sharded(server, &[0..3, 3..4], &[]);
+    }
+    cluster.settle_shards(0..4).await;
+    load.check(1000).await;
+    assert_all_have(&cluster, 0..4, "old", load.finish().await.keys).await;
+
+    fill(&cluster, 3, "new", 0..1000).await;
+    assert_eq!((part_count(&cluster, "old").await, part_count(&cluster, "new").await), (1, 2));
+}
+
+/// Starts `server` with these groups, or with no list, and waits for it to refuse a query.
+async fn assert_refuses(
+    cluster: &mut Cluster,
+    server: usize,
+    groups: &[Range<usize>],
+    phrase: &str,
+) {
+    match groups {
+        [] => cluster.launch(server, 0..0, &[]),
+        _ => cluster.launch_sharded(server, groups, &[]),
+    }
+    let filter = asking_once(cluster, server).await.filter("f");
+    until(phrase, async || {
+        let error = assert_fails(filter.contains_all(0..100_u64).await, ErrorKind::Unavailable);
+        holds(error.message().contains(phrase), &error)
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_with_a_short_list_or_none_answers_nothing() {
+    let mut cluster = shards(3).await;
+    fill(&cluster, 0, "f", 0..100).await;
+    assert_refuses(&mut cluster, 0, &singly(2), "one of 3 shards").await;
+    assert_refuses(&mut cluster, 0, &[], "one of 3 shards").await;
+    cluster.launch_sharded(0, &singly(3), &[]);
+    assert_all_have(&cluster, 0..3, "f", 0..100).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_list_with_other_shards_reordered_reaches_none_of_them() {
+    let mut cluster = shards(3).await;
+    fill(&cluster, 0, "f", 0..100).await;
+    assert_refuses(&mut cluster, 0, &[0..1, 2..3, 1..2], "but --shards has it in shard").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_whose_list_has_it_in_another_shard_does_not_start() {
+    let mut cluster = shards(2).await;
+    fill(&cluster, 0, "f", 0..100).await;
+    cluster[1].kill();
+    let list = format!("--shards={};{}", cluster.name(1), cluster.name(0));
+    let mut serve = bloomsmith();
+    serve.args(["serve", "--listen", cluster.name(1), &list, "--data-dir"]);
+    feed(serve.arg(cluster[1].data_dir()), "").exits(1, "keep the groups in their order");
+    cluster.restart(1);
+    assert_all_have(&cluster, 0..2, "f", 0..100).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_with_data_cannot_be_a_later_shard() {
+    let mut cluster = Cluster::plan(2);
+    cluster.launch(1, 0..0, &[]);
+    fill(&cluster, 1, "f", 0..100).await;
+    cluster.launch_sharded(0, &singly(2), &[]);
+    assert_refuses(&mut cluster, 1, &singly(2), "must be the first of --shards").await;
+    assert_refuses(&mut cluster, 0, &singly(2), "in the wrong order").await;
+
+    (0..2).for_each(|server| cluster.launch_sharded(server, &[1..2, 0..1], &[]));
+    assert_all_have(&cluster, 0..2, "f", 0..100).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_first_shard_that_has_lost_its_disks_calls_no_filter_unknown() {
+    let mut cluster = shards(2).await;
+    fill(&cluster, 0, "f", 0..100).await;
+    cluster[0].wipe();
+    assert_refuses(&mut cluster, 0, &singly(2), "has lost its disks").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_shard_of_another_cluster_is_not_asked() {
+    let mut cluster = Cluster::plan(4);
+    for server in 0..4 {
+        let first = server / 2 * 2;
+        cluster.launch_sharded(server, &[first..first + 1, first + 1..first + 2], &[]);
+    }
+    fill(&cluster, 0, "f", 0..100).await;
+    fill(&cluster, 2, "f", 0..0).await;
+    assert_refuses(&mut cluster, 0, &[0..1, 3..4], "another cluster").await;
+}

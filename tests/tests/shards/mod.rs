@@ -1,0 +1,10 @@
+//! Filters whose parts are on several groups of real servers.
+
+mod changes;
+mod keys;
+mod lists;
+mod outages;
+mod security;
+mod support;
+mod tenants;
+mod transfers;
