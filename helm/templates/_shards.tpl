@@ -65,16 +65,14 @@ so the pod is not scheduled while any has a shorter list. All nodes that matter 
 makes them one domain.
 */}}
 {{- define "bloomsmith.afterShorterLists" -}}
-{{- $shorter := list (dict "operator" "DoesNotExist") -}}
-{{- with untilStep 2 (include "bloomsmith.shardCount" . | int) 1 -}}
-  {{- $shorter = append $shorter (dict "operator" "In" "values" (toStrings .)) -}}
-{{- end -}}
+{{- /* As in values.schema.json. */ -}}
+{{- $mostShards := 64 -}}
+{{- $longEnough := untilStep (include "bloomsmith.shardCount" . | int) (add1 $mostShards | int) 1 | toStrings -}}
+{{- $shorter := dict "key" "bloomsmith/shard-count" "operator" "NotIn" "values" $longEnough -}}
+{{- $selector := include "bloomsmith.inAnyShard" (list . (include "bloomsmith.replicaSelector" .)) | fromYaml -}}
 podAntiAffinity:
   requiredDuringSchedulingIgnoredDuringExecution:
-    {{- range $shorter }}
-    {{- $selector := include "bloomsmith.inAnyShard" (list $ (include "bloomsmith.replicaSelector" $)) | fromYaml }}
-    {{- $expressions := append $selector.matchExpressions (set . "key" "bloomsmith/shard-count") }}
+    {{- /* Only one term. With two, the scheduler does not try again when the last such replica goes. */}}
     - topologyKey: kubernetes.io/os
-      labelSelector: {{ set $selector "matchExpressions" $expressions | toJson }}
-    {{- end }}
+      labelSelector: {{ set $selector "matchExpressions" (append $selector.matchExpressions $shorter) | toJson }}
 {{- end }}

@@ -190,7 +190,7 @@ class Story:
 
     def tell(self):
         print(f"{'':55}seconds  acknowledged  false negatives  errors  slowest round", flush=True)
-        counts, errors = Counter(), 0
+        counts, error_count = Counter(), 0
         for step in self.steps():
             print(f"{step.__name__.replace('_', ' '):55}", end="", flush=True)
             began = time.monotonic()
@@ -199,10 +199,11 @@ class Story:
             for load, count in counts.items():
                 self.expect_keys(self.first, load.acknowledged[:count], load.name)
             false_negatives = [it for load in self.loads for it in load.false_negatives]
-            earlier_errors, errors = errors, sum(len(it.errors) for it in self.loads)
+            errors = [it for load in self.loads for it in load.take_errors()]
             slowest = max(it.slowest for it in self.loads)
-            figures = f"{(counts - before).total():14}{len(false_negatives):17}{errors - earlier_errors:8}{slowest:13.1f} s"
-            print(f"{time.monotonic() - began:7.0f}{figures}", flush=True)
+            figures = f"{(counts - before).total():14}{len(false_negatives):17}{len(errors):8}{slowest:13.1f} s"
+            print(f"{time.monotonic() - began:7.0f}{figures}", *errors[:10], sep="\n", flush=True)
+            error_count += len(errors)
             expect(false_negatives[:10], [], "false negatives")
             for load in self.loads:
                 expect(counts[load] > before[load] or load.stopping.is_set(), True, "the client made progress")
@@ -210,7 +211,7 @@ class Story:
             restarts = [it["status"]["containerStatuses"][0]["restartCount"] for it in self.first.pods()]
             expect(set(restarts), {0}, "the containers' restarts")
         # Only now, so that a node that was too busy for a moment does not cost the later steps' figures.
-        expect([it for load in self.loads for it in load.errors][:10], [], "errors")
+        expect(error_count, 0, "errors")
         print(f"Passed, with {counts.total()} keys acknowledged and found on every replica.")
 
 

@@ -77,6 +77,9 @@ class Load:
     def judge(self, answers):
         self.false_negatives += [it for it in answers if not it.startswith("maybe\t")]
 
+    def take_errors(self):
+        return [self.errors.pop(0) for _ in range(len(self.errors))]
+
     def stop(self):
         self.stopping.set()
         for thread in self.threads:

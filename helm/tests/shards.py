@@ -20,6 +20,10 @@ class ShardsStory(Story):
     # Up to nine replicas and two clients share what may be one small node.
     pauses = (0.25, 4)
 
+    def __init__(self, namespace):
+        super().__init__(namespace)
+        self.first.values["jobs"] = {"resources": {"requests": {"cpu": "100m"}}}
+
     def add_a_shard(self):
         shards = self.first.values.get("shards", 1)
         declared = {"filters": [{"name": WIDER, **SPEC}], "templates": [{"prefix": "new:", "capacity": 1000}]}
@@ -63,18 +67,10 @@ class ThirdShard(ShardsStory):
             self.namespace.kubectl("delete", "pod", pod)
             self.first.settle(3)
 
-    def delete_a_pod_with_its_volume(self):
-        before, pod = self.replica_ids(), f"{self.first.stateful_set(1)}-0"
-        self.namespace.kubectl("delete", f"pvc/data-{pod}", f"pod/{pod}")
-        self.first.settle(3)
-        expect(len(before - self.replica_ids()), 1, "disks that were replaced")
-
     def steps(self):
         return [
             self.install_two_shards_of_three,
-            self.metrics,
             self.delete_the_writer_of_each_shard,
-            self.delete_a_pod_with_its_volume,
             self.rolling_upgrade,
             self.add_a_shard,
             self.refuse_fewer_shards,
@@ -138,6 +134,12 @@ class DayTwo(ShardsStory):
         keys = source.acknowledged[:]
         eventually(lambda: self.expect_keys(self.first, keys, "followed"))
 
+    def delete_a_pod_with_its_volume(self):
+        before, pod = self.replica_ids(), f"{self.first.stateful_set(1)}-0"
+        self.namespace.kubectl("delete", f"pvc/data-{pod}", f"pod/{pod}")
+        self.first.settle(3)
+        expect(len(before - self.replica_ids()), 1, "disks that were replaced")
+
     def scale_each_shard_to_four_and_back(self):
         for replicas in 4, 3:
             self.first.apply("--wait", replicas=replicas)
@@ -157,7 +159,9 @@ class DayTwo(ShardsStory):
         return [
             self.install_two_shards_of_one,
             self.scale_each_shard_to_three,
+            self.metrics,
             self.follow_a_filter,
+            self.delete_a_pod_with_its_volume,
             self.scale_each_shard_to_four_and_back,
             self.back_up_and_restore_into_a_second_release,
         ]

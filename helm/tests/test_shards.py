@@ -7,6 +7,8 @@ from tools import CHART
 
 from test_render import OPTIONS, address, containers, of_kind, pods, render, server, variable
 
+LIMITS = json.loads((CHART / "values.schema.json").read_text())["properties"]
+MOST_SHARDS, MOST_REPLICAS = (LIMITS[it]["maximum"] for it in ["shards", "replicas"])
 NAMES = ["r-bloomsmith", "r-bloomsmith-shard-1", "r-bloomsmith-shard-2"]
 EVERYTHING = {**OPTIONS, "followers": [{"name": "a", "from": "b"}]}
 
@@ -15,8 +17,8 @@ def selects(selector, pod):
     """As Kubernetes reads a label selector."""
     labels = pod["metadata"]["labels"]
 
-    def holds(key, operator, values=()):
-        return {"In": labels.get(key) in values, "DoesNotExist": key not in labels}[operator]
+    def holds(key, operator, values):
+        return {"In": True, "NotIn": False}[operator] == (labels.get(key) in values)
 
     expressions = selector.get("matchExpressions", [])
     return selector["matchLabels"].items() <= labels.items() and all(holds(**it) for it in expressions)
@@ -81,12 +83,12 @@ class Shards(unittest.TestCase):
     def test_filters_are_created_only_once_no_replica_has_a_shorter_list(self):
         jobs = {it["metadata"]["name"].split("-")[2]: it["spec"]["template"] for it in of_kind(self.three, "Job")}
         self.assertEqual({name for name, pod in jobs.items() if "affinity" in pod["spec"]}, {"init", "wait"})
-        longer = templates(render(shards=4))
+        longer = templates(render(shards=MOST_SHARDS, replicas=1))
         for pod in jobs["init"], jobs["wait"]:
-            terms = pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+            (term,) = pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
             shorter = templates(self.one) + templates(self.two)
             everyone = shorter + self.replicas + longer + self.jobs + self.strangers
-            self.assertEqual([it for it in everyone if any(selects(t["labelSelector"], it) for t in terms)], shorter)
+            self.assertEqual([it for it in everyone if selects(term["labelSelector"], it)], shorter)
         asked = [variable(it, "BLOOMSMITH_SERVER")["value"].split(",") for it in containers(jobs["wait"])]
         self.assertEqual(asked, [[address(it, name) for it in range(3)] for name in NAMES])
 
@@ -109,14 +111,12 @@ class Shards(unittest.TestCase):
             self.assertEqual(find["args"][3:], keys)
 
     def test_the_most_shards_of_the_longest_names_fit_and_stay_apart(self):
-        limits = json.loads((CHART / "values.schema.json").read_text())["properties"]
-        most = limits["shards"]["maximum"]
         names = []
         for end in "ab":
-            manifests = render("r" * 52 + end, shards=most, replicas=1)
+            manifests = render("r" * 52 + end, shards=MOST_SHARDS, replicas=1)
             names += [it["metadata"]["name"] for it in of_kind(manifests, "StatefulSet")]
-        self.assertEqual(len(set(names)), 2 * most)
+        self.assertEqual(len(set(names)), 2 * MOST_SHARDS)
         self.assertLessEqual(max(map(len, names)), 52)
         (listed,) = [it for it in server(manifests)["args"] if it.startswith("--shards=")]
         # Linux's limit on one argument.
-        self.assertLess(len(listed.replace("$(POD_NAMESPACE)", "n" * 63)) * limits["replicas"]["maximum"], 128 << 10)
+        self.assertLess(len(listed.replace("$(POD_NAMESPACE)", "n" * 63)) * MOST_REPLICAS, 128 << 10)
