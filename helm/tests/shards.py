@@ -34,6 +34,8 @@ class ShardsStory(Story):
         self.first.pod(0)("add", "new:a", *[f"key-{it}" for it in range(200)])
         for name, parts in [(FILTER, shards), (WIDER, shards + 1), ("new:a", shards + 1)]:
             self.expect_parts(name, parts)
+
+    def helm_test(self):
         self.first.helm("test")
 
     def refuse_fewer_shards(self):
@@ -74,6 +76,7 @@ class ThirdShard(ShardsStory):
             self.rolling_upgrade,
             self.add_a_shard,
             self.refuse_fewer_shards,
+            self.helm_test,
         ]
 
 
