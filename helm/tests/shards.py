@@ -31,7 +31,7 @@ class ShardsStory(Story):
         self.first.apply(shards=shards + 1, **declared)
         self.first.settle(3)
         self.start_load(WIDER)
-        self.first.pod(0)("add", "new:a", *[f"key-{it}" for it in range(200)])
+        eventually(lambda: self.first.pod(0)("add", "new:a", stdin="\n".join(map(str, range(200)))), 60)
         for name, parts in [(FILTER, shards), (WIDER, shards + 1), ("new:a", shards + 1)]:
             self.expect_parts(name, parts)
 
