@@ -1,10 +1,10 @@
 //! Creates, clears, renames and deletes, whole and broken off.
 
-use std::time::Duration;
-
 use bloomsmith_client::{Client, ErrorKind, Policy, Spec, Update};
+use bloomsmith_tests::Server;
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::wait::{holds, until};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::cluster::support::{assert_fails, assert_has, exact, fill, hits};
 use crate::shards::support::*;
@@ -77,27 +77,21 @@ impl Change {
     }
 }
 
-/// Kills the second shard at a random moment of `change`, until that breaks one off. `old` has the
-/// keys 0 to 199 and `next` 100 to 299. Returns the ending of their names.
+/// Makes the second shard die at its step of `change`. `old` has the keys 0 to 199, and `next` 100 to
+/// 299. Returns the ending of their names, since a write for another cause can spoil a round.
 async fn break_off(cluster: &mut Cluster, change: Change) -> String {
-    let mut rng = fastrand::Rng::with_seed(1);
-    for round in 0..40 {
+    for round in 0..10 {
         let round = round.to_string();
         fill(cluster, 0, &format!("old{round}"), 0..200).await;
         let next = cluster.client(0).await.create(format!("next{round}"), exact().seed(1)).await;
         next.unwrap().add_all(100..300_u64).await.unwrap();
         let client = asking_once(cluster, 0).await;
-        cluster.network().delay(Duration::from_millis(40));
-        let kill = async {
-            tokio::time::sleep(Duration::from_millis(rng.u64(100..500))).await;
-            cluster[1].kill();
-        };
-        let (outcome, ()) = tokio::join!(change.make(&client, &round), kill);
-        cluster.network().delay(Duration::ZERO);
-        if let Err(error) = outcome
-            && error.message().contains("has not reached every shard")
-        {
-            assert!(error.is_uncertain() && error.message().contains("shard 1"), "{error}");
+        die_at_next_write(&cluster[1]);
+        let error = assert_fails(change.make(&client, &round).await, ErrorKind::Unavailable);
+        cluster[1].kill();
+        assert!(error.message().contains("shard 1"), "{error}");
+        if error.is_uncertain() {
+            assert!(error.message().contains("has not reached every shard"), "{error}");
             return round;
         }
         cluster.restart(1);
@@ -106,13 +100,17 @@ async fn break_off(cluster: &mut Cluster, change: Change) -> String {
     panic!("no {change:?} broke off");
 }
 
-async fn two_with_a_network() -> Cluster {
-    Cluster::plan(2).with_network().start_sharded(2, &[]).await
+/// A write past the limit on a file's size is a fatal signal.
+fn die_at_next_write(server: &Server) {
+    let pid = Pid::from_raw(server.pid() as i32);
+    for resource in [Resource::Core, Resource::Fsize] {
+        prlimit(pid, resource, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_swap_that_breaks_off_says_no_to_no_key_of_both_and_is_finished() {
-    let mut cluster = two_with_a_network().await;
+    let mut cluster = shards(2).await;
     let round = break_off(&mut cluster, Change::Swap).await;
     let name = format!("old{round}");
     let asking = asking_once(&cluster, 0).await.filter(&name);
@@ -132,7 +130,7 @@ async fn a_swap_that_breaks_off_says_no_to_no_key_of_both_and_is_finished() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_create_that_breaks_off_takes_no_key_until_it_is_run_again() {
-    let mut cluster = two_with_a_network().await;
+    let mut cluster = shards(2).await;
     let round = break_off(&mut cluster, Change::Create).await;
     let name = format!("new{round}");
     let adding = asking_once(&cluster, 0).await.filter(&name);
@@ -145,7 +143,7 @@ async fn a_create_that_breaks_off_takes_no_key_until_it_is_run_again() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_clear_that_breaks_off_is_finished_by_running_it_again() {
-    let mut cluster = two_with_a_network().await;
+    let mut cluster = shards(2).await;
     let round = break_off(&mut cluster, Change::Clear).await;
     cluster.restart(1);
     let client = cluster.client(1).await;
@@ -158,7 +156,7 @@ async fn a_clear_that_breaks_off_is_finished_by_running_it_again() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_delete_that_breaks_off_is_finished_after_both_shards_restart() {
-    let mut cluster = two_with_a_network().await;
+    let mut cluster = shards(2).await;
     let round = break_off(&mut cluster, Change::Delete).await;
     cluster.restart(0);
     cluster.restart(1);

@@ -19,7 +19,8 @@ async fn a_filter_of_twice_a_servers_budget_keeps_its_rate_in_even_parts() {
     const KEYS: u64 = 1_700_000;
     const BUDGET: u64 = 1 << 20;
     let spec = Spec::capacity(KEYS).fp_rate(0.01).key_type(KeyType::Int64);
-    let whole = connect(&Server::start()).await.create("f", spec).await;
+    let single = Server::start();
+    let whole = connect(&single).await.create("f", spec).await;
     let whole_bytes = whole.unwrap().info().await.unwrap().size_bytes;
     assert!(whole_bytes >= 2 * BUDGET);
 

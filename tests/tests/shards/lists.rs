@@ -57,17 +57,14 @@ async fn a_cluster_with_data_becomes_the_first_shard_under_load() {
     assert_eq!((part_count(&cluster, "old").await, part_count(&cluster, "new").await), (1, 2));
 }
 
-/// Starts `server` with these groups, or with no list, and waits for it to refuse a query.
+/// Starts `server` with these groups, and waits for it to refuse a query.
 async fn assert_refuses(
     cluster: &mut Cluster,
     server: usize,
     groups: &[Range<usize>],
     phrase: &str,
 ) {
-    match groups {
-        [] => cluster.launch(server, 0..0, &[]),
-        _ => cluster.launch_sharded(server, groups, &[]),
-    }
+    cluster.launch_sharded(server, groups, &[]);
     let filter = asking_once(cluster, server).await.filter("f");
     until(phrase, async || {
         let error = assert_fails(filter.contains_all(0..100_u64).await, ErrorKind::Unavailable);
@@ -77,12 +74,21 @@ async fn assert_refuses(
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_server_with_a_short_list_or_none_answers_nothing() {
+async fn a_server_does_not_start_in_another_shard_or_with_a_short_list_or_none() {
     let mut cluster = shards(3).await;
     fill(&cluster, 0, "f", 0..100).await;
-    assert_refuses(&mut cluster, 0, &singly(2), "one of 3 shards").await;
-    assert_refuses(&mut cluster, 0, &[], "one of 3 shards").await;
-    cluster.launch_sharded(0, &singly(3), &[]);
+    cluster[1].kill();
+    let [first, own, last] = [0, 1, 2].map(|server| cluster.name(server));
+    for (flag, phrase) in [
+        (Some(format!("--shards={own};{first};{last}")), "keep the groups in their order"),
+        (Some(format!("--shards={first};{own}")), "one of 3 shards"),
+        (None, "one of 3 shards"),
+    ] {
+        let mut serve = bloomsmith();
+        serve.args(["serve", "--listen", own, "--data-dir"]).arg(cluster[1].data_dir());
+        feed(serve.args(flag), "").exits(1, phrase);
+    }
+    cluster.restart(1);
     assert_all_have(&cluster, 0..3, "f", 0..100).await;
 }
 
@@ -91,19 +97,6 @@ async fn a_list_with_other_shards_reordered_reaches_none_of_them() {
     let mut cluster = shards(3).await;
     fill(&cluster, 0, "f", 0..100).await;
     assert_refuses(&mut cluster, 0, &[0..1, 2..3, 1..2], "but --shards has it in shard").await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_server_whose_list_has_it_in_another_shard_does_not_start() {
-    let mut cluster = shards(2).await;
-    fill(&cluster, 0, "f", 0..100).await;
-    cluster[1].kill();
-    let list = format!("--shards={};{}", cluster.name(1), cluster.name(0));
-    let mut serve = bloomsmith();
-    serve.args(["serve", "--listen", cluster.name(1), &list, "--data-dir"]);
-    feed(serve.arg(cluster[1].data_dir()), "").exits(1, "keep the groups in their order");
-    cluster.restart(1);
-    assert_all_have(&cluster, 0..2, "f", 0..100).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

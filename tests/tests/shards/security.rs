@@ -14,8 +14,11 @@ fn plan(secrets: &Secrets) -> Cluster {
 }
 
 async fn patient(secrets: &Secrets, server: &Server, token: &str) -> Client {
-    let builder = secrets.builder(server.addr(), token).timeout(WAIT_TIMEOUT).retries(u32::MAX);
-    builder.connect().await.unwrap()
+    until("a running server", async || {
+        let builder = secrets.builder(server.addr(), token).timeout(WAIT_TIMEOUT);
+        Ok(builder.retries(u32::MAX).connect().await?)
+    })
+    .await
 }
 
 #[tokio::test(flavor = "multi_thread")]

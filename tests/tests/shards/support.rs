@@ -21,8 +21,14 @@ pub fn singly(count: usize) -> Vec<Range<usize>> {
 
 /// Shows a server's first answer, however long a busy machine takes over it.
 pub async fn asking_once(cluster: &Cluster, server: usize) -> Client {
-    let builder = Client::builder(cluster[server].addr()).timeout(WAIT_TIMEOUT);
-    builder.retries(0).connect().await.unwrap()
+    // A server closes the connections that it took while it looked for its place in the list.
+    until("a server to have its place", async || {
+        let builder = Client::builder(cluster[server].addr()).timeout(WAIT_TIMEOUT);
+        let client = builder.retries(0).connect().await?;
+        client.status().await?;
+        Ok(client)
+    })
+    .await
 }
 
 pub async fn part_count(cluster: &Cluster, name: &str) -> u32 {
