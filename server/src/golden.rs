@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::catalog::{Command, Record};
+use crate::catalog::{Catalog, Command, OpenChange, Record};
 use crate::platform::StoredSetting;
 use crate::replication::control::runs::RunsContents;
 use crate::replication::protocol::{
@@ -56,6 +56,8 @@ fn json_forms_are_as_in_the_golden_file() {
     assert_survives::<StagedFate>("fate");
     assert_survives::<Command>("command");
     assert_survives::<Record>("record");
+    assert_survives::<OpenChange>("open-change");
+    assert_survives::<Catalog>("catalog");
     assert_survives::<Transfer>("transfer");
     assert_survives::<Imported>("imported");
     assert_survives::<Merged>("merged");

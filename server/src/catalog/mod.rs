@@ -33,8 +33,7 @@ pub use policy::{Policy, PolicyEdit};
 pub(crate) use prefix::longest_prefix;
 pub use prefix::{InvalidPrefix, Prefix};
 pub use record::{Life, Record, Share};
-pub(crate) use sharding::Sharding;
-pub use sharding::{ChangeId, OpenChange, Phase, Plan, Seat, Step};
+pub use sharding::{ChangeId, OpenChange, Phase, Plan, Seat, Sharding, Step};
 pub(crate) use template::MAX_TEMPLATES;
 pub use template::{Bounds, Template};
 
@@ -126,7 +125,7 @@ impl Catalog {
         self.rules.revision
     }
 
-    pub(crate) fn sharding(&self) -> &Sharding {
+    pub fn sharding(&self) -> &Sharding {
         &self.rules.sharding
     }
 

@@ -84,7 +84,7 @@ pub enum Phase {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sharding {
+pub struct Sharding {
     seat: Option<Seat>,
     /// The most parts that a filter here has ever had, or 0.
     most_parts: u16,
@@ -125,7 +125,7 @@ impl Sharding {
         self.open.get(name)
     }
 
-    pub(crate) fn open_changes(&self) -> impl Iterator<Item = &OpenChange> {
+    pub fn open_changes(&self) -> impl Iterator<Item = &OpenChange> {
         self.open.iter().filter(|(name, change)| **name == change.name).map(|(_, change)| change)
     }
 

@@ -2,14 +2,16 @@
 //! [`Cluster::supervise`] makes it so between two steps of the simulation.
 
 use std::cell::{Cell, RefCell, RefMut};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use bloomsmith::server::ShardList;
 use tokio_util::sync::CancellationToken;
 use turmoil::Sim;
 
 use crate::history::History;
 use crate::machine::{Machine, Process};
-use crate::seed::{Plant, millis, one_in};
+use crate::seed::{Layout, Plant, millis, one_in};
 
 /// What is wrong between two machines.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,7 @@ pub type Troubles = Vec<(usize, usize, Trouble)>;
 pub struct Cluster {
     /// The last is for a twin.
     pub machines: Vec<Rc<Machine>>,
+    pub shard_count: u16,
     pub plant: Option<Plant>,
     /// Memory and the number of filters are scarce.
     pub is_tight: bool,
@@ -45,8 +48,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(sim: &mut Sim<'_>, size: usize, plant: Option<Plant>) -> Self {
-        let machines: Vec<_> = (0..=size).map(|index| Rc::new(Machine::new(index))).collect();
+    pub fn new(sim: &mut Sim<'_>, size: usize, layout: Layout, plant: Option<Plant>) -> Self {
+        let shard_count = layout.shard_count();
+        let shard_of = |index| (index * usize::from(shard_count) / size) as u16;
+        let machine = |index| Rc::new(Machine::new(index, shard_of(index)));
+        let machines: Vec<_> = (0..=size).map(machine).collect();
         for machine in machines.iter().cloned() {
             sim.host(machine.host.clone(), move || {
                 let machine = Rc::clone(&machine);
@@ -55,6 +61,7 @@ impl Cluster {
         }
         Self {
             machines,
+            shard_count,
             plant,
             is_tight: plant.is_none() && one_in(3),
             latency: if plant.is_none() && one_in(4) { 60 } else { 15 },
@@ -72,6 +79,34 @@ impl Cluster {
     /// The machines that the operator wants running.
     pub fn wanted(&self) -> Vec<usize> {
         (0..self.twin().index).filter(|&it| self.machines[it].is_wanted.get()).collect()
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.shard_count > 1
+    }
+
+    /// The wanted machines of one shard. Without shards, all are of shard 0.
+    pub fn group(&self, shard: u16) -> Vec<usize> {
+        self.wanted().into_iter().filter(|&it| self.machines[it].shard == shard).collect()
+    }
+
+    pub fn group_of(&self, node: usize) -> Vec<usize> {
+        self.group(self.machines[node].shard)
+    }
+
+    pub fn any_group(&self) -> Vec<usize> {
+        self.group_of(self.any())
+    }
+
+    /// The value of `--shards` that has these addresses for each shard. None without shards.
+    pub fn shard_list(&self, addresses_of: impl Fn(u16) -> BTreeSet<String>) -> Option<ShardList> {
+        let group = |shard| Vec::from_iter(addresses_of(shard)).join(",");
+        let groups: Vec<_> = (0..self.shard_count).map(group).collect();
+        self.is_sharded().then(|| groups.join(";").parse().unwrap())
+    }
+
+    pub fn addresses(&self, members: &[usize]) -> BTreeSet<String> {
+        members.iter().map(|&it| self.machines[it].address()).collect()
     }
 
     /// A machine that is never meant to be a member.

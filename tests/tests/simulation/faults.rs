@@ -49,6 +49,8 @@ async fn episode(client: &Client) {
     let cluster = &*client.cluster;
     let machine = &cluster.machines[cluster.any()];
     match fastrand::u8(..if cluster.plant.is_some() { 15 } else { 28 }) {
+        _ if cluster.plant == Some(Plant::LeftoverPart) => {}
+        _ if cluster.is_sharded() && one_in(4) => cut_off_a_shard(cluster),
         _ if cluster.plant == Some(Plant::WipedVoter) => relay(cluster).await,
         _ if cluster.plant == Some(Plant::StaleRules) => oversleep(client).await,
         _ if cluster.plant.and_then(Plant::safeguard).is_some() => depose(client).await,
@@ -73,9 +75,26 @@ async fn episode(client: &Client) {
     pause(100..1500).await;
 }
 
+/// One shard is sound in itself and out of the other's reach, or loses its majority.
+fn cut_off_a_shard(cluster: &Cluster) {
+    let group = cluster.any_group();
+    if one_in(3) {
+        cluster.history().count("shards killed");
+        let survivors = fastrand::usize(..2);
+        group[survivors..].iter().for_each(|&it| kill(cluster, &cluster.machines[it]));
+        return;
+    }
+    cluster.history().count("partitions between shards");
+    let mut troubles = isolate(cluster, &group);
+    if one_in(2) {
+        troubles.retain(|_| !one_in(3));
+    }
+    cluster.set_troubles(troubles);
+}
+
 /// Keys go to a bare majority. Then one of it suffers, and only that one links it to the next.
 async fn relay(cluster: &Cluster) {
-    let mut order = cluster.wanted();
+    let mut order = cluster.any_group();
     fastrand::shuffle(&mut order);
     let (first, rest) = order.split_at(order.len() / 2);
     cluster.set_troubles(isolate(cluster, first));
@@ -101,7 +120,7 @@ async fn depose(client: &Client) {
     }
     let tiny = workload::create_rated(client, None).await;
     let Some((tiny, writer)) = tiny.zip(operator::writer(client).await) else { return };
-    let others: Vec<_> = cluster.wanted().into_iter().filter(|&it| it != writer).collect();
+    let others: Vec<_> = cluster.group_of(writer).into_iter().filter(|&it| it != writer).collect();
     let Some(&laggard) = fastrand::choice(&others) else { return };
     // Tasks, since the end of the faults must not cut a call out of the history.
     let add = |node, name: &str, batch: &Batch| {
@@ -141,7 +160,7 @@ async fn oversleep(client: &Client) {
     cluster.set_troubles(Vec::new());
     let Some(rules) = workload::Rules::create(client).await else { return };
     let Some(writer) = operator::writer(client).await else { return };
-    let sleeper = cluster.any();
+    let sleeper = fastrand::choice(cluster.group_of(writer)).unwrap();
     let others = cluster.wanted().into_iter().filter(|&it| it != sleeper);
     let Some(editor) = fastrand::choice(others.collect::<Vec<_>>()) else { return };
     // Long enough for the rules to reach every replica.

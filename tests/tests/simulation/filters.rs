@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use bloomsmith_filter::Spec;
 use bloomsmith_proto as pb;
 
 use crate::seed::one_in;
@@ -29,6 +30,10 @@ pub const FADING: &str = "fading";
 pub const LIVE: &str = "live";
 pub const STAGING: &str = "staging";
 
+/// The two names of the recipe for a revocation list.
+pub const REVOKED: &str = "revoked";
+pub const REVOKED_NEXT: &str = "revoked:next";
+
 /// The prefixes of two templates. The filters of the second expire after [`IDLE_TTL`].
 pub const TENANT: &str = "tenant";
 pub const IDLE: &str = "idle";
@@ -41,7 +46,7 @@ pub const GROWING_RATE: f64 = 0.01;
 pub const WINDOW: Duration = Duration::from_secs(6);
 
 /// So low that a "maybe" proves that the key was added.
-const EXACT_RATE: f64 = 1e-11;
+pub const EXACT_RATE: f64 = 1e-11;
 
 pub fn is_exact(name: &str) -> bool {
     [PLAIN, WINDOWED, SWELLING, LIVE, STAGING].contains(&name)
@@ -66,10 +71,29 @@ pub fn exact_spec(capacity: u64) -> pb::FilterSpec {
     pb::FilterSpec { capacity, fp_rate: Some(EXACT_RATE), ..Default::default() }
 }
 
-/// A small spec with a hash that no lasting filter has, so that it joins one only as a base.
-pub fn base_spec(window: Option<Duration>) -> pb::FilterSpec {
+/// A small spec that joins a lasting filter only as a base.
+pub fn base_spec(window: Option<Duration>, is_sharded: bool) -> pb::FilterSpec {
     let window = window.and_then(|window| window.try_into().ok());
-    pb::FilterSpec { seed: fastrand::u64(1..4), window, ..exact_spec(fastrand::u64(4..60)) }
+    let spec = pb::FilterSpec { window, ..exact_spec(fastrand::u64(4..60)) };
+    variant(spec, fastrand::u64(1..4), is_sharded)
+}
+
+/// No two variants of `spec` merge by an OR. On shards they differ in size, since a merge needs one
+/// hash there.
+pub fn variant(spec: pb::FilterSpec, number: u64, is_sharded: bool) -> pb::FilterSpec {
+    match is_sharded {
+        true => pb::FilterSpec { capacity: spec.capacity + number * 40, ..spec },
+        false => pb::FilterSpec { seed: number, ..spec },
+    }
+}
+
+pub fn guava_spec(capacity: u64) -> pb::FilterSpec {
+    pb::FilterSpec {
+        scheme: pb::Scheme::Guava.into(),
+        funnel: pb::Funnel::Bytes.into(),
+        fp_rate: Some(1e-4),
+        ..exact_spec(capacity)
+    }
 }
 
 pub fn lasting_spec(name: &str) -> pb::FilterSpec {
@@ -82,12 +106,7 @@ pub fn lasting_spec(name: &str) -> pb::FilterSpec {
         },
         WINDOWED => pb::FilterSpec { window, ..exact_spec(1500) },
         SWELLING => exact_spec(20),
-        GUAVA => pb::FilterSpec {
-            scheme: pb::Scheme::Guava.into(),
-            funnel: pb::Funnel::Bytes.into(),
-            fp_rate: Some(1e-4),
-            ..exact_spec(1500)
-        },
+        GUAVA => guava_spec(1500),
         _ => pb::FilterSpec {
             capacity: fastrand::u64(200..1500),
             fp_rate: Some(GROWING_RATE),
@@ -99,6 +118,13 @@ pub fn lasting_spec(name: &str) -> pb::FilterSpec {
 
 /// Keys that always travel together. No two batches share one.
 pub type Batch = Range<u64>;
+
+/// The part that has `key`, in a filter with the usual hash and `part_count` parts.
+pub fn part_of(key: u64, part_count: u16) -> u16 {
+    let mut hashes = Vec::new();
+    Spec::capacity(1, EXACT_RATE).hash_into([key.to_le_bytes()], &mut hashes).unwrap();
+    hashes[0].part(part_count)
+}
 
 pub fn encode(batches: &[Batch]) -> Option<pb::Batch> {
     let data: Vec<u8> = batches.iter().cloned().flatten().flat_map(u64::to_le_bytes).collect();

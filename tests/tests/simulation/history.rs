@@ -28,6 +28,9 @@ impl Span {
 /// A machine, and how often its disk had been lost.
 pub type Disk = (usize, u32);
 
+/// For a call that was not answered from the disk of a known machine.
+pub const UNKNOWN_DISK: Disk = (usize::MAX, 0);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
     Majority,
@@ -110,6 +113,10 @@ pub struct History {
     pub starts: Vec<Duration>,
     /// When a machine's clock went wrong, and then when it was mended, in turns.
     pub wrong_clocks: Vec<(usize, Duration)>,
+    /// The tokens that the revocation recipe's database has.
+    pub tokens: Vec<Batch>,
+    /// Each token whose revocation returned, and when.
+    pub revocations: Vec<(Batch, Duration)>,
     /// Those that show in a single reply.
     pub violations: Vec<String>,
     pub tally: Tally,
@@ -138,6 +145,13 @@ impl History {
             *answers.entry(call.disk.0).or_default() += usize::from(counts);
         }
         answers.values().filter(|&&count| count >= 12).count() >= 2
+    }
+
+    /// Whether the last add of `batch` to `name` found no such filter.
+    pub fn was_not_found(&self, name: &str, batch: &Batch) -> bool {
+        let mut calls = self.key_calls.iter().rev();
+        let last = calls.find(|it| it.is_add && it.name == name && it.batch == *batch);
+        last.is_some_and(|it| it.answer == Answer::NotFound)
     }
 
     /// The batches for `name` that no call acknowledged.

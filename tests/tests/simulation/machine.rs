@@ -7,9 +7,12 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use bloomsmith::catalog::OpenChange;
 use bloomsmith::platform::{Platform, Safeguard, SteadyClock, Workers};
-use bloomsmith::server::{self, Config, Limits, Peers};
+use bloomsmith::server::{self, Config, Limits, Peers, ShardList};
+use bloomsmith::store::Store;
 use bloomsmith_client::Connector;
+use bloomsmith_filter::Budget;
 use bloomsmith_tests::SimDisk;
 use futures_util::stream;
 use hyper_util::rt::TokioIo;
@@ -30,6 +33,7 @@ pub type Detours = Arc<Mutex<BTreeMap<String, Option<String>>>>;
 
 pub struct Machine {
     pub index: usize,
+    pub shard: u16,
     pub host: String,
     pub disk: RefCell<SimDisk>,
     /// Counts the times that its disk lost keys.
@@ -40,6 +44,8 @@ pub struct Machine {
     pub empty_files: RefCell<BTreeMap<String, Vec<u8>>>,
     /// `--replicas` at the next start.
     pub replicas: RefCell<BTreeSet<String>>,
+    /// `--shards`, which takes the place of that.
+    pub shards: RefCell<Option<ShardList>>,
     pub is_wanted: Cell<bool>,
     /// The operator is removing it, and keeps it running meanwhile.
     pub is_spared: Cell<bool>,
@@ -62,15 +68,17 @@ pub struct Process {
 }
 
 impl Machine {
-    pub fn new(index: usize) -> Self {
+    pub fn new(index: usize, shard: u16) -> Self {
         Self {
             index,
+            shard,
             host: format!("n{index}"),
             disk: SimDisk::new(fastrand::u64(..)).into(),
             losses: Cell::default(),
             is_doomed: Cell::default(),
             empty_files: RefCell::default(),
             replicas: RefCell::default(),
+            shards: RefCell::default(),
             is_wanted: Cell::default(),
             is_spared: Cell::default(),
             down_until: Cell::default(),
@@ -91,8 +99,7 @@ impl Machine {
     pub fn replace_disk(&self, files: &BTreeMap<String, Vec<u8>>) {
         let mut disk = self.disk.borrow_mut();
         disk.power_cut();
-        let new = SimDisk::new(fastrand::u64(..));
-        files.iter().for_each(|(name, bytes)| new.put(name, bytes));
+        let new = disk_with(files);
         // The count of runs is how its process is found to have ended.
         (0..disk.runs_ended()).for_each(|_| new.crash());
         *disk = new;
@@ -103,10 +110,14 @@ impl Machine {
         self.process.borrow().iter().for_each(|process| process.stop.cancel());
     }
 
-    pub async fn serve(&self, left_out: Option<Safeguard>) -> turmoil::Result {
-        let Some(stop) = self.process.borrow().as_ref().map(|it| it.stop.clone()) else {
-            return Ok(());
-        };
+    /// Read from a copy of its disk, since a call would finish them.
+    pub fn open_changes(&self) -> anyhow::Result<Vec<OpenChange>> {
+        let copy = disk_with(&self.disk.borrow().files());
+        let store = Store::open(self.platform(&copy, None), Budget::new(1 << 30))?;
+        Ok(store.manifest.catalog(|it| it.sharding().open_changes().cloned().collect()))
+    }
+
+    fn platform(&self, disk: &SimDisk, left_out: Option<Safeguard>) -> Platform {
         let skew = self.skew;
         let detours = Arc::clone(&self.detours);
         let clock_error = Arc::clone(&self.clock_error);
@@ -116,16 +127,23 @@ impl Machine {
             let right = wall_clock() + skew;
             (if millis < 0 { right - error } else { right + error }, now())
         };
-        let platform = Platform {
-            disk: self.disk.borrow().mount(),
+        Platform {
+            disk: disk.mount(),
             clock: Arc::new(SteadyClock::new(read_clock)),
             new_id: Arc::new(|| Uuid::from_u128(fastrand::u128(..))),
             dial: Arc::new(move |endpoint| dial(&endpoint, Arc::clone(&detours))),
             workers: Workers::InPlace(|| if one_in(200) { millis(20..200) } else { millis(0..4) }),
             left_out,
+        }
+    }
+
+    pub async fn serve(&self, left_out: Option<Safeguard>) -> turmoil::Result {
+        let Some(stop) = self.process.borrow().as_ref().map(|it| it.stop.clone()) else {
+            return Ok(());
         };
+        let platform = self.platform(&self.disk.borrow(), left_out);
         let config = Config {
-            shards: None,
+            shards: self.shards.borrow().clone(),
             security: Arc::default(),
             address: self.address(),
             admin: None,
@@ -145,6 +163,12 @@ impl Machine {
         // Only a crash makes turmoil drop the tasks and sockets that are left.
         std::future::pending().await
     }
+}
+
+fn disk_with(files: &BTreeMap<String, Vec<u8>>) -> SimDisk {
+    let disk = SimDisk::new(fastrand::u64(..));
+    files.iter().for_each(|(name, bytes)| disk.put(name, bytes));
+    disk
 }
 
 pub fn wall_clock() -> SystemTime {

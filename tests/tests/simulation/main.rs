@@ -3,6 +3,7 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `SIM_SEEDS` | How many seeds to run. Too few to meet every kind of event is a failure | 60 |
+//! | `SIM_SHARDS` | 1 or 2, to run all seeds on so many shards | 1, and a quarter of the seeds again on 2 |
 //! | `SIM_FIRST_SEED` | The first of them | 0 |
 //! | `SIM_SEED` | Run only this seed, and print its faults and the servers' logs (`RUST_LOG`) | |
 //! | `SIM_PLANT` | With `SIM_SEED`, a fault to plant | |
@@ -36,13 +37,16 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 
 use outcome::{Tally, Totals};
-use seed::Plant;
+use seed::{Layout, Plant};
 
 /// A seed that spins never lets its simulated time run out.
 const LONGEST_SEED: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(2);
 
 const DEFAULT_SEEDS: u64 = 60;
+
+/// A seed takes longer on shards, so only one in this many runs there too.
+const SEEDS_PER_SHARDED_SEED: u64 = 4;
 
 /// A planted fault must show within this many seeds.
 const SEEDS_TO_CATCH: u64 = 40;
@@ -54,9 +58,11 @@ fn main() -> ExitCode {
 }
 
 fn simulate() -> anyhow::Result<()> {
+    let layout = setting::<Layout>("SIM_SHARDS")?;
     if let Some(seed) = setting("SIM_SEED")? {
         let plant = setting::<String>("SIM_PLANT")?.map(|name| Plant::named(&name)).transpose()?;
-        println!("{}", serde_json::to_string(&seed::run(seed, plant)?)?);
+        let layout = plant.map(Plant::layout).or(layout).unwrap_or(Layout::Unsharded);
+        println!("{}", serde_json::to_string(&seed::run(seed, layout, plant)?)?);
         return Ok(());
     }
     if !is_selected(std::env::args().skip(1)) {
@@ -67,12 +73,25 @@ fn simulate() -> anyhow::Result<()> {
     let first: u64 = setting("SIM_FIRST_SEED")?.unwrap_or(0);
     let count = setting("SIM_SEEDS")?.unwrap_or(DEFAULT_SEEDS);
 
-    for caught in in_parallel(0..Plant::ALL.len() as u64, |at| catch(Plant::ALL[at as usize])) {
+    let mut plants = Plant::ALL.to_vec();
+    plants.retain(|plant| layout.is_none_or(|it| it == plant.layout()));
+    for caught in in_parallel(0..plants.len() as u64, |at| catch(plants[at as usize])) {
         println!("{}", caught?);
     }
-    let seeds = first..first + count;
-    let report =
-        |seed| run(seed, None).inspect_err(|it| println!("SIM_SEED={seed} failed: {it:#}"));
+    if let Some(layout) = layout {
+        return sweep(first..first + count, layout);
+    }
+    sweep(first..first + count, Layout::Unsharded)?;
+    sweep(first..first + count.div_ceil(SEEDS_PER_SHARDED_SEED), Layout::TwoShards)
+}
+
+fn sweep(seeds: Range<u64>, layout: Layout) -> anyhow::Result<()> {
+    let first = seeds.start;
+    let setting = format!("SIM_SHARDS={}", layout.shard_count());
+    let report = |seed| {
+        let outcome = run(seed, layout, None);
+        outcome.inspect_err(|it| println!("{setting} SIM_SEED={seed} failed: {it:#}"))
+    };
     let mut totals = Totals::default();
     let mut failed = Vec::new();
     for (seed, outcome) in seeds.clone().zip(in_parallel(seeds, report)) {
@@ -81,13 +100,13 @@ fn simulate() -> anyhow::Result<()> {
             continue;
         };
         if seed == first {
-            ensure!(run(seed, None)? == tally, "seed {seed} did not repeat exactly");
+            ensure!(run(seed, layout, None)? == tally, "seed {seed} did not repeat exactly");
         }
         totals.add(&tally);
     }
-    println!("{totals}");
-    ensure!(failed.is_empty(), "these seeds failed: {failed:?}");
-    totals.check()
+    println!("{totals} with {setting}");
+    ensure!(failed.is_empty(), "these seeds failed with {setting}: {failed:?}");
+    totals.check(layout)
 }
 
 /// Whether the usual harness, given these arguments of `cargo test`, would run a test of this name.
@@ -129,7 +148,8 @@ fn in_parallel<T: Send>(numbers: Range<u64>, work: impl Fn(u64) -> T + Sync) -> 
 /// Says in which seed `plant` first breaks the promise that it should, and how.
 fn catch(plant: Plant) -> anyhow::Result<String> {
     for seed in 0..SEEDS_TO_CATCH {
-        let report = run(seed, Some(plant)).err().map(|it| it.to_string()).unwrap_or_default();
+        let outcome = run(seed, plant.layout(), Some(plant));
+        let report = outcome.err().map(|it| it.to_string()).unwrap_or_default();
         if let Some(line) = report.lines().find(|line| line.contains(plant.symptom())) {
             return Ok(format!("planted {}: caught by seed {seed}: {line}", plant.name()));
         }
@@ -137,12 +157,13 @@ fn catch(plant: Plant) -> anyhow::Result<String> {
     bail!("no seed below {SEEDS_TO_CATCH} caught the planted {}", plant.name())
 }
 
-fn run(seed: u64, plant: Option<Plant>) -> anyhow::Result<Tally> {
+fn run(seed: u64, layout: Layout, plant: Option<Plant>) -> anyhow::Result<Tally> {
     let output = tempfile::NamedTempFile::new()?;
     let errors = tempfile::NamedTempFile::new()?;
     let mut child = Command::new(std::env::current_exe()?)
         .env_remove("SIM_PLANT")
         .envs([("SIM_SEED", &*seed.to_string()), ("RUST_LOG", "off"), ("RUST_BACKTRACE", "0")])
+        .env("SIM_SHARDS", layout.shard_count().to_string())
         .envs(plant.map(|plant| ("SIM_PLANT", plant.name())))
         .stdin(Stdio::null())
         .stdout(output.reopen()?)

@@ -66,7 +66,7 @@ pub async fn fill_disk(cluster: &Cluster, machine: &Machine) {
 /// links it to the next.
 pub async fn roll_back(client: &Client) {
     let cluster = &client.cluster;
-    let mut order = cluster.wanted();
+    let mut order = cluster.any_group();
     fastrand::shuffle(&mut order);
     let (first, rest) = order.split_at(order.len() / 2);
     let machine = &cluster.machines[rest[0]];
@@ -117,6 +117,10 @@ pub async fn clone_disk(client: &Client, original: &Machine) {
     let twin = cluster.twin();
     twin.replace_disk(&original.disk.borrow().files());
     *twin.replicas.borrow_mut() = [twin.address()].into();
+    *twin.shards.borrow_mut() = cluster.shard_list(|shard| match shard == original.shard {
+        true => [twin.address()].into(),
+        false => cluster.addresses(&cluster.group(shard)),
+    });
     twin.is_wanted.set(true);
     if one_in(2) {
         kill(cluster, original);

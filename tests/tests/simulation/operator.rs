@@ -1,6 +1,5 @@
 //! Starting and resizing the cluster, and seeing that it comes to rest.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
@@ -10,7 +9,7 @@ use futures_util::future::{join_all, try_join_all};
 use crate::calls::Client;
 use crate::cluster::Cluster;
 use crate::filters::expires;
-use crate::seed::{Plant, now, one_in, pause};
+use crate::seed::{Layout, Plant, now, one_in, pause};
 
 const TIGHT_BUDGET: u64 = 400 << 10;
 const TIGHT_FILTERS: usize = 24;
@@ -21,11 +20,15 @@ pub enum Story {
     OneToThree,
     ThreeToFive,
     FiveToThree,
+    TwoShardsOfThree,
 }
 
 impl Story {
-    pub fn pick(plant: Option<Plant>) -> Self {
+    pub fn pick(layout: Layout, plant: Option<Plant>) -> Self {
         let all = [Self::Three, Self::OneToThree, Self::ThreeToFive, Self::FiveToThree];
+        if layout == Layout::TwoShards {
+            return Self::TwoShardsOfThree;
+        }
         // The planted disk is a copy of one that was a member from the start, and a writer's
         // faults need a formed cluster.
         if plant.is_some_and(|it| it == Plant::WipedVoter || it.safeguard().is_some()) {
@@ -36,7 +39,11 @@ impl Story {
     }
 
     pub fn machines(self) -> usize {
-        if matches!(self, Self::Three | Self::OneToThree) { 3 } else { 5 }
+        match self {
+            Self::Three | Self::OneToThree => 3,
+            Self::ThreeToFive | Self::FiveToThree => 5,
+            Self::TwoShardsOfThree => 6,
+        }
     }
 
     pub fn begin(self, cluster: &Cluster) {
@@ -47,7 +54,8 @@ impl Story {
             // The first to start has the least, or it could take more than those that join can hold.
             for (rank, machine) in all.iter().map(|&it| &cluster.machines[it]).enumerate() {
                 let extra = if rank == 0 { 0 } else { fastrand::u64(..3) };
-                machine.budget.set(TIGHT_BUDGET + extra * (64 << 10));
+                let budget = TIGHT_BUDGET + extra * (64 << 10);
+                machine.budget.set(budget / u64::from(cluster.shard_count));
                 machine.max_filters.set(TIGHT_FILTERS + extra as usize * 4);
             }
         }
@@ -55,6 +63,7 @@ impl Story {
             Self::OneToThree => cluster.machines[all[0]].is_wanted.set(true),
             Self::Three | Self::ThreeToFive => enlist(cluster, &all[..3]),
             Self::FiveToThree => enlist(cluster, &all),
+            Self::TwoShardsOfThree => enlist_in_shards(cluster, &all),
         }
     }
 
@@ -64,7 +73,7 @@ impl Story {
         let all = (0..self.machines()).collect::<Vec<_>>();
         let old = cluster.wanted();
         let resized = match self {
-            Self::Three => return,
+            Self::Three | Self::TwoShardsOfThree => return,
             Self::OneToThree | Self::ThreeToFive => {
                 enlist(cluster, &all);
                 restart(cluster, &old).await;
@@ -82,9 +91,16 @@ impl Story {
 /// Starts `members`, each with all of them as its `--replicas` from its next start on.
 fn enlist(cluster: &Cluster, members: &[usize]) {
     for machine in members.iter().map(|&it| &cluster.machines[it]) {
-        *machine.replicas.borrow_mut() = addresses(cluster, members);
+        *machine.replicas.borrow_mut() = cluster.addresses(members);
         machine.is_wanted.set(true);
     }
+}
+
+fn enlist_in_shards(cluster: &Cluster, members: &[usize]) {
+    let machines = || members.iter().map(|&it| &cluster.machines[it]);
+    machines().for_each(|machine| machine.is_wanted.set(true));
+    let list = cluster.shard_list(|shard| cluster.addresses(&cluster.group(shard)));
+    machines().for_each(|machine| machine.shards.borrow_mut().clone_from(&list));
 }
 
 async fn restart(cluster: &Cluster, members: &[usize]) {
@@ -92,10 +108,6 @@ async fn restart(cluster: &Cluster, members: &[usize]) {
         pause(0..1500).await;
         cluster.machines[member].stop();
     }
-}
-
-fn addresses(cluster: &Cluster, members: &[usize]) -> BTreeSet<String> {
-    members.iter().map(|&it| cluster.machines[it].address()).collect()
 }
 
 async fn shrink(client: &Client, mut all: Vec<usize>) {
@@ -116,7 +128,7 @@ async fn shrink(client: &Client, mut all: Vec<usize>) {
         }
     }
     let request =
-        pb::RemoveReplicasRequest { addresses: Vec::from_iter(addresses(cluster, leaving)) };
+        pb::RemoveReplicasRequest { addresses: Vec::from_iter(cluster.addresses(leaving)) };
     while client.operate(cluster.any()).remove_replicas(request.clone()).await.is_err() {
         pause(100..300).await;
     }
@@ -132,11 +144,18 @@ async fn shrink(client: &Client, mut all: Vec<usize>) {
     }
 }
 
-/// The machine that some machine takes for the writer.
+/// The machine that some machine takes for the writer of its own shard.
 pub async fn writer(client: &Client) -> Option<usize> {
-    let status = client.status(client.cluster.any()).await.ok()?;
-    let writer = status.replicas.into_iter().find(|replica| replica.leader)?;
-    client.cluster.machines.iter().position(|machine| machine.address() == writer.address)
+    let machines = &client.cluster.machines;
+    let asked = &machines[client.cluster.any()];
+    let status = client.status(asked.index).await.ok()?;
+    let is_writer = |it: &pb::ReplicaStatus| it.leader && shard_of(it) == asked.shard;
+    let writer = status.replicas.into_iter().find(is_writer)?;
+    machines.iter().position(|machine| machine.address() == writer.address)
+}
+
+fn shard_of(replica: &pb::ReplicaStatus) -> u16 {
+    replica.shard.unwrap_or(0) as u16
 }
 
 /// Whether every machine is a ready member of a cluster.
@@ -156,7 +175,7 @@ pub fn count_ready(status: &pb::GetStatusResponse) -> usize {
 }
 
 /// Waits until the members are those wanted, and all are ready and have the same filters,
-/// of which none is left to expire.
+/// of which none is left to expire or to change.
 pub async fn settle(client: &Client, time_allowed: Duration) -> anyhow::Result<()> {
     let deadline = now() + time_allowed;
     while let Err(error) = check_at_rest(client).await {
@@ -170,12 +189,13 @@ pub async fn settle(client: &Client, time_allowed: Duration) -> anyhow::Result<(
 }
 
 async fn check_at_rest(client: &Client) -> anyhow::Result<()> {
-    let nodes = client.cluster.wanted();
+    let cluster = &client.cluster;
+    let nodes = cluster.wanted();
     let statuses = try_join_all(nodes.iter().map(|&node| client.status(node))).await?;
-    let machines = || nodes.iter().map(|&node| &client.cluster.machines[node]);
-    let budget = machines().map(|it| it.budget.get()).min().unwrap();
-    let max_filters = machines().map(|it| it.max_filters.get()).min().unwrap() as u64;
-    for (node, status) in nodes.iter().zip(&statuses) {
+    for (&node, status) in nodes.iter().zip(&statuses) {
+        let group = || cluster.group_of(node).into_iter().map(|it| &cluster.machines[it]);
+        let budget = group().map(|it| it.budget.get()).min().unwrap();
+        let max_filters = group().map(|it| it.max_filters.get()).min().unwrap() as u64;
         let members: Vec<_> = status.replicas.iter().filter(|it| !it.id.is_empty()).collect();
         let is_ready = |it: &&pb::ReplicaStatus| it.state() == pb::ReplicaState::Ready;
         ensure!(status.ready && !status.changing, "n{node} is not ready, or is changing");
@@ -194,15 +214,25 @@ async fn check_at_rest(client: &Client) -> anyhow::Result<()> {
         ensure!(left.is_empty(), "{left:?} have not expired on n{node}");
     }
     let catalogs = try_join_all(nodes.iter().map(|&node| client.digests(node))).await?;
-    for ((node, catalog), status) in nodes.iter().zip(&catalogs).zip(&statuses) {
+    let group_size = nodes.len() / usize::from(cluster.shard_count);
+    for (at, (&node, catalog)) in nodes.iter().zip(&catalogs).enumerate() {
         let difference: Vec<_> = catalog.symmetric_difference(&catalogs[0]).collect();
         ensure!(difference.is_empty(), "n{node} and n{} differ in {difference:?}", nodes[0]);
-        ensure!(status.filter_count == catalog.len() as u64, "n{node} has a hidden filter");
-        let listed = client.listed_bytes(*node).await?;
-        ensure!(
-            status.memory_bytes == listed,
-            "n{node} holds {status:?}, and lists {listed} bytes"
-        );
+        let filters = client.list_locally(node).await?;
+        let shard = u32::from(cluster.machines[node].shard);
+        let parts = filters.iter().filter(|it| it.part_count.max(1) > shard).count();
+        ensure!(statuses[at].filter_count == parts as u64, "n{node} has a hidden filter");
+        // It lists the parts of the replicas that have its place in each shard.
+        let counterparts = statuses.iter().skip(at % group_size).step_by(group_size);
+        let held: u64 = counterparts.map(|it| it.memory_bytes).sum();
+        let listed: u64 = filters.iter().map(|filter| filter.size_bytes).sum();
+        ensure!(held == listed, "n{node} holds {held} bytes, and lists {listed}");
+    }
+    if cluster.is_sharded() {
+        for node in cluster.group(0) {
+            let open = cluster.machines[node].open_changes()?;
+            ensure!(open.is_empty(), "n{node} has unfinished changes: {open:?}");
+        }
     }
     Ok(())
 }

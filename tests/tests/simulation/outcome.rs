@@ -6,6 +6,7 @@ use std::fmt;
 use anyhow::ensure;
 
 use crate::filters::GROWING_RATE;
+use crate::seed::Layout;
 
 /// How often each thing happened in one seed.
 pub type Tally = BTreeMap<String, u64>;
@@ -77,6 +78,9 @@ const EXPECTED: [&str; 58] = [
     "wiped disks",
 ];
 
+/// The same for the seeds on shards, which are fewer.
+const EXPECTED_ON_SHARDS: &[&str] = &["answers for revoked tokens", "revocation lists swapped"];
+
 #[derive(Default)]
 pub struct Totals {
     seeds: u64,
@@ -93,8 +97,9 @@ impl Totals {
         }
     }
 
-    pub fn check(&self) -> anyhow::Result<()> {
-        for what in EXPECTED {
+    pub fn check(&self, layout: Layout) -> anyhow::Result<()> {
+        let expected = if layout == Layout::Unsharded { &EXPECTED } else { EXPECTED_ON_SHARDS };
+        for &what in expected {
             let is_met = self.sums.get(what).is_some_and(|&it| it > 0);
             ensure!(is_met, "there were no {what} in {} seeds", self.seeds);
         }

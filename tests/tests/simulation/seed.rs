@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow};
@@ -16,7 +17,7 @@ use crate::calls::Client;
 use crate::cluster::Cluster;
 use crate::operator::{self, Story};
 use crate::outcome::Tally;
-use crate::workload::Regions;
+use crate::workload::{Regions, Revocations};
 use crate::{checks, faults, workload};
 
 /// A message takes one to three of these.
@@ -27,6 +28,31 @@ const STORM: Duration = Duration::from_secs(10);
 
 /// Once faults have ended, a cluster that needs longer than this is stuck.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(40);
+
+/// Whether the servers run with `--shards`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Unsharded,
+    TwoShards,
+}
+
+impl Layout {
+    pub fn shard_count(self) -> u16 {
+        match self {
+            Self::Unsharded => 1,
+            Self::TwoShards => 2,
+        }
+    }
+}
+
+impl FromStr for Layout {
+    type Err = ();
+
+    fn from_str(shard_count: &str) -> Result<Self, ()> {
+        let mut all = [Self::Unsharded, Self::TwoShards].into_iter();
+        all.find(|it| it.shard_count().to_string() == shard_count).ok_or(())
+    }
+}
 
 /// A fault that the checks must catch. The first three are made from the outside.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,10 +75,12 @@ pub enum Plant {
     StaleRules,
     /// A replica gives a subscriber a mark from its own bits.
     EarlyMark,
+    /// A rename leaves the parts of the filter that it replaces on the other shards.
+    LeftoverPart,
 }
 
 impl Plant {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::LocalRead,
         Self::EarlyAck,
         Self::WipedVoter,
@@ -62,6 +90,7 @@ impl Plant {
         Self::UnleasedAdd,
         Self::StaleRules,
         Self::EarlyMark,
+        Self::LeftoverPart,
     ];
 
     pub fn name(self) -> &'static str {
@@ -75,6 +104,7 @@ impl Plant {
             Self::UnleasedAdd => "unleased-add",
             Self::StaleRules => "stale-rules",
             Self::EarlyMark => "early-mark",
+            Self::LeftoverPart => "leftover-part",
         }
     }
 
@@ -88,6 +118,7 @@ impl Plant {
             Self::UnleasedAdd => checks::EXPIRED_IN_USE,
             Self::StaleRules => checks::OLD_RULES,
             Self::EarlyMark => checks::STALE_COPY,
+            Self::LeftoverPart => checks::LOST_IN_SWAP,
         }
     }
 
@@ -101,7 +132,12 @@ impl Plant {
             Self::UnleasedAdd => Some(Safeguard::Lease),
             Self::StaleRules => Some(Safeguard::Revision),
             Self::EarlyMark => Some(Safeguard::Mark),
+            Self::LeftoverPart => Some(Safeguard::RemoveReplaced),
         }
+    }
+
+    pub fn layout(self) -> Layout {
+        if self == Self::LeftoverPart { Layout::TwoShards } else { Layout::Unsharded }
     }
 
     pub fn named(name: &str) -> anyhow::Result<Self> {
@@ -110,7 +146,7 @@ impl Plant {
     }
 }
 
-pub fn run(seed: u64, plant: Option<Plant>) -> anyhow::Result<Tally> {
+pub fn run(seed: u64, layout: Layout, plant: Option<Plant>) -> anyhow::Result<Tally> {
     mad_turmoil::rand::set_rng(rand::rngs::StdRng::seed_from_u64(seed));
     let _clocks = mad_turmoil::time::SimClocksGuard::init();
     fastrand::seed(seed);
@@ -125,8 +161,8 @@ pub fn run(seed: u64, plant: Option<Plant>) -> anyhow::Result<Tally> {
         .simulation_duration(Duration::MAX)
         .enable_random_order()
         .build();
-    let story = Story::pick(plant);
-    let cluster = Rc::new(Cluster::new(&mut sim, story.machines(), plant));
+    let story = Story::pick(layout, plant);
+    let cluster = Rc::new(Cluster::new(&mut sim, story.machines(), layout, plant));
     let driven = Rc::clone(&cluster);
     sim.client("client", async move {
         let client = Client::new(driven);
@@ -138,7 +174,7 @@ pub fn run(seed: u64, plant: Option<Plant>) -> anyhow::Result<Tally> {
     while !sim.step().map_err(|error| anyhow!("{error}"))? {
         cluster.supervise(&mut sim);
     }
-    checks::run(&mut cluster.history())
+    checks::run(&cluster)
 }
 
 async fn drive(client: &Client, story: Story) -> anyhow::Result<()> {
@@ -181,7 +217,11 @@ async fn storm(client: &Client) {
         }
     };
     let end = end.shared();
-    tokio::join!(faults::inflict(client, end.clone()), workload::run(client, end));
+    tokio::join!(
+        faults::inflict(client, end.clone()),
+        workload::run(client, end.clone()),
+        Revocations::work(client, end),
+    );
 }
 
 /// The simulated time.

@@ -7,7 +7,7 @@ use bloomsmith_client::{self as sdk, KeyBatch, LiveCopy};
 use super::Client;
 use super::keys::Subject;
 use crate::filters::Batch;
-use crate::history::{Reach, Span};
+use crate::history::{Reach, Span, UNKNOWN_DISK};
 use crate::machine::{sdk_addresses, sdk_connector};
 use crate::seed::now;
 
@@ -27,7 +27,7 @@ impl Client {
             is_add: false,
             is_transfer: false,
             name: copy.filter().name(),
-            disk: (usize::MAX, 0),
+            disk: UNKNOWN_DISK,
             reach: Reach::Copy,
         };
         let span = Span { begin: now().saturating_sub(max_staleness), end: now() };

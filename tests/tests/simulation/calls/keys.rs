@@ -25,8 +25,7 @@ pub(super) struct Subject<'a> {
 impl Client {
     /// Adds `batches` by any of the three calls, and says whether all were acknowledged.
     pub async fn add(&self, node: usize, name: &str, batches: &[Batch], reach: Reach) -> bool {
-        let subject =
-            Subject { is_add: true, is_transfer: false, name, disk: self.disk(node), reach };
+        let subject = self.add_subject(node, name, reach);
         let consistency = self.consistency(reach, Plant::EarlyAck);
         let mut stub = self.stub(node);
         let name = || name.to_owned();
@@ -52,11 +51,29 @@ impl Client {
                 async { Ok(stub.add_stream(requests).await?.into_inner().map_ok(|it| it.is_new)) };
             self.note_each(subject, batches, open).await
         } else {
-            let batch = encode(batches);
-            let request = pb::AddRequest { name: name(), batch, consistency, ..Default::default() };
-            let (span, reply) = self.attempt("an add", stub.add(request)).await;
-            self.note(subject, batches, span, reply.map(|it| Some(it.into_inner().is_new)))
+            self.add_at_once(node, subject.name, batches, reach).await
         }
+    }
+
+    /// Adds `batches` in one request, and says whether that was acknowledged.
+    pub async fn add_at_once(
+        &self,
+        node: usize,
+        name: &str,
+        batches: &[Batch],
+        reach: Reach,
+    ) -> bool {
+        let subject = self.add_subject(node, name, reach);
+        let consistency = self.consistency(reach, Plant::EarlyAck);
+        let batch = encode(batches);
+        let request =
+            pb::AddRequest { name: name.into(), batch, consistency, ..Default::default() };
+        let (span, reply) = self.attempt("an add", self.stub(node).add(request)).await;
+        self.note(subject, batches, span, reply.map(|it| Some(it.into_inner().is_new)))
+    }
+
+    fn add_subject<'a>(&self, node: usize, name: &'a str, reach: Reach) -> Subject<'a> {
+        Subject { is_add: true, is_transfer: false, name, disk: self.disk(node), reach }
     }
 
     /// Queries `batches`, in one request, a stream or a search, and says whether all were answered.

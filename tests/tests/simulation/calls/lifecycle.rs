@@ -70,7 +70,14 @@ impl Client {
         reply.is_ok()
     }
 
-    pub async fn replace(&self, node: usize, name: &str, new_name: &str, expected_uid: String) {
+    /// Says whether it was acknowledged.
+    pub async fn replace(
+        &self,
+        node: usize,
+        name: &str,
+        new_name: &str,
+        expected_uid: String,
+    ) -> bool {
         let request = pb::RenameFilterRequest {
             name: name.into(),
             new_name: new_name.into(),
@@ -81,6 +88,7 @@ impl Client {
         self.forget(name, true, span, &reply);
         self.forget(new_name, false, span, &reply);
         reply.iter().for_each(|it| self.sight(new_name, it.get_ref().filter.as_ref(), span));
+        reply.is_ok()
     }
 
     pub(super) fn sight(&self, name: &str, filter: Option<&pb::FilterInfo>, span: Span) {
@@ -97,7 +105,9 @@ impl Client {
     ) {
         let mut history = self.cluster.history();
         history.add("lifecycle calls", reply.is_ok().into());
-        if !reply.as_ref().is_err_and(is_refusal) {
+        let is_cut_short = reply.as_ref().is_err_and(|it| !is_refusal(it));
+        history.add("lifecycle calls cut short", is_cut_short.into());
+        if reply.is_ok() || is_cut_short {
             history.forgettings.push(Forgetting { name: name.into(), frees_name, span });
         }
     }

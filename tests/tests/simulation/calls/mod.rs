@@ -69,11 +69,6 @@ impl Client {
         self.operate(node).get_status(pb::GetStatusRequest {}).await.map(Response::into_inner)
     }
 
-    /// The memory of the filters that this replica lists.
-    pub async fn listed_bytes(&self, node: usize) -> Result<u64, Status> {
-        Ok(self.list_locally(node).await?.iter().map(|filter| filter.size_bytes).sum())
-    }
-
     pub async fn list_locally(&self, node: usize) -> Result<Vec<pb::FilterInfo>, Status> {
         let consistency = pb::Consistency::Local.into();
         let list = pb::ListFiltersRequest { consistency, page_size: 1000, ..Default::default() };
@@ -122,6 +117,9 @@ impl Client {
                 Some(Interrupted) => history.count("calls interrupted"),
                 Some(PeerFailed) => history.count("pulls that broke"),
                 Some(MergeTooFull) => history.count("merges refused as too full"),
+                Some(Busy) if self.cluster.is_sharded() => {
+                    history.count("calls refused for an unfinished change")
+                }
                 Some(MemoryExhausted) if is_tight => history.count("calls refused for memory"),
                 Some(TooManyFilters) if is_tight => {
                     history.count("creates refused for their number")

@@ -3,14 +3,14 @@
 use std::io::Cursor;
 use std::time::Duration;
 
-use bloomsmith_filter::{FileReader, Origin, Resources};
+use bloomsmith_filter::{FileReader, Filter, Origin, Resources, ShardedHeader};
 use bloomsmith_proto as pb;
 use futures_util::{TryStreamExt, stream};
 use tonic::Status;
 
 use super::Client;
 use super::keys::Subject;
-use crate::filters::Batch;
+use crate::filters::{Batch, part_of};
 use crate::history::{Reach, Span};
 use crate::machine::{sdk_addresses, wall_clock};
 use crate::seed::one_in;
@@ -70,10 +70,12 @@ impl Client {
         };
         let (span, file) = self.attempt("an export", download).await;
         let look = |file: &Vec<u8>| {
-            let mut reader = FileReader::open(Cursor::new(file), Origin::Native).unwrap();
-            let filter = reader.to_filter(&Resources::with_clock(wall_clock)).unwrap();
-            let keys = batches.iter().cloned().flatten().map(u64::to_le_bytes);
-            Some(keys.map(|key| filter.contains(&key[..]).unwrap()).collect())
+            let parts = read_parts(file);
+            let contains = |key: u64| {
+                let part = &parts[usize::from(part_of(key, parts.len() as u16))];
+                part.contains(&key.to_le_bytes()[..]).unwrap()
+            };
+            Some(batches.iter().cloned().flatten().map(contains).collect())
         };
         let is_done =
             self.note(subject, batches, span, file.as_ref().map(look).map_err(Clone::clone));
@@ -93,7 +95,8 @@ impl Client {
         merging: Merging,
     ) -> bool {
         let subject = self.subject(true, node, name);
-        let is_native = FileReader::open(Cursor::new(file), Origin::Native).is_ok();
+        let is_native = ShardedHeader::is_at(file)
+            || FileReader::open(Cursor::new(file), Origin::Native).is_ok();
         let (format, funnel) = match is_native {
             true => (pb::FileFormat::Native, pb::Funnel::Unspecified),
             false => (pb::FileFormat::Guava, pb::Funnel::Bytes),
@@ -120,4 +123,18 @@ impl Client {
     fn subject<'a>(&self, is_add: bool, node: usize, name: &'a str) -> Subject<'a> {
         Subject { is_add, is_transfer: true, name, disk: self.disk(node), reach: Reach::Majority }
     }
+}
+
+/// A native file has one part, unless it is that of a sharded filter.
+fn read_parts(file: &[u8]) -> Vec<Filter> {
+    let read = |part: &[u8]| {
+        let mut reader = FileReader::open(Cursor::new(part), Origin::Native).unwrap();
+        reader.to_filter(&Resources::with_clock(wall_clock)).unwrap()
+    };
+    if !ShardedHeader::is_at(file) {
+        return vec![read(file)];
+    }
+    let header = ShardedHeader::from_bytes(file).unwrap();
+    let mut rest = &file[header.header_bytes()..];
+    header.part_bytes.iter().map(|&bytes| read(rest.split_off(..bytes as usize).unwrap())).collect()
 }

@@ -1,4 +1,4 @@
-//! Promises 1, 4 and 5, batch by batch.
+//! Promises 1, 4 and 5, batch by batch, for the keys of one shard.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::names::Names;
 use super::{FALSE_NEGATIVE, Findings, NEW_AGAIN, STALE_COPY, TWO_WINNERS};
 use crate::filters::{FADING, WINDOW, is_exact};
-use crate::history::{Answer, History, KeyCall, Reach};
+use crate::history::{Answer, History, KeyCall, Reach, UNKNOWN_DISK};
 use crate::machine::SKEW;
 
 pub(super) const CHECKED: &str = "answers through another replica";
@@ -14,9 +14,14 @@ pub(super) const CHECKED: &str = "answers through another replica";
 /// A call, with the uid of its filter if that is certain.
 type Placed<'a> = (&'a KeyCall, Option<&'a str>);
 
-pub(super) fn check(history: &History, names: &Names<'_>, findings: &mut Findings) {
+pub(super) fn check(
+    history: &History,
+    calls: &[KeyCall],
+    names: &Names<'_>,
+    findings: &mut Findings,
+) {
     let mut batches = BTreeMap::<_, Vec<Placed<'_>>>::new();
-    for call in history.key_calls.iter().filter(|it| it.answer != Answer::NotFound) {
+    for call in calls.iter().filter(|it| it.answer != Answer::NotFound) {
         let uid = names.meaning(&call.name, call.span).filter(|_| call.succeeded());
         batches.entry(call.batch.start).or_default().push((call, uid));
     }
@@ -54,7 +59,7 @@ fn check_kept(
     let binds = |add: &KeyCall| {
         let is_visible = match (add.reach, call.reach) {
             (Reach::Local, Reach::Settled) => history.survivors.contains(&add.disk),
-            (Reach::Local, _) => add.disk == call.disk,
+            (Reach::Local, _) => add.disk == call.disk && add.disk != UNKNOWN_DISK,
             (_, reach) => reach != Reach::Local,
         };
         let is_young = !has_window(history, call) || call.span.end <= add.stored_at() + WINDOW;

@@ -3,11 +3,13 @@
 mod idleness;
 mod keys;
 mod names;
+mod parts;
+mod revocations;
 
 use anyhow::ensure;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::history::History;
+use crate::cluster::Cluster;
 use crate::outcome::{FINGERPRINT, Tally};
 
 pub const FALSE_NEGATIVE: &str = "promise 1: a false negative";
@@ -16,6 +18,7 @@ pub const RATE_RUINED: &str = "promise 2: the rate is ruined";
 pub const NEW_AGAIN: &str = "promise 4: an acknowledged key was new";
 pub const TWO_WINNERS: &str = "promise 4: two racing adds were new";
 pub const EXPIRED_IN_USE: &str = "a filter expired within the idle time of an add";
+pub const LOST_IN_SWAP: &str = "promise 1: a revoked token was lost";
 pub const OLD_RULES: &str = "an answer by rules that had been edited";
 
 /// What the checks found, and how much they had to look at.
@@ -35,10 +38,14 @@ impl Findings {
     }
 }
 
-pub fn run(history: &mut History) -> anyhow::Result<Tally> {
+pub fn run(cluster: &Cluster) -> anyhow::Result<Tally> {
+    let history = &mut *cluster.history();
     let names = names::Names::of(history);
     let mut findings = Findings::default();
-    keys::check(history, &names, &mut findings);
+    for calls in parts::split(&history.key_calls, cluster) {
+        keys::check(history, &calls, &names, &mut findings);
+    }
+    revocations::check(history, &mut findings);
     names.check(&mut findings);
     idleness::check(history, &mut findings);
     let Findings { mut violations, mut tally } = findings;

@@ -1,12 +1,11 @@
 //! Errands that make filters of their own with bases.
 
 use bloomsmith_filter::{Filter, Format, Funnel, Spec};
-use bloomsmith_proto as pb;
 use futures_util::future::join_all;
 
 use super::errands::Errand;
 use crate::calls::Merging::Stack;
-use crate::filters::{FADING, GUAVA, WINDOW, base_spec, exact_spec};
+use crate::filters::{FADING, GUAVA, WINDOW, base_spec, exact_spec, variant};
 use crate::history::Reach;
 use crate::seed::{now, one_in, pause};
 
@@ -18,7 +17,8 @@ impl Errand {
         if self.0.create(self.node(), &name, exact_spec(10)).await.is_none() {
             return;
         }
-        let batch = self.merge_from_new(&name, base_spec(Some(WINDOW)), Stack).await;
+        let spec = base_spec(Some(WINDOW), self.0.cluster.is_sharded());
+        let batch = self.merge_from_new(&name, spec, Stack).await;
         for _ in 0..3 {
             pause(0..2500).await;
             self.ask(&name, &batch).await;
@@ -31,7 +31,7 @@ impl Errand {
         let ring: Vec<_> = (0..size).map(|_| self.unique("source")).collect();
         let batches = self.fresh(size, 6);
         let fill = async |at: usize| {
-            let spec = pb::FilterSpec { seed: at as u64, ..exact_spec(50) };
+            let spec = variant(exact_spec(50), at as u64, self.0.cluster.is_sharded());
             self.0.create(self.node(), &ring[at], spec).await.is_some()
                 && self.0.add(self.node(), &ring[at], &batches[at..=at], Reach::Majority).await
         };

@@ -1,13 +1,14 @@
 //! The things that one client may set out to do. Each call goes to a machine of its own.
 
+use bloomsmith_filter::{Filter, Format, Spec};
 use bloomsmith_proto as pb;
 use futures_util::future::join_all;
 
 use super::{Rules, create_rated};
 use crate::calls::{Client, Merging};
 use crate::filters::{
-    Batch, GROWING, GUAVA, LASTING, LIVE, PLAIN, STAGING, SWELLING, WINDOW, WINDOWED, base_spec,
-    exact_spec,
+    Batch, EXACT_RATE, GROWING, GUAVA, LASTING, LIVE, PLAIN, STAGING, SWELLING, WINDOW, WINDOWED,
+    base_spec, exact_spec, variant,
 };
 use crate::history::Reach;
 use crate::seed::{now, one_in, pause};
@@ -15,7 +16,7 @@ use crate::seed::{now, one_in, pause};
 pub async fn any(client: Client) {
     let errand = Errand(client);
     let name = fastrand::choice(LASTING).unwrap();
-    match fastrand::u8(..63) {
+    match fastrand::u8(..if errand.0.cluster.is_sharded() { 70 } else { 63 }) {
         0..8 => errand.add_and_ask(name).await,
         8..11 => errand.fill().await,
         11..19 => errand.ask(name, &errand.known(&[name], 8)).await,
@@ -40,7 +41,9 @@ pub async fn any(client: Client) {
         57 => errand.stack_in_a_ring().await,
         58 => errand.import_as_base().await,
         59..62 => errand.keep_a_copy().await,
-        _ => errand.0.list(errand.node()).await,
+        62 => errand.0.list(errand.node()).await,
+        63..66 => errand.change_names().await,
+        _ => errand.import_to_changing_name().await,
     }
 }
 
@@ -115,9 +118,9 @@ impl Errand {
         let spec = self.0.cluster.history().specs[&target];
         let merging = if one_in(2) { Merging::Stack } else { Merging::Plain };
         let since = now();
-        let fill = async |seed| {
-            let spec =
-                if merging == Merging::Stack { pb::FilterSpec { seed, ..spec } } else { spec };
+        let fill = async |number| {
+            let number = if merging == Merging::Stack { number } else { 0 };
+            let spec = variant(spec, number, self.0.cluster.is_sharded());
             let source = self.unique("source");
             let batch = [self.0.cluster.history().new_batch(spec.capacity)];
             self.0.create(self.node(), &source, spec).await?;
@@ -203,13 +206,47 @@ impl Errand {
             let uid = seen.map(|it| it.uid).unwrap_or_default();
             match fastrand::u8(..4) {
                 0 => _ = self.0.delete(node, name, uid).await,
-                1 | 2 if name == STAGING => self.0.replace(node, STAGING, LIVE, uid).await,
+                1 | 2 if name == STAGING => _ = self.0.replace(node, STAGING, LIVE, uid).await,
                 _ => self.0.clear(node, name, uid).await,
             }
         };
         join_all((0..fastrand::u8(1..3)).map(change)).await;
         pause(1..3).await;
         self.use_changing_name().await;
+    }
+
+    /// On shards an import is a change in several steps, or else makes a filter of one part.
+    async fn import_to_changing_name(&self) {
+        let name = if one_in(3) { LIVE } else { STAGING };
+        let batch = self.fresh(1, 6);
+        let since = now();
+        let file = match one_in(2) {
+            true => self.export_from_new(&batch).await,
+            false => Some(native_file(&batch[0])),
+        };
+        let Some(file) = file else { return };
+        let import = async {
+            self.0.delete(self.node(), name, String::new()).await;
+            self.0.import(self.node(), name, &file, &batch, since, Merging::Plain).await
+        };
+        let (is_imported, ()) = tokio::join!(import, self.change_names());
+        self.0.cluster.history().add("imports that raced changes", is_imported.into());
+        self.0.get(self.node(), name).await;
+        pause(1..3).await;
+        self.ask(name, &batch).await;
+        pause(1..3).await;
+        self.0.get(self.node(), name).await;
+    }
+
+    async fn export_from_new(&self, batch: &[Batch]) -> Option<Vec<u8>> {
+        let source = self.unique("source");
+        self.0.create(self.node(), &source, exact_spec(100)).await?;
+        let file = match self.0.add(self.node(), &source, batch, Reach::Majority).await {
+            true => self.0.export(self.node(), &source, batch).await,
+            false => None,
+        };
+        self.0.delete(self.node(), &source, String::new()).await;
+        file
     }
 
     async fn edit_rules(&self) {
@@ -240,10 +277,13 @@ impl Errand {
         self.merge_from_new(name, spec, Merging::Plain).await;
     }
 
-    /// The same, from a source with another hash.
+    /// The same, from a source that becomes a base.
     async fn stack(&self) {
-        let name = fastrand::choice([PLAIN, WINDOWED, GUAVA]).unwrap();
-        let spec = base_spec((name == WINDOWED).then_some(WINDOW));
+        let is_sharded = self.0.cluster.is_sharded();
+        // A filter in Guava's scheme stays whole, so it takes no source that has parts.
+        let names = if is_sharded { &[PLAIN, WINDOWED][..] } else { &[PLAIN, WINDOWED, GUAVA] };
+        let name = *fastrand::choice(names).unwrap();
+        let spec = base_spec((name == WINDOWED).then_some(WINDOW), is_sharded);
         let batch = self.merge_from_new(name, spec, Merging::Stack).await;
         // An add puts them in the own chain, after which the base would go unchecked.
         if one_in(2) {
@@ -308,4 +348,10 @@ impl Errand {
             self.ask(copy, &batches).await;
         }
     }
+}
+
+fn native_file(batch: &Batch) -> Vec<u8> {
+    let filter = Filter::new(Spec::capacity(100, EXACT_RATE)).unwrap();
+    filter.add_all(batch.clone().map(u64::to_le_bytes)).unwrap();
+    filter.export(Format::Native).unwrap().flatten().collect()
 }

@@ -5,6 +5,7 @@ mod copies;
 mod edits;
 mod errands;
 mod regions;
+mod revocations;
 mod tenants;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ use tokio::task::JoinSet;
 
 pub use self::edits::Rules;
 pub use self::regions::Regions;
+pub use self::revocations::Revocations;
 use crate::calls::Client;
 use crate::checks::RATE_RUINED;
 use crate::filters::{
@@ -113,9 +115,10 @@ pub async fn audit(client: &Client) -> anyhow::Result<()> {
     ensure!(rate <= GROWING_RATE * MOST_OF_ONE_RATE, "{RATE_RUINED}: {rate} in {GROWING}");
     // Most of a window's keys have expired by now, which would flatter the mean.
     if cluster.history().specs[GROWING].window.is_none() {
-        let layers = client.get(cluster.any(), GROWING).await.map_or(1, |it| it.layers.len());
+        let parts = usize::from(cluster.shard_count);
+        let layers = client.get(cluster.any(), GROWING).await.map_or(parts, |it| it.layers.len());
         let mut history = cluster.history();
-        history.add("layers grown", layers as u64 - 1);
+        history.add("layers grown", (layers - parts) as u64);
         history.add(PROBES, ABSENT_KEYS);
         history.add(HITS, hits);
     }

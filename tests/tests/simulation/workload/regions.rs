@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use bloomsmith_client::{self as sdk, Follower, MergeFrom};
-use bloomsmith_proto as pb;
 use tokio::time::timeout;
 
 use crate::calls::Client;
-use crate::filters::{Batch, exact_spec};
+use crate::filters::{Batch, exact_spec, variant};
 use crate::history::Reach;
 use crate::machine::sdk_addresses;
 use crate::seed::{now, one_in, pause};
@@ -35,8 +34,8 @@ impl Regions {
             return None;
         }
         let end = now() + time;
-        for (seed, name) in (0..).zip(NAMES) {
-            let spec = pb::FilterSpec { seed, ..exact_spec(30) };
+        for (number, name) in (0..).zip(NAMES) {
+            let spec = variant(exact_spec(30), number, cluster.is_sharded());
             client.create(cluster.any(), name, spec).await?;
         }
         let sdk = client.sdk(&cluster.wanted()).await?;
