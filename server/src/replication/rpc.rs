@@ -136,7 +136,7 @@ impl ReplicaService for ReplicaRpc {
         self.note_displacement(&request, &greeting.hello);
         standing.judge_self_by(&greeting);
         if greeting.hello.id != me.id {
-            me.links.note_greeting(&greeting.hello);
+            me.links.note_greeting(&greeting.hello, me.cluster());
         }
         Ok(Response::new(wire::GreetResponse { json: to_json(&status.greeting())?.into() }))
     }

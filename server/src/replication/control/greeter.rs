@@ -208,6 +208,9 @@ impl Greeter {
         {
             return Err(format!("that name leads to the replica at {}", Quoted::new(its_own)));
         }
+        if hello.is_outside(self.me.cluster()) && !self.known_addresses().contains(address) {
+            return Err("it is of another cluster, and is not listed".into());
+        }
         self.standing.check_not_a_copy(hello)
     }
 

@@ -108,7 +108,12 @@ impl Hello {
 
     /// Whether both are of a cluster, and not of the same.
     pub(crate) fn is_of_other_cluster(&self, other: &Self) -> bool {
-        self.cluster.zip(other.cluster).is_some_and(|(ours, theirs)| ours != theirs)
+        self.is_outside(other.cluster)
+    }
+
+    /// False while either has no cluster yet.
+    pub(crate) fn is_outside(&self, cluster: Option<Uuid>) -> bool {
+        self.cluster.zip(cluster).is_some_and(|(ours, theirs)| ours != theirs)
     }
 
     /// A dismissed replica stays out until it is restarted, which shows as a run that has not been

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::contact::Contact;
 use crate::replication::protocol::{Hello, ReplicaId};
@@ -113,11 +114,13 @@ impl Links {
 
     /// All that is known of a replica comes from its replies, which cannot overtake each other.
     /// Its own greeting only says that it is time to ask.
-    pub(crate) fn note_greeting(&self, hello: &Hello) {
+    pub(crate) fn note_greeting(&self, hello: &Hello, own_cluster: Option<Uuid>) {
         let Some(address) = &hello.address else { return };
         match self.by_address.read().get(address) {
             Some(link) if link.contact.as_ref().is_ok_and(|known| known.hello() == *hello) => {}
             Some(link) => link.greet_now.notify_one(),
+            // A wrong name has led it here. If this one called back, they would never stop.
+            None if hello.is_outside(own_cluster) => {}
             None => {
                 self.callers.lock().push(address.clone());
                 self.has_callers.notify_one();
