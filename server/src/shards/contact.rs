@@ -14,6 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Code, Status, Streaming};
 
 use super::batch_link::BatchLink;
+use super::discovery::Position;
 use super::wire::{self, Introduction, Piece, Pieces, ShardStub, lost, meant_for};
 use crate::catalog::Seat;
 use crate::error::{Error, Result};
@@ -94,9 +95,9 @@ impl Contact {
     }
 
     /// Asks the server how it is, until this is dropped.
-    pub(super) async fn watch(&self, own_address: &str) {
+    pub(super) async fn watch(&self, position: &Position) {
         loop {
-            let failure = self.watch_while_it_answers(own_address).await;
+            let failure = self.watch_while_it_answers(position).await;
             let since = match self.heard() {
                 Heard::Nothing { since, .. } | Heard::Unsharded { since } => since,
                 Heard::Answer(..) => Instant::now(),
@@ -110,7 +111,7 @@ impl Contact {
     }
 
     /// Returns why it does not, or None for a server that has no shards.
-    async fn watch_while_it_answers(&self, own_address: &str) -> Option<String> {
+    async fn watch_while_it_answers(&self, position: &Position) -> Option<String> {
         let connections = Arc::new(Connections {
             shard: self.shard,
             address: self.address.clone(),
@@ -125,13 +126,24 @@ impl Contact {
             Err(error) => return Some(error.to_string()),
         };
         loop {
-            let introduction =
-                match timeout(ANSWER_TIMEOUT, wire::introduce(&mut stub, own_address)).await {
-                    Ok(Ok(introduction)) => introduction,
-                    Ok(Err(status)) if status.code() == Code::Unimplemented => return None,
-                    Ok(Err(status)) => return Some(self.dialer.explain(&status)),
-                    Err(_) => return Some("it does not answer".into()),
-                };
+            let introduction = match timeout(
+                ANSWER_TIMEOUT,
+                wire::introduce(&mut stub, &position.address),
+            )
+            .await
+            {
+                Ok(Ok(introduction)) => introduction,
+                Ok(Err(status)) if status.code() == Code::Unimplemented => return None,
+                Ok(Err(status)) => return Some(self.dialer.explain(&status)),
+                Err(_) => return Some("it does not answer".into()),
+            };
+            // The connection would stay with that server, long after the name is mended.
+            if let Some(other) = introduction.address()
+                && other != self.address
+                && position.list.shard_of(other).is_some()
+            {
+                return Some(format!("that name leads to the server at {other}"));
+            }
             let is_ready = introduction
                 .state
                 .as_ref()

@@ -52,7 +52,7 @@ impl Shards {
 
     /// Keeps in touch with every server, until it is dropped.
     pub(crate) async fn watch(self: Arc<Self>) {
-        join_all(self.groups.iter().flatten().map(|it| it.watch(&self.position.address))).await;
+        join_all(self.groups.iter().flatten().map(|it| it.watch(&self.position))).await;
     }
 
     pub(crate) fn own_shard(&self) -> u16 {

@@ -57,6 +57,13 @@ pub(crate) struct Introduction {
     pub(crate) state: Option<ServerState>,
 }
 
+impl Introduction {
+    /// The one that it takes for its own.
+    pub(super) fn address(&self) -> Option<&str> {
+        Some(&self.state.as_ref()?.report.as_ref()?.address)
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ServerState {
     pub(crate) seat: Option<Seat>,
