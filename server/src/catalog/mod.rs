@@ -117,7 +117,7 @@ impl Catalog {
         longest_prefix(&self.rules.templates, name.as_str()).map(|(_, template)| template)
     }
 
-    pub(crate) fn templates(&self) -> &BTreeMap<Prefix, Template> {
+    pub fn templates(&self) -> &BTreeMap<Prefix, Template> {
         &self.rules.templates
     }
 
@@ -306,7 +306,7 @@ impl Catalog {
             Command::Expire { name, uid } => {
                 if let Some(Share { part, .. }) = self.records.remove(&name).and_then(|it| it.share)
                 {
-                    sharding.begin(uid, name, part.count, Plan::Delete, *now);
+                    sharding.begin(uid, name, part.count, Plan::Delete { uid }, *now);
                 }
             }
             Command::SetTemplate { prefix, template } => {
@@ -365,13 +365,14 @@ impl Catalog {
                 part_count = record.spec.part_count_on(new_part_count);
                 Plan::Create { record }
             }
-            Command::Delete { .. } => Plan::Delete,
+            Command::Delete { .. } => Plan::Delete { uid: record.uid },
             Command::Clear { new_uid, .. } => {
                 Plan::Clear { old_uid: retired.unwrap_or_default(), new_uid: *new_uid }
             }
             Command::Update { edit, .. } => Plan::Update { edit: *edit },
             Command::Rename { new_name, .. } if new_name != name => {
-                Plan::Rename { new_name: new_name.clone(), replaced_parts: parts_of(new_name) }
+                let replaced_parts = parts_of(new_name);
+                Plan::Rename { uid: record.uid, new_name: new_name.clone(), replaced_parts }
             }
             _ => return,
         };

@@ -49,7 +49,9 @@ pub enum Plan {
     },
     /// A create or an import that failed. What it made is removed.
     Undo,
-    Delete,
+    Delete {
+        uid: Uid,
+    },
     Clear {
         old_uid: Uid,
         new_uid: Uid,
@@ -59,6 +61,7 @@ pub enum Plan {
     },
     /// `replaced_parts` is 0 if the new name is free.
     Rename {
+        uid: Uid,
         new_name: Name,
         replaced_parts: u16,
     },

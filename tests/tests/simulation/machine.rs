@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use bloomsmith::catalog::OpenChange;
+use bloomsmith::catalog::Catalog;
 use bloomsmith::platform::{Platform, Safeguard, SteadyClock, Workers};
 use bloomsmith::server::{self, Config, Limits, Peers, ShardList};
 use bloomsmith::store::Store;
@@ -110,11 +110,11 @@ impl Machine {
         self.process.borrow().iter().for_each(|process| process.stop.cancel());
     }
 
-    /// Read from a copy of its disk, since a call would finish them.
-    pub fn open_changes(&self) -> anyhow::Result<Vec<OpenChange>> {
+    /// Read from a copy of its disk, since no call shows all of it.
+    pub fn catalog(&self) -> anyhow::Result<Catalog> {
         let copy = disk_with(&self.disk.borrow().files());
         let store = Store::open(self.platform(&copy, None), Budget::new(1 << 30))?;
-        Ok(store.manifest.catalog(|it| it.sharding().open_changes().cloned().collect()))
+        Ok(store.manifest.catalog(Catalog::clone))
     }
 
     fn platform(&self, disk: &SimDisk, left_out: Option<Safeguard>) -> Platform {

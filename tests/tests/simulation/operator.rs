@@ -229,10 +229,19 @@ async fn check_at_rest(client: &Client) -> anyhow::Result<()> {
         ensure!(held == listed, "n{node} holds {held} bytes, and lists {listed}");
     }
     if cluster.is_sharded() {
-        for node in cluster.group(0) {
-            let open = cluster.machines[node].open_changes()?;
-            ensure!(open.is_empty(), "n{node} has unfinished changes: {open:?}");
-        }
+        check_changes_ended(cluster)?;
+    }
+    Ok(())
+}
+
+/// What broke off between shards must end with no call to finish it.
+fn check_changes_ended(cluster: &Cluster) -> anyhow::Result<()> {
+    let first = cluster.machines[0].catalog()?;
+    for node in cluster.wanted() {
+        let catalog = cluster.machines[node].catalog()?;
+        let open: Vec<_> = catalog.sharding().open_changes().collect();
+        ensure!(open.is_empty(), "n{node} has unfinished changes: {open:?}");
+        ensure!(catalog.templates() == first.templates(), "n{node} has other templates than n0");
     }
     Ok(())
 }

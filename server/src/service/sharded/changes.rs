@@ -31,7 +31,11 @@ pub(super) struct Changes {
 
 impl Changes {
     /// Returns the first part of the filter that `command` leaves or deletes.
-    pub(super) async fn make(self: Arc<Self>, command: Command) -> Result<Option<Record>> {
+    pub(super) async fn make(self: Arc<Self>, mut command: Command) -> Result<Option<Record>> {
+        // An add may send it twice, and a filter that was deleted in between must not get its uid back.
+        if let Command::CreateByTemplate { uid, .. } = &mut command {
+            *uid = (self.store.platform.new_id)();
+        }
         let id = (self.store.platform.new_id)();
         loop {
             if let Some(finished) = self.clear_the_way(&command).await? {
@@ -96,12 +100,12 @@ impl Changes {
         match &change.plan {
             Plan::Import { .. } | Plan::Undo => return self.undo(change).await,
             Plan::Create { record } => self.create(change, *record).await?,
-            Plan::Delete => apply(Command::RemovePart { name: name() }).await?,
+            Plan::Delete { .. } => apply(Command::RemovePart { name: name() }).await?,
             &Plan::Clear { old_uid, new_uid } => {
                 apply(Command::Clear { name: name(), expected: Some(old_uid), new_uid }).await?;
             }
             &Plan::Update { edit } => apply(Command::Update { name: name(), edit }).await?,
-            Plan::Rename { new_name, replaced_parts } => {
+            Plan::Rename { new_name, replaced_parts, .. } => {
                 self.rename(change, new_name, *replaced_parts).await?
             }
         }
@@ -311,16 +315,16 @@ impl Changes {
 }
 
 fn does_the_same(change: &OpenChange, command: &Command) -> bool {
-    match (&change.plan, command) {
-        (Plan::Delete, Command::Delete { .. }) => true,
-        (Plan::Clear { old_uid, .. }, Command::Clear { expected, .. }) => {
-            expected.is_none_or(|it| it == *old_uid)
-        }
-        (Plan::Rename { new_name: begun, .. }, Command::Rename { name, new_name, .. }) => {
-            change.name == *name && begun == new_name
-        }
-        _ => false,
-    }
+    let (uid, expected) = match (&change.plan, command) {
+        (Plan::Delete { uid }, Command::Delete { expected, .. })
+        | (Plan::Clear { old_uid: uid, .. }, Command::Clear { expected, .. }) => (uid, expected),
+        (
+            Plan::Rename { uid, new_name: begun, .. },
+            Command::Rename { name, expected, new_name, .. },
+        ) if change.name == *name && begun == new_name => (uid, expected),
+        _ => return false,
+    };
+    expected.is_none_or(|it| it == *uid)
 }
 
 fn broke_off(error: Error) -> Error {

@@ -99,13 +99,14 @@ fn locations(
 
 /// Of a name that has a record.
 fn exists(catalog: &Catalog, name: &Name) -> bool {
-    catalog.sharding().open_change(name).is_none_or(|it| !it.is_making() && it.plan != Plan::Delete)
+    let change = catalog.sharding().open_change(name);
+    change.is_none_or(|it| !it.is_making() && !matches!(it.plan, Plan::Delete { .. }))
 }
 
 /// Fails while some parts may still take keys under what the name meant before.
 fn check_settled(catalog: &Catalog, name: &Name) -> Result<(), Refusal> {
     match catalog.sharding().open_change(name).map(|change| &change.plan) {
-        Some(Plan::Delete | Plan::Clear { .. } | Plan::Rename { .. }) => {
+        Some(Plan::Delete { .. } | Plan::Clear { .. } | Plan::Rename { .. }) => {
             Err(Refusal::Changing(name.clone()))
         }
         Some(Plan::Create { .. } | Plan::Import { .. } | Plan::Undo | Plan::Update { .. })

@@ -41,7 +41,7 @@ impl Lifecycle {
         let create = Command::Create { name: filter.name().clone(), record, or_keep: true };
         let left = self.change(create).await?.ok_or_else(names_no_filter)?;
         if left.uid != record.uid {
-            return Ok((self.get(filter, Consistency::Majority, false).await?, false));
+            return Ok((self.describe_kept(filter, left).await?, false));
         }
         Ok((self.describe_changed(filter.name(), left).await?, true))
     }
@@ -143,6 +143,15 @@ impl Lifecycle {
         match self.describe((name.clone(), record.uid), record.part().count, detail).await {
             Err(error) if error.is_filter_gone() => Ok(FilterInfo::stand_in(name.clone(), record)),
             described => described.map_err(Error::after_a_change),
+        }
+    }
+
+    /// As [`describe_changed`](Self::describe_changed), but it fails for a filter that has lost keys.
+    async fn describe_kept(&self, filter: &Permit<Admin>, record: Record) -> Result<FilterInfo> {
+        match self.get(filter, Consistency::Majority, false).await {
+            Ok(info) if info.uid == record.uid => Ok(info),
+            Err(error) if !error.is_filter_gone() => Err(error),
+            _ => Ok(FilterInfo::stand_in(filter.name().clone(), record)),
         }
     }
 

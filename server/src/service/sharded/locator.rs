@@ -92,7 +92,8 @@ impl Locator {
         consistency: Consistency,
         tries: &Tries,
     ) -> Result<(Arc<KnownFilter>, Split)> {
-        if let Some(known) = self.known(name) {
+        // Another call may have put back what is out of date, and a second miss must not rest on that.
+        if let Some(known) = self.known(name).filter(|_| tries.misses.is_none()) {
             // Only what the first shard says now can refuse the keys.
             match self.split_for(&known.location, keys, tries).await {
                 Ok(split) => return Ok((known, split)),

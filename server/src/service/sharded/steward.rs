@@ -22,6 +22,9 @@ const PATIENCE_WITH_IMPORTS: Duration = Duration::from_secs(15);
 /// A change that has not moved for this long shows in `status` and the metrics.
 const STUCK_AFTER: Duration = Duration::from_secs(20);
 
+/// An edit that arrives late can spoil a shard's copy of the templates, so it is made again this often.
+const TEMPLATE_COPY_PERIOD: Duration = Duration::from_secs(10);
+
 /// Many filters may expire at once, and their steps then share writes.
 const CHANGES_AT_ONCE: usize = 64;
 
@@ -96,20 +99,23 @@ impl Steward {
 
     async fn keep_copying_templates(&self) {
         let Changes { store, sender, .. } = &*self.changes;
-        // For each shard, the revision that it is known to have.
-        let mut copied = vec![None; sender.shards.count().into()];
+        // For each shard, the revision that it was last given, and when.
+        let mut copied: Vec<Option<(u64, Instant)>> = vec![None; sender.shards.count().into()];
         loop {
             sleep(LOOK_PERIOD * 5).await;
             let revision = store.manifest.catalog(Catalog::templates_revision);
+            let is_fresh = |(given, at): (u64, Instant)| {
+                given == revision && at.elapsed() < TEMPLATE_COPY_PERIOD
+            };
             for (shard, copied) in (0..).zip(&mut copied).skip(1) {
                 // One that comes back may have lost them.
                 if !self.monitor.is_writer() || !sender.shards.is_up(shard) {
                     *copied = None;
-                } else if *copied != Some(revision) {
+                } else if !copied.is_some_and(is_fresh) {
                     let all =
                         store.manifest.catalog(|it| it.templates().clone().into_iter().collect());
                     let outcome = sender.change::<()>(shard, &Task::ReplaceTemplates(all)).await;
-                    *copied = outcome.ok().map(|()| revision);
+                    *copied = outcome.ok().map(|()| (revision, Instant::now()));
                 }
             }
         }
@@ -120,7 +126,7 @@ fn patience_with(change: &OpenChange) -> Duration {
     match change.plan {
         Plan::Import { .. } => PATIENCE_WITH_IMPORTS,
         // Nobody else takes the steps of an expiry, and a delete's are cheap to repeat.
-        Plan::Delete => LOOK_PERIOD,
+        Plan::Delete { .. } => LOOK_PERIOD,
         _ => PATIENCE,
     }
 }

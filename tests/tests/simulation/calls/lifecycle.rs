@@ -82,9 +82,13 @@ impl Client {
             name: name.into(),
             new_name: new_name.into(),
             replace: true,
-            expected_uid,
+            expected_uid: expected_uid.clone(),
         };
         let (span, reply) = self.attempt("a rename", self.stub(node).rename_filter(request)).await;
+        if let Some(renamed) = reply.as_ref().ok().and_then(|it| it.get_ref().filter.as_ref()) {
+            let is_expected = expected_uid.is_empty() || renamed.uid == expected_uid;
+            assert!(is_expected, "a rename of {expected_uid} gave {}", renamed.uid);
+        }
         self.forget(name, true, span, &reply);
         self.forget(new_name, false, span, &reply);
         reply.iter().for_each(|it| self.sight(new_name, it.get_ref().filter.as_ref(), span));
