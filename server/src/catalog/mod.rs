@@ -211,6 +211,18 @@ impl Catalog {
         self.check_here(command, now)
     }
 
+    /// The first part that an open clear or rename leaves, whether or not its step is taken here.
+    pub(crate) fn record_left_by(&self, change: &OpenChange) -> Option<Record> {
+        let record_of = |name| self.records.get(name).map(|record| **record);
+        match &change.plan {
+            Plan::Clear { new_uid, .. } => {
+                Some(Record { uid: *new_uid, ..record_of(&change.name)? })
+            }
+            Plan::Rename { new_name, .. } => record_of(&change.name).or(record_of(new_name)),
+            _ => None,
+        }
+    }
+
     /// What `command` would do to this catalog's own records.
     fn check_here(&self, command: &Command, now: Moment) -> Result<CommandEffect, Refusal> {
         let (record, retired) = match command {
@@ -361,7 +373,8 @@ impl Catalog {
         let parts_of = |name| self.records.get(name).map_or(0, |record| record.part().count);
         let mut part_count = parts_of(name);
         let plan = match command {
-            _ if command.created_uid() == Some(record.uid) => {
+            // By the name and not by the uid, which a create that was sent twice finds there.
+            _ if !self.records.contains_key(name) => {
                 part_count = record.spec.part_count_on(new_part_count);
                 Plan::Create { record }
             }

@@ -29,6 +29,13 @@ pub(super) struct Changes {
     pub(super) sender: Arc<TaskSender>,
 }
 
+/// What a command finds, once no change to its names is open.
+enum Way {
+    Clear,
+    /// The same change had broken off, and is now finished. It left this first part, if any.
+    Done(Option<Record>),
+}
+
 impl Changes {
     /// Returns the first part of the filter that `command` leaves or deletes.
     pub(super) async fn make(self: Arc<Self>, mut command: Command) -> Result<Option<Record>> {
@@ -38,10 +45,8 @@ impl Changes {
         }
         let id = (self.store.platform.new_id)();
         loop {
-            if let Some(finished) = self.clear_the_way(&command).await? {
-                // It was this very call, which had broken off.
-                let name = command.names().last().unwrap_or(&finished.name);
-                return Ok(self.record_of(name));
+            if let Way::Done(record) = self.clear_the_way(&command).await? {
+                return Ok(record);
             }
             let part_count = self.sender.shards.part_count_for_new_filters();
             let ready = self.check_can_begin(&command, part_count).await;
@@ -144,9 +149,8 @@ impl Changes {
         made.map(Some).ok_or_else(|| Error::Interrupted("another call has changed the name".into()))
     }
 
-    /// Waits until no change to the names of `command` is open. Returns any that it finished itself
-    /// and that did the same as `command`.
-    async fn clear_the_way(&self, command: &Command) -> Result<Option<OpenChange>> {
+    /// Waits until no change to the names of `command` is open.
+    async fn clear_the_way(&self, command: &Command) -> Result<Way> {
         let mut awaited = None;
         loop {
             self.backend
@@ -154,9 +158,11 @@ impl Changes {
                 .await
                 .map_err(Error::before_any_change)?;
             let open = self.store.manifest.catalog(|catalog| {
-                command.names().find_map(|name| catalog.sharding().open_change(name).cloned())
+                let change = command.names().find_map(|it| catalog.sharding().open_change(it))?;
+                // Now, since the name may mean another filter as soon as the change has ended.
+                Some((change.clone(), catalog.record_left_by(change)))
             });
-            let Some(change) = open else { return Ok(None) };
+            let Some((change, left)) = open else { return Ok(Way::Clear) };
             awaited.take_if(|(id, _)| *id != change.id);
             let (_, since) = *awaited.get_or_insert((change.id, Instant::now()));
             if since.elapsed() < PATIENCE_WITH_OTHERS {
@@ -165,7 +171,7 @@ impl Changes {
             }
             let is_same = does_the_same(&change, command);
             match self.finish(&change).await {
-                Ok(()) if is_same => return Ok(Some(change)),
+                Ok(()) if is_same => return Ok(Way::Done(left)),
                 Err(error) if error.is_uncertain() && is_same => return Err(error),
                 Err(error) if error.is_uncertain() => {
                     let why = format!(
