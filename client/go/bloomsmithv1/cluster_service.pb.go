@@ -131,11 +131,12 @@ func (*GetStatusRequest) Descriptor() ([]byte, []int) {
 // The reply of GetStatus.
 type GetStatusResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty for a single server, and before a cluster has formed.
+	// Empty for a single server, and before a cluster has formed. All shards
+	// share one.
 	ClusterId string `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// The called server can take calls at MAJORITY consistency.
 	Ready bool `protobuf:"varint,2,opt,name=ready,proto3" json:"ready,omitempty"`
-	// In the order of their addresses.
+	// In the order of their shards, and then of their addresses.
 	Replicas []*ReplicaStatus `protobuf:"bytes,3,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	// Replicas are joining or leaving.
 	Changing bool `protobuf:"varint,4,opt,name=changing,proto3" json:"changing,omitempty"`
@@ -147,8 +148,10 @@ type GetStatusResponse struct {
 	MemoryLimitBytes uint64 `protobuf:"varint,7,opt,name=memory_limit_bytes,json=memoryLimitBytes,proto3" json:"memory_limit_bytes,omitempty"`
 	// The memory that is kept for them beyond memory_bytes, mostly for windows.
 	MemoryReservedBytes uint64 `protobuf:"varint,8,opt,name=memory_reserved_bytes,json=memoryReservedBytes,proto3" json:"memory_reserved_bytes,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// How many groups --shards has. 0 without that flag.
+	ShardCount    uint32 `protobuf:"varint,9,opt,name=shard_count,json=shardCount,proto3" json:"shard_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -237,6 +240,13 @@ func (x *GetStatusResponse) GetMemoryReservedBytes() uint64 {
 	return 0
 }
 
+func (x *GetStatusResponse) GetShardCount() uint32 {
+	if x != nil {
+		return x.ShardCount
+	}
+	return 0
+}
+
 // One replica, as the called server sees it.
 type ReplicaStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -272,8 +282,11 @@ type ReplicaStatus struct {
 	Warnings []string `protobuf:"bytes,13,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The memory that is kept for its filters beyond memory_bytes.
 	MemoryReservedBytes *uint64 `protobuf:"varint,14,opt,name=memory_reserved_bytes,json=memoryReservedBytes,proto3,oneof" json:"memory_reserved_bytes,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The position of its group in --shards, from 0. Not set without that flag.
+	// Its lag, skew and lead are then within that group.
+	Shard         *uint32 `protobuf:"varint,15,opt,name=shard,proto3,oneof" json:"shard,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplicaStatus) Reset() {
@@ -400,6 +413,13 @@ func (x *ReplicaStatus) GetWarnings() []string {
 func (x *ReplicaStatus) GetMemoryReservedBytes() uint64 {
 	if x != nil && x.MemoryReservedBytes != nil {
 		return *x.MemoryReservedBytes
+	}
+	return 0
+}
+
+func (x *ReplicaStatus) GetShard() uint32 {
+	if x != nil && x.Shard != nil {
+		return *x.Shard
 	}
 	return 0
 }
@@ -667,7 +687,7 @@ var File_bloomsmith_v1_cluster_service_proto protoreflect.FileDescriptor
 const file_bloomsmith_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
 	"#bloomsmith/v1/cluster_service.proto\x12\rbloomsmith.v1\x1a\x1egoogle/protobuf/duration.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xc6\x02\n" +
+	"\x10GetStatusRequest\"\xe7\x02\n" +
 	"\x11GetStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x14\n" +
@@ -677,7 +697,9 @@ const file_bloomsmith_v1_cluster_service_proto_rawDesc = "" +
 	"\ffilter_count\x18\x05 \x01(\x04R\vfilterCount\x12!\n" +
 	"\fmemory_bytes\x18\x06 \x01(\x04R\vmemoryBytes\x12,\n" +
 	"\x12memory_limit_bytes\x18\a \x01(\x04R\x10memoryLimitBytes\x122\n" +
-	"\x15memory_reserved_bytes\x18\b \x01(\x04R\x13memoryReservedBytes\"\xf7\x04\n" +
+	"\x15memory_reserved_bytes\x18\b \x01(\x04R\x13memoryReservedBytes\x12\x1f\n" +
+	"\vshard_count\x18\t \x01(\rR\n" +
+	"shardCount\"\x9c\x05\n" +
 	"\rReplicaStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x121\n" +
@@ -693,12 +715,14 @@ const file_bloomsmith_v1_cluster_service_proto_rawDesc = "" +
 	"\x12memory_limit_bytes\x18\v \x01(\x04H\x02R\x10memoryLimitBytes\x88\x01\x01\x12+\n" +
 	"\x0fdisk_free_bytes\x18\f \x01(\x04H\x03R\rdiskFreeBytes\x88\x01\x01\x12\x1a\n" +
 	"\bwarnings\x18\r \x03(\tR\bwarnings\x127\n" +
-	"\x15memory_reserved_bytes\x18\x0e \x01(\x04H\x04R\x13memoryReservedBytes\x88\x01\x01B\x14\n" +
+	"\x15memory_reserved_bytes\x18\x0e \x01(\x04H\x04R\x13memoryReservedBytes\x88\x01\x01\x12\x19\n" +
+	"\x05shard\x18\x0f \x01(\rH\x05R\x05shard\x88\x01\x01B\x14\n" +
 	"\x12_clock_skew_millisB\x0f\n" +
 	"\r_memory_bytesB\x15\n" +
 	"\x13_memory_limit_bytesB\x12\n" +
 	"\x10_disk_free_bytesB\x18\n" +
-	"\x16_memory_reserved_bytes\"5\n" +
+	"\x16_memory_reserved_bytesB\b\n" +
+	"\x06_shard\"5\n" +
 	"\x15RemoveReplicasRequest\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\"6\n" +
 	"\x16RemoveReplicasResponse\x12\x1c\n" +

@@ -61,7 +61,8 @@ const (
 	// call on a replica that had no room for some of the filter's keys.
 	ErrorReason_ERROR_REASON_MEMORY_EXHAUSTED ErrorReason = 10
 	// FAILED_PRECONDITION: the filters of a merge turn keys into different bits,
-	// or the filter cannot be written in the format asked for.
+	// or are sharded differently, or the filter cannot be written in the format
+	// asked for.
 	ErrorReason_ERROR_REASON_INCOMPATIBLE ErrorReason = 11
 	// FAILED_PRECONDITION: the union would have over twice the target's rate.
 	ErrorReason_ERROR_REASON_MERGE_TOO_FULL ErrorReason = 12
@@ -84,8 +85,9 @@ const (
 	// DATA_LOSS: a file of the filter was damaged, so it may have lost keys.
 	// Restore it, clear it or delete it.
 	ErrorReason_ERROR_REASON_DATA_LOSS ErrorReason = 19
-	// UNAVAILABLE: the server is at its limit of connections or of streams.
-	// Nothing was done. Retry, here or elsewhere.
+	// UNAVAILABLE: the server is at its limit of connections or of streams, or a
+	// change to a sharded filter is unfinished. Nothing was done. Retry, here or
+	// elsewhere.
 	ErrorReason_ERROR_REASON_BUSY ErrorReason = 20
 	// RESOURCE_EXHAUSTED: the server is at its limit of filters.
 	ErrorReason_ERROR_REASON_TOO_MANY_FILTERS ErrorReason = 21
@@ -103,11 +105,12 @@ const (
 	// PERMISSION_DENIED: the token's role or scope does not allow this call. It
 	// does not tell whether the filter exists.
 	ErrorReason_ERROR_REASON_FORBIDDEN ErrorReason = 26
-	// UNAVAILABLE: the replica reaches no writer that can take a change now.
-	// Nothing was done. Retry elsewhere.
+	// UNAVAILABLE: the replica reaches no writer that can take a change now, or
+	// cannot reach a shard. Nothing was done. Retry elsewhere.
 	ErrorReason_ERROR_REASON_NO_WRITER ErrorReason = 27
 	// UNAVAILABLE: the change was begun but not confirmed, as when the writer is
-	// lost. It may or may not have been applied. Retry, here or elsewhere.
+	// lost, or only some shards took it. It may or may not have been applied.
+	// Retry, here or elsewhere.
 	ErrorReason_ERROR_REASON_INTERRUPTED ErrorReason = 28
 	// DEADLINE_EXCEEDED: the call's deadline passed, and its work was stopped. A
 	// change may or may not have been applied.

@@ -719,7 +719,10 @@ type FilterInfo struct {
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	// What has been stacked on it or imported from other programs. The size, the
 	// count and the rate above include these.
-	Bases         []*BaseInfo `protobuf:"bytes,16,rep,name=bases,proto3" json:"bases,omitempty"`
+	Bases []*BaseInfo `protobuf:"bytes,16,rep,name=bases,proto3" json:"bases,omitempty"`
+	// How many shards it is spread over, or 1. It has one part on each, and the
+	// layers and bases above are those of one part after another.
+	PartCount     uint32 `protobuf:"varint,17,opt,name=part_count,json=partCount,proto3" json:"part_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -864,6 +867,13 @@ func (x *FilterInfo) GetBases() []*BaseInfo {
 		return x.Bases
 	}
 	return nil
+}
+
+func (x *FilterInfo) GetPartCount() uint32 {
+	if x != nil {
+		return x.PartCount
+	}
+	return 0
 }
 
 // Bits that came from another filter, and keep that filter's hash and sizes.
@@ -1142,7 +1152,7 @@ const file_bloomsmith_v1_filter_proto_rawDesc = "" +
 	"\vtotal_bytes\x18\x03 \x01(\x04H\x01R\n" +
 	"totalBytes\x88\x01\x01B\x0f\n" +
 	"\r_filter_countB\x0e\n" +
-	"\f_total_bytes\"\x9c\x05\n" +
+	"\f_total_bytes\"\xbb\x05\n" +
 	"\n" +
 	"FilterInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -1165,7 +1175,9 @@ const file_bloomsmith_v1_filter_proto_rawDesc = "" +
 	"write_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\twriteTime\x12;\n" +
 	"\vexpire_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12-\n" +
-	"\x05bases\x18\x10 \x03(\v2\x17.bloomsmith.v1.BaseInfoR\x05bases\"\xe8\x01\n" +
+	"\x05bases\x18\x10 \x03(\v2\x17.bloomsmith.v1.BaseInfoR\x05bases\x12\x1d\n" +
+	"\n" +
+	"part_count\x18\x11 \x01(\rR\tpartCount\"\xe8\x01\n" +
 	"\bBaseInfo\x12\x16\n" +
 	"\x06scheme\x18\x01 \x01(\tR\x06scheme\x12\x1d\n" +
 	"\n" +

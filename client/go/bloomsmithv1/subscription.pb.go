@@ -33,7 +33,13 @@ type SubscribeRequest struct {
 	//
 	//	*SubscribeRequest_Mark
 	//	*SubscribeRequest_Differing
-	Ask           isSubscribeRequest_Ask `protobuf_oneof:"ask"`
+	Ask isSubscribeRequest_Ask `protobuf_oneof:"ask"`
+	// Which part of a sharded filter, from 0. Each needs a subscription of its
+	// own. It is read from the first message only.
+	Part uint32 `protobuf:"varint,4,opt,name=part,proto3" json:"part,omitempty"`
+	// The part_count that the subscriber takes the filter to have. 0 means 1. The
+	// call ends as INCOMPATIBLE whenever the name means a filter with another.
+	PartCount     uint32 `protobuf:"varint,5,opt,name=part_count,json=partCount,proto3" json:"part_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,6 +104,20 @@ func (x *SubscribeRequest) GetDiffering() *DifferingBranches {
 		}
 	}
 	return nil
+}
+
+func (x *SubscribeRequest) GetPart() uint32 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *SubscribeRequest) GetPartCount() uint32 {
+	if x != nil {
+		return x.PartCount
+	}
+	return 0
 }
 
 type isSubscribeRequest_Ask interface {
@@ -569,11 +589,14 @@ var File_bloomsmith_v1_subscription_proto protoreflect.FileDescriptor
 
 const file_bloomsmith_v1_subscription_proto_rawDesc = "" +
 	"\n" +
-	" bloomsmith/v1/subscription.proto\x12\rbloomsmith.v1\"\x85\x01\n" +
+	" bloomsmith/v1/subscription.proto\x12\rbloomsmith.v1\"\xb8\x01\n" +
 	"\x10SubscribeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x04mark\x18\x02 \x01(\x04H\x00R\x04mark\x12@\n" +
-	"\tdiffering\x18\x03 \x01(\v2 .bloomsmith.v1.DifferingBranchesH\x00R\tdifferingB\x05\n" +
+	"\tdiffering\x18\x03 \x01(\v2 .bloomsmith.v1.DifferingBranchesH\x00R\tdiffering\x12\x12\n" +
+	"\x04part\x18\x04 \x01(\rR\x04part\x12\x1d\n" +
+	"\n" +
+	"part_count\x18\x05 \x01(\rR\tpartCountB\x05\n" +
 	"\x03ask\"\xcf\x01\n" +
 	"\x11SubscribeResponse\x12/\n" +
 	"\x06layout\x18\x01 \x01(\v2\x15.bloomsmith.v1.LayoutH\x00R\x06layout\x125\n" +

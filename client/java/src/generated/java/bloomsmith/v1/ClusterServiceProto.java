@@ -82,46 +82,48 @@ public final class ClusterServiceProto extends com.google.protobuf.GeneratedFile
     java.lang.String[] descriptorData = {
       "\n#bloomsmith/v1/cluster_service.proto\022\rb" +
       "loomsmith.v1\032\036google/protobuf/duration.p" +
-      "roto\"\022\n\020GetStatusRequest\"\337\001\n\021GetStatusRe" +
+      "roto\"\022\n\020GetStatusRequest\"\364\001\n\021GetStatusRe" +
       "sponse\022\022\n\ncluster_id\030\001 \001(\t\022\r\n\005ready\030\002 \001(" +
       "\010\022.\n\010replicas\030\003 \003(\0132\034.bloomsmith.v1.Repl" +
       "icaStatus\022\020\n\010changing\030\004 \001(\010\022\024\n\014filter_co" +
       "unt\030\005 \001(\004\022\024\n\014memory_bytes\030\006 \001(\004\022\032\n\022memor" +
       "y_limit_bytes\030\007 \001(\004\022\035\n\025memory_reserved_b" +
-      "ytes\030\010 \001(\004\"\336\003\n\rReplicaStatus\022\017\n\007address\030" +
-      "\001 \001(\t\022\n\n\002id\030\002 \001(\t\022*\n\005state\030\003 \001(\0162\033.bloom" +
-      "smith.v1.ReplicaState\022\016\n\006called\030\004 \001(\010\022\016\n" +
-      "\006leader\030\005 \001(\010\022&\n\003lag\030\006 \001(\0132\031.google.prot" +
-      "obuf.Duration\022\017\n\007problem\030\007 \001(\t\022\036\n\021clock_" +
-      "skew_millis\030\010 \001(\022H\000\210\001\001\022\017\n\007version\030\t \001(\t\022" +
-      "\031\n\014memory_bytes\030\n \001(\004H\001\210\001\001\022\037\n\022memory_lim" +
-      "it_bytes\030\013 \001(\004H\002\210\001\001\022\034\n\017disk_free_bytes\030\014" +
-      " \001(\004H\003\210\001\001\022\020\n\010warnings\030\r \003(\t\022\"\n\025memory_re" +
-      "served_bytes\030\016 \001(\004H\004\210\001\001B\024\n\022_clock_skew_m" +
-      "illisB\017\n\r_memory_bytesB\025\n\023_memory_limit_" +
-      "bytesB\022\n\020_disk_free_bytesB\030\n\026_memory_res" +
-      "erved_bytes\"*\n\025RemoveReplicasRequest\022\021\n\t" +
-      "addresses\030\001 \003(\t\"+\n\026RemoveReplicasRespons" +
-      "e\022\021\n\taddresses\030\001 \003(\t\"%\n\016RecoverRequest\022\023" +
-      "\n\013accept_loss\030\001 \001(\010\"\'\n\017RecoverResponse\022\024" +
-      "\n\014consequences\030\001 \001(\t\"\023\n\021NoteBackupReques" +
-      "t\"\024\n\022NoteBackupResponse*\322\001\n\014ReplicaState" +
-      "\022\035\n\031REPLICA_STATE_UNSPECIFIED\020\000\022\027\n\023REPLI" +
-      "CA_STATE_READY\020\001\022\032\n\026REPLICA_STATE_DEGRAD" +
-      "ED\020\002\022\031\n\025REPLICA_STATE_JOINING\020\003\022\031\n\025REPLI" +
-      "CA_STATE_LEAVING\020\004\022\031\n\025REPLICA_STATE_OUTS" +
-      "IDE\020\005\022\035\n\031REPLICA_STATE_UNREACHABLE\020\0062\353\002\n" +
-      "\016ClusterService\022S\n\tGetStatus\022\037.bloomsmit" +
-      "h.v1.GetStatusRequest\032 .bloomsmith.v1.Ge" +
-      "tStatusResponse\"\003\220\002\001\022b\n\016RemoveReplicas\022$" +
-      ".bloomsmith.v1.RemoveReplicasRequest\032%.b" +
-      "loomsmith.v1.RemoveReplicasResponse\"\003\220\002\002" +
-      "\022H\n\007Recover\022\035.bloomsmith.v1.RecoverReque" +
-      "st\032\036.bloomsmith.v1.RecoverResponse\022V\n\nNo" +
-      "teBackup\022 .bloomsmith.v1.NoteBackupReque" +
-      "st\032!.bloomsmith.v1.NoteBackupResponse\"\003\220" +
-      "\002\002BB\n\rbloomsmith.v1B\023ClusterServiceProto" +
-      "P\001Z\032bloomsmith/v1;bloomsmithv1b\006proto3"
+      "ytes\030\010 \001(\004\022\023\n\013shard_count\030\t \001(\r\"\374\003\n\rRepl" +
+      "icaStatus\022\017\n\007address\030\001 \001(\t\022\n\n\002id\030\002 \001(\t\022*" +
+      "\n\005state\030\003 \001(\0162\033.bloomsmith.v1.ReplicaSta" +
+      "te\022\016\n\006called\030\004 \001(\010\022\016\n\006leader\030\005 \001(\010\022&\n\003la" +
+      "g\030\006 \001(\0132\031.google.protobuf.Duration\022\017\n\007pr" +
+      "oblem\030\007 \001(\t\022\036\n\021clock_skew_millis\030\010 \001(\022H\000" +
+      "\210\001\001\022\017\n\007version\030\t \001(\t\022\031\n\014memory_bytes\030\n \001" +
+      "(\004H\001\210\001\001\022\037\n\022memory_limit_bytes\030\013 \001(\004H\002\210\001\001" +
+      "\022\034\n\017disk_free_bytes\030\014 \001(\004H\003\210\001\001\022\020\n\010warnin" +
+      "gs\030\r \003(\t\022\"\n\025memory_reserved_bytes\030\016 \001(\004H" +
+      "\004\210\001\001\022\022\n\005shard\030\017 \001(\rH\005\210\001\001B\024\n\022_clock_skew_" +
+      "millisB\017\n\r_memory_bytesB\025\n\023_memory_limit" +
+      "_bytesB\022\n\020_disk_free_bytesB\030\n\026_memory_re" +
+      "served_bytesB\010\n\006_shard\"*\n\025RemoveReplicas" +
+      "Request\022\021\n\taddresses\030\001 \003(\t\"+\n\026RemoveRepl" +
+      "icasResponse\022\021\n\taddresses\030\001 \003(\t\"%\n\016Recov" +
+      "erRequest\022\023\n\013accept_loss\030\001 \001(\010\"\'\n\017Recove" +
+      "rResponse\022\024\n\014consequences\030\001 \001(\t\"\023\n\021NoteB" +
+      "ackupRequest\"\024\n\022NoteBackupResponse*\322\001\n\014R" +
+      "eplicaState\022\035\n\031REPLICA_STATE_UNSPECIFIED" +
+      "\020\000\022\027\n\023REPLICA_STATE_READY\020\001\022\032\n\026REPLICA_S" +
+      "TATE_DEGRADED\020\002\022\031\n\025REPLICA_STATE_JOINING" +
+      "\020\003\022\031\n\025REPLICA_STATE_LEAVING\020\004\022\031\n\025REPLICA" +
+      "_STATE_OUTSIDE\020\005\022\035\n\031REPLICA_STATE_UNREAC" +
+      "HABLE\020\0062\353\002\n\016ClusterService\022S\n\tGetStatus\022" +
+      "\037.bloomsmith.v1.GetStatusRequest\032 .bloom" +
+      "smith.v1.GetStatusResponse\"\003\220\002\001\022b\n\016Remov" +
+      "eReplicas\022$.bloomsmith.v1.RemoveReplicas" +
+      "Request\032%.bloomsmith.v1.RemoveReplicasRe" +
+      "sponse\"\003\220\002\002\022H\n\007Recover\022\035.bloomsmith.v1.R" +
+      "ecoverRequest\032\036.bloomsmith.v1.RecoverRes" +
+      "ponse\022V\n\nNoteBackup\022 .bloomsmith.v1.Note" +
+      "BackupRequest\032!.bloomsmith.v1.NoteBackup" +
+      "Response\"\003\220\002\002BB\n\rbloomsmith.v1B\023ClusterS" +
+      "erviceProtoP\001Z\032bloomsmith/v1;bloomsmithv" +
+      "1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -139,13 +141,13 @@ public final class ClusterServiceProto extends com.google.protobuf.GeneratedFile
     internal_static_bloomsmith_v1_GetStatusResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_GetStatusResponse_descriptor,
-        new java.lang.String[] { "ClusterId", "Ready", "Replicas", "Changing", "FilterCount", "MemoryBytes", "MemoryLimitBytes", "MemoryReservedBytes", });
+        new java.lang.String[] { "ClusterId", "Ready", "Replicas", "Changing", "FilterCount", "MemoryBytes", "MemoryLimitBytes", "MemoryReservedBytes", "ShardCount", });
     internal_static_bloomsmith_v1_ReplicaStatus_descriptor =
       getDescriptor().getMessageType(2);
     internal_static_bloomsmith_v1_ReplicaStatus_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_ReplicaStatus_descriptor,
-        new java.lang.String[] { "Address", "Id", "State", "Called", "Leader", "Lag", "Problem", "ClockSkewMillis", "Version", "MemoryBytes", "MemoryLimitBytes", "DiskFreeBytes", "Warnings", "MemoryReservedBytes", });
+        new java.lang.String[] { "Address", "Id", "State", "Called", "Leader", "Lag", "Problem", "ClockSkewMillis", "Version", "MemoryBytes", "MemoryLimitBytes", "DiskFreeBytes", "Warnings", "MemoryReservedBytes", "Shard", });
     internal_static_bloomsmith_v1_RemoveReplicasRequest_descriptor =
       getDescriptor().getMessageType(3);
     internal_static_bloomsmith_v1_RemoveReplicasRequest_fieldAccessorTable = new

@@ -119,7 +119,8 @@ public enum ErrorReason
   /**
    * <pre>
    * FAILED_PRECONDITION: the filters of a merge turn keys into different bits,
-   * or the filter cannot be written in the format asked for.
+   * or are sharded differently, or the filter cannot be written in the format
+   * asked for.
    * </pre>
    *
    * <code>ERROR_REASON_INCOMPATIBLE = 11;</code>
@@ -196,8 +197,9 @@ public enum ErrorReason
   ERROR_REASON_DATA_LOSS(19),
   /**
    * <pre>
-   * UNAVAILABLE: the server is at its limit of connections or of streams.
-   * Nothing was done. Retry, here or elsewhere.
+   * UNAVAILABLE: the server is at its limit of connections or of streams, or a
+   * change to a sharded filter is unfinished. Nothing was done. Retry, here or
+   * elsewhere.
    * </pre>
    *
    * <code>ERROR_REASON_BUSY = 20;</code>
@@ -257,8 +259,8 @@ public enum ErrorReason
   ERROR_REASON_FORBIDDEN(26),
   /**
    * <pre>
-   * UNAVAILABLE: the replica reaches no writer that can take a change now.
-   * Nothing was done. Retry elsewhere.
+   * UNAVAILABLE: the replica reaches no writer that can take a change now, or
+   * cannot reach a shard. Nothing was done. Retry elsewhere.
    * </pre>
    *
    * <code>ERROR_REASON_NO_WRITER = 27;</code>
@@ -267,7 +269,8 @@ public enum ErrorReason
   /**
    * <pre>
    * UNAVAILABLE: the change was begun but not confirmed, as when the writer is
-   * lost. It may or may not have been applied. Retry, here or elsewhere.
+   * lost, or only some shards took it. It may or may not have been applied.
+   * Retry, here or elsewhere.
    * </pre>
    *
    * <code>ERROR_REASON_INTERRUPTED = 28;</code>
@@ -408,7 +411,8 @@ public enum ErrorReason
   /**
    * <pre>
    * FAILED_PRECONDITION: the filters of a merge turn keys into different bits,
-   * or the filter cannot be written in the format asked for.
+   * or are sharded differently, or the filter cannot be written in the format
+   * asked for.
    * </pre>
    *
    * <code>ERROR_REASON_INCOMPATIBLE = 11;</code>
@@ -485,8 +489,9 @@ public enum ErrorReason
   public static final int ERROR_REASON_DATA_LOSS_VALUE = 19;
   /**
    * <pre>
-   * UNAVAILABLE: the server is at its limit of connections or of streams.
-   * Nothing was done. Retry, here or elsewhere.
+   * UNAVAILABLE: the server is at its limit of connections or of streams, or a
+   * change to a sharded filter is unfinished. Nothing was done. Retry, here or
+   * elsewhere.
    * </pre>
    *
    * <code>ERROR_REASON_BUSY = 20;</code>
@@ -546,8 +551,8 @@ public enum ErrorReason
   public static final int ERROR_REASON_FORBIDDEN_VALUE = 26;
   /**
    * <pre>
-   * UNAVAILABLE: the replica reaches no writer that can take a change now.
-   * Nothing was done. Retry elsewhere.
+   * UNAVAILABLE: the replica reaches no writer that can take a change now, or
+   * cannot reach a shard. Nothing was done. Retry elsewhere.
    * </pre>
    *
    * <code>ERROR_REASON_NO_WRITER = 27;</code>
@@ -556,7 +561,8 @@ public enum ErrorReason
   /**
    * <pre>
    * UNAVAILABLE: the change was begun but not confirmed, as when the writer is
-   * lost. It may or may not have been applied. Retry, here or elsewhere.
+   * lost, or only some shards took it. It may or may not have been applied.
+   * Retry, here or elsewhere.
    * </pre>
    *
    * <code>ERROR_REASON_INTERRUPTED = 28;</code>

@@ -630,6 +630,22 @@ private static final long serialVersionUID = 0L;
     return bases_.get(index);
   }
 
+  public static final int PART_COUNT_FIELD_NUMBER = 17;
+  private int partCount_ = 0;
+  /**
+   * <pre>
+   * How many shards it is spread over, or 1. It has one part on each, and the
+   * layers and bases above are those of one part after another.
+   * </pre>
+   *
+   * <code>uint32 part_count = 17;</code>
+   * @return The partCount.
+   */
+  @java.lang.Override
+  public int getPartCount() {
+    return partCount_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -691,6 +707,9 @@ private static final long serialVersionUID = 0L;
     }
     for (int i = 0; i < bases_.size(); i++) {
       output.writeMessage(16, bases_.get(i));
+    }
+    if (partCount_ != 0) {
+      output.writeUInt32(17, partCount_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -767,6 +786,10 @@ private static final long serialVersionUID = 0L;
           }
           size += 2 * count;
         }
+    if (partCount_ != 0) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt32Size(17, partCount_);
+    }
     return size;
   }
   @java.lang.Override
@@ -839,6 +862,8 @@ private static final long serialVersionUID = 0L;
     }
     if (!getBasesList()
         .equals(other.getBasesList())) return false;
+    if (getPartCount()
+        != other.getPartCount()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -901,6 +926,8 @@ private static final long serialVersionUID = 0L;
       hash = (37 * hash) + BASES_FIELD_NUMBER;
       hash = (53 * hash) + getBasesList().hashCode();
     }
+    hash = (37 * hash) + PART_COUNT_FIELD_NUMBER;
+    hash = (53 * hash) + getPartCount();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -1096,6 +1123,7 @@ private static final long serialVersionUID = 0L;
         basesBuilder_.clear();
       }
       bitField0_ = (bitField0_ & ~0x00008000);
+      partCount_ = 0;
       return this;
     }
 
@@ -1208,6 +1236,9 @@ private static final long serialVersionUID = 0L;
             ? expireTime_
             : expireTimeBuilder_.build();
         to_bitField0_ |= 0x00000010;
+      }
+      if (((from_bitField0_ & 0x00010000) != 0)) {
+        result.partCount_ = partCount_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1323,6 +1354,9 @@ private static final long serialVersionUID = 0L;
             basesBuilder_.addAllMessages(other.bases_);
           }
         }
+      }
+      if (other.getPartCount() != 0) {
+        setPartCount(other.getPartCount());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1454,6 +1488,11 @@ private static final long serialVersionUID = 0L;
               }
               break;
             } // case 130
+            case 136: {
+              partCount_ = input.readUInt32();
+              bitField0_ |= 0x00010000;
+              break;
+            } // case 136
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -3486,6 +3525,53 @@ private static final long serialVersionUID = 0L;
         bases_ = null;
       }
       return basesBuilder_;
+    }
+
+    private int partCount_ ;
+    /**
+     * <pre>
+     * How many shards it is spread over, or 1. It has one part on each, and the
+     * layers and bases above are those of one part after another.
+     * </pre>
+     *
+     * <code>uint32 part_count = 17;</code>
+     * @return The partCount.
+     */
+    @java.lang.Override
+    public int getPartCount() {
+      return partCount_;
+    }
+    /**
+     * <pre>
+     * How many shards it is spread over, or 1. It has one part on each, and the
+     * layers and bases above are those of one part after another.
+     * </pre>
+     *
+     * <code>uint32 part_count = 17;</code>
+     * @param value The partCount to set.
+     * @return This builder for chaining.
+     */
+    public Builder setPartCount(int value) {
+
+      partCount_ = value;
+      bitField0_ |= 0x00010000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * How many shards it is spread over, or 1. It has one part on each, and the
+     * layers and bases above are those of one part after another.
+     * </pre>
+     *
+     * <code>uint32 part_count = 17;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearPartCount() {
+      bitField0_ = (bitField0_ & ~0x00010000);
+      partCount_ = 0;
+      onChanged();
+      return this;
     }
 
     // @@protoc_insertion_point(builder_scope:bloomsmith.v1.FilterInfo)

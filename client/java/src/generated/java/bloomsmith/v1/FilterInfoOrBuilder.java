@@ -380,4 +380,15 @@ public interface FilterInfoOrBuilder extends
    */
   bloomsmith.v1.BaseInfoOrBuilder getBasesOrBuilder(
       int index);
+
+  /**
+   * <pre>
+   * How many shards it is spread over, or 1. It has one part on each, and the
+   * layers and bases above are those of one part after another.
+   * </pre>
+   *
+   * <code>uint32 part_count = 17;</code>
+   * @return The partCount.
+   */
+  int getPartCount();
 }

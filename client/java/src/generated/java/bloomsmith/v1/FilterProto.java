@@ -96,7 +96,7 @@ public final class FilterProto extends com.google.protobuf.GeneratedFile {
       "\005 \001(\004\"\217\001\n\014TemplateInfo\022)\n\010template\030\001 \001(\013" +
       "2\027.bloomsmith.v1.Template\022\031\n\014filter_coun" +
       "t\030\002 \001(\004H\000\210\001\001\022\030\n\013total_bytes\030\003 \001(\004H\001\210\001\001B\017" +
-      "\n\r_filter_countB\016\n\014_total_bytes\"\370\003\n\nFilt" +
+      "\n\r_filter_countB\016\n\014_total_bytes\"\214\004\n\nFilt" +
       "erInfo\022\014\n\004name\030\001 \001(\t\022\013\n\003uid\030\002 \001(\t\022\'\n\004spe" +
       "c\030\003 \001(\0132\031.bloomsmith.v1.FilterSpec\022\022\n\nsi" +
       "ze_bytes\030\004 \001(\004\022\027\n\017estimated_count\030\005 \001(\004\022" +
@@ -109,30 +109,31 @@ public final class FilterProto extends com.google.protobuf.GeneratedFile {
       "p\022.\n\nwrite_time\030\016 \001(\0132\032.google.protobuf." +
       "Timestamp\022/\n\013expire_time\030\017 \001(\0132\032.google." +
       "protobuf.Timestamp\022&\n\005bases\030\020 \003(\0132\027.bloo" +
-      "msmith.v1.BaseInfo\"\241\001\n\010BaseInfo\022\016\n\006schem" +
-      "e\030\001 \001(\t\022\022\n\nsource_uid\030\002 \001(\t\022)\n\006window\030\003 " +
-      "\001(\0132\031.google.protobuf.Duration\022\022\n\nsize_b" +
-      "ytes\030\004 \001(\004\022\027\n\017estimated_count\030\005 \001(\004\022\031\n\021e" +
-      "stimated_fp_rate\030\006 \001(\001\";\n\tLayerInfo\022\014\n\004b" +
-      "its\030\001 \001(\004\022\016\n\006hashes\030\002 \001(\r\022\020\n\010set_bits\030\003 " +
-      "\001(\004\"\200\001\n\013MergeReport\022\022\n\nadded_bits\030\001 \001(\004\022" +
-      "\027\n\017estimated_count\030\002 \001(\004\022\031\n\021estimated_fp" +
-      "_rate\030\003 \001(\001\022\025\n\rover_capacity\030\004 \001(\010\022\022\n\nba" +
-      "se_count\030\005 \001(\r*P\n\010WhenFull\022\031\n\025WHEN_FULL_" +
-      "UNSPECIFIED\020\000\022\022\n\016WHEN_FULL_GROW\020\001\022\025\n\021WHE" +
-      "N_FULL_DEGRADE\020\002*K\n\007KeyType\022\030\n\024KEY_TYPE_" +
-      "UNSPECIFIED\020\000\022\022\n\016KEY_TYPE_BYTES\020\001\022\022\n\016KEY" +
-      "_TYPE_INT64\020\002*^\n\006Scheme\022\026\n\022SCHEME_UNSPEC" +
-      "IFIED\020\000\022\021\n\rSCHEME_NATIVE\020\001\022\020\n\014SCHEME_GUA" +
-      "VA\020\002\022\027\n\023SCHEME_GUAVA_MITZ32\020\003*v\n\006Funnel\022" +
-      "\026\n\022FUNNEL_UNSPECIFIED\020\000\022\020\n\014FUNNEL_BYTES\020" +
-      "\001\022\017\n\013FUNNEL_UTF8\020\002\022\020\n\014FUNNEL_UTF16\020\003\022\016\n\n" +
-      "FUNNEL_INT\020\004\022\017\n\013FUNNEL_LONG\020\005*\214\001\n\nFileFo" +
-      "rmat\022\033\n\027FILE_FORMAT_UNSPECIFIED\020\000\022\026\n\022FIL" +
-      "E_FORMAT_NATIVE\020\001\022\025\n\021FILE_FORMAT_GUAVA\020\002" +
-      "\022\033\n\027FILE_FORMAT_REDIS_BLOOM\020\003\022\025\n\021FILE_FO" +
-      "RMAT_SPARK\020\004B:\n\rbloomsmith.v1B\013FilterPro" +
-      "toP\001Z\032bloomsmith/v1;bloomsmithv1b\006proto3"
+      "msmith.v1.BaseInfo\022\022\n\npart_count\030\021 \001(\r\"\241" +
+      "\001\n\010BaseInfo\022\016\n\006scheme\030\001 \001(\t\022\022\n\nsource_ui" +
+      "d\030\002 \001(\t\022)\n\006window\030\003 \001(\0132\031.google.protobu" +
+      "f.Duration\022\022\n\nsize_bytes\030\004 \001(\004\022\027\n\017estima" +
+      "ted_count\030\005 \001(\004\022\031\n\021estimated_fp_rate\030\006 \001" +
+      "(\001\";\n\tLayerInfo\022\014\n\004bits\030\001 \001(\004\022\016\n\006hashes\030" +
+      "\002 \001(\r\022\020\n\010set_bits\030\003 \001(\004\"\200\001\n\013MergeReport\022" +
+      "\022\n\nadded_bits\030\001 \001(\004\022\027\n\017estimated_count\030\002" +
+      " \001(\004\022\031\n\021estimated_fp_rate\030\003 \001(\001\022\025\n\rover_" +
+      "capacity\030\004 \001(\010\022\022\n\nbase_count\030\005 \001(\r*P\n\010Wh" +
+      "enFull\022\031\n\025WHEN_FULL_UNSPECIFIED\020\000\022\022\n\016WHE" +
+      "N_FULL_GROW\020\001\022\025\n\021WHEN_FULL_DEGRADE\020\002*K\n\007" +
+      "KeyType\022\030\n\024KEY_TYPE_UNSPECIFIED\020\000\022\022\n\016KEY" +
+      "_TYPE_BYTES\020\001\022\022\n\016KEY_TYPE_INT64\020\002*^\n\006Sch" +
+      "eme\022\026\n\022SCHEME_UNSPECIFIED\020\000\022\021\n\rSCHEME_NA" +
+      "TIVE\020\001\022\020\n\014SCHEME_GUAVA\020\002\022\027\n\023SCHEME_GUAVA" +
+      "_MITZ32\020\003*v\n\006Funnel\022\026\n\022FUNNEL_UNSPECIFIE" +
+      "D\020\000\022\020\n\014FUNNEL_BYTES\020\001\022\017\n\013FUNNEL_UTF8\020\002\022\020" +
+      "\n\014FUNNEL_UTF16\020\003\022\016\n\nFUNNEL_INT\020\004\022\017\n\013FUNN" +
+      "EL_LONG\020\005*\214\001\n\nFileFormat\022\033\n\027FILE_FORMAT_" +
+      "UNSPECIFIED\020\000\022\026\n\022FILE_FORMAT_NATIVE\020\001\022\025\n" +
+      "\021FILE_FORMAT_GUAVA\020\002\022\033\n\027FILE_FORMAT_REDI" +
+      "S_BLOOM\020\003\022\025\n\021FILE_FORMAT_SPARK\020\004B:\n\rbloo" +
+      "msmith.v1B\013FilterProtoP\001Z\032bloomsmith/v1;" +
+      "bloomsmithv1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -169,7 +170,7 @@ public final class FilterProto extends com.google.protobuf.GeneratedFile {
     internal_static_bloomsmith_v1_FilterInfo_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_FilterInfo_descriptor,
-        new java.lang.String[] { "Name", "Uid", "Spec", "SizeBytes", "EstimatedCount", "EstimatedFpRate", "OverCapacity", "Digest", "Layers", "Damage", "Policy", "ReservedBytes", "CreateTime", "WriteTime", "ExpireTime", "Bases", });
+        new java.lang.String[] { "Name", "Uid", "Spec", "SizeBytes", "EstimatedCount", "EstimatedFpRate", "OverCapacity", "Digest", "Layers", "Damage", "Policy", "ReservedBytes", "CreateTime", "WriteTime", "ExpireTime", "Bases", "PartCount", });
     internal_static_bloomsmith_v1_BaseInfo_descriptor =
       getDescriptor().getMessageType(5);
     internal_static_bloomsmith_v1_BaseInfo_fieldAccessorTable = new

@@ -59,7 +59,8 @@ private static final long serialVersionUID = 0L;
   private volatile java.lang.Object clusterId_ = "";
   /**
    * <pre>
-   * Empty for a single server, and before a cluster has formed.
+   * Empty for a single server, and before a cluster has formed. All shards
+   * share one.
    * </pre>
    *
    * <code>string cluster_id = 1;</code>
@@ -80,7 +81,8 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * Empty for a single server, and before a cluster has formed.
+   * Empty for a single server, and before a cluster has formed. All shards
+   * share one.
    * </pre>
    *
    * <code>string cluster_id = 1;</code>
@@ -121,7 +123,7 @@ private static final long serialVersionUID = 0L;
   private java.util.List<bloomsmith.v1.ReplicaStatus> replicas_;
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -132,7 +134,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -144,7 +146,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -155,7 +157,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -166,7 +168,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -252,6 +254,21 @@ private static final long serialVersionUID = 0L;
     return memoryReservedBytes_;
   }
 
+  public static final int SHARD_COUNT_FIELD_NUMBER = 9;
+  private int shardCount_ = 0;
+  /**
+   * <pre>
+   * How many groups --shards has. 0 without that flag.
+   * </pre>
+   *
+   * <code>uint32 shard_count = 9;</code>
+   * @return The shardCount.
+   */
+  @java.lang.Override
+  public int getShardCount() {
+    return shardCount_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -289,6 +306,9 @@ private static final long serialVersionUID = 0L;
     }
     if (memoryReservedBytes_ != 0L) {
       output.writeUInt64(8, memoryReservedBytes_);
+    }
+    if (shardCount_ != 0) {
+      output.writeUInt32(9, shardCount_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -330,6 +350,10 @@ private static final long serialVersionUID = 0L;
       size += com.google.protobuf.CodedOutputStream
         .computeUInt64Size(8, memoryReservedBytes_);
     }
+    if (shardCount_ != 0) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt32Size(9, shardCount_);
+    }
     return size;
   }
   @java.lang.Override
@@ -370,6 +394,8 @@ private static final long serialVersionUID = 0L;
         != other.getMemoryLimitBytes()) return false;
     if (getMemoryReservedBytes()
         != other.getMemoryReservedBytes()) return false;
+    if (getShardCount()
+        != other.getShardCount()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -405,6 +431,8 @@ private static final long serialVersionUID = 0L;
     hash = (37 * hash) + MEMORY_RESERVED_BYTES_FIELD_NUMBER;
     hash = (53 * hash) + com.google.protobuf.Internal.hashLong(
         getMemoryReservedBytes());
+    hash = (37 * hash) + SHARD_COUNT_FIELD_NUMBER;
+    hash = (53 * hash) + getShardCount();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -554,6 +582,7 @@ private static final long serialVersionUID = 0L;
       memoryBytes_ = 0L;
       memoryLimitBytes_ = 0L;
       memoryReservedBytes_ = 0L;
+      shardCount_ = 0;
       return this;
     }
 
@@ -621,6 +650,9 @@ private static final long serialVersionUID = 0L;
       if (((from_bitField0_ & 0x00000080) != 0)) {
         result.memoryReservedBytes_ = memoryReservedBytes_;
       }
+      if (((from_bitField0_ & 0x00000100) != 0)) {
+        result.shardCount_ = shardCount_;
+      }
     }
 
     @java.lang.Override
@@ -683,6 +715,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.getMemoryReservedBytes() != 0L) {
         setMemoryReservedBytes(other.getMemoryReservedBytes());
+      }
+      if (other.getShardCount() != 0) {
+        setShardCount(other.getShardCount());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -756,6 +791,11 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000080;
               break;
             } // case 64
+            case 72: {
+              shardCount_ = input.readUInt32();
+              bitField0_ |= 0x00000100;
+              break;
+            } // case 72
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -776,7 +816,8 @@ private static final long serialVersionUID = 0L;
     private java.lang.Object clusterId_ = "";
     /**
      * <pre>
-     * Empty for a single server, and before a cluster has formed.
+     * Empty for a single server, and before a cluster has formed. All shards
+     * share one.
      * </pre>
      *
      * <code>string cluster_id = 1;</code>
@@ -796,7 +837,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Empty for a single server, and before a cluster has formed.
+     * Empty for a single server, and before a cluster has formed. All shards
+     * share one.
      * </pre>
      *
      * <code>string cluster_id = 1;</code>
@@ -817,7 +859,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Empty for a single server, and before a cluster has formed.
+     * Empty for a single server, and before a cluster has formed. All shards
+     * share one.
      * </pre>
      *
      * <code>string cluster_id = 1;</code>
@@ -834,7 +877,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Empty for a single server, and before a cluster has formed.
+     * Empty for a single server, and before a cluster has formed. All shards
+     * share one.
      * </pre>
      *
      * <code>string cluster_id = 1;</code>
@@ -848,7 +892,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Empty for a single server, and before a cluster has formed.
+     * Empty for a single server, and before a cluster has formed. All shards
+     * share one.
      * </pre>
      *
      * <code>string cluster_id = 1;</code>
@@ -923,7 +968,7 @@ private static final long serialVersionUID = 0L;
 
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -937,7 +982,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -951,7 +996,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -965,7 +1010,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -984,7 +1029,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1002,7 +1047,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1020,7 +1065,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1039,7 +1084,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1057,7 +1102,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1075,7 +1120,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1094,7 +1139,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1111,7 +1156,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1128,7 +1173,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1139,7 +1184,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1153,7 +1198,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1168,7 +1213,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1179,7 +1224,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1191,7 +1236,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * In the order of their addresses.
+     * In the order of their shards, and then of their addresses.
      * </pre>
      *
      * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -1431,6 +1476,50 @@ private static final long serialVersionUID = 0L;
     public Builder clearMemoryReservedBytes() {
       bitField0_ = (bitField0_ & ~0x00000080);
       memoryReservedBytes_ = 0L;
+      onChanged();
+      return this;
+    }
+
+    private int shardCount_ ;
+    /**
+     * <pre>
+     * How many groups --shards has. 0 without that flag.
+     * </pre>
+     *
+     * <code>uint32 shard_count = 9;</code>
+     * @return The shardCount.
+     */
+    @java.lang.Override
+    public int getShardCount() {
+      return shardCount_;
+    }
+    /**
+     * <pre>
+     * How many groups --shards has. 0 without that flag.
+     * </pre>
+     *
+     * <code>uint32 shard_count = 9;</code>
+     * @param value The shardCount to set.
+     * @return This builder for chaining.
+     */
+    public Builder setShardCount(int value) {
+
+      shardCount_ = value;
+      bitField0_ |= 0x00000100;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * How many groups --shards has. 0 without that flag.
+     * </pre>
+     *
+     * <code>uint32 shard_count = 9;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearShardCount() {
+      bitField0_ = (bitField0_ & ~0x00000100);
+      shardCount_ = 0;
       onChanged();
       return this;
     }

@@ -12,7 +12,8 @@ public interface GetStatusResponseOrBuilder extends
 
   /**
    * <pre>
-   * Empty for a single server, and before a cluster has formed.
+   * Empty for a single server, and before a cluster has formed. All shards
+   * share one.
    * </pre>
    *
    * <code>string cluster_id = 1;</code>
@@ -21,7 +22,8 @@ public interface GetStatusResponseOrBuilder extends
   java.lang.String getClusterId();
   /**
    * <pre>
-   * Empty for a single server, and before a cluster has formed.
+   * Empty for a single server, and before a cluster has formed. All shards
+   * share one.
    * </pre>
    *
    * <code>string cluster_id = 1;</code>
@@ -42,7 +44,7 @@ public interface GetStatusResponseOrBuilder extends
 
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -51,7 +53,7 @@ public interface GetStatusResponseOrBuilder extends
       getReplicasList();
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -59,7 +61,7 @@ public interface GetStatusResponseOrBuilder extends
   bloomsmith.v1.ReplicaStatus getReplicas(int index);
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -67,7 +69,7 @@ public interface GetStatusResponseOrBuilder extends
   int getReplicasCount();
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -76,7 +78,7 @@ public interface GetStatusResponseOrBuilder extends
       getReplicasOrBuilderList();
   /**
    * <pre>
-   * In the order of their addresses.
+   * In the order of their shards, and then of their addresses.
    * </pre>
    *
    * <code>repeated .bloomsmith.v1.ReplicaStatus replicas = 3;</code>
@@ -133,4 +135,14 @@ public interface GetStatusResponseOrBuilder extends
    * @return The memoryReservedBytes.
    */
   long getMemoryReservedBytes();
+
+  /**
+   * <pre>
+   * How many groups --shards has. 0 without that flag.
+   * </pre>
+   *
+   * <code>uint32 shard_count = 9;</code>
+   * @return The shardCount.
+   */
+  int getShardCount();
 }

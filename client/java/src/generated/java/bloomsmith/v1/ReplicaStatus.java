@@ -541,6 +541,35 @@ private static final long serialVersionUID = 0L;
     return memoryReservedBytes_;
   }
 
+  public static final int SHARD_FIELD_NUMBER = 15;
+  private int shard_ = 0;
+  /**
+   * <pre>
+   * The position of its group in --shards, from 0. Not set without that flag.
+   * Its lag, skew and lead are then within that group.
+   * </pre>
+   *
+   * <code>optional uint32 shard = 15;</code>
+   * @return Whether the shard field is set.
+   */
+  @java.lang.Override
+  public boolean hasShard() {
+    return ((bitField0_ & 0x00000040) != 0);
+  }
+  /**
+   * <pre>
+   * The position of its group in --shards, from 0. Not set without that flag.
+   * Its lag, skew and lead are then within that group.
+   * </pre>
+   *
+   * <code>optional uint32 shard = 15;</code>
+   * @return The shard.
+   */
+  @java.lang.Override
+  public int getShard() {
+    return shard_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -596,6 +625,9 @@ private static final long serialVersionUID = 0L;
     }
     if (((bitField0_ & 0x00000020) != 0)) {
       output.writeUInt64(14, memoryReservedBytes_);
+    }
+    if (((bitField0_ & 0x00000040) != 0)) {
+      output.writeUInt32(15, shard_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -656,6 +688,10 @@ private static final long serialVersionUID = 0L;
     if (((bitField0_ & 0x00000020) != 0)) {
       size += com.google.protobuf.CodedOutputStream
         .computeUInt64Size(14, memoryReservedBytes_);
+    }
+    if (((bitField0_ & 0x00000040) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt32Size(15, shard_);
     }
     return size;
   }
@@ -726,6 +762,11 @@ private static final long serialVersionUID = 0L;
       if (getMemoryReservedBytes()
           != other.getMemoryReservedBytes()) return false;
     }
+    if (hasShard() != other.hasShard()) return false;
+    if (hasShard()) {
+      if (getShard()
+          != other.getShard()) return false;
+    }
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -785,6 +826,10 @@ private static final long serialVersionUID = 0L;
       hash = (37 * hash) + MEMORY_RESERVED_BYTES_FIELD_NUMBER;
       hash = (53 * hash) + com.google.protobuf.Internal.hashLong(
           getMemoryReservedBytes());
+    }
+    if (hasShard()) {
+      hash = (37 * hash) + SHARD_FIELD_NUMBER;
+      hash = (53 * hash) + getShard();
     }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
@@ -946,6 +991,7 @@ private static final long serialVersionUID = 0L;
       warnings_ =
           com.google.protobuf.LazyStringArrayList.emptyList();
       memoryReservedBytes_ = 0L;
+      shard_ = 0;
       return this;
     }
 
@@ -1031,6 +1077,10 @@ private static final long serialVersionUID = 0L;
         result.memoryReservedBytes_ = memoryReservedBytes_;
         to_bitField0_ |= 0x00000020;
       }
+      if (((from_bitField0_ & 0x00004000) != 0)) {
+        result.shard_ = shard_;
+        to_bitField0_ |= 0x00000040;
+      }
       result.bitField0_ |= to_bitField0_;
     }
 
@@ -1102,6 +1152,9 @@ private static final long serialVersionUID = 0L;
       }
       if (other.hasMemoryReservedBytes()) {
         setMemoryReservedBytes(other.getMemoryReservedBytes());
+      }
+      if (other.hasShard()) {
+        setShard(other.getShard());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1199,6 +1252,11 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00002000;
               break;
             } // case 112
+            case 120: {
+              shard_ = input.readUInt32();
+              bitField0_ |= 0x00004000;
+              break;
+            } // case 120
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -2349,6 +2407,66 @@ private static final long serialVersionUID = 0L;
     public Builder clearMemoryReservedBytes() {
       bitField0_ = (bitField0_ & ~0x00002000);
       memoryReservedBytes_ = 0L;
+      onChanged();
+      return this;
+    }
+
+    private int shard_ ;
+    /**
+     * <pre>
+     * The position of its group in --shards, from 0. Not set without that flag.
+     * Its lag, skew and lead are then within that group.
+     * </pre>
+     *
+     * <code>optional uint32 shard = 15;</code>
+     * @return Whether the shard field is set.
+     */
+    @java.lang.Override
+    public boolean hasShard() {
+      return ((bitField0_ & 0x00004000) != 0);
+    }
+    /**
+     * <pre>
+     * The position of its group in --shards, from 0. Not set without that flag.
+     * Its lag, skew and lead are then within that group.
+     * </pre>
+     *
+     * <code>optional uint32 shard = 15;</code>
+     * @return The shard.
+     */
+    @java.lang.Override
+    public int getShard() {
+      return shard_;
+    }
+    /**
+     * <pre>
+     * The position of its group in --shards, from 0. Not set without that flag.
+     * Its lag, skew and lead are then within that group.
+     * </pre>
+     *
+     * <code>optional uint32 shard = 15;</code>
+     * @param value The shard to set.
+     * @return This builder for chaining.
+     */
+    public Builder setShard(int value) {
+
+      shard_ = value;
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The position of its group in --shards, from 0. Not set without that flag.
+     * Its lag, skew and lead are then within that group.
+     * </pre>
+     *
+     * <code>optional uint32 shard = 15;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearShard() {
+      bitField0_ = (bitField0_ & ~0x00004000);
+      shard_ = 0;
       onChanged();
       return this;
     }

@@ -302,4 +302,25 @@ public interface ReplicaStatusOrBuilder extends
    * @return The memoryReservedBytes.
    */
   long getMemoryReservedBytes();
+
+  /**
+   * <pre>
+   * The position of its group in --shards, from 0. Not set without that flag.
+   * Its lag, skew and lead are then within that group.
+   * </pre>
+   *
+   * <code>optional uint32 shard = 15;</code>
+   * @return Whether the shard field is set.
+   */
+  boolean hasShard();
+  /**
+   * <pre>
+   * The position of its group in --shards, from 0. Not set without that flag.
+   * Its lag, skew and lead are then within that group.
+   * </pre>
+   *
+   * <code>optional uint32 shard = 15;</code>
+   * @return The shard.
+   */
+  int getShard();
 }

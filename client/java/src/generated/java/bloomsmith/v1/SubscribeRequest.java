@@ -217,6 +217,38 @@ private static final long serialVersionUID = 0L;
     return bloomsmith.v1.DifferingBranches.getDefaultInstance();
   }
 
+  public static final int PART_FIELD_NUMBER = 4;
+  private int part_ = 0;
+  /**
+   * <pre>
+   * Which part of a sharded filter, from 0. Each needs a subscription of its
+   * own. It is read from the first message only.
+   * </pre>
+   *
+   * <code>uint32 part = 4;</code>
+   * @return The part.
+   */
+  @java.lang.Override
+  public int getPart() {
+    return part_;
+  }
+
+  public static final int PART_COUNT_FIELD_NUMBER = 5;
+  private int partCount_ = 0;
+  /**
+   * <pre>
+   * The part_count that the subscriber takes the filter to have. 0 means 1. The
+   * call ends as INCOMPATIBLE whenever the name means a filter with another.
+   * </pre>
+   *
+   * <code>uint32 part_count = 5;</code>
+   * @return The partCount.
+   */
+  @java.lang.Override
+  public int getPartCount() {
+    return partCount_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -241,6 +273,12 @@ private static final long serialVersionUID = 0L;
     if (askCase_ == 3) {
       output.writeMessage(3, (bloomsmith.v1.DifferingBranches) ask_);
     }
+    if (part_ != 0) {
+      output.writeUInt32(4, part_);
+    }
+    if (partCount_ != 0) {
+      output.writeUInt32(5, partCount_);
+    }
     getUnknownFields().writeTo(output);
   }
   private int computeSerializedSize_0() {
@@ -256,6 +294,14 @@ private static final long serialVersionUID = 0L;
     if (askCase_ == 3) {
       size += com.google.protobuf.CodedOutputStream
         .computeMessageSize(3, (bloomsmith.v1.DifferingBranches) ask_);
+    }
+    if (part_ != 0) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt32Size(4, part_);
+    }
+    if (partCount_ != 0) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt32Size(5, partCount_);
     }
     return size;
   }
@@ -283,6 +329,10 @@ private static final long serialVersionUID = 0L;
 
     if (!getName()
         .equals(other.getName())) return false;
+    if (getPart()
+        != other.getPart()) return false;
+    if (getPartCount()
+        != other.getPartCount()) return false;
     if (!getAskCase().equals(other.getAskCase())) return false;
     switch (askCase_) {
       case 2:
@@ -309,6 +359,10 @@ private static final long serialVersionUID = 0L;
     hash = (19 * hash) + getDescriptor().hashCode();
     hash = (37 * hash) + NAME_FIELD_NUMBER;
     hash = (53 * hash) + getName().hashCode();
+    hash = (37 * hash) + PART_FIELD_NUMBER;
+    hash = (53 * hash) + getPart();
+    hash = (37 * hash) + PART_COUNT_FIELD_NUMBER;
+    hash = (53 * hash) + getPartCount();
     switch (askCase_) {
       case 2:
         hash = (37 * hash) + MARK_FIELD_NUMBER;
@@ -462,6 +516,8 @@ private static final long serialVersionUID = 0L;
       if (differingBuilder_ != null) {
         differingBuilder_.clear();
       }
+      part_ = 0;
+      partCount_ = 0;
       askCase_ = 0;
       ask_ = null;
       return this;
@@ -501,6 +557,12 @@ private static final long serialVersionUID = 0L;
       if (((from_bitField0_ & 0x00000001) != 0)) {
         result.name_ = name_;
       }
+      if (((from_bitField0_ & 0x00000008) != 0)) {
+        result.part_ = part_;
+      }
+      if (((from_bitField0_ & 0x00000010) != 0)) {
+        result.partCount_ = partCount_;
+      }
     }
 
     private void buildPartialOneofs(bloomsmith.v1.SubscribeRequest result) {
@@ -528,6 +590,12 @@ private static final long serialVersionUID = 0L;
         name_ = other.name_;
         bitField0_ |= 0x00000001;
         onChanged();
+      }
+      if (other.getPart() != 0) {
+        setPart(other.getPart());
+      }
+      if (other.getPartCount() != 0) {
+        setPartCount(other.getPartCount());
       }
       switch (other.getAskCase()) {
         case MARK: {
@@ -583,6 +651,16 @@ private static final long serialVersionUID = 0L;
               askCase_ = 3;
               break;
             } // case 26
+            case 32: {
+              part_ = input.readUInt32();
+              bitField0_ |= 0x00000008;
+              break;
+            } // case 32
+            case 40: {
+              partCount_ = input.readUInt32();
+              bitField0_ |= 0x00000010;
+              break;
+            } // case 40
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -943,6 +1021,100 @@ private static final long serialVersionUID = 0L;
       askCase_ = 3;
       onChanged();
       return differingBuilder_;
+    }
+
+    private int part_ ;
+    /**
+     * <pre>
+     * Which part of a sharded filter, from 0. Each needs a subscription of its
+     * own. It is read from the first message only.
+     * </pre>
+     *
+     * <code>uint32 part = 4;</code>
+     * @return The part.
+     */
+    @java.lang.Override
+    public int getPart() {
+      return part_;
+    }
+    /**
+     * <pre>
+     * Which part of a sharded filter, from 0. Each needs a subscription of its
+     * own. It is read from the first message only.
+     * </pre>
+     *
+     * <code>uint32 part = 4;</code>
+     * @param value The part to set.
+     * @return This builder for chaining.
+     */
+    public Builder setPart(int value) {
+
+      part_ = value;
+      bitField0_ |= 0x00000008;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Which part of a sharded filter, from 0. Each needs a subscription of its
+     * own. It is read from the first message only.
+     * </pre>
+     *
+     * <code>uint32 part = 4;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearPart() {
+      bitField0_ = (bitField0_ & ~0x00000008);
+      part_ = 0;
+      onChanged();
+      return this;
+    }
+
+    private int partCount_ ;
+    /**
+     * <pre>
+     * The part_count that the subscriber takes the filter to have. 0 means 1. The
+     * call ends as INCOMPATIBLE whenever the name means a filter with another.
+     * </pre>
+     *
+     * <code>uint32 part_count = 5;</code>
+     * @return The partCount.
+     */
+    @java.lang.Override
+    public int getPartCount() {
+      return partCount_;
+    }
+    /**
+     * <pre>
+     * The part_count that the subscriber takes the filter to have. 0 means 1. The
+     * call ends as INCOMPATIBLE whenever the name means a filter with another.
+     * </pre>
+     *
+     * <code>uint32 part_count = 5;</code>
+     * @param value The partCount to set.
+     * @return This builder for chaining.
+     */
+    public Builder setPartCount(int value) {
+
+      partCount_ = value;
+      bitField0_ |= 0x00000010;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The part_count that the subscriber takes the filter to have. 0 means 1. The
+     * call ends as INCOMPATIBLE whenever the name means a filter with another.
+     * </pre>
+     *
+     * <code>uint32 part_count = 5;</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearPartCount() {
+      bitField0_ = (bitField0_ & ~0x00000010);
+      partCount_ = 0;
+      onChanged();
+      return this;
     }
 
     // @@protoc_insertion_point(builder_scope:bloomsmith.v1.SubscribeRequest)

@@ -78,5 +78,27 @@ public interface SubscribeRequestOrBuilder extends
    */
   bloomsmith.v1.DifferingBranchesOrBuilder getDifferingOrBuilder();
 
+  /**
+   * <pre>
+   * Which part of a sharded filter, from 0. Each needs a subscription of its
+   * own. It is read from the first message only.
+   * </pre>
+   *
+   * <code>uint32 part = 4;</code>
+   * @return The part.
+   */
+  int getPart();
+
+  /**
+   * <pre>
+   * The part_count that the subscriber takes the filter to have. 0 means 1. The
+   * call ends as INCOMPATIBLE whenever the name means a filter with another.
+   * </pre>
+   *
+   * <code>uint32 part_count = 5;</code>
+   * @return The partCount.
+   */
+  int getPartCount();
+
   bloomsmith.v1.SubscribeRequest.AskCase getAskCase();
 }

@@ -76,23 +76,24 @@ public final class SubscriptionProto extends com.google.protobuf.GeneratedFile {
   static {
     java.lang.String[] descriptorData = {
       "\n bloomsmith/v1/subscription.proto\022\rbloo" +
-      "msmith.v1\"n\n\020SubscribeRequest\022\014\n\004name\030\001 " +
-      "\001(\t\022\016\n\004mark\030\002 \001(\004H\000\0225\n\tdiffering\030\003 \001(\0132 " +
-      ".bloomsmith.v1.DifferingBranchesH\000B\005\n\003as" +
-      "k\"\256\001\n\021SubscribeResponse\022\'\n\006layout\030\001 \001(\0132" +
-      "\025.bloomsmith.v1.LayoutH\000\022+\n\010branches\030\002 \001" +
-      "(\0132\027.bloomsmith.v1.BranchesH\000\022)\n\007patches" +
-      "\030\003 \001(\0132\026.bloomsmith.v1.PatchesH\000\022\016\n\004mark" +
-      "\030\004 \001(\004H\000B\010\n\006update\"@\n\006Layout\022\013\n\003uid\030\001 \001(" +
-      "\t\022\016\n\006header\030\002 \001(\014\022\031\n\021begins_comparison\030\003" +
-      " \001(\010\"*\n\010Branches\022\r\n\005first\030\001 \001(\004\022\017\n\007diges" +
-      "ts\030\002 \003(\006\"<\n\021DifferingBranches\022\'\n\010branche" +
-      "s\030\001 \003(\0132\025.bloomsmith.v1.Leaves\")\n\006Leaves" +
-      "\022\016\n\006branch\030\001 \001(\004\022\017\n\007digests\030\002 \003(\006\"0\n\007Pat" +
-      "ches\022%\n\007patches\030\001 \003(\0132\024.bloomsmith.v1.Pa" +
-      "tch\"$\n\005Patch\022\r\n\005layer\030\001 \001(\r\022\014\n\004data\030\002 \001(" +
-      "\014B@\n\rbloomsmith.v1B\021SubscriptionProtoP\001Z" +
-      "\032bloomsmith/v1;bloomsmithv1b\006proto3"
+      "msmith.v1\"\220\001\n\020SubscribeRequest\022\014\n\004name\030\001" +
+      " \001(\t\022\016\n\004mark\030\002 \001(\004H\000\0225\n\tdiffering\030\003 \001(\0132" +
+      " .bloomsmith.v1.DifferingBranchesH\000\022\014\n\004p" +
+      "art\030\004 \001(\r\022\022\n\npart_count\030\005 \001(\rB\005\n\003ask\"\256\001\n" +
+      "\021SubscribeResponse\022\'\n\006layout\030\001 \001(\0132\025.blo" +
+      "omsmith.v1.LayoutH\000\022+\n\010branches\030\002 \001(\0132\027." +
+      "bloomsmith.v1.BranchesH\000\022)\n\007patches\030\003 \001(" +
+      "\0132\026.bloomsmith.v1.PatchesH\000\022\016\n\004mark\030\004 \001(" +
+      "\004H\000B\010\n\006update\"@\n\006Layout\022\013\n\003uid\030\001 \001(\t\022\016\n\006" +
+      "header\030\002 \001(\014\022\031\n\021begins_comparison\030\003 \001(\010\"" +
+      "*\n\010Branches\022\r\n\005first\030\001 \001(\004\022\017\n\007digests\030\002 " +
+      "\003(\006\"<\n\021DifferingBranches\022\'\n\010branches\030\001 \003" +
+      "(\0132\025.bloomsmith.v1.Leaves\")\n\006Leaves\022\016\n\006b" +
+      "ranch\030\001 \001(\004\022\017\n\007digests\030\002 \003(\006\"0\n\007Patches\022" +
+      "%\n\007patches\030\001 \003(\0132\024.bloomsmith.v1.Patch\"$" +
+      "\n\005Patch\022\r\n\005layer\030\001 \001(\r\022\014\n\004data\030\002 \001(\014B@\n\r" +
+      "bloomsmith.v1B\021SubscriptionProtoP\001Z\032bloo" +
+      "msmith/v1;bloomsmithv1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -103,7 +104,7 @@ public final class SubscriptionProto extends com.google.protobuf.GeneratedFile {
     internal_static_bloomsmith_v1_SubscribeRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessage.FieldAccessorTable(
         internal_static_bloomsmith_v1_SubscribeRequest_descriptor,
-        new java.lang.String[] { "Name", "Mark", "Differing", "Ask", });
+        new java.lang.String[] { "Name", "Mark", "Differing", "Part", "PartCount", "Ask", });
     internal_static_bloomsmith_v1_SubscribeResponse_descriptor =
       getDescriptor().getMessageType(1);
     internal_static_bloomsmith_v1_SubscribeResponse_fieldAccessorTable = new
