@@ -130,6 +130,8 @@ export interface FilterInfo {
   overCapacity: boolean;
   /** Given by `info({ withDigest: true })`. */
   digest?: string;
+  /** How many shards it is spread over, or 1. Its layers and bases are listed part by part. */
+  partCount: number;
   /** The bit arrays that take its adds, oldest first. */
   layers: LayerInfo[];
   /** What has been stacked on it or imported. Its size, count and rate include these. */
@@ -298,6 +300,8 @@ export interface ClusterStatus {
   ready: boolean;
   /** Replicas are joining or leaving. */
   changing: boolean;
+  /** How many groups `--shards` has. 0 without that flag. */
+  shardCount: number;
   replicas: ReplicaStatus[];
   filterCount: number;
   memoryBytes: number;
@@ -307,6 +311,8 @@ export interface ClusterStatus {
 
 export interface ReplicaStatus {
   address?: string;
+  /** The position of its group in `--shards`, from 0. Absent without that flag. */
+  shard?: number;
   id?: string;
   state?: "ready" | "degraded" | "joining" | "leaving" | "outside" | "unreachable";
   /** It is the called server. */

@@ -28,13 +28,15 @@ contract_enum! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClusterStatus {
-    /// `None` for a single server, and before a cluster has formed.
+    /// `None` for a single server, and before a cluster has formed. All shards share one.
     pub cluster_id: Option<String>,
     /// The called server can take calls at majority consistency.
     pub ready: bool,
     /// Replicas are joining or leaving.
     pub changing: bool,
-    /// In the order of their addresses.
+    /// How many groups `--shards` has. 0 without that flag.
+    pub shard_count: u32,
+    /// In the order of their shards, and then of their addresses.
     pub replicas: Vec<ReplicaStatus>,
     /// The number of filters on the called server.
     pub filter_count: u64,
@@ -52,6 +54,9 @@ pub struct ClusterStatus {
 pub struct ReplicaStatus {
     /// `HOST:PORT`, as in `--replicas`. For a single server, the address that was called.
     pub address: Option<String>,
+    /// The position of its group in `--shards`, from 0. Its lag, skew and lead are then within that
+    /// group. `None` without that flag.
+    pub shard: Option<u32>,
     /// Random, and stored on the replica's disk.
     pub id: Option<String>,
     /// `None` for a state that this version does not know.
@@ -95,6 +100,7 @@ impl ClusterStatus {
         let replica = |replica: wire::ReplicaStatus| ReplicaStatus {
             address: non_empty(replica.address)
                 .or_else(|| replica.called.then(|| called.to_owned())),
+            shard: replica.shard,
             id: non_empty(replica.id),
             state: from_wire(ReplicaState::ALL, replica.state),
             called: replica.called,
@@ -113,6 +119,7 @@ impl ClusterStatus {
             cluster_id: non_empty(status.cluster_id),
             ready: status.ready,
             changing: status.changing,
+            shard_count: status.shard_count,
             replicas: status.replicas.into_iter().map(replica).collect(),
             filter_count: status.filter_count,
             memory_bytes: status.memory_bytes,

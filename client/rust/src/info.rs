@@ -37,6 +37,9 @@ pub struct FilterInfo {
     pub over_capacity: bool,
     /// Set by [`Filter::info_with_digest`](crate::Filter::info_with_digest).
     pub digest: Option<Digest>,
+    /// How many shards it is spread over, or 1. Its layers and bases are those of one part after
+    /// another.
+    pub part_count: u32,
     /// The bit arrays that take its adds, oldest first. Growth and windows make several.
     pub layers: Vec<LayerInfo>,
     /// What has been stacked on it or imported. Its size, count and rate include these.
@@ -133,6 +136,8 @@ impl TryFrom<wire::FilterInfo> for FilterInfo {
             over_capacity: info.over_capacity,
             digest: info.digest[..].try_into().ok().map(Digest),
             damage: Some(info.damage).filter(|damage| !damage.is_empty()),
+            // A release without shards does not say.
+            part_count: info.part_count.max(1),
             layers: info.layers.into_iter().map(layer).collect(),
             bases: info.bases.into_iter().map(BaseInfo::from).collect(),
         })

@@ -25,6 +25,7 @@ pub fn filter(info: &FilterInfo) -> Value {
         "estimated_fp_rate": info.estimated_fp_rate,
         "over_capacity": info.over_capacity,
         "damage": info.damage,
+        "part_count": info.part_count,
         "layers": info.layers.iter().map(layer).collect::<Value>(),
         "bases": info.bases.iter().map(base).collect::<Value>(),
     });
@@ -117,6 +118,7 @@ pub fn status(status: &ClusterStatus) -> Value {
     let replica = |replica: &ReplicaStatus| {
         json!({
             "address": replica.address,
+            "shard": replica.shard,
             "id": replica.id,
             "state": replica.state.map(ReplicaState::as_str),
             "called": replica.called,
@@ -136,6 +138,7 @@ pub fn status(status: &ClusterStatus) -> Value {
         "cluster_id": status.cluster_id,
         "ready": status.ready,
         "changing": status.changing,
+        "shard_count": status.shard_count,
         "filter_count": status.filter_count,
         "memory_bytes": status.memory_bytes,
         "memory_reserved_bytes": status.memory_reserved_bytes,

@@ -207,6 +207,8 @@ class FilterInfo:
     """The current rate is clearly above the spec's."""
     digest: str | None
     """Set by `info(with_digest=True)`. Filters with equal digests hold the same bits."""
+    part_count: int
+    """How many shards it is spread over, or 1. Its layers and bases are listed part by part."""
     layers: tuple[LayerInfo, ...]
     bases: tuple[BaseInfo, ...]
     """What has been stacked on it or imported. Its size, count and rate include these."""
@@ -282,6 +284,8 @@ class ReplicaStatus:
     """One replica, as the called server sees it. What it does not know is None."""
 
     address: str | None
+    shard: int | None
+    """The position of its group in `--shards`, from 0. None without that flag."""
     id: str | None
     state: ReplicaState | None
     called: bool
@@ -306,6 +310,8 @@ class ClusterStatus:
     ready: bool
     changing: bool
     """Replicas are joining or leaving."""
+    shard_count: int
+    """How many groups `--shards` has. 0 without that flag."""
     replicas: tuple[ReplicaStatus, ...]
     filter_count: int
     memory_bytes: int
