@@ -11,17 +11,10 @@ use bloomsmith_tests::{Server, wait};
 use futures_util::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{exact, filled, has_all, ints, start, until_caught_up};
+use super::{end_of, exact, filled, has_all, ints, start, until_caught_up};
 
 fn follow(target: &Filter, peer: &str) -> Follower {
     target.follow(MergeFrom::new("f").peer(peer).stack()).unwrap()
-}
-
-async fn end_of(mut follower: Follower) -> bloomsmith_client::Error {
-    wait::until("the follower's end", async || {
-        Ok(follower.next().await.err().ok_or("it goes on")?)
-    })
-    .await
 }
 
 #[tokio::test]

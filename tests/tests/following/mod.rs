@@ -3,6 +3,7 @@
 mod copies;
 mod followers;
 mod pulls;
+mod sharded;
 mod subscribers;
 
 use std::ops::Range;
@@ -62,4 +63,11 @@ async fn until_caught_up(follower: &Follower) {
         wait::holds(status.lag.is_some_and(|lag| lag < since.elapsed()), &status)
     })
     .await;
+}
+
+async fn end_of(mut follower: Follower) -> bloomsmith_client::Error {
+    wait::until("the follower's end", async || {
+        Ok(follower.next().await.err().ok_or("it goes on")?)
+    })
+    .await
 }

@@ -1,8 +1,11 @@
 //! A copy of a filter in this process.
 //!
-//! `state` is what queries read, and `updater` is the task that writes it.
+//! `state` is what queries read, and `updater` is the task that writes it, with a `part_updater`
+//! for each part of the filter.
 
+mod part_updater;
 mod state;
+mod task;
 mod updater;
 
 use std::cell::Cell;
@@ -17,6 +20,7 @@ use tokio::task::JoinSet;
 
 use crate::{Consistency, Error, ErrorKind, Filter, Key, KeyBatch, KeyRef, KeyWriter, Result};
 use state::State;
+use task::Task;
 use updater::Updater;
 
 const SHORTEST_STALENESS: Duration = Duration::from_millis(10);
@@ -38,8 +42,8 @@ impl CopyOptions {
         Self { max_staleness, max_bytes: DEFAULT_MAX_BYTES }
     }
 
-    /// The most memory that its bits may take. The default is 1 GiB. While the filter is larger,
-    /// the copy holds nothing and asks the server.
+    /// The most memory that its bits may take, in all parts together. The default is 1 GiB. While
+    /// the filter is larger, the copy holds nothing and asks the server.
     pub fn max_bytes(self, max_bytes: u64) -> Self {
         Self { max_bytes, ..self }
     }
@@ -99,18 +103,17 @@ impl LiveCopy {
         let runtime = tokio::runtime::Handle::try_current().map_err(|_| Error::no_runtime())?;
         let state = Arc::new(State::new(max_staleness));
         let (sender, first_outcome) = oneshot::channel();
-        let updater = Updater {
-            connection: filter.session().for_held_stream(),
-            name: filter.name().to_owned(),
+        let filter = filter.with_consistency(Consistency::Majority);
+        let task = Task {
+            filter: filter.clone(),
             max_bytes,
             state: Arc::clone(&state),
-            first_outcome: Some(sender),
-            failures: 0,
+            first_outcome: Some(sender).into(),
         };
-        let mut task = JoinSet::new();
-        task.spawn_on(updater.run(), &runtime);
-        let filter = filter.with_consistency(Consistency::Majority);
-        Ok((Self { filter, state, _updater: Arc::new(task) }, first_outcome))
+        let updater = Updater { task, connection: filter.session().for_held_stream() };
+        let mut running = JoinSet::new();
+        running.spawn_on(updater.run(), &runtime);
+        Ok((Self { filter, state, _updater: Arc::new(running) }, first_outcome))
     }
 
     /// False if the key was certainly not added more than `max_staleness` ago. It fails only if
@@ -167,7 +170,7 @@ impl LiveCopy {
             Some(int) if int_count > 0 => engine::Key::Int(i64::from_le_bytes(*int)),
             _ => engine::Key::Bytes(&data),
         };
-        let answer = self.state.read(|filter| filter.contains(key).ok());
+        let answer = self.state.contains(key);
         let _ = BUFFER.try_with(|buffer| buffer.set(data));
         answer
     }
@@ -183,12 +186,12 @@ impl LiveCopy {
                 engine::Key::Bytes(bytes)
             }
         });
-        let answers = self.state.read(|filter| filter.contains_all(keys).ok());
+        let answers = self.state.contains_all(keys);
         answers.filter(|_| !is_too_long)
     }
 
     /// It has every key that was acknowledged more than this long ago. `None` while it has no
-    /// complete bits.
+    /// complete bits. Of a sharded filter, this is the age of the oldest part.
     pub fn age(&self) -> Option<Duration> {
         self.state.age()
     }
