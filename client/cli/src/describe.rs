@@ -125,8 +125,9 @@ pub fn details(info: &FilterInfo) -> String {
         ("last written", info.written_at.map(time)),
         ("expires", info.expires_at.map(time)),
         ("size", Some(memory(info.size_bytes, info.reserved_bytes))),
+        ("parts", shown(Some(info.part_count).filter(|&count| count > 1))),
         ("layers", Some(info.layers.len().to_string())),
-        ("bases", (!info.bases.is_empty()).then(|| base_lines(&info.bases))),
+        ("bases", (!info.bases.is_empty()).then(|| base_lines(info))),
         ("estimated count", Some(HumanCount(info.estimated_count).to_string())),
         ("current rate", Some(current_rate(info))),
         ("digest", shown(info.digest)),
@@ -135,34 +136,59 @@ pub fn details(info: &FilterInfo) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
+/// A base of a sharded filter is listed once for each part, and counts once.
+pub fn base_count(info: &FilterInfo) -> usize {
+    info.bases.len().div_ceil(info.part_count as usize)
+}
+
 /// Their count, and under it a line for each; or if they are many, for each scheme.
-fn base_lines(all: &[BaseInfo]) -> String {
-    let mut lines = vec![all.len().to_string()];
-    if all.len() <= MAX_LISTED_BASES {
-        lines.extend(all.iter().map(|base| {
+fn base_lines(info: &FilterInfo) -> String {
+    let part_count = info.part_count as usize;
+    let mut lines = vec![base_count(info).to_string()];
+    if base_count(info) <= MAX_LISTED_BASES {
+        lines.extend(parts_of_each_base(info).iter().map(|parts| {
+            let base = parts[0];
             let source = base.source_uid.as_deref().unwrap_or("an import");
             let window = base.window.map(humantime::format_duration);
             let window = window.map(|window| format!(", window {window}")).unwrap_or_default();
-            format!("{}, from {source}{window}: {}", base.scheme, base_totals(&[base]))
+            format!("{}, from {source}{window}: {}", base.scheme, base_totals(parts, part_count))
         }));
     } else {
         let mut by_scheme = BTreeMap::<_, Vec<_>>::new();
-        for base in all {
+        for base in &info.bases {
             by_scheme.entry(&base.scheme).or_default().push(base);
         }
-        lines.extend(
-            by_scheme
-                .iter()
-                .map(|(scheme, bases)| format!("{} {scheme}: {}", bases.len(), base_totals(bases))),
-        );
+        lines.extend(by_scheme.iter().map(|(scheme, parts)| {
+            let count = parts.len().div_ceil(part_count);
+            format!("{count} {scheme}: {}", base_totals(parts, part_count))
+        }));
     }
     lines.join("\n  ")
 }
 
-fn base_totals(bases: &[&BaseInfo]) -> String {
+/// None is empty.
+fn parts_of_each_base(info: &FilterInfo) -> Vec<Vec<&BaseInfo>> {
+    let mut bases: Vec<Vec<&BaseInfo>> = Vec::new();
+    for part in &info.bases {
+        let lacks_it = |parts: &&mut Vec<&BaseInfo>| {
+            parts.len() < info.part_count as usize
+                && parts[0].source_uid == part.source_uid
+                && parts[0].scheme == part.scheme
+                && parts[0].window == part.window
+        };
+        match bases.iter_mut().find(lacks_it) {
+            Some(parts) => parts.push(part),
+            None => bases.push(vec![part]),
+        }
+    }
+    bases
+}
+
+fn base_totals(bases: &[&BaseInfo], part_count: usize) -> String {
     let bytes = bases.iter().map(|base| base.size_bytes).fold(0, u64::saturating_add);
     let count = bases.iter().map(|base| base.estimated_count).fold(0, u64::saturating_add);
-    let rate = combined_rate(bases.iter().map(|base| base.estimated_fp_rate));
+    // A key is asked of only one part.
+    let rate = combined_rate(bases.iter().map(|base| base.estimated_fp_rate / part_count as f64));
     format!("{}, {}", ByteSize(bytes), fullness(count, rate))
 }
 
@@ -199,6 +225,15 @@ pub fn columns<const N: usize>(
     header: [(&str, Align); N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> String {
+    columns_from(0, header, rows)
+}
+
+/// Leaves out the columns before `first`.
+pub fn columns_from<const N: usize>(
+    first: usize,
+    header: [(&str, Align); N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     let rows: Vec<_> = [header.map(|(name, _)| name.to_owned())].into_iter().chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].len()).max().unwrap_or_default()
@@ -213,7 +248,7 @@ pub fn columns<const N: usize>(
                 Align::Right => format!("{cell:>width$}"),
             }
         });
-        cells.join("  ")
+        cells[first..].join("  ")
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
@@ -225,7 +260,7 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 
 fn current_rate(info: &FilterInfo) -> String {
     let rate = rate(info.estimated_fp_rate);
-    if info.over_capacity { format!("{rate} ({})", excess(info.bases.len())) } else { rate }
+    if info.over_capacity { format!("{rate} ({})", excess(base_count(info))) } else { rate }
 }
 
 /// In UTC.

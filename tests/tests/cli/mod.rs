@@ -19,6 +19,7 @@ mod restore;
 pub mod run;
 mod s3;
 mod search;
+mod shards;
 mod stacks;
 mod tenants;
 mod transfer;

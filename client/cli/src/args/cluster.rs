@@ -4,7 +4,8 @@ use clap::Args;
 
 #[derive(Args, Debug)]
 pub struct Status {
-    /// Exit with status 1, and say why, unless every replica is ready and has no problem or warning
+    /// Exit with status 1, and say why, unless every replica of every shard is ready and has no
+    /// problem or warning
     #[arg(long)]
     pub check: bool,
     /// Print the result as JSON

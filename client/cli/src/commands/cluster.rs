@@ -47,7 +47,7 @@ pub async fn recover(client: &Client, Recover { accept_loss, json }: Recover) ->
 fn faults(status: &ClusterStatus) -> Vec<String> {
     let mut faults = Vec::new();
     for replica in &status.replicas {
-        let address = replica.address.as_deref().unwrap_or("the server");
+        let address = with_shard(replica.address.as_deref().unwrap_or("the server"), replica);
         if replica.state != Some(ReplicaState::Ready) {
             faults.push(format!("{address} is {}", state(replica)));
         }
@@ -74,6 +74,7 @@ fn table(status: &ClusterStatus) -> String {
     let row = |replica: &ReplicaStatus| {
         let lag = Duration::new(replica.lag.as_secs(), replica.lag.subsec_millis() * 1_000_000);
         [
+            or_dash(replica.shard),
             address(replica),
             state(replica).into(),
             if replica.leader { "yes" } else { "no" }.into(),
@@ -85,10 +86,21 @@ fn table(status: &ClusterStatus) -> String {
             printable(replica.problem.as_deref().unwrap_or("-")),
         ]
     };
-    let header =
-        ["ADDRESS", "STATE", "LEADER", "LAG", "SKEW", "VERSION", "MEMORY", "FREE DISK", "PROBLEM"]
-            .map(|name| (name, Align::Left));
-    describe::columns(header, status.replicas.iter().map(row))
+    let header = [
+        "SHARD",
+        "ADDRESS",
+        "STATE",
+        "LEADER",
+        "LAG",
+        "SKEW",
+        "VERSION",
+        "MEMORY",
+        "FREE DISK",
+        "PROBLEM",
+    ]
+    .map(|name| (name, Align::Left));
+    let first = usize::from(status.shard_count == 0);
+    describe::columns_from(first, header, status.replicas.iter().map(row))
 }
 
 /// In seconds, cut to hundredths towards zero so that a tiny skew is never "-0.00s".
@@ -98,6 +110,13 @@ fn skew(millis: i64) -> String {
 
 fn address(replica: &ReplicaStatus) -> String {
     printable(replica.address.as_deref().unwrap_or("-"))
+}
+
+fn with_shard(address: &str, replica: &ReplicaStatus) -> String {
+    match replica.shard {
+        Some(shard) => format!("{address} of shard {shard}"),
+        None => address.into(),
+    }
 }
 
 fn state(replica: &ReplicaStatus) -> &'static str {
@@ -130,7 +149,7 @@ fn summary(status: &ClusterStatus) -> String {
     let called = status.replicas.iter().find(|replica| replica.called);
     format!(
         "{} is {}, and holds {} in {} of {}{}",
-        called.map_or_else(|| "the server".into(), address),
+        called.map_or_else(|| "the server".into(), |it| with_shard(&address(it), it)),
         if status.ready { "ready" } else { "not ready" },
         describe::filters(status.filter_count as usize),
         describe::memory(status.memory_bytes, status.memory_reserved_bytes),

@@ -40,7 +40,11 @@ pub async fn run(client: &Client, mut args: Import, timeout: Duration) -> Result
         ));
     }
     if info.over_capacity {
-        warn(describe::over_capacity(&info.name, info.estimated_fp_rate, info.bases.len()));
+        warn(describe::over_capacity(
+            &info.name,
+            info.estimated_fp_rate,
+            describe::base_count(&info),
+        ));
     }
     let done = match (args.merge, &args.redis.url) {
         (false, _) => "imported",
@@ -48,7 +52,7 @@ pub async fn run(client: &Client, mut args: Import, timeout: Duration) -> Result
         (true, Some(_)) => "merged Redis's filter into",
     };
     let fullness = describe::fullness(info.estimated_count, info.estimated_fp_rate);
-    let bases = describe::with_bases(info.bases.len());
+    let bases = describe::with_bases(describe::base_count(&info));
     report(args.json, json::filter(&info), format!("{done} {}: {fullness}{bases}", info.name))
 }
 

@@ -132,7 +132,9 @@ struct Target {
 impl Target {
     async fn look_up(client: &Client, filter: &Filter) -> Result<Self> {
         let not_found = match filter.info().await {
-            Ok(info) => return Ok(Self { spec: info.spec, base_count: info.bases.len() }),
+            Ok(info) => {
+                return Ok(Self { base_count: describe::base_count(&info), spec: info.spec });
+            }
             Err(error) if error.kind() == ErrorKind::FilterNotFound => error,
             Err(error) => return Err(error.into()),
         };

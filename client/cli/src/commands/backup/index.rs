@@ -37,11 +37,17 @@ pub struct SavedFilter {
     pub file_bytes: u64,
     pub checksum: String,
     pub spec: Value,
+    #[serde(default = "one_part")]
+    pub part_count: u32,
     #[serde(default)]
     pub policy: SavedPolicy,
     /// It had no key when it was listed. An index that does not say counts as having keys.
     #[serde(default)]
     pub is_empty: bool,
+}
+
+fn one_part() -> u32 {
+    1
 }
 
 /// How much a backup holds, least first. A server that has lost its data gives the first, or the

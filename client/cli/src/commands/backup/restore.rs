@@ -158,6 +158,7 @@ async fn plan<'a>(
         };
         steps.push(Step { name, saved, policy, action });
     }
+    check_shard_count(client, &steps).await?;
     let templates = match args.names[..] {
         [] => templates_to_set(client, index, args.replace).await?,
         _ => Vec::new(),
@@ -165,6 +166,25 @@ async fn plan<'a>(
     let verify = |step: &Step<'a>| step.saved.verify(backup, step.name);
     for_each_filter(&steps, |step| step.saved.file_bytes, verify).try_collect::<()>().await?;
     Ok(Plan { steps, names, templates })
+}
+
+/// A filter comes back in the parts that it was saved in, each on a shard of its own.
+async fn check_shard_count(client: &Client, steps: &[Step<'_>]) -> Result<()> {
+    let sharded = steps.iter().filter(|step| step.saved.part_count > 1);
+    let Some(Step { name, saved, .. }) = sharded.max_by_key(|step| step.saved.part_count) else {
+        return Ok(());
+    };
+    let shard_count = match client.status().await {
+        // A scoped token may not ask. The import will tell.
+        Err(error) if error.kind() == ErrorKind::Forbidden => return Ok(()),
+        status => status?.shard_count.max(1),
+    };
+    let part_count = saved.part_count;
+    ensure!(
+        part_count <= shard_count,
+        "{name} has {part_count} parts, and needs as many shards; the server has {shard_count}"
+    );
+    Ok(())
 }
 
 /// Those that the server lacks, and with `replace` also those that it has in another form.
@@ -211,9 +231,14 @@ async fn set_templates(client: &Client, templates: Vec<Template>) -> Result<Vec<
 
 fn check_merge(
     saved: &SavedFilter,
-    FilterInfo { name, spec, damage, .. }: &FilterInfo,
+    FilterInfo { name, spec, damage, part_count, .. }: &FilterInfo,
 ) -> Result<()> {
     ensure!(damage.is_none(), "{name} is damaged, and takes no merge; use --replace");
+    ensure!(
+        *part_count == saved.part_count,
+        "cannot merge: {name} has part_count {part_count}, and its backup {}; use --replace",
+        saved.part_count
+    );
     let spec = json::spec(spec);
     for field in FIELDS_THAT_MUST_AGREE {
         let here = &spec[field];
@@ -285,7 +310,11 @@ impl<'a> Run<'a> {
             sent => sent?,
         };
         if info.over_capacity {
-            warn(describe::over_capacity(step.name, info.estimated_fp_rate, info.bases.len()));
+            warn(describe::over_capacity(
+                step.name,
+                info.estimated_fp_rate,
+                describe::base_count(&info),
+            ));
         }
         if info.policy != step.policy {
             let name = step.name;

@@ -204,6 +204,7 @@ async fn write(
         file_bytes: export.total_bytes(),
         checksum: checksum.finish(),
         spec: json::spec(&wanted.info.spec),
+        part_count: wanted.info.part_count,
         policy: SavedPolicy::new(&wanted.info.policy),
         is_empty: wanted.info.layers.iter().all(|layer| layer.set_bits == 0),
     })
