@@ -1,7 +1,7 @@
 //! A copy of a filter in this process.
 //!
 //! `state` is what queries read, and `updater` is the task that writes it, with a `part_updater`
-//! for each part of the filter.
+//! for each part of the filter. `task` has what those share.
 
 mod part_updater;
 mod state;
