@@ -99,23 +99,33 @@ def free_addresses(count):
 
 def cluster(test, security=None):
     """Returns three replicas that are ready, and a client of all three."""
-    addresses, reservation = free_addresses(3)
+    return start_together(test, 3, "--replicas", ",", security)
+
+
+def two_shards(test):
+    """Returns two shards of one server that are ready, and a client of both."""
+    return start_together(test, 2, "--shards", ";", None)
+
+
+def start_together(test, count, list_flag, separator, security):
+    addresses, reservation = free_addresses(count)
     test.addCleanup(reservation.close)
     flags, variables = (security.replica_flags, security.variables) if security else ([], {})
-    listed = ",".join(addresses)
-    replicas = [Server(test, "--replicas", listed, *flags, listen=at) for at in addresses]
-    client = Client(listed, **variables)
+    listed = separator.join(addresses)
+    servers = [Server(test, list_flag, listed, *flags, listen=at) for at in addresses]
+    client = Client(",".join(addresses), **variables)
     wait_until_ready(client)
-    return replicas, client
+    return servers, client
 
 
 def wait_until_ready(client):
-    """Waits until each of the client's replicas says that all three are ready."""
+    """Waits until each of the client's servers says that all of them are ready."""
+    addresses = client.address.split(",")
 
     def formed(address):
         command = [BLOOMSMITH, "status", "--json", "--server", address]
         status = json.loads(attempt(*command, variables=client.variables).stdout or "{}")
         states = [replica["state"] for replica in status.get("replicas", [])]
-        return states == ["ready"] * 3 and not status["changing"]
+        return states == ["ready"] * len(addresses) and status["ready"] and not status["changing"]
 
-    eventually(lambda: all(map(formed, client.address.split(","))), "a cluster to be ready")
+    eventually(lambda: all(map(formed, addresses)), "a cluster to be ready")

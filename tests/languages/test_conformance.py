@@ -97,6 +97,7 @@ class Calls:
         self.assertEqual(
             [info[it] for it in ("name", "capacity", "estimated_count")], ["a", 10**5, 1]
         )
+        self.assertEqual(info["part_count"], 1)
         driver.create("b")
         self.assertEqual(driver.ok("merge", name="b", source="a"), 1)
         driver.ok("clear", name="a")

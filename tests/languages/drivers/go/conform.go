@@ -179,7 +179,7 @@ func (d *driver) doOnFilter(ctx context.Context, r request) (any, error) {
 	case "info":
 		info, err := filter.Info(ctx)
 		return object{
-			"name": info.GetName(), "uid": info.GetUid(),
+			"name": info.GetName(), "uid": info.GetUid(), "part_count": info.GetPartCount(),
 			"capacity": info.GetSpec().GetCapacity(), "estimated_count": info.GetEstimatedCount(),
 		}, err
 	case "clear":

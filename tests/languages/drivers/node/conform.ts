@@ -131,8 +131,9 @@ async function run(command: Command): Promise<unknown> {
       return void (await client.create(command.name, { capacity, fpRate, keyType, windowMs }));
     }
     case "info": {
-      const { name, uid, spec, estimatedCount } = await filter.info();
-      return { name, uid, capacity: spec.capacity, estimated_count: estimatedCount };
+      const { name, uid, spec, estimatedCount, partCount } = await filter.info();
+      const counts = { capacity: spec.capacity, estimated_count: estimatedCount };
+      return { name, uid, part_count: partCount, ...counts };
     }
     case "list":
       return (await client.list(command.prefix)).map((info) => info.name);

@@ -55,7 +55,7 @@ def letters(answers: Iterable[Added | bool]) -> str:
 
 def describe(info: bloomsmith.FilterInfo) -> Reply:
     counts = {"capacity": info.spec.capacity, "estimated_count": info.estimated_count}
-    return {"name": info.name, "uid": info.uid, **counts}
+    return {"name": info.name, "uid": info.uid, "part_count": info.part_count, **counts}
 
 
 def summarize(summary: bloomsmith.BulkSummary) -> Reply:

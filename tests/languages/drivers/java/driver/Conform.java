@@ -322,6 +322,7 @@ public final class Conform {
     return Map.of(
         "name", info.getName(),
         "uid", info.getUid(),
+        "part_count", info.getPartCount(),
         "capacity", info.getSpec().getCapacity(),
         "estimated_count", info.getEstimatedCount());
   }

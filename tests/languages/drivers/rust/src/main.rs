@@ -111,6 +111,7 @@ async fn lifecycle(client: &Client, filter: &Filter, command: &Value) -> Result<
             json!({
                 "name": info.name,
                 "uid": info.uid,
+                "part_count": info.part_count,
                 "capacity": info.spec.capacity,
                 "estimated_count": info.estimated_count,
             })
