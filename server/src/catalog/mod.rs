@@ -33,8 +33,7 @@ pub use policy::{Policy, PolicyEdit};
 pub(crate) use prefix::longest_prefix;
 pub use prefix::{InvalidPrefix, Prefix};
 pub use record::{Life, Record, Share};
-pub(crate) use sharding::Sharding;
-pub use sharding::{ChangeId, OpenChange, Phase, Plan, Seat, Step};
+pub use sharding::{ChangeId, OpenChange, Phase, Plan, Seat, Sharding, Step};
 pub(crate) use template::MAX_TEMPLATES;
 pub use template::{Bounds, Template};
 
@@ -118,7 +117,7 @@ impl Catalog {
         longest_prefix(&self.rules.templates, name.as_str()).map(|(_, template)| template)
     }
 
-    pub(crate) fn templates(&self) -> &BTreeMap<Prefix, Template> {
+    pub fn templates(&self) -> &BTreeMap<Prefix, Template> {
         &self.rules.templates
     }
 
@@ -126,7 +125,7 @@ impl Catalog {
         self.rules.revision
     }
 
-    pub(crate) fn sharding(&self) -> &Sharding {
+    pub fn sharding(&self) -> &Sharding {
         &self.rules.sharding
     }
 
@@ -210,6 +209,18 @@ impl Catalog {
     ) -> Result<CommandEffect, Refusal> {
         command.names().try_for_each(|name| self.check_not_changing(name))?;
         self.check_here(command, now)
+    }
+
+    /// The first part that an open clear or rename leaves, whether or not its step is taken here.
+    pub(crate) fn record_left_by(&self, change: &OpenChange) -> Option<Record> {
+        let record_of = |name| self.records.get(name).map(|record| **record);
+        match &change.plan {
+            Plan::Clear { new_uid, .. } => {
+                Some(Record { uid: *new_uid, ..record_of(&change.name)? })
+            }
+            Plan::Rename { new_name, .. } => record_of(&change.name).or(record_of(new_name)),
+            _ => None,
+        }
     }
 
     /// What `command` would do to this catalog's own records.
@@ -307,7 +318,7 @@ impl Catalog {
             Command::Expire { name, uid } => {
                 if let Some(Share { part, .. }) = self.records.remove(&name).and_then(|it| it.share)
                 {
-                    sharding.begin(uid, name, part.count, Plan::Delete, *now);
+                    sharding.begin(uid, name, part.count, Plan::Delete { uid }, *now);
                 }
             }
             Command::SetTemplate { prefix, template } => {
@@ -362,17 +373,19 @@ impl Catalog {
         let parts_of = |name| self.records.get(name).map_or(0, |record| record.part().count);
         let mut part_count = parts_of(name);
         let plan = match command {
-            _ if command.created_uid() == Some(record.uid) => {
+            // By the name and not by the uid, which a create that was sent twice finds there.
+            _ if !self.records.contains_key(name) => {
                 part_count = record.spec.part_count_on(new_part_count);
                 Plan::Create { record }
             }
-            Command::Delete { .. } => Plan::Delete,
+            Command::Delete { .. } => Plan::Delete { uid: record.uid },
             Command::Clear { new_uid, .. } => {
                 Plan::Clear { old_uid: retired.unwrap_or_default(), new_uid: *new_uid }
             }
             Command::Update { edit, .. } => Plan::Update { edit: *edit },
             Command::Rename { new_name, .. } if new_name != name => {
-                Plan::Rename { new_name: new_name.clone(), replaced_parts: parts_of(new_name) }
+                let replaced_parts = parts_of(new_name);
+                Plan::Rename { uid: record.uid, new_name: new_name.clone(), replaced_parts }
             }
             _ => return,
         };

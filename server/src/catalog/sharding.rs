@@ -49,7 +49,9 @@ pub enum Plan {
     },
     /// A create or an import that failed. What it made is removed.
     Undo,
-    Delete,
+    Delete {
+        uid: Uid,
+    },
     Clear {
         old_uid: Uid,
         new_uid: Uid,
@@ -59,6 +61,7 @@ pub enum Plan {
     },
     /// `replaced_parts` is 0 if the new name is free.
     Rename {
+        uid: Uid,
         new_name: Name,
         replaced_parts: u16,
     },
@@ -84,7 +87,7 @@ pub enum Phase {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sharding {
+pub struct Sharding {
     seat: Option<Seat>,
     /// The most parts that a filter here has ever had, or 0.
     most_parts: u16,
@@ -125,7 +128,7 @@ impl Sharding {
         self.open.get(name)
     }
 
-    pub(crate) fn open_changes(&self) -> impl Iterator<Item = &OpenChange> {
+    pub fn open_changes(&self) -> impl Iterator<Item = &OpenChange> {
         self.open.iter().filter(|(name, change)| **name == change.name).map(|(_, change)| change)
     }
 

@@ -29,15 +29,24 @@ pub(super) struct Changes {
     pub(super) sender: Arc<TaskSender>,
 }
 
+/// What a command finds, once no change to its names is open.
+enum Way {
+    Clear,
+    /// The same change had broken off, and is now finished. It left this first part, if any.
+    Done(Option<Record>),
+}
+
 impl Changes {
     /// Returns the first part of the filter that `command` leaves or deletes.
-    pub(super) async fn make(self: Arc<Self>, command: Command) -> Result<Option<Record>> {
+    pub(super) async fn make(self: Arc<Self>, mut command: Command) -> Result<Option<Record>> {
+        // An add may send it twice, and a filter that was deleted in between must not get its uid back.
+        if let Command::CreateByTemplate { uid, .. } = &mut command {
+            *uid = (self.store.platform.new_id)();
+        }
         let id = (self.store.platform.new_id)();
         loop {
-            if let Some(finished) = self.clear_the_way(&command).await? {
-                // It was this very call, which had broken off.
-                let name = command.names().last().unwrap_or(&finished.name);
-                return Ok(self.record_of(name));
+            if let Way::Done(record) = self.clear_the_way(&command).await? {
+                return Ok(record);
             }
             let part_count = self.sender.shards.part_count_for_new_filters();
             let ready = self.check_can_begin(&command, part_count).await;
@@ -96,12 +105,12 @@ impl Changes {
         match &change.plan {
             Plan::Import { .. } | Plan::Undo => return self.undo(change).await,
             Plan::Create { record } => self.create(change, *record).await?,
-            Plan::Delete => apply(Command::RemovePart { name: name() }).await?,
+            Plan::Delete { .. } => apply(Command::RemovePart { name: name() }).await?,
             &Plan::Clear { old_uid, new_uid } => {
                 apply(Command::Clear { name: name(), expected: Some(old_uid), new_uid }).await?;
             }
             &Plan::Update { edit } => apply(Command::Update { name: name(), edit }).await?,
-            Plan::Rename { new_name, replaced_parts } => {
+            Plan::Rename { new_name, replaced_parts, .. } => {
                 self.rename(change, new_name, *replaced_parts).await?
             }
         }
@@ -140,9 +149,8 @@ impl Changes {
         made.map(Some).ok_or_else(|| Error::Interrupted("another call has changed the name".into()))
     }
 
-    /// Waits until no change to the names of `command` is open. Returns any that it finished itself
-    /// and that did the same as `command`.
-    async fn clear_the_way(&self, command: &Command) -> Result<Option<OpenChange>> {
+    /// Waits until no change to the names of `command` is open.
+    async fn clear_the_way(&self, command: &Command) -> Result<Way> {
         let mut awaited = None;
         loop {
             self.backend
@@ -150,9 +158,11 @@ impl Changes {
                 .await
                 .map_err(Error::before_any_change)?;
             let open = self.store.manifest.catalog(|catalog| {
-                command.names().find_map(|name| catalog.sharding().open_change(name).cloned())
+                let change = command.names().find_map(|it| catalog.sharding().open_change(it))?;
+                // Now, since the name may mean another filter as soon as the change has ended.
+                Some((change.clone(), catalog.record_left_by(change)))
             });
-            let Some(change) = open else { return Ok(None) };
+            let Some((change, left)) = open else { return Ok(Way::Clear) };
             awaited.take_if(|(id, _)| *id != change.id);
             let (_, since) = *awaited.get_or_insert((change.id, Instant::now()));
             if since.elapsed() < PATIENCE_WITH_OTHERS {
@@ -161,7 +171,7 @@ impl Changes {
             }
             let is_same = does_the_same(&change, command);
             match self.finish(&change).await {
-                Ok(()) if is_same => return Ok(Some(change)),
+                Ok(()) if is_same => return Ok(Way::Done(left)),
                 Err(error) if error.is_uncertain() && is_same => return Err(error),
                 Err(error) if error.is_uncertain() => {
                     let why = format!(
@@ -311,16 +321,16 @@ impl Changes {
 }
 
 fn does_the_same(change: &OpenChange, command: &Command) -> bool {
-    match (&change.plan, command) {
-        (Plan::Delete, Command::Delete { .. }) => true,
-        (Plan::Clear { old_uid, .. }, Command::Clear { expected, .. }) => {
-            expected.is_none_or(|it| it == *old_uid)
-        }
-        (Plan::Rename { new_name: begun, .. }, Command::Rename { name, new_name, .. }) => {
-            change.name == *name && begun == new_name
-        }
-        _ => false,
-    }
+    let (uid, expected) = match (&change.plan, command) {
+        (Plan::Delete { uid }, Command::Delete { expected, .. })
+        | (Plan::Clear { old_uid: uid, .. }, Command::Clear { expected, .. }) => (uid, expected),
+        (
+            Plan::Rename { uid, new_name: begun, .. },
+            Command::Rename { name, expected, new_name, .. },
+        ) if change.name == *name && begun == new_name => (uid, expected),
+        _ => return false,
+    };
+    expected.is_none_or(|it| it == *uid)
 }
 
 fn broke_off(error: Error) -> Error {
