@@ -70,17 +70,29 @@ impl Client {
         reply.is_ok()
     }
 
-    pub async fn replace(&self, node: usize, name: &str, new_name: &str, expected_uid: String) {
+    /// Says whether it was acknowledged.
+    pub async fn replace(
+        &self,
+        node: usize,
+        name: &str,
+        new_name: &str,
+        expected_uid: String,
+    ) -> bool {
         let request = pb::RenameFilterRequest {
             name: name.into(),
             new_name: new_name.into(),
             replace: true,
-            expected_uid,
+            expected_uid: expected_uid.clone(),
         };
         let (span, reply) = self.attempt("a rename", self.stub(node).rename_filter(request)).await;
+        if let Some(renamed) = reply.as_ref().ok().and_then(|it| it.get_ref().filter.as_ref()) {
+            let is_expected = expected_uid.is_empty() || renamed.uid == expected_uid;
+            assert!(is_expected, "a rename of {expected_uid} gave {}", renamed.uid);
+        }
         self.forget(name, true, span, &reply);
         self.forget(new_name, false, span, &reply);
         reply.iter().for_each(|it| self.sight(new_name, it.get_ref().filter.as_ref(), span));
+        reply.is_ok()
     }
 
     pub(super) fn sight(&self, name: &str, filter: Option<&pb::FilterInfo>, span: Span) {
@@ -97,7 +109,9 @@ impl Client {
     ) {
         let mut history = self.cluster.history();
         history.add("lifecycle calls", reply.is_ok().into());
-        if !reply.as_ref().is_err_and(is_refusal) {
+        let is_cut_short = reply.as_ref().is_err_and(|it| !is_refusal(it));
+        history.add("lifecycle calls cut short", is_cut_short.into());
+        if reply.is_ok() || is_cut_short {
             history.forgettings.push(Forgetting { name: name.into(), frees_name, span });
         }
     }
