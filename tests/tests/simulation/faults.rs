@@ -49,7 +49,6 @@ async fn episode(client: &Client) {
     let cluster = &*client.cluster;
     let machine = &cluster.machines[cluster.any()];
     match fastrand::u8(..if cluster.plant.is_some() { 15 } else { 28 }) {
-        _ if cluster.plant == Some(Plant::LeftoverPart) => {}
         _ if cluster.is_sharded() && one_in(4) => cut_off_a_shard(cluster),
         _ if cluster.plant == Some(Plant::WipedVoter) => relay(cluster).await,
         _ if cluster.plant == Some(Plant::StaleRules) => oversleep(client).await,

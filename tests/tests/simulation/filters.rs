@@ -96,7 +96,7 @@ pub fn guava_spec(capacity: u64) -> pb::FilterSpec {
     }
 }
 
-pub fn lasting_spec(name: &str) -> pb::FilterSpec {
+pub fn lasting_spec(name: &str, is_sharded: bool) -> pb::FilterSpec {
     let window = WINDOW.try_into().ok();
     match name {
         PLAIN => pb::FilterSpec {
@@ -110,7 +110,8 @@ pub fn lasting_spec(name: &str) -> pb::FilterSpec {
         _ => pb::FilterSpec {
             capacity: fastrand::u64(200..1500),
             fp_rate: Some(GROWING_RATE),
-            window: window.filter(|_| one_in(4)),
+            // The few seeds on shards must all count for the mean rate.
+            window: window.filter(|_| !is_sharded && one_in(4)),
             ..Default::default()
         },
     }

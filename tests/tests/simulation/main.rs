@@ -3,7 +3,7 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `SIM_SEEDS` | How many seeds to run. Too few to meet every kind of event is a failure | 60 |
-//! | `SIM_SHARDS` | 1 or 2, to run all seeds on so many shards | 1, and a quarter of the seeds again on 2 |
+//! | `SIM_SHARDS` | 1 or 2, to run all seeds on so many shards | 1, and a twelfth as many on 2 |
 //! | `SIM_FIRST_SEED` | The first of them | 0 |
 //! | `SIM_SEED` | Run only this seed, and print its faults and the servers' logs (`RUST_LOG`) | |
 //! | `SIM_PLANT` | With `SIM_SEED`, a fault to plant | |
@@ -46,7 +46,7 @@ const POLL: Duration = Duration::from_millis(2);
 const DEFAULT_SEEDS: u64 = 60;
 
 /// A seed takes longer on shards, so only one in this many runs there too.
-const SEEDS_PER_SHARDED_SEED: u64 = 4;
+const SEEDS_PER_SHARDED_SEED: u64 = 12;
 
 /// A planted fault must show within this many seeds.
 const SEEDS_TO_CATCH: u64 = 40;

@@ -78,8 +78,34 @@ const EXPECTED: [&str; 58] = [
     "wiped disks",
 ];
 
-/// The same for the seeds on shards, which are fewer.
-const EXPECTED_ON_SHARDS: &[&str] = &["answers for revoked tokens", "revocation lists swapped"];
+/// The same for the seeds on shards. They are few, so this has only what most of them meet.
+const EXPECTED_ON_SHARDS: &[&str] = &[
+    "adds of acknowledged keys",
+    "answers after edits",
+    "answers after expiry",
+    "answers after forgetting",
+    "answers for revoked tokens",
+    "answers of copies",
+    "answers of copies for revoked tokens",
+    "answers within a time to live",
+    "answers within an idle time",
+    "calls interrupted",
+    "calls refused for an unfinished change",
+    "calls refused for want of a writer",
+    "crashes",
+    "exports",
+    "imports that raced changes",
+    "lifecycle calls",
+    "lifecycle calls cut short",
+    "merges",
+    "partitions between shards",
+    "races for a template's filter",
+    "racing first adds",
+    "rates of small filters",
+    "revocation lists swapped",
+    "searches by names",
+    "searches by prefix",
+];
 
 #[derive(Default)]
 pub struct Totals {

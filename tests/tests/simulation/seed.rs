@@ -188,6 +188,11 @@ async fn drive(client: &Client, story: Story) -> anyhow::Result<()> {
     let (prepared, ()) = tokio::join!(timeout(SETTLE_TIMEOUT, workload::prepare(client)), early);
     prepared.context("stuck: the first filters were never created")?;
     cluster.remember_empty_disks();
+    // The recipe alone shows it, and its cluster would never come to rest.
+    if cluster.plant == Some(Plant::LeftoverPart) {
+        Revocations::work(client, sleep(STORM / 2).shared()).await;
+        return Ok(());
+    }
 
     let change = timeout(STORM + SETTLE_TIMEOUT * 2, story.unfold(client));
     let (changed, (), regions) = tokio::join!(change, storm(client), Regions::work(client, STORM));

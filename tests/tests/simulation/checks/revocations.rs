@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::keys::brief;
 use super::{Findings, LOST_IN_SWAP};
 use crate::filters::REVOKED;
-use crate::history::{Answer, History};
+use crate::history::{Answer, History, Reach};
 
 pub(super) fn check(history: &History, findings: &mut Findings) {
     let revoked: BTreeMap<_, _> =
@@ -15,7 +15,10 @@ pub(super) fn check(history: &History, findings: &mut Findings) {
             continue;
         };
         if query.succeeded() || query.answer == Answer::NotFound {
-            findings.count("answers for revoked tokens");
+            findings.count(match query.reach {
+                Reach::Copy => "answers of copies for revoked tokens",
+                _ => "answers for revoked tokens",
+            });
             findings.require(query.flags() == [true], || {
                 format!("{LOST_IN_SWAP}: {}, after its revocation at {at:?}", brief(query))
             });

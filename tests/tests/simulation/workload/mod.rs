@@ -42,7 +42,7 @@ const MOST_OF_A_SMALL_RATE: f64 = 2.5;
 /// Creates the lasting filters and templates.
 pub async fn prepare(client: &Client) {
     for name in LASTING {
-        let spec = filters::lasting_spec(name);
+        let spec = filters::lasting_spec(name, client.cluster.is_sharded());
         while client.create(client.cluster.any(), name, spec).await.is_none() {
             pause(100..200).await;
         }

@@ -5,6 +5,7 @@ use futures_util::future::Shared;
 use futures_util::{StreamExt, stream};
 use tokio::task::JoinSet;
 
+use super::errands::Errand;
 use crate::calls::Client;
 use crate::filters::{Batch, REVOKED, REVOKED_NEXT, exact_spec, guava_spec};
 use crate::history::Reach;
@@ -13,7 +14,7 @@ use crate::seed::{now, one_in, pause};
 const CAPACITY: u64 = 200;
 
 /// How many of the latest tokens are asked for at a time.
-const TOKENS_ASKED: usize = 4;
+const TOKENS_ASKED: usize = 8;
 
 #[derive(Clone)]
 pub struct Revocations(Client);
@@ -36,7 +37,8 @@ impl Revocations {
         };
         // A rebuild that has begun goes on, since the end must not cut a call out of the history.
         let until_end = || stream::repeat(()).take_until(end.clone());
-        tokio::join!(until_end().for_each(start), until_end().for_each(rebuild));
+        let copies = stream::repeat(()).then(|()| recipe.watch()).take_until(end.clone()).count();
+        tokio::join!(until_end().for_each(start), until_end().for_each(rebuild), copies);
         running.join_all().await;
     }
 
@@ -54,15 +56,22 @@ impl Revocations {
             self.0.cluster.history().revocations.push((token, now()));
         }
         pause(1..3).await;
-        let latest: Vec<_> = {
-            let history = self.0.cluster.history();
-            let latest = history.revocations.iter().rev().take(TOKENS_ASKED);
-            latest.map(|(token, _)| token.clone()).collect()
-        };
+        let latest = self.latest_revoked();
         let asked = if one_in(2) { &latest[..] } else { &latest[..latest.len().min(1)] };
         if !asked.is_empty() {
             self.0.contains(self.node(), REVOKED, asked, Reach::Majority).await;
         }
+    }
+
+    async fn watch(&self) {
+        pause(100..300).await;
+        Errand(self.0.clone()).watch_a_copy(REVOKED, 40, || self.latest_revoked()).await;
+    }
+
+    fn latest_revoked(&self) -> Vec<Batch> {
+        let history = self.0.cluster.history();
+        let latest = history.revocations.iter().rev().take(TOKENS_ASKED);
+        latest.map(|(token, _)| token.clone()).collect()
     }
 
     async fn add(&self, name: &str, token: &Batch) -> bool {

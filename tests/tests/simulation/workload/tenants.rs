@@ -34,7 +34,14 @@ impl Errand {
             self.0.get(self.node(), &name).await;
             has_own || has_shared
         };
-        let acknowledged = join_all(self.0.cluster.wanted().into_iter().map(add)).await;
+        // On shards, a copy begins with one empty part, and must find that the filter has more.
+        let watch = async {
+            if self.0.cluster.is_sharded() {
+                self.watch_a_copy(&name, 10, || self.known(&[&name], 8)).await;
+            }
+        };
+        let adds = join_all(self.0.cluster.wanted().into_iter().map(add));
+        let (acknowledged, ()) = tokio::join!(adds, watch);
         if acknowledged.into_iter().filter(|&it| it).count() > 1 {
             self.0.cluster.history().count("races for a template's filter");
         }
