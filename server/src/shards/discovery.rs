@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select_all;
+use futures_util::future::{join_all, select_all};
 use tokio::time::{sleep, timeout};
 
 use super::list::ShardList;
@@ -15,6 +15,9 @@ use crate::replication::Dialer;
 
 const TRY_TIMEOUT: Duration = Duration::from_secs(2);
 const TRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// An address that leads to this very server answers well within this.
+const OWN_ANSWER_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A server that does not know its shard yet.
 pub(crate) struct Unplaced {
@@ -49,6 +52,30 @@ impl Position {
 impl Unplaced {
     /// The server must be answering introductions meanwhile.
     pub(crate) async fn find_position(&self) -> Position {
+        loop {
+            let position = self.find_first_position().await;
+            // A stale name can lead here too, and would put this server in another's place.
+            let Some(other) = self.other_address_of_mine(&position.address).await else {
+                return position;
+            };
+            tracing::warn!(
+                "{} and {other} both lead to this server, which waits until only one does",
+                position.address
+            );
+            sleep(TRY_TIMEOUT).await;
+        }
+    }
+
+    async fn other_address_of_mine(&self, found: &str) -> Option<&String> {
+        let others = self.list.addresses().filter(|(_, address)| *address != found);
+        let tries = others.map(|(_, address)| async move {
+            let run_id = timeout(OWN_ANSWER_TIMEOUT, self.run_id_at(address)).await.ok()?.ok()?;
+            (run_id == self.run_id).then_some(address)
+        });
+        join_all(tries).await.into_iter().flatten().next()
+    }
+
+    async fn find_first_position(&self) -> Position {
         let tries = self.list.addresses().map(|(shard, address)| {
             Box::pin(async move {
                 self.wait_until_it_is_me(address).await;
