@@ -141,7 +141,9 @@ impl History {
     pub fn has_answers_from_several(&self) -> bool {
         let mut answers = BTreeMap::<usize, usize>::new();
         for call in self.key_calls.iter().filter(|it| !it.is_add && it.succeeded()) {
-            let counts = call.reach == Reach::Majority && LASTING.contains(&&*call.name);
+            let counts = call.reach == Reach::Majority
+                && call.disk != UNKNOWN_DISK
+                && LASTING.contains(&&*call.name);
             *answers.entry(call.disk.0).or_default() += usize::from(counts);
         }
         answers.values().filter(|&&count| count >= 12).count() >= 2

@@ -22,7 +22,7 @@ use tonic_types::StatusExt;
 
 pub use self::transfers::Merging;
 use crate::cluster::Cluster;
-use crate::history::{Disk, Span};
+use crate::history::{Disk, Span, UNKNOWN_DISK};
 use crate::machine::{Detours, dial};
 use crate::seed::{millis, now, one_in};
 
@@ -63,6 +63,11 @@ impl Client {
         // It may lose its LOCAL keys between any two calls.
         machine.losses.set(machine.losses.get() + u32::from(machine.is_doomed.get()));
         (node, machine.losses.get())
+    }
+
+    /// The disk that a search or an export reads first. On shards any replica may serve those.
+    fn disk_of_task(&self, node: usize) -> Disk {
+        if self.cluster.is_sharded() { UNKNOWN_DISK } else { self.disk(node) }
     }
 
     pub async fn status(&self, node: usize) -> Result<pb::GetStatusResponse, Status> {

@@ -15,7 +15,8 @@ impl Client {
         batches: &[Batch],
         consistency: i32,
     ) -> bool {
-        let name = subject.name;
+        let (name, node) = (subject.name, subject.disk.0);
+        let subject = Subject { disk: self.disk_of_task(node), ..subject };
         let mut request =
             pb::SearchRequest { batch: encode(batches), consistency, ..Default::default() };
         let kind = if one_in(2) {
@@ -29,8 +30,7 @@ impl Client {
             "searches by names"
         };
         let any_only = request.any_only;
-        let (span, reply) =
-            self.attempt("a search", self.stub(subject.disk.0).search(request)).await;
+        let (span, reply) = self.attempt("a search", self.stub(node).search(request)).await;
         let flags =
             |reply: pb::SearchResponse| match reply.matches.iter().find(|it| it.name == name) {
                 Some(found) => {

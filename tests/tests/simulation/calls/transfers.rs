@@ -59,7 +59,7 @@ impl Client {
 
     /// The file, in which it has looked for `batches`.
     pub async fn export(&self, node: usize, name: &str, batches: &[Batch]) -> Option<Vec<u8>> {
-        let subject = self.subject(false, node, name);
+        let subject = Subject { disk: self.disk_of_task(node), ..self.subject(false, node, name) };
         let request = pb::ExportFilterRequest { name: name.into(), ..Default::default() };
         let download = async {
             let pieces = self.stub(node).export_filter(request).await?.into_inner();

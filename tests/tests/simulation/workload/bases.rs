@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 
 use super::errands::Errand;
 use crate::calls::Merging::Stack;
-use crate::filters::{FADING, GUAVA, WINDOW, base_spec, exact_spec, variant};
+use crate::filters::{Batch, FADING, GUAVA, WINDOW, base_spec, exact_spec, part_of, variant};
 use crate::history::Reach;
 use crate::seed::{now, one_in, pause};
 
@@ -48,9 +48,12 @@ impl Errand {
         if is_on_track {
             pause(1..3).await;
             join_all(ring.iter().map(|name| self.ask(name, &batches))).await;
-            for again in join_all((0..size).map(|at| stack(size, at))).await.into_iter().flatten() {
+            let reports = join_all((0..size).map(|at| stack(size, at))).await;
+            for (at, again) in reports.into_iter().enumerate() {
+                let Some(again) = again else { continue };
+                let bases = most_bases(&batches, at, self.0.cluster.shard_count);
                 let outcome = (again.added_bits, again.base_count as usize);
-                assert_eq!(outcome, (0, size - 1), "promise 3: {ring:?} did not come to rest");
+                assert_eq!(outcome, (0, bases), "promise 3: {ring:?} did not come to rest");
             }
             self.0.cluster.history().count("rings of stacks");
         }
@@ -71,4 +74,14 @@ impl Errand {
             self.ask(&name, &batches).await;
         }
     }
+}
+
+/// In the filter that began with the batch `own`, a part has a base for each other batch that has
+/// a key of that part. A merge reports the most of any part.
+fn most_bases(batches: &[Batch], own: usize, part_count: u16) -> usize {
+    let bases_of = |part| {
+        let others = batches.iter().filter(|batch| **batch != batches[own]);
+        others.filter(|&batch| batch.clone().any(|key| part_of(key, part_count) == part)).count()
+    };
+    (0..part_count).map(bases_of).max().unwrap()
 }
