@@ -178,6 +178,9 @@ pub enum FileError {
     /// It is the file of a sharded filter, and was taken for that of one filter.
     #[error("the file holds a sharded filter, so only servers with --shards can take it")]
     Sharded,
+    /// A part of a sharded filter's file does not match its checksum.
+    #[error("part {0} of the file is damaged, or is from another place or file")]
+    PartChecksum(u16),
     /// It does not start as Guava's file does.
     #[error("this is not a file from Guava's BloomFilter.writeTo: {0}")]
     NotGuava(&'static str),

@@ -61,7 +61,10 @@ pub use filter::{
     MergeReservation, MergeRules, Pairing, PatchView, Placement, PreparedMerge, ReplicationView,
     Resources, SetAside, WhenTooFull,
 };
-pub use format::{Format, Header, Origin, RedisScan, ShardedHeader, SparseEncoder};
+pub use format::{
+    Format, Header, Origin, PART_CHECKSUM_BYTES, PartChecksum, RedisScan, ShardedHeader,
+    SparseEncoder,
+};
 pub use geometry::Geometry;
 pub use hasher::Hasher;
 pub use kernel::line_bits::LineBits;

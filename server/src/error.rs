@@ -151,6 +151,14 @@ impl Error {
         )
     }
 
+    /// For where no call was made.
+    pub(crate) fn cause(&self) -> String {
+        match self {
+            Self::Outside(why) => why.clone(),
+            error => error.to_string(),
+        }
+    }
+
     pub(crate) fn is_shard_down(&self) -> bool {
         matches!(self, Self::ShardDown { .. })
     }
@@ -192,6 +200,8 @@ impl Error {
             );
         match self {
             Self::ShardDown { .. } | Self::ShardLost { .. } | Self::NotHashed(_) => self,
+            // The first shard passes on what another has said, and that one is the cause.
+            Self::Relayed { ref message, .. } if message.contains("shard ") => self,
             _ if is_about_shard => {
                 Self::Relayed { reason, message: format!("on shard {shard}, {self}") }
             }

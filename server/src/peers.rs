@@ -119,7 +119,11 @@ impl AllowedPeer {
 pub(crate) fn replica_address(text: &str) -> Result<String, &'static str> {
     let address = text.trim().to_ascii_lowercase();
     let has_port = address.parse::<AllowedPeer>().is_ok_and(|it| it.port.is_some());
-    if has_port { Ok(address) } else { Err("expected HOST:PORT") }
+    match has_port {
+        true => Ok(address),
+        false if text.contains(';') => Err("expected HOST:PORT; semicolons are for --shards"),
+        false => Err("expected HOST:PORT"),
+    }
 }
 
 impl FromStr for AllowedPeer {

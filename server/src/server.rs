@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use bloomsmith_filter::Budget;
 use futures_util::{Stream, stream};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -126,7 +126,7 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     let is_replica = !replicas.is_empty();
     let store =
         workers.run(move || open_store(&platform, &Budget::new(budget), is_replica)).await??;
-    check_shards(&store, position.as_ref())?;
+    check_shards(&store, position.as_ref()).map_err(|error| anyhow!(error.cause()))?;
     let clock_file = ClockFile::new(Arc::clone(&store));
     let mut store_tasks = JoinSet::new();
     store_tasks.spawn(run_upkeep(Arc::clone(&store)));
@@ -317,13 +317,13 @@ async fn find_position<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
 }
 
 /// Refuses a directory that is another shard's, or whose filters have parts that are not listed.
-fn check_shards(store: &Store, position: Option<&Position>) -> anyhow::Result<()> {
+fn check_shards(store: &Store, position: Option<&Position>) -> crate::error::Result<()> {
     store.filters.set_shard_count(position.map_or(1, |it| it.list.count()));
     let seat = store.manifest.catalog(|catalog| catalog.sharding().seat());
     if let Some((position, seat)) = position.zip(seat) {
         position.check_seat(seat)?;
     }
-    Ok(store.filters.check_knows_all_shards()?)
+    store.filters.check_knows_all_shards()
 }
 
 /// The services that other replicas call.

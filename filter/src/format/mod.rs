@@ -22,5 +22,5 @@ pub(crate) use header::Encoding;
 pub use header::{Format, Header, Origin};
 pub(crate) use layer_entry::LayerEntry;
 pub use redis_scan::RedisScan;
-pub use sharded::ShardedHeader;
+pub use sharded::{PART_CHECKSUM_BYTES, PartChecksum, ShardedHeader};
 pub use sparse::SparseEncoder;

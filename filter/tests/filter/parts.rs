@@ -42,12 +42,16 @@ fn each_part_holds_its_keys_at_the_rate_without_growing() {
 
 #[test]
 fn the_header_has_its_documented_bytes_and_any_damage_is_refused() {
-    let header = ShardedHeader { whole_amount: 1000, part_bytes: vec![96, 200] };
-    let numbers = [1000, 96, 200, 0x5d46_7249_f462_0128_u64].map(u64::to_le_bytes);
-    let bytes = [b"BLOOMSMS\x01\0\0\0\x02\0\0\0", numbers.as_flattened()].concat();
+    let header = ShardedHeader { uid: 7, whole_amount: 1000, part_bytes: vec![96, 200] };
+    let numbers = [1000, 96, 200, 0x1e1f_9fcd_95d9_dfad_u64].map(u64::to_le_bytes);
+    let start = b"BLOOMSMP\x01\0\0\0\x02\0\0\0";
+    let bytes = [start, &7_u128.to_be_bytes(), numbers.as_flattened()].concat();
     assert_eq!(header.to_bytes(), bytes);
     assert_eq!(ShardedHeader::from_bytes(&bytes).unwrap(), header);
-    assert_eq!(header.file_bytes(), 48 + 96 + 200);
+    assert_eq!(header.file_bytes(), 64 + 96 + 8 + 200 + 8);
+    let mut checksum = header.part_checksum(1);
+    checksum.update(b"part");
+    assert_eq!(checksum.to_bytes(), 0xc102_b380_7e66_84c5_u64.to_le_bytes());
     for at in 0..bytes.len() {
         assert!(ShardedHeader::from_bytes(&bytes[..at]).is_err());
         let mut flipped = bytes.clone();

@@ -177,9 +177,14 @@ impl Catalog {
                 self.check_not_changing(name)?;
                 self.check_free(name)?;
             }
-            Command::Advance { id, name, advance } => self.check_advance(*id, name, *advance)?,
+            Command::Advance { id, name, advance } => {
+                self.check_advance(*id, name, *advance)?;
+                let record = self.imported_record(name, *advance).map(|it| it.created(now));
+                return Ok(CommandEffect { record, retired: None });
+            }
             Command::Step { step, .. } if self.sharding().is_spent(*step) => {}
-            Command::Step { command, .. } => match self.check_here(command, now) {
+            // The first shard has judged it. This one may have missed the end of a protection.
+            Command::Step { command, .. } => match self.check_despite_protection(command, now) {
                 // This shard has lost its part, which must not keep the change from ending.
                 Err(
                     Refusal::NotFound(_) | Refusal::NotYetCreated(..) | Refusal::UidMismatch { .. },
@@ -225,6 +230,23 @@ impl Catalog {
 
     /// What `command` would do to this catalog's own records.
     fn check_here(&self, command: &Command, now: Moment) -> Result<CommandEffect, Refusal> {
+        let effect = self.check_despite_protection(command, now)?;
+        let emptied = match command {
+            Command::Clear { name, .. } | Command::Delete { name, .. } => name,
+            Command::Rename { new_name, .. } if effect.retired.is_some() => new_name,
+            _ => return Ok(effect),
+        };
+        if self.get(emptied)?.policy.is_protected {
+            return Err(Refusal::Protected(emptied.clone()));
+        }
+        Ok(effect)
+    }
+
+    fn check_despite_protection(
+        &self,
+        command: &Command,
+        now: Moment,
+    ) -> Result<CommandEffect, Refusal> {
         let (record, retired) = match command {
             Command::Create { name, record, or_keep } => match self.records.get(name) {
                 Some(same) if *or_keep && is_same_filter(same.whole_spec(), record.spec) => {
@@ -245,7 +267,7 @@ impl Catalog {
                 }
             }
             Command::Clear { name, expected, new_uid } => {
-                let old = self.get_unprotected(name, *expected)?;
+                let old = self.get_expected(name, *expected)?;
                 (Record { uid: *new_uid, ..old }.renewed(now), Some(old.uid))
             }
             Command::Rename { name, expected, new_name, replace } => {
@@ -254,12 +276,11 @@ impl Catalog {
                 if is_taken && !replace {
                     self.check_free(new_name)?;
                 }
-                let replaced =
-                    is_taken.then(|| self.get_unprotected(new_name, None)).transpose()?;
+                let replaced = is_taken.then(|| self.get_expected(new_name, None)).transpose()?;
                 (record, replaced.map(|replaced| replaced.uid))
             }
             Command::Delete { name, expected } => {
-                let record = self.get_unprotected(name, *expected)?;
+                let record = self.get_expected(name, *expected)?;
                 (record, Some(record.uid))
             }
             Command::Expire { name, uid } => (self.get_expected(name, Some(*uid))?, Some(*uid)),
@@ -343,7 +364,10 @@ impl Catalog {
                     }
                 }),
                 Advance::Undo => sharding.change_plan(&name, |plan| *plan = Plan::Undo),
-                Advance::End | Advance::EndUndone => sharding.end(&name),
+                Advance::End | Advance::EndUndone => {
+                    sharding.end(&name);
+                    self.put(name, effect.record);
+                }
             },
             Command::Step { step, command } => {
                 sharding.note_taken(step);
@@ -404,6 +428,15 @@ impl Catalog {
         }
     }
 
+    /// The first part of an import that `advance` ends. Its times start only then.
+    fn imported_record(&self, name: &Name, advance: Advance) -> Option<Record> {
+        let is_import = matches!(self.sharding().open_change(name)?.plan, Plan::Import { .. });
+        self.records
+            .get(name)
+            .map(|record| **record)
+            .filter(|_| is_import && advance == Advance::End)
+    }
+
     fn check_not_changing(&self, name: &Name) -> Result<(), Refusal> {
         match self.sharding().open_change(name) {
             Some(_) => Err(Refusal::Changing(name.clone())),
@@ -428,14 +461,6 @@ impl Catalog {
             }
             _ => Ok(record),
         }
-    }
-
-    fn get_unprotected(&self, name: &Name, expected: Option<Uid>) -> Result<Record, Refusal> {
-        let record = self.get_expected(name, expected)?;
-        if record.policy.is_protected {
-            return Err(Refusal::Protected(name.clone()));
-        }
-        Ok(record)
     }
 }
 

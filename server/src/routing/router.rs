@@ -197,7 +197,7 @@ impl Router {
         if !self.replica.writes.may_have_unshared_keys() {
             return Ok(Vec::new());
         }
-        self.store.contains(Arc::clone(entry), hashes.clone()).await
+        self.store.contains(Arc::clone(entry), Arc::new(hashes.clone())).await
     }
 
     /// So that a `local` query here finds what was added through here. The writer's own copy of the
@@ -208,7 +208,7 @@ impl Router {
         hashes: &HashedKeys,
         placement: &Placement,
     ) {
-        let present = self.store.contains(Arc::clone(&entry), hashes.clone()).await;
+        let present = self.store.contains(Arc::clone(&entry), Arc::new(hashes.clone())).await;
         if present.is_ok_and(|present| present.contains(&false))
             && let Ok(hashes) = hashes.hash(entry.filter.spec().hasher())
         {

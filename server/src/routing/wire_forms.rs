@@ -87,22 +87,31 @@ pub(crate) struct Merged {
     pub(crate) estimated_fp_rate: f64,
     pub(crate) over_capacity: bool,
     pub(crate) bases: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pulled: Option<Uid>,
 }
 
 impl From<MergeOutcome> for Merged {
-    fn from(MergeOutcome { target: uid, report }: MergeOutcome) -> Self {
+    fn from(MergeOutcome { target: uid, pulled, report }: MergeOutcome) -> Self {
         let MergeReport { added_bits, load, bases } = report;
         let Load { estimated_count, estimated_fp_rate, over_capacity } = load;
-        Self { uid, added_bits, estimated_count, estimated_fp_rate, over_capacity, bases }
+        Self { uid, added_bits, estimated_count, estimated_fp_rate, over_capacity, bases, pulled }
     }
 }
 
 impl From<Merged> for MergeOutcome {
     fn from(merged: Merged) -> Self {
-        let Merged { uid, added_bits, estimated_count, estimated_fp_rate, over_capacity, bases } =
-            merged;
+        let Merged {
+            uid,
+            added_bits,
+            estimated_count,
+            estimated_fp_rate,
+            over_capacity,
+            bases,
+            pulled,
+        } = merged;
         let load = Load { estimated_count, estimated_fp_rate, over_capacity };
-        Self { target: uid, report: MergeReport { added_bits, load, bases } }
+        Self { target: uid, pulled, report: MergeReport { added_bits, load, bases } }
     }
 }
 

@@ -383,7 +383,7 @@ impl Backend {
     pub(super) async fn contains<T: Send + 'static>(
         &self,
         filter: Permit<Read>,
-        keys: impl Keys,
+        keys: Arc<dyn Keys>,
         consistency: Consistency,
         make_reply: impl FnOnce(Vec<bool>) -> T + Send + 'static,
     ) -> Result<Pending<T>> {
@@ -397,7 +397,6 @@ impl Backend {
             let (replica, store) = (Arc::clone(replica), Arc::clone(&self.store));
             return Ok(Pending::spawn(async move {
                 let _quota = quota;
-                let keys: Arc<dyn Keys> = Arc::new(keys);
                 let (found, present) =
                     match replica.queries.look_up(&name, Some(Arc::clone(&keys)), None).await {
                         Ok(lookup) => (Ok(lookup.entry), lookup.present),
@@ -413,7 +412,7 @@ impl Backend {
         }
         let present = match keys.check_found(&name, self.get_locally(&name)) {
             Ok(entry) => self.store.contains(entry, keys).await?,
-            Err(error) => absent_if_not_yet_created(&self.store, error, Arc::new(keys)).await?,
+            Err(error) => absent_if_not_yet_created(&self.store, error, keys).await?,
         };
         Ok(Pending::Ready(make_reply(present)))
     }

@@ -10,10 +10,11 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 
-use super::access::{Caller, Permit, Right, Subject};
+use super::access::{Caller, Permit, Read, Right, Subject, Write};
 use super::backend::{Backend, Consistency, Pending};
-use super::keys::{KeyBatch, KeyForm};
-use super::read_ahead::{PermittedAdd, prepare_ahead};
+use super::joining::{JoinedBatch, join_arrived, share_out};
+use super::keys::{KeyBatch, KeyForm, PermittedBatch};
+use super::read_ahead::prepare_ahead;
 use super::sharded::{AddSequence, Sharded};
 use super::stopping::until_stopping;
 use crate::catalog::Name;
@@ -60,7 +61,7 @@ pub(crate) struct AddRequest {
     pub(crate) is_resent: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum AnswerForm {
     Flags,
     Bitmap,
@@ -117,7 +118,8 @@ impl Batches {
     }
 
     pub(crate) async fn contains(&self, caller: Caller, request: BatchRequest) -> Result<Answers> {
-        self.begin_call().start_query(&mut Names::new(caller), request).await?.reply().await
+        let query = Names::new(caller).permit_query(request)?;
+        self.begin_call().start_query(query).await?.reply().await
     }
 
     pub(crate) fn add_stream(
@@ -152,13 +154,26 @@ impl Batches {
         requests: impl Stream<Item = Result<BatchRequest>> + Send + 'static,
     ) -> Result<BoxStream<'static, Result<Answers>>> {
         self.check_serves()?;
-        let first =
-            (self.begin_call(), Names::new(caller), until_stopping(requests, &self.stopping));
-        let started = stream::try_unfold(first, |(mut call, mut names, mut requests)| async move {
-            let Some(request) = requests.try_next().await? else { return Ok(None) };
-            Ok(Some((call.start_query(&mut names, request).await?, (call, names, requests))))
+        let mut names = Names::new(caller);
+        let requests = until_stopping(requests, &self.stopping);
+        let queries = requests.map(move |request| names.permit_query(request?)).boxed();
+        if let Some(sharded) = self.sharded.clone() {
+            let joined = join_arrived(queries, move |name| sharded.may_join_batches(name)).boxed();
+            let first = (self.begin_call(), joined);
+            return Ok(each_reply(stream::try_unfold(
+                first,
+                |(mut call, mut joined)| async move {
+                    let Some(queries) = joined.try_next().await? else { return Ok(None) };
+                    Ok(Some((call.start_joined_queries(queries).await?, (call, joined))))
+                },
+            )));
+        }
+        let first = (self.begin_call(), queries);
+        let started = stream::try_unfold(first, |(mut call, mut queries)| async move {
+            let Some(query) = queries.try_next().await? else { return Ok(None) };
+            Ok(Some((call.start_query(query).await?, (call, queries))))
         });
-        if self.backend.is_replicated() || self.sharded.is_some() {
+        if self.backend.is_replicated() {
             return Ok(overlap(started).and_then(StartedBatch::reply).boxed());
         }
         // A single server answers at once, so has nothing to overlap.
@@ -174,13 +189,21 @@ impl Batches {
         let requests = until_stopping(requests, &self.stopping);
         let adds = requests.map(move |request| names.permit_add(request?)).boxed();
         let adds = prepare_ahead(Arc::clone(&self.backend), self.sharded.clone(), adds).boxed();
-        let started =
-            stream::try_unfold((self.begin_call(), adds), |(mut call, mut adds)| async move {
+        let call = self.begin_call();
+        let replies = if let Some(sharded) = self.sharded.clone() {
+            let joined = join_arrived(adds, move |name| sharded.may_join_batches(name)).boxed();
+            each_reply(stream::try_unfold((call, joined), |(mut call, mut joined)| async move {
+                let Some(adds) = joined.try_next().await? else { return Ok(None) };
+                Ok(Some((call.start_joined_adds(adds).await?, (call, joined))))
+            }))
+        } else {
+            let started = stream::try_unfold((call, adds), |(mut call, mut adds)| async move {
                 let Some(add) = adds.try_next().await? else { return Ok(None) };
                 Ok(Some((call.start_add(add).await?, (call, adds))))
             });
+            overlap(started).and_then(StartedBatch::reply).boxed()
+        };
         let metrics = Arc::clone(&self.metrics);
-        let replies = overlap(started).and_then(StartedBatch::reply);
         replies.inspect_err(move |error| metrics.failures.note_failed_add(error)).boxed()
     }
 
@@ -209,17 +232,26 @@ fn overlap<T: Send + 'static>(
     })
 }
 
+/// The replies of joined batches, one by one.
+fn each_reply<T: Send + 'static>(
+    started: impl Stream<Item = Result<StartedBatch<Vec<T>>>> + Send + 'static,
+) -> BoxStream<'static, Result<T>> {
+    let replies = overlap(started).and_then(StartedBatch::reply);
+    replies.map_ok(|replies| stream::iter(replies).map(Ok)).try_flatten().boxed()
+}
+
 /// The names of one call's batches.
 struct Names {
     caller: Caller,
     last: Option<Name>,
 }
 
-/// What an add asks besides its keys.
-struct AddOptions {
+/// What a batch asks besides its keys.
+#[derive(Clone, Copy, PartialEq)]
+struct BatchOptions {
     consistency: Consistency,
     answer_form: AnswerForm,
-    /// A key that is not new may be this caller's own, from an earlier try.
+    /// Of an add: a key that is not new may be this caller's own, from an earlier try.
     uncertain: bool,
 }
 
@@ -238,14 +270,42 @@ impl Names {
         Ok(permit)
     }
 
-    fn permit_add(&mut self, request: AddRequest) -> Result<PermittedAdd<AddOptions>> {
-        let AddRequest { batch, skips_answers, is_retry, is_resent } = request;
-        let BatchRequest { name, keys, consistency, answer_form, lease } = batch;
-        let keys = KeyBatch::new(keys, lease)?;
-        let filter = self.authorize(name)?;
-        let answer_form = if skips_answers { AnswerForm::Omitted } else { answer_form };
-        let options = AddOptions { consistency, answer_form, uncertain: is_retry || is_resent };
-        Ok(PermittedAdd { filter, size_bytes: keys.size_bytes(), keys: Arc::new(keys), options })
+    fn permit_add(&mut self, request: AddRequest) -> Result<PermittedBatch<Write, BatchOptions>> {
+        let AddRequest { mut batch, skips_answers, is_retry, is_resent } = request;
+        if skips_answers {
+            batch.answer_form = AnswerForm::Omitted;
+        }
+        self.permit(batch, is_retry || is_resent)
+    }
+
+    fn permit_query(
+        &mut self,
+        request: BatchRequest,
+    ) -> Result<PermittedBatch<Read, BatchOptions>> {
+        self.permit(request, false)
+    }
+
+    fn permit<R: Right>(
+        &mut self,
+        request: BatchRequest,
+        uncertain: bool,
+    ) -> Result<PermittedBatch<R, BatchOptions>> {
+        let BatchRequest { name, keys, consistency, answer_form, lease } = request;
+        let keys = Arc::new(KeyBatch::new(keys, lease)?);
+        let options = BatchOptions { consistency, answer_form, uncertain };
+        Ok(PermittedBatch { filter: self.authorize(name)?, keys, options })
+    }
+}
+
+impl BatchOptions {
+    fn add_reply(self, new: Vec<bool>, rate_over_capacity: Option<f64>) -> AddReply {
+        AddReply {
+            key_count: new.len() as u64,
+            new_count: new.iter().map(|&is_new| u32::from(is_new)).sum::<u32>().into(),
+            is_new: self.answer_form.encode(new),
+            uncertain: self.uncertain,
+            rate_over_capacity,
+        }
     }
 }
 
@@ -259,19 +319,58 @@ struct BatchCall {
 }
 
 impl BatchCall {
-    async fn start_add(&mut self, add: PermittedAdd<AddOptions>) -> Result<StartedBatch<AddReply>> {
-        let PermittedAdd { filter, keys, options, .. } = add;
-        let AddOptions { consistency, answer_form, uncertain } = options;
+    async fn start_add(
+        &mut self,
+        PermittedBatch { filter, keys, options }: PermittedBatch<Write, BatchOptions>,
+    ) -> Result<StartedBatch<AddReply>> {
+        let make_reply = move |it: AddOutcome| options.add_reply(it.new, it.rate_over_capacity);
+        self.add(filter, keys, options, make_reply).await
+    }
+
+    async fn start_query(
+        &mut self,
+        PermittedBatch { filter, keys, options }: PermittedBatch<Read, BatchOptions>,
+    ) -> Result<StartedBatch<Answers>> {
+        self.query(filter, keys, options, move |present| options.answer_form.encode(present)).await
+    }
+
+    async fn start_joined_adds(
+        &mut self,
+        JoinedBatch { filter, keys, options, is_bulk }: JoinedBatch<Write, BatchOptions>,
+    ) -> Result<StartedBatch<Vec<AddReply>>> {
+        let counts = keys.counts();
+        let batch_count = counts.len();
+        let make_replies = move |outcome: AddOutcome| {
+            let reply = |new| options.add_reply(new, outcome.rate_over_capacity);
+            share_out(&outcome.new, counts).map(reply).collect()
+        };
+        let started = self.add(filter, Arc::new(keys), options, make_replies).await?;
+        Ok(started.joined(batch_count, is_bulk))
+    }
+
+    async fn start_joined_queries(
+        &mut self,
+        JoinedBatch { filter, keys, options, is_bulk }: JoinedBatch<Read, BatchOptions>,
+    ) -> Result<StartedBatch<Vec<Answers>>> {
+        let counts = keys.counts();
+        let batch_count = counts.len();
+        let make_replies = move |present: Vec<bool>| {
+            share_out(&present, counts).map(|it| options.answer_form.encode(it)).collect()
+        };
+        let started = self.query(filter, Arc::new(keys), options, make_replies).await?;
+        Ok(started.joined(batch_count, is_bulk))
+    }
+
+    async fn add<T: Send + 'static>(
+        &mut self,
+        filter: Permit<Write>,
+        keys: Arc<dyn Keys>,
+        BatchOptions { consistency, answer_form, .. }: BatchOptions,
+        make_reply: impl FnOnce(AddOutcome) -> T + Send + 'static,
+    ) -> Result<StartedBatch<T>> {
         let count = keys.count();
         self.yield_if_due(count).await;
         let timer = self.metrics.time_add(count);
-        let make_reply = move |outcome: AddOutcome| AddReply {
-            key_count: count as u64,
-            new_count: outcome.new.iter().map(|&is_new| u32::from(is_new)).sum::<u32>().into(),
-            is_new: answer_form.encode(outcome.new),
-            uncertain,
-            rate_over_capacity: outcome.rate_over_capacity,
-        };
         let subject = filter.subject().clone();
         let pending = match &mut self.sharded {
             // Boxed, so that the calls of other servers stay small.
@@ -286,22 +385,20 @@ impl BatchCall {
         Ok(StartedBatch { subject, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
 
-    async fn start_query(
+    async fn query<T: Send + 'static>(
         &mut self,
-        names: &mut Names,
-        request: BatchRequest,
-    ) -> Result<StartedBatch<Answers>> {
-        let BatchRequest { name, keys, consistency, answer_form, lease } = request;
-        let keys = KeyBatch::new(keys, lease)?;
-        let filter = names.authorize(name)?;
+        filter: Permit<Read>,
+        keys: Arc<dyn Keys>,
+        BatchOptions { consistency, answer_form, .. }: BatchOptions,
+        make_reply: impl FnOnce(Vec<bool>) -> T + Send + 'static,
+    ) -> Result<StartedBatch<T>> {
         let count = keys.count();
         self.yield_if_due(count).await;
         let timer = self.metrics.time_query(count);
-        let make_reply = move |present| answer_form.encode(present);
         let subject = filter.subject().clone();
         let pending = match &self.sharded {
             Some((sharded, _)) => {
-                sharded.queries.contains(filter, Arc::new(keys), consistency, make_reply).await
+                sharded.queries.contains(filter, keys, consistency, make_reply).await
             }
             None => self.backend.contains(filter, keys, consistency, make_reply).await,
         };
@@ -328,6 +425,12 @@ struct StartedBatch<T> {
 }
 
 impl<T: Send + 'static> StartedBatch<T> {
+    /// Few batches of a bulk job are on their way at once, so that the next ones pile up meanwhile.
+    fn joined(self, batch_count: usize, is_bulk: bool) -> Self {
+        let own_bytes = self.reply_bytes + (batch_count - 1) * REPLY_OVERHEAD_BYTES;
+        Self { reply_bytes: if is_bulk { MAX_WAITING_REPLY_BYTES } else { own_bytes }, ..self }
+    }
+
     async fn reply(self) -> Result<T> {
         let reply = self.pending.reply().await.map_err(|error| self.subject.explain(error))?;
         self.timer.note_answered();

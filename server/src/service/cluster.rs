@@ -82,12 +82,7 @@ impl ClusterAdmin {
         let Some(sharded) = &self.sharded else {
             return deployment.remove_replicas(addresses, &self.stopping).await;
         };
-        // One that is no longer listed may be a member of any.
-        let mut members = Vec::new();
-        for shard in 0..sharded.sender.shards.count() {
-            members.extend(sharded.sender.remove_replicas(shard, addresses.to_vec()).await?);
-        }
-        Ok(members)
+        sharded.sender.remove_replicas(addresses).await
     }
 
     /// Says what a recovery keeps and loses, and does it if `accept_loss`.

@@ -37,8 +37,11 @@ impl Deployment {
     }
 
     pub(super) fn replica_to_administer(&self) -> Result<&Arc<Replica>> {
-        let alone = || Error::ClusterState("this server was started without --replicas".into());
-        self.replica().ok_or_else(alone)
+        let why = match self.shards {
+            Some(_) => "this server is the only one of its shard",
+            None => "this server was started without --replicas",
+        };
+        self.replica().ok_or_else(|| Error::ClusterState(why.into()))
     }
 
     /// Returns the addresses of the members that remain, once the others' keys are safe on them.

@@ -4,7 +4,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bloomsmith_filter::{Ask, Part, Update};
+use bloomsmith_filter::{Ask, Update};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use tokio::time::sleep;
@@ -81,7 +81,7 @@ impl Following {
             return Err(Error::InvalidRequest(message.into()));
         }
         self.backend.check_serves()?;
-        let options = MergeOptions { force, dry_run, stack, follows: true, part: Part::WHOLE };
+        let options = MergeOptions { force, dry_run, stack, follows: true, ..Default::default() };
         let pull = self.backend.prepare_pull(&target, &source, peer, options)?;
         let peer = pull.source.peer.as_ref().map_or("", |peer| &peer.address);
         let lag =

@@ -1,10 +1,12 @@
 //! The keys of a batch, checked against the limits and hashed.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
-use bloomsmith_filter::Hasher;
+use bloomsmith_filter::{Hasher, KeyHash, KeyType};
 use bytes::Bytes;
 
+use super::access::Permit;
 use crate::contract::{MAX_BATCH_KEYS, MAX_KEY_BYTES};
 use crate::error::{Error, Result};
 use crate::limits::Lease;
@@ -31,6 +33,13 @@ pub(super) struct KeyBatch {
     count: usize,
     /// The memory that they may take.
     _lease: Option<Lease>,
+}
+
+/// A batch that has passed the checks that need no filter. `O` is the rest of its request.
+pub(super) struct PermittedBatch<R, O> {
+    pub(super) filter: Permit<R>,
+    pub(super) keys: Arc<KeyBatch>,
+    pub(super) options: O,
 }
 
 impl KeyBatch {
@@ -61,6 +70,36 @@ impl KeyBatch {
             KeyForm::Ints(ints) => size_of_val(&ints[..]),
         }
     }
+
+    /// The one type of native filter that takes these keys. None if they are malformed.
+    pub(super) fn key_type(&self) -> Option<KeyType> {
+        let is_ints = matches!(self.form, KeyForm::Ints(_));
+        self.check_lengths().ok().map(|()| if is_ints { KeyType::Int64 } else { KeyType::Bytes })
+    }
+
+    pub(super) fn append_hashes(&self, hasher: Hasher, hashes: &mut Vec<KeyHash>) -> Result<()> {
+        self.check_lengths()?;
+        match &self.form {
+            KeyForm::Varied { data, lengths } => {
+                let mut rest = &data[..];
+                let next_key = move |&length| rest.split_off(..length as usize).unwrap_or_default();
+                hasher.hash_into(lengths.iter().map(next_key), hashes)?;
+            }
+            KeyForm::Uniform { data, width } => {
+                hasher.hash_into(data.chunks_exact(width.get()), hashes)?;
+            }
+            KeyForm::Ints(ints) => hasher.hash_into(&ints[..], hashes)?,
+        }
+        Ok(())
+    }
+
+    fn check_lengths(&self) -> Result<()> {
+        match &self.form {
+            KeyForm::Varied { data, lengths } => check_lengths(lengths, data.len()),
+            KeyForm::Uniform { width, .. } => check_length(0, width.get()),
+            KeyForm::Ints(_) => Ok(()),
+        }
+    }
 }
 
 impl Keys for KeyBatch {
@@ -70,19 +109,7 @@ impl Keys for KeyBatch {
 
     fn hash(&self, hasher: Hasher) -> Result<Hashes> {
         let mut hashes = Vec::with_capacity(self.count);
-        match &self.form {
-            KeyForm::Varied { data, lengths } => {
-                check_lengths(lengths, data.len())?;
-                let mut rest = &data[..];
-                let next_key = move |&length| rest.split_off(..length as usize).unwrap_or_default();
-                hasher.hash_into(lengths.iter().map(next_key), &mut hashes)?;
-            }
-            KeyForm::Uniform { data, width } => {
-                check_length(0, width.get())?;
-                hasher.hash_into(data.chunks_exact(width.get()), &mut hashes)?;
-            }
-            KeyForm::Ints(ints) => hasher.hash_into(&ints[..], &mut hashes)?,
-        }
+        self.append_hashes(hasher, &mut hashes)?;
         Ok(hashes.into())
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::growth::GrowthForecast;
-use super::monitor::{Findings, MemberCount, Monitor, ShardsReading};
+use super::monitor::{Findings, LostParts, MemberCount, Monitor, ShardsReading};
 use crate::metrics::Metrics;
 use crate::quoted::Quoted;
 use crate::replication::ReplicaReport;
@@ -111,6 +111,7 @@ impl Lookout {
             ("members", self.monitor.member_count().and_then(few_members)),
             ("clocks", clock_skew(&reports)),
             ("shards", shards.as_ref().and_then(shards_down)),
+            ("parts", shards.as_ref().and_then(lost_parts)),
             ("changes", shards.as_ref().and_then(unfinished_changes)),
         ];
         for (topic, warning) in &by_topic {
@@ -197,6 +198,14 @@ fn shards_down(shards: &ShardsReading) -> Option<String> {
         (0..).zip(&shards.are_up).filter(|&(shard, is_up)| !is_up && shard != shards.own_shard);
     let down: Vec<_> = down.map(|(shard, _): (u16, _)| shard.to_string()).collect();
     (!down.is_empty()).then(|| format!("it reaches no ready replica of shard {}", down.join(", ")))
+}
+
+fn lost_parts(shards: &ShardsReading) -> Option<String> {
+    let LostParts { shard, count } = shards.lost_parts?;
+    Some(format!(
+        "filters that have lost their part on shard {shard}: {count}; `list` names them, so delete \
+         and restore those"
+    ))
 }
 
 fn unfinished_changes(shards: &ShardsReading) -> Option<String> {

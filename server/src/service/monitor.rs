@@ -27,6 +27,15 @@ pub(crate) struct Monitor {
     findings: Arc<Mutex<Findings>>,
     /// The filters whose change across shards is stuck. Only the first shard knows of any.
     unfinished_changes: Arc<Mutex<Vec<Name>>>,
+    /// Likewise.
+    lost_parts: Arc<Mutex<Option<LostParts>>>,
+}
+
+/// Of the shard that lacks the most.
+#[derive(Clone, Copy)]
+pub(crate) struct LostParts {
+    pub(super) shard: u16,
+    pub(super) count: usize,
 }
 
 /// What the last look for trouble found.
@@ -72,6 +81,7 @@ pub(crate) struct ShardsReading {
     /// For each shard, whether this server reaches a replica that has its majority.
     pub(crate) are_up: Vec<bool>,
     pub(crate) unfinished_changes: Vec<Name>,
+    pub(super) lost_parts: Option<LostParts>,
 }
 
 pub(crate) struct FilterCensus {
@@ -83,7 +93,13 @@ pub(crate) struct FilterCensus {
 
 impl Monitor {
     pub(crate) fn new(deployment: Deployment, security: Arc<Security>) -> Self {
-        Self { deployment, security, findings: Arc::default(), unfinished_changes: Arc::default() }
+        Self {
+            deployment,
+            security,
+            findings: Arc::default(),
+            unfinished_changes: Arc::default(),
+            lost_parts: Arc::default(),
+        }
     }
 
     /// Another shard that is down does not count, or it would take all servers out of service.
@@ -154,7 +170,7 @@ impl Monitor {
             && let Some(own) =
                 reports.iter_mut().find(|it| it.is_me && it.state == ReplicaState::Ready)
         {
-            (own.state, own.problem) = (ReplicaState::Degraded, Some(error.to_string()));
+            (own.state, own.problem) = (ReplicaState::Degraded, Some(error.cause()));
         }
         reports
     }
@@ -163,12 +179,17 @@ impl Monitor {
         *self.unfinished_changes.lock() = names;
     }
 
+    pub(super) fn post_lost_parts(&self, lost: Option<LostParts>) {
+        *self.lost_parts.lock() = lost;
+    }
+
     pub(super) fn shards_reading(&self) -> Option<ShardsReading> {
         let shards = self.deployment.shards.as_ref()?;
         Some(ShardsReading {
             own_shard: shards.own_shard(),
             are_up: (0..shards.count()).map(|shard| shards.is_up(shard)).collect(),
             unfinished_changes: self.unfinished_changes.lock().clone(),
+            lost_parts: *self.lost_parts.lock(),
         })
     }
 
@@ -223,8 +244,10 @@ impl Monitor {
         let store = &self.deployment.store;
         let replica = self.deployment.replica();
         let growth = self.findings.lock().growth.clone();
+        let mut filters = store.blocking(|store| Ok(count_filters(store))).await?;
+        filters.damaged += self.lost_parts.lock().map_or(0, |lost| lost.count);
         Ok(MonitorReading {
-            filters: store.blocking(|store| Ok(count_filters(store))).await?,
+            filters,
             memory_used_bytes: store.resources.budget.used(),
             fullest_templates: fullest_templates(store),
             memory_reserved_bytes: store.room.reserved_bytes(),

@@ -13,6 +13,7 @@ use futures_util::{FutureExt, Stream, StreamExt};
 
 use super::access::{Permit, Write};
 use super::backend::Backend;
+use super::keys::PermittedBatch;
 use super::sharded::Sharded;
 use crate::error::Result;
 use crate::store::Keys;
@@ -23,13 +24,7 @@ const MAX_BATCHES_AHEAD: usize = 64;
 /// Larger batches are worth a sync of their own.
 const MAX_BYTES_AHEAD: usize = 64 << 10;
 
-/// An add that has passed the checks that need no filter. `T` is the rest of its request.
-pub(super) struct PermittedAdd<T> {
-    pub(super) filter: Permit<Write>,
-    pub(super) keys: Arc<dyn Keys>,
-    pub(super) size_bytes: usize,
-    pub(super) options: T,
-}
+type PermittedAdd<T> = PermittedBatch<Write, T>;
 
 struct Reader<T> {
     backend: Arc<Backend>,
@@ -57,7 +52,8 @@ impl<T> Reader<T> {
             }
             let adds = self.ahead.iter().flatten();
             let (backend, sharded) = (&self.backend, &self.sharded);
-            let preparing = adds.map(|PermittedAdd { filter, keys, .. }| async move {
+            let preparing = adds.map(|PermittedBatch { filter, keys, .. }| async move {
+                let keys = &(Arc::clone(keys) as Arc<dyn Keys>);
                 match sharded {
                     Some(sharded) => sharded.adds.prepare(filter, keys).await,
                     None => backend.prepare_add(filter, keys).await,
@@ -77,13 +73,13 @@ impl<T> Reader<T> {
 
     /// Takes those that have arrived behind `first`, up to the first that is refused.
     fn read_ahead(&mut self, first: PermittedAdd<T>) {
-        let mut bytes = first.size_bytes;
+        let mut bytes = first.keys.size_bytes();
         self.ahead.push_back(Ok(first));
         while self.ahead.len() < MAX_BATCHES_AHEAD
             && bytes < MAX_BYTES_AHEAD
             && let Some(Some(add)) = self.adds.next().now_or_never()
         {
-            bytes = add.as_ref().map_or(MAX_BYTES_AHEAD, |add| bytes + add.size_bytes);
+            bytes = add.as_ref().map_or(MAX_BYTES_AHEAD, |add| bytes + add.keys.size_bytes());
             self.ahead.push_back(add);
         }
     }

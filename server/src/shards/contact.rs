@@ -25,7 +25,7 @@ use crate::replication::Dialer;
 const ASK_PERIOD: Duration = Duration::from_millis(500);
 const ANSWER_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// For a server that is not ready, or does not answer.
+/// For a server that is not ready, has a list of another length, or does not answer.
 const IMPATIENT_ASK_PERIOD: Duration = Duration::from_millis(100);
 
 /// Well below the limit, since a stream that has ended here may not have there.
@@ -144,10 +144,11 @@ impl Contact {
             {
                 return Some(format!("that name leads to the server at {other}"));
             }
-            let is_ready = introduction
-                .state
-                .as_ref()
-                .is_some_and(|it| it.health.majority && it.seat.is_some());
+            let is_ready = introduction.shard_count == position.list.count()
+                && introduction
+                    .state
+                    .as_ref()
+                    .is_some_and(|it| it.health.majority && it.seat.is_some());
             *self.heard.lock() = Heard::Answer(introduction.into(), Arc::clone(&connections));
             let pause = sleep(if is_ready { ASK_PERIOD } else { IMPATIENT_ASK_PERIOD });
             if connections.ended.run_until_cancelled(pause).await.is_none() {

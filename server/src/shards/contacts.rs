@@ -89,7 +89,28 @@ impl Shards {
         };
         self.position.check_seat(seat)?;
         self.store.filters.check_knows_all_shards()?;
+        self.check_is_not_replaced(seat)?;
         Ok(seat)
+    }
+
+    /// Replicas find out a copied disk among themselves. A shard of one server has only the others.
+    fn check_is_not_replaced(&self, seat: Seat) -> Result<()> {
+        if self.group(seat.shard).len() > 1 {
+            return Ok(());
+        }
+        let others = (0..self.count()).filter(|&shard| shard != seat.shard);
+        let fellows = others.flat_map(|shard| self.introductions_of(shard)).filter(|it| {
+            let their_seat = it.state.as_ref().and_then(|state| state.seat);
+            their_seat.is_some_and(|it| it.cluster == seat.cluster) && it.shard_count > seat.shard
+        });
+        let mut places = fellows.map(|it| it.shard_of_caller).peekable();
+        if places.peek().is_none() || places.any(|place| place == Some(seat.shard)) {
+            return Ok(());
+        }
+        Err(Error::Outside(format!(
+            "the other shards' --shards have another server as shard {}",
+            seat.shard
+        )))
     }
 
     /// For a shard with no seat, the cluster whose seat it may take, or None if it is to found one.
@@ -122,6 +143,9 @@ impl Shards {
                      in the wrong order, or the first shard has lost its disks"
                 ));
             }
+            if self.introductions_of(shard).any(|it| it.shard_of_caller != Some(0)) {
+                return Err(format!("it waits for shard {shard} to list it in shard 0 too"));
+            }
             if is_empty && !states.iter().any(|state| state.health.majority) {
                 return Err(format!("it waits for shard {shard} to start"));
             }
@@ -129,13 +153,15 @@ impl Shards {
         Ok(())
     }
 
-    fn states_of(&self, shard: u16) -> impl Iterator<Item = (Arc<Introduction>, ServerState)> {
+    fn introductions_of(&self, shard: u16) -> impl Iterator<Item = Arc<Introduction>> {
         self.group(shard).iter().filter_map(|contact| match contact.heard() {
-            Heard::Answer(introduction, _) => {
-                introduction.state.clone().map(|it| (introduction, it))
-            }
+            Heard::Answer(introduction, _) => Some(introduction),
             Heard::Nothing { .. } | Heard::Unsharded { .. } => None,
         })
+    }
+
+    fn states_of(&self, shard: u16) -> impl Iterator<Item = (Arc<Introduction>, ServerState)> {
+        self.introductions_of(shard).filter_map(|it| it.state.clone().map(|state| (it, state)))
     }
 
     // Calling.
@@ -178,9 +204,9 @@ impl Shards {
                 seat.shard
             ));
         };
-        let problem = report_of(contact, Some(seat.cluster)).problem;
+        let problem = self.report_of(contact).problem;
         let cause =
-            format!("of {}, {}", contact.address, problem.as_deref().unwrap_or("it is not ready"));
+            format!("at {}: {}", contact.address, problem.as_deref().unwrap_or("it is not ready"));
         Error::ShardDown { shard: seat.shard, cause }
     }
 
@@ -196,42 +222,62 @@ impl Shards {
         self.states_of(shard).any(|(_, it)| it.health.majority && seat.is_some() && it.seat == seat)
     }
 
+    /// How many filters that shard has parts of. None unless it is up.
+    pub(crate) fn filter_count_of(&self, shard: u16) -> Option<usize> {
+        let counts = self.states_of(shard).map(|(_, state)| state.filter_count);
+        counts.max().filter(|_| self.is_up(shard))
+    }
+
     /// What each replica of that shard says of itself.
     pub(crate) fn reports_of(&self, shard: u16) -> Vec<ReplicaReport> {
-        let cluster = self.stored_seat().map(|seat| seat.cluster);
-        self.group(shard).iter().map(|contact| report_of(contact, cluster)).collect()
+        self.group(shard).iter().map(|contact| self.report_of(contact)).collect()
     }
-}
 
-fn report_of(contact: &Contact, cluster: Option<Uuid>) -> ReplicaReport {
-    let absent = |state, lag, problem: &str| {
-        ReplicaReport::of_absent(&contact.address, state, lag, problem.into())
-    };
-    let introduction = match contact.heard() {
-        Heard::Answer(introduction, _) => introduction,
-        Heard::Nothing { since, cause } => {
-            return absent(ReplicaState::Unreachable, since.elapsed(), &cause);
-        }
-        Heard::Unsharded { since } => {
-            return absent(
-                ReplicaState::Outside,
-                since.elapsed(),
-                "it was started without --shards",
-            );
-        }
-    };
-    let Some(ServerState { seat, report: Some(report), .. }) = introduction.state.clone() else {
-        return absent(ReplicaState::Joining, Duration::ZERO, "it is starting");
-    };
-    let report = ReplicaReport { address: contact.address.clone(), is_me: false, ..report };
-    let problem = match seat {
-        Some(seat) if cluster.is_some_and(|own| own != seat.cluster) => {
-            "it is of another cluster".into()
-        }
-        Some(seat) if seat.shard != contact.shard => {
-            format!("it is of shard {}, but --shards has it in shard {}", seat.shard, contact.shard)
-        }
-        _ => return report,
-    };
-    ReplicaReport { state: ReplicaState::Outside, problem: Some(problem), ..report }
+    fn report_of(&self, contact: &Contact) -> ReplicaReport {
+        let cluster = self.stored_seat().map(|seat| seat.cluster);
+        let absent = |state, lag, problem: &str| {
+            ReplicaReport::of_absent(&contact.address, state, lag, problem.into())
+        };
+        let introduction = match contact.heard() {
+            Heard::Answer(introduction, _) => introduction,
+            Heard::Nothing { since, cause } => {
+                return absent(ReplicaState::Unreachable, since.elapsed(), &cause);
+            }
+            Heard::Unsharded { since } => {
+                return absent(
+                    ReplicaState::Outside,
+                    since.elapsed(),
+                    "it was started without --shards",
+                );
+            }
+        };
+        let Some(ServerState { seat, report: Some(report), .. }) = introduction.state.clone()
+        else {
+            return absent(ReplicaState::Joining, Duration::ZERO, "it is starting");
+        };
+        let report = ReplicaReport { address: contact.address.clone(), is_me: false, ..report };
+        let problem = match seat {
+            Some(seat) if cluster.is_some_and(|own| own != seat.cluster) => {
+                "it is of another cluster".into()
+            }
+            Some(seat) if seat.shard != contact.shard => {
+                format!(
+                    "it is of shard {}, but --shards has it in shard {}",
+                    seat.shard, contact.shard
+                )
+            }
+            _ if report.state == ReplicaState::Ready && introduction.shard_count < self.count() => {
+                let count = introduction.shard_count;
+                let problem =
+                    format!("its --shards is shorter, so new filters get a part count of {count}");
+                return ReplicaReport {
+                    state: ReplicaState::Degraded,
+                    problem: Some(problem),
+                    ..report
+                };
+            }
+            _ => return report,
+        };
+        ReplicaReport { state: ReplicaState::Outside, problem: Some(problem), ..report }
+    }
 }

@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::replication::Dialer;
 
 const TRY_TIMEOUT: Duration = Duration::from_secs(2);
+const USUAL_TIME_TO_FIND: Duration = Duration::from_secs(3);
 const TRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// An address that leads to this very server answers well within this.
@@ -43,7 +44,7 @@ impl Position {
         }
         Err(Error::Outside(format!(
             "its data is that of shard {}, but --shards has it in shard {}; keep the groups in \
-             their order, and add new ones at the end",
+             their order, and add new ones at the end, or else empty its data directory",
             seat.shard, self.shard
         )))
     }
@@ -82,7 +83,17 @@ impl Unplaced {
                 (shard, address.clone())
             })
         });
-        let ((shard, address), ..) = select_all(tries).await;
+        let mut finding = select_all(tries);
+        let ((shard, address), ..) = match timeout(USUAL_TIME_TO_FIND, &mut finding).await {
+            Ok(found) => found,
+            Err(_) => {
+                tracing::warn!(
+                    "no address in --shards leads to this server yet; check that the list has it, \
+                     and that it is in quotes, since a shell ends it at a semicolon"
+                );
+                finding.await
+            }
+        };
         Position { list: self.list.clone(), run_id: self.run_id, shard, address }
     }
 

@@ -69,6 +69,7 @@ pub(crate) struct ServerState {
     pub(crate) seat: Option<Seat>,
     /// Its catalog has no filter, template or seat.
     pub(crate) is_empty: bool,
+    pub(crate) filter_count: usize,
     /// Within its own shard, with or without a seat.
     pub(crate) health: Health,
     /// Its own.

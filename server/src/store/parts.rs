@@ -285,7 +285,7 @@ impl Store {
     pub(crate) async fn contains(
         self: &Arc<Self>,
         entry: Arc<FilterEntry>,
-        keys: impl Keys,
+        keys: Arc<dyn Keys>,
     ) -> Result<Vec<bool>> {
         let cost = entry.cost_of(keys.count());
         self.work_on_batch(cost, move |_| entry.filter.contains_by(|it| keys.hash(it))).await

@@ -22,7 +22,7 @@ use super::manifest_file::ManifestFile;
 use super::prepared::{Prepared, PreparedParts, PreparedSet, SpooledFile};
 use super::space::{DiskSpace, RESERVE_BYTES_PER_FILTER};
 use super::spool::{Spool, read_bits_file};
-use crate::catalog::{PreparedId, Record, Uid, is_default};
+use crate::catalog::{Name, PreparedId, Record, Refusal, Uid, is_default};
 use crate::error::{Error, Result};
 use crate::platform::{Disk, File};
 
@@ -82,6 +82,12 @@ pub struct MergeOptions {
     /// Which part both sides must be.
     #[serde(default, skip_serializing_if = "is_default")]
     pub part: Part,
+    /// Set where parts are merged one by one, so that all go into the same filter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target_uid: Option<Uid>,
+    /// Likewise, so that all come from the same filter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source_uid: Option<Uid>,
 }
 
 impl MergeOptions {
@@ -92,6 +98,20 @@ impl MergeOptions {
             WhenTooFull::AllowNoise
         } else {
             WhenTooFull::Refuse
+        }
+    }
+
+    pub(crate) fn check_target(self, name: &Name, target: &FilterEntry) -> Result<()> {
+        self.target_uid.map_or(Ok(()), |uid| target.check_uid(name, uid))?;
+        target.check_part(name, self.part)
+    }
+
+    pub(crate) fn check_source(self, name: &Name, actual: Uid) -> Result<()> {
+        match self.source_uid {
+            Some(expected) if expected != actual => {
+                Err(Refusal::UidMismatch { name: name.clone(), expected, actual }.into())
+            }
+            _ => Ok(()),
         }
     }
 

@@ -75,6 +75,8 @@ pub(super) enum ReadySource {
 
 pub(crate) struct MergeOutcome {
     pub(crate) target: Uid,
+    /// The source, if it was subscribed to.
+    pub(crate) pulled: Option<Uid>,
     pub(crate) report: MergeReport,
 }
 
@@ -211,7 +213,7 @@ impl FilterChanges {
             // For its line in the log.
             target.rate_if_over_capacity(name);
         }
-        Ok(MergeOutcome { target: target.uid, report })
+        Ok(MergeOutcome { target: target.uid, pulled: None, report })
     }
 
     /// The short way for a follower's `bits`, which is like an add. It says whether it could take
@@ -283,7 +285,7 @@ impl FilterChanges {
         options: MergeOptions,
     ) -> Result<JudgedMerge> {
         let (target, announced) = self.get_caught_up(name).await?;
-        target.check_part(name, options.part)?;
+        options.check_target(name, &target)?;
         if !options.dry_run {
             self.expiry.renew_if_needed(name, &target).await?;
         }
@@ -291,6 +293,7 @@ impl FilterChanges {
         let source = match source {
             ReadySource::Given(MergeSource::Filter(name)) => {
                 let (source, _) = self.get_caught_up(&name).await?;
+                options.check_source(&name, source.uid)?;
                 source.check_part(&name, options.part)?;
                 options.check_hash(target.filter.spec(), source.filter.spec())?;
                 LocalSource::Filter(source)

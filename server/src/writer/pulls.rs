@@ -46,8 +46,9 @@ impl Pull {
     ) -> Result<MergeOutcome> {
         self.until_target_lasts(|| async {
             let pulled = self.pull_difference(changes, sources).await;
-            let source = pulled.map_err(|error| changes.as_refusal(error))?;
-            changes.merge_ready(&self.target, source, self.options).await
+            let (uid, source) = pulled.map_err(|error| changes.as_refusal(error))?;
+            let outcome = changes.merge_ready(&self.target, source, self.options).await?;
+            Ok(MergeOutcome { pulled: Some(uid), ..outcome })
         })
         .await
     }
@@ -77,19 +78,21 @@ impl Pull {
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
+        let takes_any_target = self.options.target_uid.is_none();
         loop {
             match attempt().await {
-                Err(error) if error.reason() == ErrorReason::UidMismatch => {}
+                Err(error) if error.reason() == ErrorReason::UidMismatch && takes_any_target => {}
                 outcome => return outcome.map_err(|error| self.source.blame(error)),
             }
         }
     }
 
+    /// Also gives the uid of the source.
     async fn pull_difference(
         &self,
         changes: &FilterChanges,
         sources: &Sources,
-    ) -> Result<ReadySource> {
+    ) -> Result<(Uid, ReadySource)> {
         let target = self.find_target(changes).await?.uid;
         let mut link = sources.open(&self.source, self.options.part, MARK_PERIOD).await?;
         let mut current = None;
@@ -97,6 +100,7 @@ impl Pull {
             current = match (link.next().await?, current) {
                 (Update::Layout { uid, header, .. }, _) => {
                     let source = Uid::from_u128(uid.ok_or_else(|| self.source_is_missing())?);
+                    self.options.check_source(&self.source.name, source)?;
                     let rules = self.options.rules(Some(source), target);
                     let entry = self.target_for(changes, target, &header).await?;
                     entry.filter.check_mergeable(&header, rules)?;
@@ -118,7 +122,8 @@ impl Pull {
                     let pairing = Arc::clone(&comparison.pairing);
                     let difference =
                         Difference { file: comparison.finish().await?, pairing, source };
-                    return Ok(ReadySource::Compared(target, LocalSource::Difference(difference)));
+                    let difference = LocalSource::Difference(difference);
+                    return Ok((source, ReadySource::Compared(target, difference)));
                 }
                 (_, None) => return Err(FileError::BadPatch.into()),
             };
@@ -128,7 +133,7 @@ impl Pull {
     async fn find_target(&self, changes: &FilterChanges) -> Result<Arc<FilterEntry>> {
         let found = changes.get_caught_up(&self.target).await;
         let (target, _) = found.map_err(|error| changes.as_refusal(error))?;
-        target.check_part(&self.target, self.options.part)?;
+        self.options.check_target(&self.target, &target)?;
         Ok(target)
     }
 

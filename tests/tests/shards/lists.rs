@@ -8,7 +8,7 @@ use bloomsmith_tests::cluster::{Cluster, Load};
 use bloomsmith_tests::wait::{holds, until};
 
 use crate::cli::run::feed;
-use crate::cluster::support::{assert_fails, fill};
+use crate::cluster::support::{assert_fails, fill, has_problem, until_seen};
 use crate::shards::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -21,7 +21,7 @@ async fn a_new_shard_takes_parts_of_new_filters_only() {
     for server in [2, 0] {
         cluster.launch_sharded(server, &singly(3), &[]);
     }
-    // The second server could not reach a third part yet.
+    until_seen(&cluster, [0, 1], has_problem("its --shards is shorter")).await;
     fill(&cluster, 1, "meanwhile", 0..1000).await;
     cluster.launch_sharded(1, &singly(3), &[]);
     cluster.settle_shards(0..3).await;
@@ -130,4 +130,27 @@ async fn a_shard_of_another_cluster_is_not_asked() {
     fill(&cluster, 0, "f", 0..100).await;
     fill(&cluster, 2, "f", 0..0).await;
     assert_refuses(&mut cluster, 0, &[0..1, 3..4], "another cluster").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_whose_disk_has_moved_to_another_takes_no_call() {
+    let mut cluster = Cluster::plan(3);
+    (0..2).for_each(|server| cluster.launch_sharded(server, &singly(2), &[]));
+    fill(&cluster, 0, "f", 0..100).await;
+    cluster[1].kill();
+    cluster.launch(2, 0..0, &[]);
+    cluster[2].wipe();
+    copy_files(cluster[1].data_dir(), cluster[2].data_dir());
+    [0, 2].into_iter().for_each(|server| cluster.launch_sharded(server, &[0..1, 2..3], &[]));
+    assert_all_have(&cluster, 0..1, "f", 0..100).await;
+    assert_refuses(&mut cluster, 1, &singly(2), "another server as shard 1").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_servers_that_each_list_themselves_first_found_nothing() {
+    let mut cluster = Cluster::plan(2);
+    cluster.launch_sharded(0, &singly(2), &[]);
+    assert_refuses(&mut cluster, 1, &[1..2, 0..1], "to list it in shard 0 too").await;
+    cluster.launch_sharded(1, &singly(2), &[]);
+    fill(&cluster, 1, "f", 0..100).await;
 }

@@ -1,6 +1,6 @@
 //! Shards, and replicas of shards, that are away.
 
-use bloomsmith_client::{ErrorKind, Search};
+use bloomsmith_client::{ClusterStatus, ErrorKind, MergeFrom, Policy, Search, Update};
 use bloomsmith_tests::cluster::{Cluster, Load};
 use bloomsmith_tests::wait::until;
 use rustix::process::Signal;
@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use crate::cli::run::Cli;
 use crate::cluster::support::{assert_fails, assert_has, exact, fill, hits};
 use crate::shards::support::*;
+use crate::tenants::support::create;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_batch_that_needs_a_missing_shard_names_it_and_changes_nothing() {
@@ -92,7 +93,15 @@ async fn a_shard_that_has_lost_its_disks_gives_errors_until_the_filter_is_made_a
     assert!(error.message().contains("shard 1"), "{error}");
     assert!(cluster.client(1).await.list("").await.unwrap()[0].damage.is_some());
 
+    assert_fails(filter.clear().await, ErrorKind::DataLoss);
+    let until_warning = async |is_due: bool| {
+        let warns = |it: &ClusterStatus| format!("{it:?}").contains("lost their part on shard 1");
+        cluster.until_status(1, "the warning", |status| warns(status) == is_due).await;
+    };
+    until_warning(true).await;
+
     filter.delete().await.unwrap();
+    until_warning(false).await;
     fill(&cluster, 1, "f", 0..100).await;
     assert_all_have(&cluster, 0..2, "f", 0..100).await;
 }
@@ -113,4 +122,46 @@ async fn two_shards_of_three_serve_a_load_while_their_replicas_are_killed() {
     cluster[0].kill();
     cluster[3].kill();
     assert_has(&through(&cluster, 5, "f").await, keys).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_shard_on_an_old_disk_merges_no_old_part_and_holds_up_no_change() {
+    let mut cluster = shards(2).await;
+    let client = cluster.client(0).await;
+    let source = fill(&cluster, 0, "source", 0..0).await;
+    let target = fill(&cluster, 0, "target", 0..0).await;
+    let protected = create(&client, "protected", Policy::default().protect()).await;
+    cluster[1].kill();
+    let old = tempfile::tempdir().unwrap();
+    copy_files(cluster[1].data_dir(), old.path());
+    cluster.restart(1);
+    source.clear().await.unwrap();
+    source.add_all(0..100_u64).await.unwrap();
+    protected.update(Update::default().protect(false)).await.unwrap();
+
+    cluster[1].wipe();
+    copy_files(old.path(), cluster[1].data_dir());
+    cluster.restart(1);
+    assert_fails(target.merge(MergeFrom::new("source")).await, ErrorKind::DataLoss);
+    assert_eq!(hits(&target, 0..100).await, 0);
+    protected.clear().await.unwrap();
+    protected.add_all(0..100_u64).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_replica_is_removed_while_a_shard_is_down_or_would_be_left_empty() {
+    let mut cluster = Cluster::plan(4);
+    (0..4).for_each(|server| cluster.launch_sharded(server, &[0..3, 3..4], &[]));
+    cluster.settle_shards(0..4).await;
+    let [replica, alone] = [2, 3].map(|server| cluster.name(server).to_owned());
+    let client = cluster.client(0).await;
+    let error = client.remove_replicas([&replica, &alone]).await.unwrap_err();
+    assert!(error.message().contains("shards cannot be removed"), "{error}");
+    cluster[3].kill();
+    let error = asking_once(&cluster, 0).await.remove_replicas([&replica]).await.unwrap_err();
+    assert!(!error.is_uncertain(), "{error}");
+
+    cluster.restart(3);
+    cluster.settle_shards(0..4).await;
+    assert_eq!(client.remove_replicas([&replica]).await.unwrap().len(), 3);
 }

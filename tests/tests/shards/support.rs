@@ -1,6 +1,7 @@
 //! What these tests share.
 
 use std::ops::Range;
+use std::path::Path;
 
 use bloomsmith_client::{Client, Filter, ReplicaState};
 use bloomsmith_tests::cluster::Cluster;
@@ -65,4 +66,10 @@ pub async fn until_empty(cluster: &Cluster, server: usize) {
 /// Waits until `observer` knows that it cannot reach `subject`.
 pub async fn until_missed(cluster: &Cluster, observer: usize, subject: usize) {
     until_seen(cluster, [observer, subject], is(ReplicaState::Unreachable)).await;
+}
+
+pub fn copy_files(from: &Path, to: &Path) {
+    for file in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), to.join(file.file_name())).unwrap();
+    }
 }

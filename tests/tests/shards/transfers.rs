@@ -1,15 +1,20 @@
 //! Merges, exports and imports.
 
 use bloomsmith_client::{
-    ErrorKind, FileFormat, Filter, ImportOptions, KeyBatch, KeyType, MergeFrom, Search, Spec,
+    ErrorKind, FileFormat, Filter, ImportOptions, KeyBatch, KeyType, MergeFrom, Policy, Search,
+    Spec, Update,
 };
+use bloomsmith_filter::ShardedHeader;
 use bloomsmith_tests::Server;
+use bloomsmith_tests::cluster::Cluster;
+use bloomsmith_tests::wait::{holds, until};
+use tokio::io::AsyncWriteExt;
 
 use crate::cluster::support::{assert_has, exact, fill, hits};
 use crate::contract::foreign_files::REDIS_500_WORDS;
 use crate::security::support::assert_fails;
 use crate::shards::support::*;
-use crate::tenants::support::connect;
+use crate::tenants::support::{SECOND, connect};
 
 async fn exported(filter: &Filter) -> Vec<u8> {
     let mut file = Vec::new();
@@ -92,6 +97,14 @@ async fn a_file_that_is_damaged_in_any_part_leaves_no_filter() {
         assert_fails(refused, ErrorKind::InvalidFile, "");
         assert!(client.list("").await.unwrap().is_empty());
     }
+    let (header, parts) = file.split_at(ShardedHeader::from_bytes(&file).unwrap().header_bytes());
+    let (first, second) = parts.split_at(parts.len() / 2);
+    let other = exported(&fill(&cluster, 0, "other", 0..0).await).await;
+    client.filter("other").delete().await.unwrap();
+    for mixed in [[header, second, first], [header, first, &other[other.len() - second.len()..]]] {
+        let refused = client.import("f", &mixed.concat()[..], ImportOptions::native()).await;
+        assert_fails(refused, ErrorKind::InvalidFile, "from another place or file");
+    }
     let refused = client.import("f", &file[..], ImportOptions::redis_bloom()).await;
     assert_fails(refused, ErrorKind::InvalidRequest, "native");
     let known = KeyBatch::from_iter([1]);
@@ -138,4 +151,71 @@ async fn a_peer_of_equal_sharding_is_pulled_part_by_part() {
     let whole = connect(&single).await.filter("f");
     let refused = whole.merge(MergeFrom::new("f").peer(peer[0].addr())).await;
     assert_fails(refused, ErrorKind::Incompatible, "part count");
+}
+
+/// Its parts are each larger than what a server reads at once.
+async fn large_file(cluster: &Cluster) -> (Spec, Vec<u8>) {
+    let spec = Spec::capacity(600_000).fp_rate(1e-12).key_type(KeyType::Int64);
+    let source = cluster.client(0).await.create("source", spec).await.unwrap();
+    source.add_all(0..1000).await.unwrap();
+    let file = exported(&source).await;
+    source.delete().await.unwrap();
+    (spec, file)
+}
+
+/// Imports `file` as `f`, and does `meanwhile` before the end of its second part.
+async fn import_around(
+    cluster: &Cluster,
+    file: &[u8],
+    options: ImportOptions,
+    meanwhile: impl Future<Output = ()>,
+) -> bloomsmith_client::Result<()> {
+    let client = cluster.client(1).await;
+    let (mut writer, reader) = tokio::io::duplex(file.len());
+    let writing = async move {
+        let (start, end) = file.split_at(file.len() - 100);
+        writer.write_all(start).await.unwrap();
+        meanwhile.await;
+        writer.write_all(end).await.unwrap();
+    };
+    tokio::join!(client.import("f", reader, options), writing).0.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_is_not_merged_into_two_filters_that_swap_names_meanwhile() {
+    let cluster = shards(2).await;
+    let (spec, file) = large_file(&cluster).await;
+    let client = cluster.client(0).await;
+    let target = client.create("f", spec).await.unwrap();
+    let next = client.create("next", spec).await.unwrap();
+    let swap = async {
+        until("the first part", async || holds(hits(&target, 0..1000).await > 0, &())).await;
+        next.rename_replacing("f").await.unwrap();
+    };
+    let outcome = import_around(&cluster, &file, ImportOptions::native().merge(), swap).await;
+    assert_fails(outcome, ErrorKind::Unavailable, "replaced during the merge");
+    assert_eq!(hits(&target, 0..1000).await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slow_import_outlasts_other_calls_and_its_ttl_starts_at_its_end() {
+    let cluster = shards(2).await;
+    let (_, file) = large_file(&cluster).await;
+    let filter = asking_once(&cluster, 0).await.filter("f");
+    let mut resumed = None;
+    let meddle = async {
+        until("an update to meet the import", async || {
+            let error = filter.update(Update::default().protect(true)).await.unwrap_err();
+            holds(error.message().contains("has not reached every shard"), &error)
+        })
+        .await;
+        resumed = Some(std::time::SystemTime::now());
+    };
+    let ttl = SECOND * 3600;
+    let options = ImportOptions::native().policy(Policy::default().ttl(ttl));
+    import_around(&cluster, &file, options, meddle).await.unwrap();
+    let imported = through(&cluster, 0, "f").await;
+    assert_has(&imported, 0..1000).await;
+    let earliest = resumed.unwrap() + ttl - SECOND / 2;
+    assert!(imported.info().await.unwrap().expires_at.unwrap() >= earliest);
 }

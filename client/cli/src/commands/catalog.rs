@@ -24,7 +24,11 @@ pub async fn create(client: &Client, Create { target, spec, policy, .. }: Create
     let mut json = json::filter(&info);
     json["created"] = is_new.into();
     let text = if is_new {
-        format!("created {}: {}", info.name, describe::memory(info.size_bytes, info.reserved_bytes))
+        let memory = describe::memory(info.size_bytes, info.reserved_bytes);
+        match info.part_count {
+            1 => format!("created {}: {memory}", info.name),
+            count => format!("created {}: {memory}, in {count} parts", info.name),
+        }
     } else {
         format!("{} already exists with this spec", info.name)
     };

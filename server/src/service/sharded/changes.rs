@@ -21,6 +21,8 @@ use crate::store::Store;
 
 /// A change that is in another's way for this long is finished by that other.
 const PATIENCE_WITH_OTHERS: Duration = Duration::from_secs(1);
+/// For an import, from its last sign of life.
+const PATIENCE_WITH_IMPORTS: Duration = Duration::from_secs(5);
 const POLL_PERIOD: Duration = Duration::from_millis(5);
 
 pub(super) struct Changes {
@@ -151,7 +153,7 @@ impl Changes {
 
     /// Waits until no change to the names of `command` is open.
     async fn clear_the_way(&self, command: &Command) -> Result<Way> {
-        let mut awaited = None;
+        let mut awaited: Option<(OpenChange, Instant)> = None;
         loop {
             self.backend
                 .sync_catalog(Consistency::Majority)
@@ -163,9 +165,17 @@ impl Changes {
                 Some((change.clone(), catalog.record_left_by(change)))
             });
             let Some((change, left)) = open else { return Ok(Way::Clear) };
-            awaited.take_if(|(id, _)| *id != change.id);
-            let (_, since) = *awaited.get_or_insert((change.id, Instant::now()));
-            if since.elapsed() < PATIENCE_WITH_OTHERS {
+            awaited.take_if(|(first_seen, _)| first_seen.id != change.id);
+            let (first_seen, since) = awaited.get_or_insert((change.clone(), Instant::now()));
+            let patience = match change.plan {
+                // It is running, and finishing it would undo it.
+                Plan::Import { .. } if change != *first_seen => {
+                    return Err(Refusal::Changing(change.name).into());
+                }
+                Plan::Import { .. } => PATIENCE_WITH_IMPORTS,
+                _ => PATIENCE_WITH_OTHERS,
+            };
+            if since.elapsed() < patience {
                 sleep(POLL_PERIOD).await;
                 continue;
             }

@@ -3,7 +3,7 @@
 use std::future::ready;
 use std::sync::Arc;
 
-use bloomsmith_filter::{Ask, Format, Part, ShardedHeader, Update};
+use bloomsmith_filter::{Ask, Format, Part, PartChecksum, ShardedHeader, Update};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, BoxStream};
@@ -102,20 +102,37 @@ impl Exports {
         let parts = try_join_all((0..location.part_count).map(start_part)).await?;
         let (part_bytes, (whole_amounts, parts)): (Vec<u64>, (Vec<u64>, Vec<Pieces>)) =
             parts.into_iter().unzip();
-        let header =
-            ShardedHeader { whole_amount: whole_amounts.first().copied().unwrap_or(0), part_bytes };
-        let (total_bytes, start) = match header.part_bytes[..] {
-            [only] => (only, None),
-            _ => (header.file_bytes(), Some(Ok(Bytes::from(header.to_bytes())))),
+        let whole_amount = whole_amounts.first().copied().unwrap_or(0);
+        let header = ShardedHeader { uid: location.uid.as_u128(), whole_amount, part_bytes };
+        let files = parts.into_iter().map(|pieces| pieces.map_ok(|piece| piece.data).boxed());
+        let (total_bytes, pieces) = match header.part_bytes[..] {
+            [only] => (only, stream::iter(files).flatten().boxed()),
+            _ => (header.file_bytes(), sharded_file(&header, files)),
         };
-        let pieces = stream::iter(parts)
-            .flatten()
-            .map_ok(|piece| piece.data)
-            .map_err(Error::before_any_change);
-        Ok(Export {
-            uid: location.uid,
-            total_bytes,
-            pieces: stream::iter(start).chain(pieces).boxed(),
-        })
+        let pieces = pieces.map_err(Error::before_any_change).boxed();
+        Ok(Export { uid: location.uid, total_bytes, pieces })
     }
+}
+
+type FileStream = BoxStream<'static, Result<Bytes>>;
+
+fn sharded_file(header: &ShardedHeader, parts: impl Iterator<Item = FileStream>) -> FileStream {
+    let parts = (0..).zip(parts).map(|(index, file)| sealed(file, header.part_checksum(index)));
+    let start = stream::iter([Ok(header.to_bytes().into())]);
+    start.chain(stream::iter(parts.collect::<Vec<_>>()).flatten()).boxed()
+}
+
+/// `file`, and then its checksum.
+fn sealed(file: FileStream, checksum: PartChecksum) -> FileStream {
+    let next = |unended: Option<(FileStream, PartChecksum)>| async move {
+        let Some((mut file, mut checksum)) = unended else { return Ok(None) };
+        Ok(Some(match file.try_next().await? {
+            Some(piece) => {
+                checksum.update(&piece);
+                (piece, Some((file, checksum)))
+            }
+            None => (checksum.to_bytes().to_vec().into(), None),
+        }))
+    };
+    stream::try_unfold(Some((file, checksum)), next).boxed()
 }

@@ -15,13 +15,15 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::lifecycle::Lifecycle;
 use super::locator::Locator;
+use super::merges::as_overtaken;
 use super::sender::only_reply;
-use super::tasks::{ImportKind, Task};
+use super::sharded_file::ShardedFile;
+use super::tasks::{ImportKind, Location, Task};
 use crate::catalog::{Advance, ChangeId, Command, Name, Policy, Record, Share};
 use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::service::access::{Admin, Permit};
-use crate::service::backend::{Backend, Consistency};
+use crate::service::backend::Backend;
 use crate::service::incoming_file::{Destination, FilePieces, IncomingFile};
 use crate::service::info::FilterInfo;
 use crate::shards::{Piece, Purpose};
@@ -37,15 +39,6 @@ pub(in crate::service) struct Imports {
     pub(super) backend: Arc<Backend>,
 }
 
-/// The file of a sharded filter, as it arrives.
-struct ShardedFile<'a> {
-    header: ShardedHeader,
-    pieces: FilePieces<'a>,
-    unread: Bytes,
-    /// With those that are unread.
-    received_bytes: u64,
-}
-
 impl Imports {
     pub(in crate::service) async fn import(
         &self,
@@ -59,8 +52,7 @@ impl Imports {
         let record = if ShardedHeader::is_at(&start) {
             check_is_plain(&upload)?;
             let file = ShardedFile::new(start, pieces)?;
-            self.check_destination(name, destination, file.header.part_count()).await?;
-            match destination {
+            match self.pin_destination(name, destination, file.header.part_count()).await? {
                 Destination::NewFilter(policy) => self.create_in_parts(name, file, policy).await?,
                 Destination::ExistingFilter(options) => {
                     self.merge_in_parts(name, file, options).await?
@@ -68,36 +60,44 @@ impl Imports {
             }
         } else {
             let file = IncomingFile::new(start, pieces, upload)?;
-            self.check_destination(name, destination, 1).await?;
+            let destination = self.pin_destination(name, destination, 1).await?;
             self.import_whole(name, file, destination).await?
         };
         self.lifecycle.describe_changed(name, record).await
     }
 
-    async fn check_destination(
+    /// Checks that it takes a file of `part_count` parts. A merge is tied to the filter that is there.
+    async fn pin_destination(
         &self,
         name: &Name,
         destination: Destination,
         part_count: u16,
-    ) -> Result<()> {
-        let shard_count = self.locator.sender.shards.part_count_for_new_filters();
-        match destination {
-            Destination::NewFilter(_) if part_count > shard_count => {
-                Err(Error::ShardedDifferently(format!(
-                    "the file has {part_count} parts, and needs as many shards; there are {shard_count}"
-                )))
-            }
-            Destination::NewFilter(_) => Ok(()),
-            Destination::ExistingFilter(_) => {
-                match self.locator.locate(name, Consistency::Majority).await?.part_count {
-                    count if count == part_count => Ok(()),
-                    count => Err(Error::ShardedDifferently(format!(
-                        "its part count is {count}, and the file's is {part_count}; bits cannot be split or joined \
-                     without their keys, so import the file as a filter of its own, and ask both with search"
-                    ))),
+    ) -> Result<Destination> {
+        let why = match destination {
+            Destination::NewFilter(_) => {
+                let count = self.locator.sender.shards.part_count_for_new_filters();
+                if part_count <= count {
+                    return Ok(destination);
                 }
+                format!(
+                    "the file has {part_count} parts, and needs as many shards; there are {count}"
+                )
             }
-        }
+            Destination::ExistingFilter(options) => {
+                let Location { uid, part_count: count, .. } =
+                    self.lifecycle.locate_every_part(name).await?;
+                if part_count == count {
+                    let options = MergeOptions { target_uid: Some(uid), ..options };
+                    return Ok(Destination::ExistingFilter(options));
+                }
+                format!(
+                    "its part count is {count}, and the file's is {part_count}; bits cannot be \
+                     split or joined without their keys, so import the file as a filter of its \
+                     own, and ask both with search"
+                )
+            }
+        };
+        Err(Error::ShardedDifferently(why))
     }
 
     /// It is converted and checked here, since keys that it must have do not go between shards.
@@ -205,7 +205,7 @@ impl Imports {
         let (pieces, outbox) = mpsc::channel(1);
         let task = Task::Import { name: name.clone(), file_bytes, kind };
         let sent = self.send(part.index, task, ReceiverStream::new(outbox).boxed());
-        Ok(tokio::try_join!(sent, file.pass_on(file_bytes, pieces))?.0)
+        Ok(tokio::try_join!(sent, file.pass_on(part.index, pieces))?.0)
     }
 
     async fn send(
@@ -215,57 +215,9 @@ impl Imports {
         file: BoxStream<'static, Bytes>,
     ) -> Result<Record> {
         let pieces = file.map(Piece::of_data).boxed();
-        only_reply(self.locator.sender.stream(shard, Purpose::Change, Piece::of(&task)?, pieces)?)
-            .await?
-            .value()
-    }
-}
-
-impl<'a> ShardedFile<'a> {
-    fn new(start: Vec<u8>, pieces: FilePieces<'a>) -> Result<Self> {
-        let header = ShardedHeader::from_bytes(&start)?;
-        let received_bytes = start.len() as u64;
-        Ok(Self {
-            unread: Bytes::from(start).slice(header.header_bytes()..),
-            header,
-            pieces,
-            received_bytes,
-        })
-    }
-
-    /// Sends the next `length` bytes, unless they are no longer wanted.
-    async fn pass_on(&mut self, mut length: u64, out: mpsc::Sender<Bytes>) -> Result<()> {
-        while length > 0 {
-            if !self.fill().await? {
-                return Err(self.wrong_length());
-            }
-            let piece = self.unread.split_to(length.min(self.unread.len() as u64) as usize);
-            length -= piece.len() as u64;
-            if out.send(piece).await.is_err() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    async fn check_ended(&mut self) -> Result<()> {
-        if self.fill().await? { Err(self.wrong_length()) } else { Ok(()) }
-    }
-
-    /// Says whether any byte is unread.
-    async fn fill(&mut self) -> Result<bool> {
-        if self.unread.is_empty() {
-            let mut buffer = Vec::new();
-            self.pieces.refill(&mut buffer).await?;
-            self.received_bytes += buffer.len() as u64;
-            self.unread = buffer.into();
-        }
-        Ok(!self.unread.is_empty())
-    }
-
-    fn wrong_length(&self) -> Error {
-        FileError::WrongLength { declared: self.header.file_bytes(), actual: self.received_bytes }
-            .into()
+        let replies =
+            self.locator.sender.stream(shard, Purpose::Change, Piece::of(&task)?, pieces)?;
+        only_reply(replies).await.map_err(as_overtaken)?.value()
     }
 }
 

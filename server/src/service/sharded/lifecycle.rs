@@ -9,6 +9,7 @@ use super::locator::Locator;
 use super::sender::Patience;
 use super::tasks::{Location, Task};
 use crate::catalog::{Command, Name, Policy, PolicyEdit, Record, Uid};
+use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::service::access::{Admin, Permit, PrefixPermit, Right};
 use crate::service::backend::Consistency;
@@ -55,6 +56,15 @@ impl Lifecycle {
         let detail = Detail { with_digest, allows_damage: false, consistency };
         let describe = |it: Location| self.describe(it.name_and_uid(), it.part_count, detail);
         self.locator.with_location(filter.name(), consistency, describe).await
+    }
+
+    /// Fails for a filter that has lost a part.
+    pub(super) async fn locate_every_part(&self, name: &Name) -> Result<Location> {
+        let detail = Detail { allows_damage: true, ..Detail::default() };
+        let check = |it: Location| async move {
+            self.describe(it.name_and_uid(), it.part_count, detail).await.map(|_| it)
+        };
+        self.locator.with_location(name, Consistency::Majority, check).await
     }
 
     /// Up to `limit` filters, whose names come after `after`.
@@ -107,6 +117,12 @@ impl Lifecycle {
         filter: &Permit<Admin>,
         expected: Option<Uid>,
     ) -> Result<FilterInfo> {
+        // A clear would not bring a lost part back. Any other trouble is for the change to meet.
+        if let Err(error) = self.locate_every_part(filter.name()).await
+            && error.reason() == ErrorReason::DataLoss
+        {
+            return Err(error);
+        }
         let clear =
             Command::Clear { name: filter.name().clone(), expected, new_uid: self.new_uid() };
         self.change_and_describe(filter, clear).await

@@ -8,11 +8,13 @@ use futures_util::future::{join_all, try_join_all};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::adds::Adds;
+use super::lifecycle::Lifecycle;
 use super::locator::Locator;
 use super::tasks::{Location, Task};
+use crate::catalog::{Refusal, Uid};
+use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::routing::wire_forms::{Followed, Merged};
-use crate::service::backend::Consistency;
 use crate::service::info::load_of_parts;
 use crate::shards::{Piece, Purpose};
 use crate::store::MergeOptions;
@@ -20,33 +22,30 @@ use crate::writer::{FollowProgress, MergeOutcome, Pull};
 
 pub(in crate::service) struct Merges {
     pub(super) locator: Arc<Locator>,
+    pub(super) lifecycle: Arc<Lifecycle>,
     pub(super) adds: Arc<Adds>,
 }
 
 impl Merges {
     pub(in crate::service) async fn merge(&self, pull: &Pull) -> Result<MergeReport> {
-        let target = self.locate_target(pull).await?;
-        let merge_part = |part, dry_run| async move {
-            let task = Task::Merge(for_part(pull, part, dry_run));
-            Ok::<_, Error>(
-                MergeOutcome::from(self.locator.sender.change::<Merged>(part.index, &task).await?)
-                    .report,
-            )
-        };
+        let (target, source_uid) = self.locate_both(pull).await?;
+        let options = MergeOptions { target_uid: Some(target.uid), source_uid, ..pull.options };
+        let mut pull = Pull { options, ..pull.clone() };
         let parts = Part::all(target.part_count);
-        if pull.options.dry_run || target.part_count > 1 {
+        if options.dry_run || target.part_count > 1 {
             // So that no part is changed by a merge which another refuses.
-            let judged = try_join_all(parts.clone().map(|part| merge_part(part, true))).await;
-            let reports = judged.map_err(Error::before_any_change)?;
-            if pull.options.dry_run {
-                return Ok(join(&reports));
+            let judging = parts.clone().map(|part| self.merge_part(&pull, part, true));
+            let judged = try_join_all(judging).await.map_err(Error::before_any_change)?;
+            pull.options.source_uid = source_uid.or(common_source(&pull, &judged)?);
+            if options.dry_run {
+                return Ok(join(&judged));
             }
         }
-        let outcomes = join_all(parts.map(|part| merge_part(part, false))).await;
+        let outcomes = join_all(parts.map(|part| self.merge_part(&pull, part, false))).await;
         let is_changed =
             outcomes.iter().any(|it| it.as_ref().err().is_none_or(Error::is_uncertain));
         match outcomes.into_iter().collect::<Result<Vec<_>>>() {
-            Ok(reports) => Ok(join(&reports)),
+            Ok(outcomes) => Ok(join(&outcomes)),
             Err(error) if is_changed => Err(error.after_a_change()),
             Err(error) => Err(error),
         }
@@ -58,7 +57,7 @@ impl Merges {
         pull: &Pull,
         report: &(impl Fn(FollowProgress) + Sync),
     ) -> Result<Infallible> {
-        let mut target = self.locate_target(pull).await?;
+        let (mut target, _) = self.locate_both(pull).await?;
         let follow_part = |part: Part| {
             let task = Piece::of(&Task::Follow(for_part(pull, part, false)))?;
             let replies = self.locator.sender.stream(
@@ -83,7 +82,7 @@ impl Merges {
             if reported_rate.replace(whole.rate) != Some(whole.rate) && target.part_count > 1 {
                 match self.adds.renew_lease(&target).await {
                     Err(error) if error.is_filter_gone() => {
-                        target = self.locate_target(pull).await?
+                        (target, _) = self.locate_both(pull).await?
                     }
                     renewed => drop(renewed?),
                 }
@@ -93,14 +92,22 @@ impl Merges {
         Err(Error::ShuttingDown)
     }
 
-    /// A source here must have as many parts. A peer checks its own.
-    async fn locate_target(&self, pull: &Pull) -> Result<Location> {
-        let target = self.locator.locate(&pull.target, Consistency::Majority).await?;
-        if pull.source.peer.is_some() {
-            return Ok(target);
+    async fn merge_part(&self, pull: &Pull, part: Part, dry_run: bool) -> Result<MergeOutcome> {
+        let task = Task::Merge(for_part(pull, part, dry_run));
+        match self.locator.sender.change::<Merged>(part.index, &task).await {
+            Ok(merged) => Ok(merged.into()),
+            Err(error) => Err(as_overtaken(error)),
         }
-        match self.locator.locate(&pull.source.name, Consistency::Majority).await? {
-            source if source.part_count == target.part_count => Ok(target),
+    }
+
+    /// The target, and the uid of a source here, which must have as many parts. A peer checks its own.
+    async fn locate_both(&self, pull: &Pull) -> Result<(Location, Option<Uid>)> {
+        let target = self.lifecycle.locate_every_part(&pull.target).await?;
+        if pull.source.peer.is_some() {
+            return Ok((target, None));
+        }
+        match self.lifecycle.locate_every_part(&pull.source.name).await? {
+            source if source.part_count == target.part_count => Ok((target, Some(source.uid))),
             source => {
                 Err(Error::other_part_count(&source.name, source.part_count, target.part_count))
             }
@@ -108,15 +115,34 @@ impl Merges {
     }
 }
 
+/// A part that is gone since its filter was located says only that another try is due.
+pub(super) fn as_overtaken(error: Error) -> Error {
+    if !error.is_filter_gone() {
+        return error;
+    }
+    let message = format!("a filter was replaced during the merge, so try again: {error}");
+    Error::Relayed { reason: ErrorReason::Busy, message }
+}
+
+/// The filter that every part has pulled from a peer.
+fn common_source(pull: &Pull, outcomes: &[MergeOutcome]) -> Result<Option<Uid>> {
+    let first = outcomes.first().and_then(|it| it.pulled);
+    if outcomes.iter().all(|it| it.pulled == first) {
+        return Ok(first);
+    }
+    Err(Refusal::Changing(pull.source.name.clone()).into())
+}
+
 fn for_part(pull: &Pull, part: Part, dry_run: bool) -> Pull {
     Pull { options: MergeOptions { part, dry_run, ..pull.options }, ..pull.clone() }
 }
 
-fn join(reports: &[MergeReport]) -> MergeReport {
+fn join(outcomes: &[MergeOutcome]) -> MergeReport {
+    let reports = || outcomes.iter().map(|it| it.report);
     MergeReport {
-        added_bits: reports.iter().map(|it| it.added_bits).sum(),
-        load: load_of_parts(reports.iter().map(|it| it.load)),
-        bases: reports.iter().map(|it| it.bases).max().unwrap_or(0),
+        added_bits: reports().map(|it| it.added_bits).sum(),
+        load: load_of_parts(reports().map(|it| it.load)),
+        bases: reports().map(|it| it.bases).max().unwrap_or(0),
     }
 }
 

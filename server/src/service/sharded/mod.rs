@@ -20,12 +20,14 @@ mod own_parts;
 mod queries;
 mod searches;
 mod sender;
+mod sharded_file;
 mod split;
 mod steward;
 mod tasks;
 mod templates;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio_util::sync::CancellationToken;
 
@@ -34,6 +36,7 @@ pub(super) use adds::AddSequence;
 use super::backend::Backend;
 use super::deployment::Deployment;
 use super::monitor::Monitor;
+use crate::catalog::Name;
 use crate::shards::{ShardServer, Shards};
 use adds::Adds;
 use changes::Changes;
@@ -52,6 +55,7 @@ use templates::Templates;
 
 /// The calls, by topic. Each takes a permit, as `Backend` does.
 pub(crate) struct Sharded {
+    locator: Arc<Locator>,
     pub(super) sender: Arc<TaskSender>,
     pub(super) adds: Arc<Adds>,
     pub(super) queries: Arc<Queries>,
@@ -66,6 +70,13 @@ pub(crate) struct Sharded {
 }
 
 impl Sharded {
+    /// Whether the filter is known to have several parts, and to take adds. One that refuses some
+    /// must judge each batch by itself.
+    pub(super) fn may_join_batches(&self, name: &Name) -> bool {
+        let known = self.locator.known(name);
+        known.is_some_and(|it| it.location.part_count > 1 && !it.is_refusing.load(Relaxed))
+    }
+
     pub(super) fn new(
         shards: Arc<Shards>,
         deployment: Deployment,
@@ -98,8 +109,13 @@ impl Sharded {
             templates: Templates { sender: sender.clone() },
             exports: Exports { locator: locator.clone() },
             imports: Imports { locator: locator.clone(), lifecycle: lifecycle.clone(), backend },
-            merges: Merges { locator, adds: adds.clone() },
+            merges: Merges {
+                locator: locator.clone(),
+                lifecycle: lifecycle.clone(),
+                adds: adds.clone(),
+            },
             steward: Arc::new(Steward { changes, monitor }),
+            locator,
             sender,
             adds,
             lifecycle,

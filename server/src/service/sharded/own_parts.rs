@@ -45,6 +45,7 @@ impl ShardServer for Arc<OwnParts> {
         ServerState {
             seat: self.shards.stored_seat(),
             is_empty: self.store().manifest.catalog(Catalog::is_empty),
+            filter_count: self.store().manifest.filter_count(),
             health,
             report: self.monitor.replica_reports().into_iter().find(|report| report.is_me),
         }
@@ -81,7 +82,7 @@ impl ShardServer for Arc<OwnParts> {
             let (name, consistency) = (keys.name.clone(), consistency_of(&keys));
             let pending = parts.backend.contains(
                 Permit::for_shards(name.clone()),
-                keys,
+                Arc::new(keys),
                 consistency,
                 identity,
             );

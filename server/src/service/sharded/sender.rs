@@ -53,13 +53,33 @@ impl TaskSender {
         self.repeat(shard, Purpose::Change, Piece::of(task)?, may_repeat).await?.value()
     }
 
-    /// Returns the members of `shard` that remain.
+    /// Returns the members of all shards that remain.
     pub(in crate::service) async fn remove_replicas(
         &self,
-        shard: u16,
-        addresses: Vec<String>,
+        addresses: &[String],
     ) -> Result<Vec<String>> {
-        self.change(shard, &Task::RemoveReplicas(addresses)).await
+        // Removing nobody gives the members. One that is no longer listed may be of any shard.
+        let mut by_shard: Vec<Vec<String>> = Vec::new();
+        for shard in 0..self.shards.count() {
+            let members: Vec<String> = self.read(shard, &Task::RemoveReplicas(Vec::new())).await?;
+            if members.iter().all(|member| addresses.contains(member)) {
+                return Err(Error::ClusterState(format!(
+                    "shard {shard} would have no member left, and shards cannot be removed"
+                )));
+            }
+            by_shard.push(members);
+        }
+        let task = Task::RemoveReplicas(addresses.to_vec());
+        let mut has_removed = false;
+        for (shard, members) in (0..).zip(&mut by_shard) {
+            let remaining: Vec<String> = match self.change(shard, &task).await {
+                Err(error) if has_removed => return Err(error.after_a_change()),
+                outcome => outcome?,
+            };
+            has_removed |= remaining != *members;
+            *members = remaining;
+        }
+        Ok(by_shard.concat())
     }
 
     /// For a task with more pieces than one, in either direction. It is tried once.

@@ -1,5 +1,5 @@
 //! What shards do in the background: take their seats, finish changes that broke off or that an
-//! expiry has opened, and keep the templates alike.
+//! expiry has opened, keep the templates alike, and notice lost parts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::changes::Changes;
 use super::tasks::Task;
 use crate::catalog::{Catalog, ChangeId, Command, OpenChange, Plan, Seat};
-use crate::service::monitor::Monitor;
+use crate::service::monitor::{LostParts, Monitor};
 
 const LOOK_PERIOD: Duration = Duration::from_millis(100);
 
@@ -24,6 +24,13 @@ const STUCK_AFTER: Duration = Duration::from_secs(20);
 
 /// An edit that arrives late can spoil a shard's copy of the templates, so it is made again this often.
 const TEMPLATE_COPY_PERIOD: Duration = Duration::from_secs(10);
+
+/// Longer than a shard takes to tell how many filters it has.
+const COUNT_PERIOD: Duration = Duration::from_secs(2);
+const COUNT_PAUSE_PER_FILTER: Duration = Duration::from_micros(20);
+
+/// A delete and a create between two counts can look like a loss.
+const SHORT_COUNTS_OF_A_LOSS: usize = 3;
 
 /// Many filters may expire at once, and their steps then share writes.
 const CHANGES_AT_ONCE: usize = 64;
@@ -38,7 +45,11 @@ impl Steward {
     pub(crate) async fn run(self: Arc<Self>) {
         self.take_seat().await;
         if self.changes.sender.shards.own_shard() == 0 {
-            tokio::join!(self.keep_finishing_changes(), self.keep_copying_templates());
+            tokio::join!(
+                self.keep_finishing_changes(),
+                self.keep_copying_templates(),
+                self.keep_counting_parts()
+            );
         }
     }
 
@@ -97,6 +108,30 @@ impl Steward {
         }
     }
 
+    /// A shard that has lost its disks is sound by itself. Only the first knows what it should have.
+    async fn keep_counting_parts(&self) {
+        let Changes { store, sender, .. } = &*self.changes;
+        let count_due = || store.manifest.catalog(|it| parts_due(it, sender.shards.count()));
+        let mut due_before = count_due();
+        let mut short_counts = 0;
+        loop {
+            let filter_count = store.manifest.filter_count() as u32;
+            sleep(COUNT_PERIOD.max(COUNT_PAUSE_PER_FILTER * filter_count)).await;
+            let due = count_due();
+            let shortfall = |(shard, (&before, &now)): (u16, (&usize, &usize))| {
+                let count = before.min(now).saturating_sub(sender.shards.filter_count_of(shard)?);
+                Some(LostParts { shard, count }).filter(|_| count > 0)
+            };
+            let by_shard = (0..).zip(due_before.iter().zip(&due)).skip(1);
+            // A replica that is behind may still list filters that are gone.
+            let is_current = self.monitor.health().majority;
+            let worst = by_shard.filter_map(shortfall).max_by_key(|it| it.count);
+            short_counts = if worst.is_some() && is_current { short_counts + 1 } else { 0 };
+            self.monitor.post_lost_parts(worst.filter(|_| short_counts >= SHORT_COUNTS_OF_A_LOSS));
+            due_before = due;
+        }
+    }
+
     async fn keep_copying_templates(&self) {
         let Changes { store, sender, .. } = &*self.changes;
         // For each shard, the revision that it was last given, and when.
@@ -120,6 +155,16 @@ impl Steward {
             }
         }
     }
+}
+
+/// For each shard, how many filters have a part there, apart from those that are being changed.
+fn parts_due(catalog: &Catalog, shard_count: u16) -> Vec<usize> {
+    let mut due = vec![0; shard_count.into()];
+    let settled = catalog.iter().filter(|(name, _)| catalog.sharding().open_change(name).is_none());
+    for (_, record) in settled {
+        due.iter_mut().take(record.part().count.into()).for_each(|count| *count += 1);
+    }
+    due
 }
 
 fn patience_with(change: &OpenChange) -> Duration {

@@ -3,7 +3,9 @@
 use std::io::Cursor;
 use std::time::Duration;
 
-use bloomsmith_filter::{FileReader, Filter, Origin, Resources, ShardedHeader};
+use bloomsmith_filter::{
+    FileReader, Filter, Origin, PART_CHECKSUM_BYTES, Resources, ShardedHeader,
+};
 use bloomsmith_proto as pb;
 use futures_util::{TryStreamExt, stream};
 use tonic::Status;
@@ -136,5 +138,9 @@ fn read_parts(file: &[u8]) -> Vec<Filter> {
     }
     let header = ShardedHeader::from_bytes(file).unwrap();
     let mut rest = &file[header.header_bytes()..];
-    header.part_bytes.iter().map(|&bytes| read(rest.split_off(..bytes as usize).unwrap())).collect()
+    let read_next = |&bytes: &u64| {
+        let sealed = rest.split_off(..bytes as usize + PART_CHECKSUM_BYTES).unwrap();
+        read(&sealed[..bytes as usize])
+    };
+    header.part_bytes.iter().map(read_next).collect()
 }
