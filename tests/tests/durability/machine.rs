@@ -20,8 +20,15 @@ use bloomsmith_filter::{
 use bloomsmith_tests::{REDIS_DUMP, SimDisk};
 
 pub const WINDOW: Duration = Duration::from_secs(1000);
-pub const FORCE: MergeOptions =
-    MergeOptions { force: true, dry_run: false, stack: false, follows: false, part: Part::WHOLE };
+pub const FORCE: MergeOptions = MergeOptions {
+    force: true,
+    dry_run: false,
+    stack: false,
+    follows: false,
+    part: Part::WHOLE,
+    target_uid: None,
+    source_uid: None,
+};
 pub const STACK: MergeOptions = MergeOptions { stack: true, ..FORCE };
 
 pub type Files = BTreeMap<String, Vec<u8>>;
