@@ -63,6 +63,10 @@ impl<R, O: PartialEq> JoinedBatch<R, O> {
     fn take_arrived(&mut self, batches: &mut Batches<R, O>) {
         let Some(key_type) = self.keys.batches.first().and_then(|it| it.key_type()) else { return };
         while !self.keys.is_full() {
+            // Such a message is large enough, and the next would queue for memory while this waits.
+            if self.keys.batches.last().is_some_and(|last| last.has_lease()) {
+                return;
+            }
             let is_alike = |next: &Result<PermittedBatch<R, O>>| {
                 next.as_ref().is_ok_and(|next| {
                     next.filter.name() == self.filter.name()
@@ -70,7 +74,10 @@ impl<R, O: PartialEq> JoinedBatch<R, O> {
                         && next.keys.key_type() == Some(key_type)
                 })
             };
-            match Pin::new(&mut *batches).next_if(is_alike).now_or_never() {
+            // Twice, since the reader of queries yields once before a message.
+            let arrived =
+                (0..2).find_map(|_| Pin::new(&mut *batches).next_if(is_alike).now_or_never());
+            match arrived {
                 Some(Some(Ok(next))) => self.keys.push(next.keys),
                 Some(_) => return,
                 None => break,
