@@ -108,6 +108,7 @@ fn protobuf_forms_are_as_in_the_golden_file() {
     let files = vec![wire::StagedFile { id: bytes("i"), start: 1, end: 2 }];
     let bits = || vec![wire::Bits { place: place(), bits: bytes("b") }];
     let position = Some(wire::FeedPosition { feed: 1, offset: 2 });
+    let piece = || Some(wire::ShardPiece { json: json(), data: data(), hashes: lists() });
     let encoded = [
         wire::GreetRequest { json: json() }.encode_to_vec(),
         wire::GreetResponse { json: json() }.encode_to_vec(),
@@ -147,7 +148,7 @@ fn protobuf_forms_are_as_in_the_golden_file() {
             .encode_to_vec(),
         wire::KeepMergingRequest { term, json: json() }.encode_to_vec(),
         wire::KeepMergingResponse { decision: decision.clone() }.encode_to_vec(),
-        wire::PartBatch {
+        wire::BatchesRequest {
             number: 1,
             sequence: 2,
             name: "n".into(),
@@ -156,8 +157,11 @@ fn protobuf_forms_are_as_in_the_golden_file() {
             hashes: lists(),
         }
         .encode_to_vec(),
-        wire::ShardPiece { json: json(), data: data(), hashes: lists(), failure: decision }
-            .encode_to_vec(),
+        wire::BatchesResponse { number: 1, decision: decision.clone() }.encode_to_vec(),
+        wire::IntroduceRequest { address: "a".into() }.encode_to_vec(),
+        wire::IntroduceResponse { json: json() }.encode_to_vec(),
+        wire::RunRequest { piece: piece() }.encode_to_vec(),
+        wire::RunResponse { piece: piece(), failure: decision }.encode_to_vec(),
     ];
     let hex = encoded.map(|message| format!("{:x}", bytes::Bytes::from(message)));
     assert_eq!(hex[..], samples("protobuf"));

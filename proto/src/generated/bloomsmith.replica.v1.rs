@@ -468,9 +468,23 @@ pub struct KeepMergingResponse {
     #[prost(message, optional, tag = "1")]
     pub decision: ::core::option::Option<Decision>,
 }
+/// Asks a server what it is.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct IntroduceRequest {
+    /// The caller's own in its list. Empty while it does not know that.
+    #[prost(string, tag = "1")]
+    pub address: ::prost::alloc::string::String,
+}
+/// What a server says of itself.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct IntroduceResponse {
+    /// Its list, its seat and its health.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub json: ::prost::bytes::Bytes,
+}
 /// The keys of a batch that belong to one part.
 #[derive(Clone, PartialEq, ::prost::Message)]
-pub struct PartBatch {
+pub struct BatchesRequest {
     /// Its reply has the same.
     #[prost(uint64, tag = "1")]
     pub number: u64,
@@ -490,6 +504,33 @@ pub struct PartBatch {
     #[prost(message, repeated, tag = "6")]
     pub hashes: ::prost::alloc::vec::Vec<HashList>,
 }
+/// The answer to one batch.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct BatchesResponse {
+    /// That of its request.
+    #[prost(uint64, tag = "1")]
+    pub number: u64,
+    /// For a query, `new` says which keys are present.
+    #[prost(message, optional, tag = "2")]
+    pub decision: ::core::option::Option<Decision>,
+}
+/// A message of a task.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct RunRequest {
+    /// The first has the task.
+    #[prost(message, optional, tag = "1")]
+    pub piece: ::core::option::Option<ShardPiece>,
+}
+/// A message of a task's result.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct RunResponse {
+    /// Not set if the task has failed.
+    #[prost(message, optional, tag = "1")]
+    pub piece: ::core::option::Option<ShardPiece>,
+    /// Set in the last reply of a task that has failed.
+    #[prost(message, optional, tag = "2")]
+    pub failure: ::core::option::Option<Decision>,
+}
 /// A message of a task or of its result.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ShardPiece {
@@ -502,9 +543,6 @@ pub struct ShardPiece {
     /// The keys of a search.
     #[prost(message, repeated, tag = "3")]
     pub hashes: ::prost::alloc::vec::Vec<HashList>,
-    /// Set in the last reply of a task that has failed.
-    #[prost(message, optional, tag = "4")]
-    pub failure: ::core::option::Option<Decision>,
 }
 /// Generated client implementations.
 pub mod replica_service_client {
@@ -1954,8 +1992,11 @@ pub mod shard_service_client {
         /// Tells which shard the server is of, and whether it can serve.
         pub async fn introduce(
             &mut self,
-            request: impl tonic::IntoRequest<super::ShardPiece>,
-        ) -> std::result::Result<tonic::Response<super::ShardPiece>, tonic::Status> {
+            request: impl tonic::IntoRequest<super::IntroduceRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::IntroduceResponse>,
+            tonic::Status,
+        > {
             self.inner
                 .ready()
                 .await
@@ -1978,9 +2019,9 @@ pub mod shard_service_client {
         /// Adds to and queries the parts of filters. Replies come in any order.
         pub async fn batches(
             &mut self,
-            request: impl tonic::IntoStreamingRequest<Message = super::PartBatch>,
+            request: impl tonic::IntoStreamingRequest<Message = super::BatchesRequest>,
         ) -> std::result::Result<
-            tonic::Response<tonic::codec::Streaming<super::ForwardResponse>>,
+            tonic::Response<tonic::codec::Streaming<super::BatchesResponse>>,
             tonic::Status,
         > {
             self.inner
@@ -2005,9 +2046,9 @@ pub mod shard_service_client {
         /// Any other work. The first piece has the task.
         pub async fn run(
             &mut self,
-            request: impl tonic::IntoStreamingRequest<Message = super::ShardPiece>,
+            request: impl tonic::IntoStreamingRequest<Message = super::RunRequest>,
         ) -> std::result::Result<
-            tonic::Response<tonic::codec::Streaming<super::ShardPiece>>,
+            tonic::Response<tonic::codec::Streaming<super::RunResponse>>,
             tonic::Status,
         > {
             self.inner
@@ -2046,29 +2087,32 @@ pub mod shard_service_server {
         /// Tells which shard the server is of, and whether it can serve.
         async fn introduce(
             &self,
-            request: tonic::Request<super::ShardPiece>,
-        ) -> std::result::Result<tonic::Response<super::ShardPiece>, tonic::Status>;
+            request: tonic::Request<super::IntroduceRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::IntroduceResponse>,
+            tonic::Status,
+        >;
         /// Server streaming response type for the Batches method.
         type BatchesStream: tonic::codegen::tokio_stream::Stream<
-                Item = std::result::Result<super::ForwardResponse, tonic::Status>,
+                Item = std::result::Result<super::BatchesResponse, tonic::Status>,
             >
             + std::marker::Send
             + 'static;
         /// Adds to and queries the parts of filters. Replies come in any order.
         async fn batches(
             &self,
-            request: tonic::Request<tonic::Streaming<super::PartBatch>>,
+            request: tonic::Request<tonic::Streaming<super::BatchesRequest>>,
         ) -> std::result::Result<tonic::Response<Self::BatchesStream>, tonic::Status>;
         /// Server streaming response type for the Run method.
         type RunStream: tonic::codegen::tokio_stream::Stream<
-                Item = std::result::Result<super::ShardPiece, tonic::Status>,
+                Item = std::result::Result<super::RunResponse, tonic::Status>,
             >
             + std::marker::Send
             + 'static;
         /// Any other work. The first piece has the task.
         async fn run(
             &self,
-            request: tonic::Request<tonic::Streaming<super::ShardPiece>>,
+            request: tonic::Request<tonic::Streaming<super::RunRequest>>,
         ) -> std::result::Result<tonic::Response<Self::RunStream>, tonic::Status>;
     }
     /// Between the servers of different shards. All calls but Introduce say in a
@@ -2152,16 +2196,18 @@ pub mod shard_service_server {
                 "/bloomsmith.replica.v1.ShardService/Introduce" => {
                     #[allow(non_camel_case_types)]
                     struct IntroduceSvc<T: ShardService>(pub Arc<T>);
-                    impl<T: ShardService> tonic::server::UnaryService<super::ShardPiece>
+                    impl<
+                        T: ShardService,
+                    > tonic::server::UnaryService<super::IntroduceRequest>
                     for IntroduceSvc<T> {
-                        type Response = super::ShardPiece;
+                        type Response = super::IntroduceResponse;
                         type Future = BoxFuture<
                             tonic::Response<Self::Response>,
                             tonic::Status,
                         >;
                         fn call(
                             &mut self,
-                            request: tonic::Request<super::ShardPiece>,
+                            request: tonic::Request<super::IntroduceRequest>,
                         ) -> Self::Future {
                             let inner = Arc::clone(&self.0);
                             let fut = async move {
@@ -2197,9 +2243,9 @@ pub mod shard_service_server {
                     struct BatchesSvc<T: ShardService>(pub Arc<T>);
                     impl<
                         T: ShardService,
-                    > tonic::server::StreamingService<super::PartBatch>
+                    > tonic::server::StreamingService<super::BatchesRequest>
                     for BatchesSvc<T> {
-                        type Response = super::ForwardResponse;
+                        type Response = super::BatchesResponse;
                         type ResponseStream = T::BatchesStream;
                         type Future = BoxFuture<
                             tonic::Response<Self::ResponseStream>,
@@ -2207,7 +2253,9 @@ pub mod shard_service_server {
                         >;
                         fn call(
                             &mut self,
-                            request: tonic::Request<tonic::Streaming<super::PartBatch>>,
+                            request: tonic::Request<
+                                tonic::Streaming<super::BatchesRequest>,
+                            >,
                         ) -> Self::Future {
                             let inner = Arc::clone(&self.0);
                             let fut = async move {
@@ -2243,8 +2291,8 @@ pub mod shard_service_server {
                     struct RunSvc<T: ShardService>(pub Arc<T>);
                     impl<
                         T: ShardService,
-                    > tonic::server::StreamingService<super::ShardPiece> for RunSvc<T> {
-                        type Response = super::ShardPiece;
+                    > tonic::server::StreamingService<super::RunRequest> for RunSvc<T> {
+                        type Response = super::RunResponse;
                         type ResponseStream = T::RunStream;
                         type Future = BoxFuture<
                             tonic::Response<Self::ResponseStream>,
@@ -2252,7 +2300,7 @@ pub mod shard_service_server {
                         >;
                         fn call(
                             &mut self,
-                            request: tonic::Request<tonic::Streaming<super::ShardPiece>>,
+                            request: tonic::Request<tonic::Streaming<super::RunRequest>>,
                         ) -> Self::Future {
                             let inner = Arc::clone(&self.0);
                             let fut = async move {

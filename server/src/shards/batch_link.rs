@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bloomsmith_proto::bitmap;
-use bloomsmith_proto::replica::{Decision, PartBatch};
+use bloomsmith_proto::replica::{BatchesRequest, Decision};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
@@ -23,7 +23,7 @@ use crate::writer::AddOutcome;
 pub(crate) struct BatchLink {
     shard: u16,
     address: String,
-    requests: mpsc::UnboundedSender<PartBatch>,
+    requests: mpsc::UnboundedSender<BatchesRequest>,
     /// By the number of their request. None once the stream has ended.
     callers: Mutex<Option<BTreeMap<u64, oneshot::Sender<Option<Decision>>>>>,
     /// Never 0, which marks a query.
@@ -65,7 +65,7 @@ impl BatchLink {
         &self,
         mut stub: ShardStub,
         seat: Seat,
-        outbox: impl futures_util::Stream<Item = PartBatch> + Send + 'static,
+        outbox: impl futures_util::Stream<Item = BatchesRequest> + Send + 'static,
     ) {
         let Ok(replies) = stub.batches(meant_for(seat, outbox)).await else { return };
         let mut replies = replies.into_inner();

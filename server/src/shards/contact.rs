@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bloomsmith_proto::replica::ShardPiece;
+use bloomsmith_proto::replica::{RunRequest, RunResponse};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryFutureExt};
 use parking_lot::Mutex;
@@ -65,14 +65,14 @@ pub(super) struct Connections {
 
 struct RunningTask {
     connections: Arc<Connections>,
-    replies: Streaming<ShardPiece>,
+    replies: Streaming<RunResponse>,
     _stub: Arc<ShardStub>,
     /// Its requests could otherwise keep the call open.
     _end_requests: DropGuard,
 }
 
 /// A type of its own, since the compiler cannot prove that a call with the boxed stream is `Send`.
-struct Requests(BoxStream<'static, ShardPiece>);
+struct Requests(BoxStream<'static, RunRequest>);
 
 impl Contact {
     pub(super) fn new(shard: u16, address: String, dialer: Arc<Dialer>) -> Self {
@@ -176,7 +176,7 @@ impl Connections {
     ) -> Result<Pieces> {
         let stub = self.stub_for_a_task()?;
         let dropped = CancellationToken::new();
-        let pieces = pieces.map(ShardPiece::from).take_until(dropped.clone().cancelled_owned());
+        let pieces = pieces.map(Piece::into_request).take_until(dropped.clone().cancelled_owned());
         let end_requests = dropped.drop_guard();
         let (request, mut calling) =
             (meant_for(seat, Requests(pieces.boxed())), ShardStub::clone(&stub));
@@ -228,9 +228,9 @@ impl RunningTask {
 }
 
 impl Stream for Requests {
-    type Item = ShardPiece;
+    type Item = RunRequest;
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<ShardPiece>> {
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<RunRequest>> {
         self.0.poll_next_unpin(context)
     }
 }

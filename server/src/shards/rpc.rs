@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use bloomsmith_proto::bitmap;
 use bloomsmith_proto::replica::shard_service_server::{ShardService, ShardServiceServer};
-use bloomsmith_proto::replica::{Decision, ForwardResponse, PartBatch, ShardPiece};
+use bloomsmith_proto::replica::{
+    BatchesRequest, BatchesResponse, Decision, IntroduceRequest, IntroduceResponse, RunRequest,
+    RunResponse,
+};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
@@ -50,26 +53,26 @@ pub(crate) fn shard_rpc(
 
 #[tonic::async_trait]
 impl ShardService for ShardRpc {
-    type BatchesStream = BoxStream<'static, Result<ForwardResponse, Status>>;
-    type RunStream = BoxStream<'static, Result<ShardPiece, Status>>;
+    type BatchesStream = BoxStream<'static, Result<BatchesResponse, Status>>;
+    type RunStream = BoxStream<'static, Result<RunResponse, Status>>;
 
     async fn introduce(
         &self,
-        request: Request<ShardPiece>,
-    ) -> Result<Response<ShardPiece>, Status> {
-        let caller: String = Piece::decode_outcome(request.into_inner())?.value()?;
+        request: Request<IntroduceRequest>,
+    ) -> Result<Response<IntroduceResponse>, Status> {
+        let caller = request.into_inner().address;
         let introduction = Introduction {
             run_id: self.run_id,
             shard_count: self.list.count(),
             shard_of_caller: self.list.shard_of(&caller),
             state: self.server.as_ref().map(|server| server.state()),
         };
-        Ok(Response::new(Piece::of(&introduction)?.into()))
+        Ok(Response::new(IntroduceResponse { json: wire_forms::encode(&introduction)? }))
     }
 
     async fn batches(
         &self,
-        request: Request<Streaming<PartBatch>>,
+        request: Request<Streaming<BatchesRequest>>,
     ) -> Result<Response<Self::BatchesStream>, Status> {
         let server = self.server_meant(&request)?;
         let inbox = Inbox { server, orders: BTreeMap::new(), running: JoinSet::new() };
@@ -80,10 +83,10 @@ impl ShardService for ShardRpc {
 
     async fn run(
         &self,
-        request: Request<Streaming<ShardPiece>>,
+        request: Request<Streaming<RunRequest>>,
     ) -> Result<Response<Self::RunStream>, Status> {
         let server = self.server_meant(&request);
-        let mut pieces = request.into_inner().map(|piece| Piece::decode_outcome(piece?)).boxed();
+        let mut pieces = request.into_inner().map(|request| Piece::decode(request?.piece)).boxed();
         let first =
             pieces.next().await.unwrap_or_else(|| Err(wire_forms::malformed("it is empty")));
         let replies = match (server, first) {
@@ -108,14 +111,14 @@ struct Inbox {
     /// By their sequence, each with how many of its adds are running.
     orders: BTreeMap<u64, (AddOrder, usize)>,
     /// Each ends with its sequence and its reply.
-    running: JoinSet<(u64, ForwardResponse)>,
+    running: JoinSet<(u64, BatchesResponse)>,
 }
 
 impl Inbox {
     async fn run(
         mut self,
-        mut requests: Streaming<PartBatch>,
-        replies: mpsc::UnboundedSender<ForwardResponse>,
+        mut requests: Streaming<BatchesRequest>,
+        replies: mpsc::UnboundedSender<BatchesResponse>,
         stopping: CancellationToken,
     ) {
         loop {
@@ -138,19 +141,19 @@ impl Inbox {
         }
     }
 
-    fn start(&mut self, batch: PartBatch) {
-        let PartBatch { number, sequence, .. } = batch;
+    fn start(&mut self, batch: BatchesRequest) {
+        let BatchesRequest { number, sequence, .. } = batch;
         let deciding = match sequence {
             0 => self.start_query(batch),
             _ => self.start_add(batch),
         };
         self.running.spawn(async move {
             let decision = Some(wire_forms::encode_outcome(deciding.await, 0));
-            (sequence, ForwardResponse { number, decision })
+            (sequence, BatchesResponse { number, decision })
         });
     }
 
-    fn start_query(&self, batch: PartBatch) -> BoxFuture<'static, Result<Decision>> {
+    fn start_query(&self, batch: BatchesRequest) -> BoxFuture<'static, Result<Decision>> {
         let server = Arc::clone(&self.server);
         Box::pin(async move {
             let present = server.contains(PartKeys::decode(batch)?).await?;
@@ -158,7 +161,7 @@ impl Inbox {
         })
     }
 
-    fn start_add(&mut self, batch: PartBatch) -> BoxFuture<'static, Result<Decision>> {
+    fn start_add(&mut self, batch: BatchesRequest) -> BoxFuture<'static, Result<Decision>> {
         let (order, running) = self.orders.entry(batch.sequence).or_default();
         *running += 1;
         let (server, turn, received) =

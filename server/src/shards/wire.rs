@@ -2,7 +2,9 @@
 
 use bloomsmith_filter::{Ask, Hasher, Update};
 use bloomsmith_proto::replica::shard_service_client::ShardServiceClient;
-use bloomsmith_proto::replica::{PartBatch, ShardPiece};
+use bloomsmith_proto::replica::{
+    BatchesRequest, IntroduceRequest, RunRequest, RunResponse, ShardPiece,
+};
 use bloomsmith_proto::subscription::{self, Subject};
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -81,7 +83,7 @@ pub(super) async fn introduce(
     stub: &mut ShardStub,
     own_address: &str,
 ) -> Result<Introduction, Status> {
-    let reply = stub.introduce(ShardPiece::from(Piece::of(&own_address)?)).await?;
+    let reply = stub.introduce(IntroduceRequest { address: own_address.into() }).await?;
     Ok(wire_forms::decode(&reply.get_ref().json)?)
 }
 
@@ -110,8 +112,8 @@ impl Keys for PartKeys {
 }
 
 impl PartKeys {
-    pub(super) fn encode(&self, number: u64, sequence: u64) -> PartBatch {
-        PartBatch {
+    pub(super) fn encode(&self, number: u64, sequence: u64) -> BatchesRequest {
+        BatchesRequest {
             number,
             sequence,
             name: self.name.as_str().into(),
@@ -121,7 +123,7 @@ impl PartKeys {
         }
     }
 
-    pub(super) fn decode(batch: PartBatch) -> Result<Self> {
+    pub(super) fn decode(batch: BatchesRequest) -> Result<Self> {
         Ok(Self {
             name: Name::trusted(batch.name),
             uid: Uid::from_slice(&batch.uid).map_err(malformed)?,
@@ -179,26 +181,35 @@ impl Piece {
         subscription::update(Message::decode(self.data).map_err(malformed)?).map_err(malformed)
     }
 
-    pub(super) fn encode_outcome(outcome: Result<Self>) -> ShardPiece {
-        let failed = |error| ShardPiece {
-            failure: Some(wire_forms::encode_outcome(Err(error), 0)),
-            ..ShardPiece::default()
-        };
-        outcome.map_or_else(failed, ShardPiece::from)
+    pub(super) fn into_request(self) -> RunRequest {
+        RunRequest { piece: Some(self.encode()) }
     }
 
-    pub(super) fn decode_outcome(piece: ShardPiece) -> Result<Self> {
-        if piece.failure.is_some() {
-            wire_forms::decode_outcome(piece.failure)?;
+    pub(super) fn encode_outcome(outcome: Result<Self>) -> RunResponse {
+        match outcome {
+            Ok(piece) => RunResponse { piece: Some(piece.encode()), failure: None },
+            Err(error) => {
+                let failure = wire_forms::encode_outcome(Err(error), 0);
+                RunResponse { piece: None, failure: Some(failure) }
+            }
         }
-        let hashes = decode_hash_lists(&piece.hashes).ok_or_else(|| malformed("its hashes"))?;
-        Ok(Self { json: piece.json, data: piece.data, hashes })
     }
-}
 
-impl From<Piece> for ShardPiece {
-    fn from(Piece { json, data, hashes }: Piece) -> Self {
-        Self { json, data, hashes: encode_hash_lists(&hashes), failure: None }
+    pub(super) fn decode_outcome(reply: RunResponse) -> Result<Self> {
+        if reply.failure.is_some() {
+            wire_forms::decode_outcome(reply.failure)?;
+        }
+        Self::decode(reply.piece)
+    }
+
+    pub(super) fn decode(piece: Option<ShardPiece>) -> Result<Self> {
+        let ShardPiece { json, data, hashes } = piece.ok_or_else(|| malformed("it is empty"))?;
+        let hashes = decode_hash_lists(&hashes).ok_or_else(|| malformed("its hashes"))?;
+        Ok(Self { json, data, hashes })
+    }
+
+    fn encode(self) -> ShardPiece {
+        ShardPiece { json: self.json, data: self.data, hashes: encode_hash_lists(&self.hashes) }
     }
 }
 
