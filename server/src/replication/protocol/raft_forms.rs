@@ -43,7 +43,7 @@ pub(crate) struct LogEntry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Payload {
     Blank,
-    Normal(Proposal),
+    Normal(Box<Proposal>),
     Membership(Voters),
 }
 

@@ -72,7 +72,9 @@ impl LedgerState for RaftLogContents {
     fn is_for_adds(event: &RaftLogEvent) -> bool {
         let RaftLogEvent::Append(entries) = event else { return false };
         entries.iter().all(|entry| match &entry.payload {
-            Payload::Normal(Proposal::Changes(changes)) => changes.iter().all(Change::is_for_adds),
+            Payload::Normal(proposal) => {
+                matches!(&**proposal, Proposal::Changes(all) if all.iter().all(Change::is_for_adds))
+            }
             _ => false,
         })
     }

@@ -147,7 +147,7 @@ impl RaftStateMachine<Types> for StateMachine {
             self.state.applied = Some(log_id);
             let changes = match payload {
                 Payload::Blank => Vec::new(),
-                Payload::Normal(proposal) => apply_proposal(&mut self.state.view, proposal),
+                Payload::Normal(proposal) => apply_proposal(&mut self.state.view, *proposal),
                 Payload::Membership(membership) => {
                     self.state.voters = StoredVoters { log_id: Some(log_id), membership };
                     Vec::new()

@@ -55,7 +55,7 @@ impl From<EntryOf<Types>> for LogEntry {
     fn from(entry: EntryOf<Types>) -> Self {
         let payload = match entry.payload {
             EntryPayload::Blank => Payload::Blank,
-            EntryPayload::Normal(proposal) => Payload::Normal(proposal),
+            EntryPayload::Normal(proposal) => Payload::Normal(proposal.into()),
             EntryPayload::Membership(voters) => Payload::Membership((&voters).into()),
         };
         Self { log_id: entry.log_id.into(), payload }
@@ -66,7 +66,7 @@ impl From<LogEntry> for EntryOf<Types> {
     fn from(entry: LogEntry) -> Self {
         let payload = match entry.payload {
             Payload::Blank => EntryPayload::Blank,
-            Payload::Normal(proposal) => EntryPayload::Normal(proposal),
+            Payload::Normal(proposal) => EntryPayload::Normal(*proposal),
             Payload::Membership(voters) => EntryPayload::Membership(voters.into()),
         };
         Self { log_id: entry.log_id.into(), payload }

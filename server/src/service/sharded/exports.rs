@@ -62,8 +62,9 @@ impl Exports {
         }
         // An error among the asks is for the subscriber, and not for the shard.
         let (mistakes, mistake) = mpsc::unbounded_channel();
-        let asks =
-            asks.filter_map(move |ask| ready(ask.map_err(|error| mistakes.send(Err(error))).ok()));
+        let asks = asks.filter_map(move |ask| {
+            ready(ask.map_err(|error| drop(mistakes.send(Err(error)))).ok())
+        });
         let task = Piece::of(&Task::Subscribe { name, part, first_mark })?;
         let replies = self.locator.sender.stream(
             part.index,
