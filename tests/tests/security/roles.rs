@@ -12,13 +12,14 @@ use tonic_prost::ProstCodec;
 use tonic_types::StatusExt;
 
 use crate::security::support::*;
+use crate::shards::support::singly;
 
 const READ: &[&str] = &["read", "write", "admin"];
 const WRITE: &[&str] = &["write", "admin"];
 const ADMIN: &[&str] = &["admin"];
 
 /// Each service's calls, and who may make them. `None` is anyone. A new call must be added here.
-const EXPECTED: [(&str, &str, Option<&[&str]>); 11] = [
+const EXPECTED: [(&str, &str, Option<&[&str]>); 12] = [
     (
         "bloomsmith.v1.FilterService",
         "Contains ContainsStream Search GetFilter ListFilters ListTemplates ExportFilter Subscribe",
@@ -39,6 +40,7 @@ const EXPECTED: [(&str, &str, Option<&[&str]>); 11] = [
         Some(&["replica"]),
     ),
     ("bloomsmith.replica.v1.WriterService", "Forward Transfer KeepMerging", Some(&["replica"])),
+    ("bloomsmith.replica.v1.ShardService", "Introduce Batches Run", Some(&["replica"])),
     ("grpc.reflection.v1.ServerReflection", "ServerReflectionInfo", Some(READ)),
     ("grpc.reflection.v1alpha.ServerReflection", "ServerReflectionInfo", Some(READ)),
     ("grpc.health.v1.Health", "Check Watch", None),
@@ -113,8 +115,10 @@ async fn refusal(server: &Server, path: &str, authorization: Option<&str>) -> Op
 async fn every_call_takes_exactly_the_roles_stated_here() {
     assert_eq!(expected().map(|(path, _)| path).collect::<BTreeSet<_>>(), declared());
     let secrets = Secrets::new();
-    let mut cluster = Cluster::plan(1);
+    let mut cluster = Cluster::plan(2);
     cluster.launch(0, 0..1, &words(&secrets.token_flags()));
+    cluster.launch_sharded(1, &singly(2)[1..], &words(&secrets.token_flags()));
+    until_logged(&cluster[1], "this server is of shard 0").await;
     let admin = secrets.read("admin");
     let wrong = [
         format!("Bearer {}", random_token()),
@@ -125,14 +129,15 @@ async fn every_call_takes_exactly_the_roles_stated_here() {
         admin,
     ];
     for (path, roles) in expected() {
+        let server = &cluster[usize::from(path.contains("ShardService"))];
         for shown in wrong.iter().map(|it| Some(it.as_str())).chain([None]) {
             let due = roles.map(|_| Code::Unauthenticated);
-            assert_eq!(refusal(&cluster[0], &path, shown).await, due, "{path} with {shown:?}");
+            assert_eq!(refusal(server, &path, shown).await, due, "{path} with {shown:?}");
         }
         for role in ROLES {
             let shown = format!("Bearer {}", secrets.read(role));
             let due = roles.filter(|it| !it.contains(&role)).map(|_| Code::PermissionDenied);
-            assert_eq!(refusal(&cluster[0], &path, Some(&shown)).await, due, "{path} as {role}");
+            assert_eq!(refusal(server, &path, Some(&shown)).await, due, "{path} as {role}");
         }
     }
 }

@@ -154,7 +154,7 @@ async fn attempts(site: &Site, path: &str, name: &str) -> Option<Vec<Result<(), 
             each![pb::DeleteTemplateRequest { prefix: name.into() }]
         }
         ("ClusterService", "GetStatus" | "NoteBackup" | "RemoveReplicas" | "Recover")
-        | ("ReplicaService" | "WriterService", _) => each![()],
+        | ("ReplicaService" | "ShardService" | "WriterService", _) => each![()],
         ("Health", "Check" | "Watch") | ("ServerReflection", "ServerReflectionInfo") => {
             return None;
         }

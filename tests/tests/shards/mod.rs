@@ -5,6 +5,6 @@ mod keys;
 mod lists;
 mod outages;
 mod security;
-mod support;
+pub mod support;
 mod tenants;
 mod transfers;
