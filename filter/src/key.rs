@@ -1,5 +1,7 @@
 //! Keys, and their hashes.
 
+use bytemuck::{Pod, Zeroable};
+
 /// A key, borrowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key<'a> {
@@ -54,29 +56,52 @@ keys!(i64 => |key| Key::Int(*key));
 keys!(i8, i16, i32, isize, u8, u16, u32, u64, usize => |key| Key::Int(*key as i64));
 
 /// All that a filter needs to know of a key. It is valid only for the [`Hasher`](crate::Hasher) that made it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+// In memory it is as it is stored and sent, so that a message's hashes need no copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
 pub struct KeyHash {
-    pub(crate) low: u64,
-    pub(crate) high: u64,
+    low: [u8; 8],
+    high: [u8; 8],
 }
 
 impl KeyHash {
-    /// Appends `hashes` as they are stored and sent: 16 little-endian bytes each.
-    pub fn write_all(hashes: &[Self], out: &mut Vec<u8>) {
-        let start = out.len();
-        out.resize(start + hashes.len() * 16, 0);
-        for (bytes, hash) in out[start..].as_chunks_mut().0.iter_mut().zip(hashes) {
-            *bytes = (u128::from(hash.high) << 64 | u128::from(hash.low)).to_le_bytes();
-        }
+    /// `hashes` as they are stored and sent: 16 little-endian bytes each.
+    pub fn bytes_of(hashes: &[Self]) -> &[u8] {
+        bytemuck::must_cast_slice(hashes)
     }
 
-    /// The inverse of [`write_all`](Self::write_all). Bytes past the last whole hash are ignored.
+    /// The inverse of [`bytes_of`](Self::bytes_of). Bytes past the last whole hash are ignored.
+    pub fn all_in(bytes: &[u8]) -> &[Self] {
+        bytemuck::must_cast_slice::<[u8; 16], Self>(bytes.as_chunks().0)
+    }
+
+    /// Appends the [bytes of](Self::bytes_of) `hashes`.
+    pub fn write_all(hashes: &[Self], out: &mut Vec<u8>) {
+        out.extend_from_slice(Self::bytes_of(hashes));
+    }
+
+    /// A copy of [all that are in](Self::all_in) `bytes`.
     pub fn read_all(bytes: &[u8]) -> Vec<Self> {
-        bytes.as_chunks().0.iter().map(|&hash| Self::new(u128::from_le_bytes(hash))).collect()
+        Self::all_in(bytes).to_vec()
     }
 
     #[inline]
     pub(crate) fn new(hash: u128) -> Self {
-        Self { low: hash as u64, high: (hash >> 64) as u64 }
+        Self::from_halves(hash as u64, (hash >> 64) as u64)
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_halves(low: u64, high: u64) -> Self {
+        Self { low: low.to_le_bytes(), high: high.to_le_bytes() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn low(self) -> u64 {
+        u64::from_le_bytes(self.low)
+    }
+
+    #[inline(always)]
+    pub(crate) fn high(self) -> u64 {
+        u64::from_le_bytes(self.high)
     }
 }

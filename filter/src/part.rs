@@ -44,7 +44,7 @@ impl KeyHash {
     #[inline]
     pub fn part(self, count: u16) -> u16 {
         // Either half alone also picks lines or bits, of which a part would then use only some.
-        let product = u128::from(self.low ^ LOW_MASK) * u128::from(self.high ^ HIGH_MASK);
+        let product = u128::from(self.low() ^ LOW_MASK) * u128::from(self.high() ^ HIGH_MASK);
         let mixed = (product >> 64) as u64 ^ product as u64;
         (((mixed >> 32) * u64::from(count)) >> 32) as u16
     }

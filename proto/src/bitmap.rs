@@ -21,9 +21,19 @@ pub fn pack(answers: &[bool]) -> Vec<u8> {
 }
 
 /// The `count` answers of a bitmap, or `None` if it does not have that length.
-pub fn unpack(bitmap: &[u8], count: usize) -> Option<impl ExactSizeIterator<Item = bool> + '_> {
-    (bitmap.len() == count.div_ceil(8))
-        .then(|| (0..count).map(move |i| bitmap[i / 8] >> (i % 8) & 1 == 1))
+pub fn unpack(bitmap: &[u8], count: usize) -> Option<Vec<bool>> {
+    // The product has the byte eight times, and the mask leaves another bit of each.
+    const SPREAD: u64 = 0x0101_0101_0101_0101;
+    const ONE_BIT_EACH: u64 = 0x8040_2010_0804_0201;
+    if bitmap.len() != count.div_ceil(8) {
+        return None;
+    }
+    let eight = |&byte: &u8| ((u64::from(byte) * SPREAD) & ONE_BIT_EACH).to_le_bytes();
+    let eights: Vec<[bool; 8]> =
+        bitmap.iter().map(|byte| eight(byte).map(|bit| bit != 0)).collect();
+    let mut answers = eights.into_flattened();
+    answers.truncate(count);
+    Some(answers)
 }
 
 /// Sets each answer of `bitmap` that is yes in `other`.
@@ -63,7 +73,7 @@ mod tests {
     fn the_first_answer_is_the_lowest_bit() {
         let answers = [true, false, false, true, false, false, false, false, false, true];
         assert_eq!(pack(&answers), [0b1001, 0b10]);
-        assert!(unpack(&[0b1001, 0b10], 10).unwrap().eq(answers));
+        assert_eq!(unpack(&[0b1001, 0b10], 10).unwrap(), answers);
         assert!(unpack(&[0b1001], 10).is_none());
     }
 
@@ -79,7 +89,7 @@ mod tests {
     #[test]
     fn every_byte_survives_a_round_trip() {
         let bitmap: Vec<u8> = (0..=255).collect();
-        let answers: Vec<bool> = unpack(&bitmap, 256 * 8).unwrap().collect();
+        let answers = unpack(&bitmap, 256 * 8).unwrap();
         assert_eq!(pack(&answers), bitmap);
     }
 }

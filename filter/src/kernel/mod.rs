@@ -208,7 +208,7 @@ mod tests {
     use crate::GuavaStrategy;
 
     fn random_block(rng: &mut fastrand::Rng, len: usize) -> Vec<KeyHash> {
-        (0..len).map(|_| KeyHash { low: rng.u64(..), high: rng.u64(..) }).collect()
+        (0..len).map(|_| KeyHash::from_halves(rng.u64(..), rng.u64(..))).collect()
     }
 
     fn same_lines(a: &Bits, b: &Bits) -> bool {

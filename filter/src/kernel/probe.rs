@@ -34,7 +34,7 @@ pub(super) trait Probe: Copy {
 /// The stripe of all of a key's lines, in a layer that has stripes.
 #[inline(always)]
 pub(super) fn stripe(hash: KeyHash) -> usize {
-    (hash.high >> STRIPE_SHIFT) as usize
+    (hash.high() >> STRIPE_SHIFT) as usize
 }
 
 /// Up to eight bits in one line of a native section.
@@ -67,7 +67,8 @@ impl Probe for Native {
     const HAS_OWN_LINES: bool = true;
 
     #[inline(always)]
-    fn locate(self, KeyHash { low, high }: KeyHash) -> (usize, Pattern) {
+    fn locate(self, hash: KeyHash) -> (usize, Pattern) {
+        let (low, high) = (hash.low(), hash.high());
         let Self { salt, stripe_mask, .. } = self;
         // `place` picks the line by its high bits, and by its low three the first word that is
         // used. Each byte of `picks` picks a bit in one word. Salting keeps the stripe.
@@ -143,7 +144,8 @@ impl Scattered {
     }
 
     #[inline(always)]
-    fn index(self, KeyHash { low, high }: KeyHash) -> u64 {
+    fn index(self, hash: KeyHash) -> u64 {
+        let (low, high) = (hash.low(), hash.high());
         let sum = low.wrapping_add(self.number.wrapping_mul(high));
         let (first, step) = (i64::from(low as i32), i64::from((low >> 32) as i32));
         let steps = (self.number as i64 + 1) * step;

@@ -36,10 +36,10 @@ impl Spots {
         let start = out.len();
         out.resize(start + hashes.len() * SPOT_BYTES, 0);
         for (spot, hash) in out[start..].as_chunks_mut::<SPOT_BYTES>().0.iter_mut().zip(hashes) {
-            let place = (high_half(hash.high, self.lines) << 3) | (hash.high % 8);
+            let place = (high_half(hash.high(), self.lines) << 3) | (hash.high() % 8);
             let close =
                 |bits: u64, (mask, shift): (u64, u32)| bits & mask | (bits & !mask) >> shift;
-            let bits = PACKING_ROUNDS.into_iter().fold(hash.low & BIT_NUMBERS, close);
+            let bits = PACKING_ROUNDS.into_iter().fold(hash.low() & BIT_NUMBERS, close);
             spot[..4].copy_from_slice(&place.to_le_bytes()[..4]);
             spot[4..].copy_from_slice(&bits.to_le_bytes()[..6]);
         }
@@ -62,7 +62,7 @@ impl Spots {
             let low = UNPACKING_ROUNDS
                 .into_iter()
                 .fold(bits, |bits, (mask, shift)| bits & mask | (bits & !mask) << shift);
-            hashes.push(KeyHash { low, high });
+            hashes.push(KeyHash::from_halves(low, high));
         }
         Some(hashes)
     }
@@ -83,7 +83,7 @@ mod tests {
             let highs = [0, u64::MAX, 1 << 60, (1 << 60) - 1].into_iter();
             let highs: Vec<_> = highs.chain((0..1000).map(|_| rng.u64(..))).collect();
             let hashes: Vec<_> =
-                highs.iter().map(|&high| KeyHash { low: rng.u64(..), high }).collect();
+                highs.iter().map(|&high| KeyHash::from_halves(rng.u64(..), high)).collect();
             let mut bytes = Vec::new();
             spots.write(&hashes, &mut bytes);
             let effect = |&hash| (probe.locate(hash), stripe(hash) % geometry.stripes());

@@ -162,7 +162,7 @@ pub(crate) fn decode_add_outcome(
 ) -> Result<AddOutcome> {
     let new = bitmap::unpack(&decision.new, keys).ok_or_else(|| malformed("its length"))?;
     Ok(AddOutcome {
-        new: new.collect(),
+        new,
         placement: Placement { slot: decision.slot, layers: decision.layers.into() },
         rate_over_capacity: decision.rate_over_capacity,
         acknowledge_by: decision

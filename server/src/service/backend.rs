@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bloomsmith_filter::{Ask, Budget, Filter, Format, Header, MergeRules, Part, Spec, Update};
 use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -88,11 +89,16 @@ pub(super) enum Pending<T> {
     /// It stands once the ticket resolves.
     Logged(T, Ticket),
     Running(AbortOnDropHandle<Result<T>>),
+    /// A task that serves the whole call sends it.
+    Joined {
+        reply: oneshot::Receiver<Result<T>>,
+        _joiner: Arc<AbortOnDropHandle<()>>,
+    },
 }
 
 impl<T: Send + 'static> Pending<T> {
     /// The work stops if the caller goes away.
-    pub(super) fn spawn(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+    fn spawn(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
         Self::Running(AbortOnDropHandle::new(tokio::spawn(work)))
     }
 
@@ -102,6 +108,9 @@ impl<T: Send + 'static> Pending<T> {
             Self::Logged(reply, ticket) => ticket.durable().await.map(|()| reply),
             Self::Running(task) => {
                 task.await.map_err(|error| Error::Interrupted(error.to_string()))?
+            }
+            Self::Joined { reply, _joiner } => {
+                reply.await.map_err(|error| Error::Interrupted(error.to_string()))?
             }
         }
     }

@@ -12,10 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{Caller, Permit, Read, Right, Subject, Write};
 use super::backend::{Backend, Consistency, Pending};
-use super::joining::{JoinedBatch, join_arrived, share_out};
 use super::keys::{KeyBatch, KeyForm, PermittedBatch};
 use super::read_ahead::prepare_ahead;
-use super::sharded::{AddSequence, Sharded};
+use super::sharded::{Joiner, Operation, Sharded};
 use super::stopping::until_stopping;
 use crate::catalog::Name;
 use crate::contract::bitmap;
@@ -112,14 +111,14 @@ impl Batches {
     pub(crate) async fn add(&self, caller: Caller, request: AddRequest) -> Result<AddReply> {
         let add = async {
             let add = Names::new(caller).permit_add(request)?;
-            self.begin_call().start_add(add).await?.reply().await
+            self.begin_call(Operation::Add).start_add(add).await?.reply().await
         };
         add.await.inspect_err(|error| self.metrics.failures.note_failed_add(error))
     }
 
     pub(crate) async fn contains(&self, caller: Caller, request: BatchRequest) -> Result<Answers> {
         let query = Names::new(caller).permit_query(request)?;
-        self.begin_call().start_query(query).await?.reply().await
+        self.begin_call(Operation::Query).start_query(query).await?.reply().await
     }
 
     pub(crate) fn add_stream(
@@ -157,23 +156,12 @@ impl Batches {
         let mut names = Names::new(caller);
         let requests = until_stopping(requests, &self.stopping);
         let queries = requests.map(move |request| names.permit_query(request?)).boxed();
-        if let Some(sharded) = self.sharded.clone() {
-            let joined = join_arrived(queries, move |name| sharded.may_join_batches(name)).boxed();
-            let first = (self.begin_call(), joined);
-            return Ok(each_reply(stream::try_unfold(
-                first,
-                |(mut call, mut joined)| async move {
-                    let Some(queries) = joined.try_next().await? else { return Ok(None) };
-                    Ok(Some((call.start_joined_queries(queries).await?, (call, joined))))
-                },
-            )));
-        }
-        let first = (self.begin_call(), queries);
+        let first = (self.begin_call(Operation::Query), queries);
         let started = stream::try_unfold(first, |(mut call, mut queries)| async move {
             let Some(query) = queries.try_next().await? else { return Ok(None) };
             Ok(Some((call.start_query(query).await?, (call, queries))))
         });
-        if self.backend.is_replicated() {
+        if self.backend.is_replicated() || self.sharded.is_some() {
             return Ok(overlap(started).and_then(StartedBatch::reply).boxed());
         }
         // A single server answers at once, so has nothing to overlap.
@@ -189,20 +177,12 @@ impl Batches {
         let requests = until_stopping(requests, &self.stopping);
         let adds = requests.map(move |request| names.permit_add(request?)).boxed();
         let adds = prepare_ahead(Arc::clone(&self.backend), self.sharded.clone(), adds).boxed();
-        let call = self.begin_call();
-        let replies = if let Some(sharded) = self.sharded.clone() {
-            let joined = join_arrived(adds, move |name| sharded.may_join_batches(name)).boxed();
-            each_reply(stream::try_unfold((call, joined), |(mut call, mut joined)| async move {
-                let Some(adds) = joined.try_next().await? else { return Ok(None) };
-                Ok(Some((call.start_joined_adds(adds).await?, (call, joined))))
-            }))
-        } else {
-            let started = stream::try_unfold((call, adds), |(mut call, mut adds)| async move {
-                let Some(add) = adds.try_next().await? else { return Ok(None) };
-                Ok(Some((call.start_add(add).await?, (call, adds))))
-            });
-            overlap(started).and_then(StartedBatch::reply).boxed()
-        };
+        let first = (self.begin_call(Operation::Add), adds);
+        let started = stream::try_unfold(first, |(mut call, mut adds)| async move {
+            let Some(add) = adds.try_next().await? else { return Ok(None) };
+            Ok(Some((call.start_add(add).await?, (call, adds))))
+        });
+        let replies = overlap(started).and_then(StartedBatch::reply);
         let metrics = Arc::clone(&self.metrics);
         replies.inspect_err(move |error| metrics.failures.note_failed_add(error)).boxed()
     }
@@ -212,10 +192,10 @@ impl Batches {
         self.sharded.as_ref().map_or(Ok(()), |sharded| sharded.sender.shards.seat().map(drop))
     }
 
-    fn begin_call(&self) -> BatchCall {
+    fn begin_call(&self, operation: Operation) -> BatchCall {
         BatchCall {
             backend: Arc::clone(&self.backend),
-            sharded: self.sharded.clone().map(|sharded| (sharded, AddSequence::default())),
+            joiner: self.sharded.clone().map(|sharded| Joiner::start(sharded, operation)),
             metrics: Arc::clone(&self.metrics),
             sequence: Sequence::default(),
             keys_since_yield: 0,
@@ -232,14 +212,6 @@ fn overlap<T: Send + 'static>(
     })
 }
 
-/// The replies of joined batches, one by one.
-fn each_reply<T: Send + 'static>(
-    started: impl Stream<Item = Result<StartedBatch<Vec<T>>>> + Send + 'static,
-) -> BoxStream<'static, Result<T>> {
-    let replies = overlap(started).and_then(StartedBatch::reply);
-    replies.map_ok(|replies| stream::iter(replies).map(Ok)).try_flatten().boxed()
-}
-
 /// The names of one call's batches.
 struct Names {
     caller: Caller,
@@ -247,7 +219,7 @@ struct Names {
 }
 
 /// What a batch asks besides its keys.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 struct BatchOptions {
     consistency: Consistency,
     answer_form: AnswerForm,
@@ -312,7 +284,8 @@ impl BatchOptions {
 /// What the batches of one call share.
 struct BatchCall {
     backend: Arc<Backend>,
-    sharded: Option<(Arc<Sharded>, AddSequence)>,
+    /// On shards, it takes every batch in place of the backend.
+    joiner: Option<Joiner>,
     metrics: Arc<Metrics>,
     sequence: Sequence,
     keys_since_yield: usize,
@@ -323,61 +296,16 @@ impl BatchCall {
         &mut self,
         PermittedBatch { filter, keys, options }: PermittedBatch<Write, BatchOptions>,
     ) -> Result<StartedBatch<AddReply>> {
-        let make_reply = move |it: AddOutcome| options.add_reply(it.new, it.rate_over_capacity);
-        self.add(filter, keys, options, make_reply).await
-    }
-
-    async fn start_query(
-        &mut self,
-        PermittedBatch { filter, keys, options }: PermittedBatch<Read, BatchOptions>,
-    ) -> Result<StartedBatch<Answers>> {
-        self.query(filter, keys, options, move |present| options.answer_form.encode(present)).await
-    }
-
-    async fn start_joined_adds(
-        &mut self,
-        JoinedBatch { filter, keys, options, is_bulk }: JoinedBatch<Write, BatchOptions>,
-    ) -> Result<StartedBatch<Vec<AddReply>>> {
-        let counts = keys.counts();
-        let batch_count = counts.len();
-        let make_replies = move |outcome: AddOutcome| {
-            let reply = |new| options.add_reply(new, outcome.rate_over_capacity);
-            share_out(&outcome.new, counts).map(reply).collect()
-        };
-        let started = self.add(filter, Arc::new(keys), options, make_replies).await?;
-        Ok(started.joined(batch_count, is_bulk))
-    }
-
-    async fn start_joined_queries(
-        &mut self,
-        JoinedBatch { filter, keys, options, is_bulk }: JoinedBatch<Read, BatchOptions>,
-    ) -> Result<StartedBatch<Vec<Answers>>> {
-        let counts = keys.counts();
-        let batch_count = counts.len();
-        let make_replies = move |present: Vec<bool>| {
-            share_out(&present, counts).map(|it| options.answer_form.encode(it)).collect()
-        };
-        let started = self.query(filter, Arc::new(keys), options, make_replies).await?;
-        Ok(started.joined(batch_count, is_bulk))
-    }
-
-    async fn add<T: Send + 'static>(
-        &mut self,
-        filter: Permit<Write>,
-        keys: Arc<dyn Keys>,
-        BatchOptions { consistency, answer_form, .. }: BatchOptions,
-        make_reply: impl FnOnce(AddOutcome) -> T + Send + 'static,
-    ) -> Result<StartedBatch<T>> {
         let count = keys.count();
         self.yield_if_due(count).await;
         let timer = self.metrics.time_add(count);
         let subject = filter.subject().clone();
-        let pending = match &mut self.sharded {
-            // Boxed, so that the calls of other servers stay small.
-            Some((sharded, sequence)) => {
-                Box::pin(sharded.adds.add(filter, keys, consistency, sequence, make_reply)).await
-            }
+        let BatchOptions { consistency, answer_form, .. } = options;
+        let make_reply = move |new, rate_over_capacity| options.add_reply(new, rate_over_capacity);
+        let pending = match &self.joiner {
+            Some(joiner) => joiner.add(filter, keys, consistency, make_reply).await,
             None => {
+                let make_reply = move |it: AddOutcome| make_reply(it.new, it.rate_over_capacity);
                 self.backend.add(filter, keys, consistency, &mut self.sequence, make_reply).await
             }
         };
@@ -385,21 +313,18 @@ impl BatchCall {
         Ok(StartedBatch { subject, pending, reply_bytes: answer_form.reply_bytes(count), timer })
     }
 
-    async fn query<T: Send + 'static>(
+    async fn start_query(
         &mut self,
-        filter: Permit<Read>,
-        keys: Arc<dyn Keys>,
-        BatchOptions { consistency, answer_form, .. }: BatchOptions,
-        make_reply: impl FnOnce(Vec<bool>) -> T + Send + 'static,
-    ) -> Result<StartedBatch<T>> {
+        PermittedBatch { filter, keys, options }: PermittedBatch<Read, BatchOptions>,
+    ) -> Result<StartedBatch<Answers>> {
         let count = keys.count();
         self.yield_if_due(count).await;
         let timer = self.metrics.time_query(count);
         let subject = filter.subject().clone();
-        let pending = match &self.sharded {
-            Some((sharded, _)) => {
-                sharded.queries.contains(filter, keys, consistency, make_reply).await
-            }
+        let BatchOptions { consistency, answer_form, .. } = options;
+        let make_reply = move |present| answer_form.encode(present);
+        let pending = match &self.joiner {
+            Some(joiner) => joiner.contains(filter, keys, consistency, make_reply).await,
             None => self.backend.contains(filter, keys, consistency, make_reply).await,
         };
         let pending = pending.map_err(|error| subject.explain(error))?;
@@ -425,12 +350,6 @@ struct StartedBatch<T> {
 }
 
 impl<T: Send + 'static> StartedBatch<T> {
-    /// Few batches of a bulk job are on their way at once, so that the next ones pile up meanwhile.
-    fn joined(self, batch_count: usize, is_bulk: bool) -> Self {
-        let own_bytes = self.reply_bytes + (batch_count - 1) * REPLY_OVERHEAD_BYTES;
-        Self { reply_bytes: if is_bulk { MAX_WAITING_REPLY_BYTES } else { own_bytes }, ..self }
-    }
-
     async fn reply(self) -> Result<T> {
         let reply = self.pending.reply().await.map_err(|error| self.subject.explain(error))?;
         self.timer.note_answered();

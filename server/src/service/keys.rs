@@ -32,7 +32,7 @@ pub(super) struct KeyBatch {
     form: KeyForm,
     count: usize,
     /// The memory that they may take.
-    lease: Option<Lease>,
+    _lease: Option<Lease>,
 }
 
 /// A batch that has passed the checks that need no filter. `O` is the rest of its request.
@@ -60,7 +60,7 @@ impl KeyBatch {
                 "the batch has {count} keys; the limit is {MAX_BATCH_KEYS}"
             )));
         }
-        Ok(Self { form, count, lease })
+        Ok(Self { form, count, _lease: lease })
     }
 
     pub(super) fn size_bytes(&self) -> usize {
@@ -69,10 +69,6 @@ impl KeyBatch {
             KeyForm::Uniform { data, .. } => data.len(),
             KeyForm::Ints(ints) => size_of_val(&ints[..]),
         }
-    }
-
-    pub(super) fn has_lease(&self) -> bool {
-        self.lease.is_some()
     }
 
     /// The one type of native filter that takes these keys. None if they are malformed.

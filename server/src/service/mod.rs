@@ -16,7 +16,6 @@ mod following;
 mod growth;
 mod incoming_file;
 mod info;
-mod joining;
 mod keys;
 mod lifecycle;
 mod lookout;

@@ -124,7 +124,7 @@ fn make_reply(findings: SearchFindings, keys: usize, any_only: bool) -> SearchRe
         }
     }
     SearchReply {
-        maybe: bitmap::unpack(&any, keys).into_iter().flatten().collect(),
+        maybe: bitmap::unpack(&any, keys).unwrap_or_default(),
         matches,
         missing,
         filter_count,

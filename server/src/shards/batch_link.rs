@@ -90,7 +90,7 @@ impl BatchLink {
         let (count, decision) = (keys.count(), self.send(keys, 0));
         async move {
             let found = decision.await?.new;
-            Ok(bitmap::unpack(&found, count).ok_or_else(|| malformed("its length"))?.collect())
+            bitmap::unpack(&found, count).ok_or_else(|| malformed("its length"))
         }
     }
 

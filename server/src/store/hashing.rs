@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use bloomsmith_filter::{Hasher, KeyHash};
+use bytes::Bytes;
 
 use super::entry::FilterEntry;
 use crate::catalog::{Name, Refusal, Uid};
@@ -35,13 +36,32 @@ pub(crate) trait Keys: Send + Sync + 'static {
     }
 }
 
-/// The keys of one batch, hashed in one way.
+/// The keys of one batch, hashed in one way. They go into a message, and come out, with no copy.
 #[derive(Clone, Default)]
-pub(crate) struct Hashes(Arc<Vec<KeyHash>>);
+pub(crate) struct Hashes(Bytes);
+
+/// Lends a list to [`Bytes`].
+struct HashOwner(Vec<KeyHash>);
+
+impl Hashes {
+    pub(crate) fn from_bytes(bytes: Bytes) -> Self {
+        Self(bytes)
+    }
+
+    pub(crate) fn to_bytes(&self) -> Bytes {
+        self.0.clone()
+    }
+}
 
 impl From<Vec<KeyHash>> for Hashes {
     fn from(hashes: Vec<KeyHash>) -> Self {
-        Self(Arc::new(hashes))
+        Self(Bytes::from_owner(HashOwner(hashes)))
+    }
+}
+
+impl AsRef<[u8]> for HashOwner {
+    fn as_ref(&self) -> &[u8] {
+        KeyHash::bytes_of(&self.0)
     }
 }
 
@@ -49,7 +69,7 @@ impl Deref for Hashes {
     type Target = [KeyHash];
 
     fn deref(&self) -> &[KeyHash] {
-        &self.0
+        KeyHash::all_in(&self.0)
     }
 }
 

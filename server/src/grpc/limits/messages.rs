@@ -24,7 +24,7 @@ const SMALL_MESSAGE_BYTES: usize = 96 << 10;
 /// Above the 1 MiB that the contract advises.
 const LARGE_MESSAGE_BYTES: usize = 1280 << 10;
 
-/// A message over this size may have to queue: for memory, or with tiny keys for a worker.
+/// A query over this size may have to queue: for memory, or with tiny keys for a worker.
 const TINY_MESSAGE_BYTES: usize = 16 << 10;
 
 /// A flag for compression, then a big-endian length.
@@ -44,8 +44,7 @@ pub(super) struct MessageReader {
     encoding: Encoding,
     connection: Arc<Connection>,
     is_query: bool,
-    /// Only the sending of replies polls this, so it stops whenever the client stops reading.
-    is_polled_by_replies: bool,
+    requests: Requests,
 }
 
 impl MessageReader {
@@ -57,8 +56,7 @@ impl MessageReader {
         traffic: Traffic,
     ) -> Self {
         let is_query = traffic == Traffic::Queries;
-        let is_polled_by_replies = is_query && requests == Requests::Stream;
-        Self { body, unread: Bytes::new(), encoding, connection, is_query, is_polled_by_replies }
+        Self { body, unread: Bytes::new(), encoding, connection, is_query, requests }
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Received>> {
@@ -75,9 +73,11 @@ impl MessageReader {
         if length > MAX_MESSAGE_BYTES {
             return Err(Error::MessageTooLarge(length));
         }
-        if self.is_polled_by_replies && (length > TINY_MESSAGE_BYTES || is_compressed) {
-            // Earlier replies go out first. Otherwise they could block while this call has a place
-            // in a queue, which it would then never use or give up.
+        let queues_above = if self.is_query { TINY_MESSAGE_BYTES } else { SMALL_MESSAGE_BYTES };
+        if self.requests == Requests::Stream && (length > queues_above || is_compressed) {
+            // Earlier replies go out first, and a caller that only looks ahead goes no further.
+            // Otherwise unread replies could stop this call while it has a place in a queue, which
+            // it would then never use or give up.
             tokio::task::yield_now().await;
         }
         let message = if length <= SMALL_MESSAGE_BYTES {

@@ -253,7 +253,7 @@ fn note_found_elsewhere(present: &mut [bool], replies: &[CheckResponse]) {
     if found.iter().all(|&byte| byte == 0) {
         return;
     }
-    let answers = bitmap::unpack(&found, found.len() * 8).into_iter().flatten();
+    let answers = bitmap::unpack(&found, found.len() * 8).unwrap_or_default();
     let absent_here = present.iter_mut().filter(|is_present| !**is_present);
     for (is_present, is_found) in absent_here.zip(answers) {
         *is_present = is_found;

@@ -244,7 +244,7 @@ impl Responder {
             }
             let placement = Placement { slot: request.slot, layers: request.layers.into() };
             let ticket =
-                store.bits.repeat_add(&entry, &KeyHash::read_all(&request.hashes), &placement)?;
+                store.bits.repeat_add(&entry, KeyHash::all_in(&request.hashes), &placement)?;
             check_reliable_from(&entry, placement.slot)?;
             Ok(ticket)
         };

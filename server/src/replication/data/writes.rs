@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use bloomsmith_filter::{KeyHash, Placement};
+use bloomsmith_filter::Placement;
 use bloomsmith_proto::replica::{WriteRequest, WriteResponse};
 use tokio::time::Instant;
 
@@ -13,8 +13,8 @@ use crate::catalog::Uid;
 use crate::error::Result;
 use crate::replication::control::leadership::{Leadership, WriterLocation};
 use crate::replication::control::this_replica::ThisReplica;
-use crate::replication::protocol::{ReplicaId, Term, hash_bytes, uid_bytes};
-use crate::store::Ticket;
+use crate::replication::protocol::{ReplicaId, Term, uid_bytes};
+use crate::store::{Hashes, Ticket};
 
 /// Longer than a query's, since it waits for disks.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ impl Writes {
         &self,
         term: Term,
         uid: Uid,
-        hashes: &[KeyHash],
+        hashes: &Hashes,
         placement: &Placement,
         own: &Ticket,
     ) -> Result<()> {
@@ -62,12 +62,7 @@ impl Writes {
     }
 
     /// Sends keys of a `local` add on their way. What does not arrive is left to repair.
-    pub(crate) fn write_without_waiting(
-        &self,
-        uid: Uid,
-        hashes: &[KeyHash],
-        placement: &Placement,
-    ) {
+    pub(crate) fn write_without_waiting(&self, uid: Uid, hashes: &Hashes, placement: &Placement) {
         self.took_local_add.store(true, SeqCst);
         // Without a round it is no member, and a later membership gets a full repair anyway.
         if let Ok(round) = self.quorum.round(None, None) {
@@ -88,11 +83,11 @@ impl Writes {
     }
 }
 
-fn write_request(uid: Uid, hashes: &[KeyHash], placement: &Placement) -> WriteRequest {
+fn write_request(uid: Uid, hashes: &Hashes, placement: &Placement) -> WriteRequest {
     WriteRequest {
         stamp: None,
         uid: uid_bytes(uid),
-        hashes: hash_bytes(hashes),
+        hashes: hashes.to_bytes(),
         slot: placement.slot,
         layers: placement.layers.clone().into(),
     }

@@ -23,7 +23,7 @@ pub(crate) use requests::{ControlRequest, Proposed, Pulled, StagedFate};
 pub(crate) use view::{Members, ReplicaId, View, is_majority};
 
 use crate::catalog::Uid;
-use crate::store::HashedKeys;
+use crate::store::{HashedKeys, Hashes};
 
 /// Raise it with any change to a message or its meaning that an earlier release would misread.
 pub(crate) const PROTOCOL: u32 = 2;
@@ -59,12 +59,6 @@ pub(crate) fn uid_bytes(uid: Uid) -> Bytes {
     uid.as_bytes().to_vec().into()
 }
 
-pub(crate) fn hash_bytes(hashes: &[KeyHash]) -> Bytes {
-    let mut bytes = Vec::new();
-    KeyHash::write_all(hashes, &mut bytes);
-    bytes.into()
-}
-
 pub(crate) fn hasher_bytes(hasher: Hasher) -> Bytes {
     hasher.to_bytes().to_vec().into()
 }
@@ -74,7 +68,7 @@ pub(crate) fn encode_hash_lists(keys: &HashedKeys) -> Vec<wire::HashList> {
     lists
         .map(|(hasher, hashes)| wire::HashList {
             hasher: hasher_bytes(*hasher),
-            hashes: hash_bytes(hashes),
+            hashes: hashes.to_bytes(),
         })
         .collect()
 }
@@ -82,7 +76,7 @@ pub(crate) fn encode_hash_lists(keys: &HashedKeys) -> Vec<wire::HashList> {
 /// None if they are malformed.
 pub(crate) fn decode_hash_lists(lists: &[wire::HashList]) -> Option<HashedKeys> {
     let decode = |list: &wire::HashList| {
-        Some((Hasher::from_bytes(&list.hasher)?, KeyHash::read_all(&list.hashes).into()))
+        Some((Hasher::from_bytes(&list.hasher)?, Hashes::from_bytes(list.hashes.clone())))
     };
     HashedKeys::from_lists(lists.iter().map(decode).collect::<Option<_>>()?)
 }

@@ -20,33 +20,29 @@ use super::tasks::{Location, Task};
 use crate::catalog::{Command, Name, Record};
 use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
-use crate::limits::KeyQuota;
 use crate::service::access::{Permit, Write};
-use crate::service::backend::{Consistency, Pending};
-use crate::shards::{AddOrder, PartKeys, Purpose, RemoteSequence, ShardServer};
+use crate::service::backend::Consistency;
+use crate::shards::{AddOrder, Purpose, RemoteSequence, ShardServer};
 use crate::store::{HashedKeys, Keys};
 use crate::writer::AddOutcome;
-
-/// For each filter, the keys that may be on their way to its parts.
-const MAX_KEYS_SENT_PER_FILTER: usize = 1 << 19;
 
 /// An update can shorten a lease, but never to less than this.
 const LONGEST_TRUSTED_LEASE: Duration = Duration::from_secs(1);
 const MIN_LEASE_LEFT: Duration = Duration::from_millis(300);
 
 pub(in crate::service) struct Adds {
-    locator: Arc<Locator>,
-    own_parts: Arc<dyn ShardServer>,
-    quota: KeyQuota,
+    pub(super) locator: Arc<Locator>,
+    pub(super) own_parts: Arc<dyn ShardServer>,
 }
 
 /// The batches of one call so far.
 #[derive(Default)]
-pub(in crate::service) struct AddSequence {
+pub(super) struct AddSequence {
     lanes: Lanes,
     earlier: Earlier,
     /// The locator's, when the last was sent.
     forgotten_count: u64,
+    last_went_alone: bool,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -86,10 +82,6 @@ struct Batch {
 }
 
 impl Adds {
-    pub(super) fn new(locator: Arc<Locator>, own_parts: Arc<dyn ShardServer>) -> Self {
-        Self { locator, own_parts, quota: KeyQuota::new(MAX_KEYS_SENT_PER_FILTER) }
-    }
-
     /// As `Backend::must_prepare_add`.
     pub(in crate::service) fn must_prepare(&self, filter: &Permit<Write>) -> bool {
         self.locator.known(filter.name()).is_none()
@@ -100,18 +92,14 @@ impl Adds {
         let _ = self.split(filter.name(), keys, Consistency::Majority, &Tries::default()).await;
     }
 
-    /// As `Backend::add`.
-    pub(in crate::service) async fn add<T: Send + 'static>(
+    /// Returns once the next batch of the call may start. What it returns must run meanwhile.
+    pub(super) async fn start(
         self: &Arc<Self>,
-        filter: Permit<Write>,
+        name: Name,
         keys: Arc<dyn Keys>,
         consistency: Consistency,
         sequence: &mut AddSequence,
-        make_reply: impl FnOnce(AddOutcome) -> T + Send + 'static,
-    ) -> Result<Pending<T>> {
-        self.locator.sender.shards.seat()?;
-        let name = filter.into_name();
-        let quota = self.quota.acquire(&name, keys.count()).await;
+    ) -> Result<impl Future<Output = Result<AddOutcome>> + use<>> {
         let batch = self.new_batch(name, keys, consistency).await?;
         // A refusal is certain only if no later batch has been sent.
         let goes_alone = batch.filter.is_refusing.load(Relaxed);
@@ -121,13 +109,11 @@ impl Adds {
         let (applied, next_earlier) = watch::channel(false);
         let earlier = std::mem::replace(&mut sequence.earlier, Earlier(Some(next_earlier)));
         let (adds, progress) = (Arc::clone(self), Arc::clone(&sequence.progress));
-        let pending = Pending::spawn(async move {
-            let _quota = quota;
+        Ok(async move {
             let outcome = adds.finish(batch, replies, earlier, &progress, number).await?;
             applied.send_replace(true);
-            Ok(make_reply(outcome))
-        });
-        if goes_alone { pending.reply().await.map(Pending::Ready) } else { Ok(pending) }
+            Ok(outcome)
+        })
     }
 
     /// Puts off the idle expiry of the filter, as an add would. Says until when adds need no more.
@@ -220,13 +206,7 @@ impl Adds {
         hashes: &HashedKeys,
         consistency: Consistency,
     ) -> BoxFuture<'static, (u16, Result<AddOutcome>)> {
-        let (name, uid) = location.name_and_uid();
-        let keys = PartKeys {
-            name,
-            uid,
-            hashes: hashes.clone(),
-            is_local: consistency == Consistency::Local,
-        };
+        let keys = location.part_keys(hashes, consistency);
         let tag = move |outcome: Result<_>| (shard, outcome.map_err(|error| error.on_shard(shard)));
         match lanes.entry(shard).or_insert_with(|| Lane::Own(AddOrder::default())) {
             Lane::Own(order) => self.own_parts.add(keys, order.next_turn()).map(tag).boxed(),
@@ -319,7 +299,8 @@ impl AddSequence {
         // Earlier batches may have gone to parts that are no more, and be yet to hear of it.
         let is_outdated =
             std::mem::replace(&mut self.forgotten_count, forgotten_count) != forgotten_count;
-        if is_outdated || goes_alone || self.progress.lock().is_disturbed {
+        let follows_lone = std::mem::replace(&mut self.last_went_alone, goes_alone);
+        if is_outdated || goes_alone || follows_lone || self.progress.lock().is_disturbed {
             self.earlier.wait().await?;
             self.lanes.clear();
             self.progress.lock().is_disturbed = false;

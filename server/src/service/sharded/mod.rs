@@ -3,6 +3,7 @@
 //! | File | Runs on | Does |
 //! |---|---|---|
 //! | `adds`, `queries`, `searches`, `lifecycle`, `templates`, `exports`, `imports`, `merges` | The called server | Splits a call into tasks, and joins their results |
+//! | `joiner`, `joined_batches` | The called server | Makes few large batches of a call's many, before they are split |
 //! | `locator`, `split`, `sender` | The called server | Finds a filter's parts, and reaches them |
 //! | `own_parts` | Each shard | Does the tasks |
 //! | `directory`, `changes` | The first shard | Says what a name means, and changes that |
@@ -13,6 +14,8 @@ mod changes;
 mod directory;
 mod exports;
 mod imports;
+mod joined_batches;
+mod joiner;
 mod lifecycle;
 mod locator;
 mod merges;
@@ -27,16 +30,15 @@ mod tasks;
 mod templates;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use tokio_util::sync::CancellationToken;
 
-pub(super) use adds::AddSequence;
+pub(super) use joiner::{Joiner, Operation};
 
 use super::backend::Backend;
 use super::deployment::Deployment;
 use super::monitor::Monitor;
-use crate::catalog::Name;
+use crate::limits::KeyQuota;
 use crate::shards::{ShardServer, Shards};
 use adds::Adds;
 use changes::Changes;
@@ -53,12 +55,18 @@ use sender::TaskSender;
 use steward::Steward;
 use templates::Templates;
 
+/// For each filter, the keys that may be on their way to its parts.
+const MAX_KEYS_SENT_PER_FILTER: usize = 1 << 19;
+const MAX_KEYS_ASKED_PER_FILTER: usize = 1 << 18;
+
 /// The calls, by topic. Each takes a permit, as `Backend` does.
 pub(crate) struct Sharded {
     locator: Arc<Locator>,
     pub(super) sender: Arc<TaskSender>,
     pub(super) adds: Arc<Adds>,
-    pub(super) queries: Arc<Queries>,
+    add_quota: KeyQuota,
+    queries: Arc<Queries>,
+    query_quota: KeyQuota,
     pub(super) searches: Searches,
     pub(super) lifecycle: Arc<Lifecycle>,
     pub(super) templates: Templates,
@@ -70,13 +78,6 @@ pub(crate) struct Sharded {
 }
 
 impl Sharded {
-    /// Whether the filter is known to have several parts, and to take adds. One that refuses some
-    /// must judge each batch by itself.
-    pub(super) fn may_join_batches(&self, name: &Name) -> bool {
-        let known = self.locator.known(name);
-        known.is_some_and(|it| it.location.part_count > 1 && !it.is_refusing.load(Relaxed))
-    }
-
     pub(super) fn new(
         shards: Arc<Shards>,
         deployment: Deployment,
@@ -101,10 +102,12 @@ impl Sharded {
             stopping,
         }));
         let locator = Arc::new(Locator::new(store.clone(), sender.clone()));
-        let adds = Arc::new(Adds::new(locator.clone(), own_parts.clone()));
+        let adds = Arc::new(Adds { locator: locator.clone(), own_parts: own_parts.clone() });
         let lifecycle = Arc::new(Lifecycle { locator: locator.clone() });
         Self {
-            queries: Arc::new(Queries::new(locator.clone(), own_parts.clone())),
+            add_quota: KeyQuota::new(MAX_KEYS_SENT_PER_FILTER),
+            queries: Arc::new(Queries { locator: locator.clone(), own_parts: own_parts.clone() }),
+            query_quota: KeyQuota::new(MAX_KEYS_ASKED_PER_FILTER),
             searches: Searches { locator: locator.clone() },
             templates: Templates { sender: sender.clone() },
             exports: Exports { locator: locator.clone() },

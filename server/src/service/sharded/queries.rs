@@ -10,42 +10,24 @@ use super::split::Split;
 use super::tasks::Location;
 use crate::catalog::Name;
 use crate::error::{Error, Result};
-use crate::limits::KeyQuota;
-use crate::service::access::{Permit, Read};
-use crate::service::backend::{Consistency, Pending, absent_if_not_yet_created};
-use crate::shards::{PartKeys, Purpose, ShardServer};
+use crate::service::backend::{Consistency, absent_if_not_yet_created};
+use crate::shards::{Purpose, ShardServer};
 use crate::store::Keys;
 
-/// For each filter, the keys that may be on their way to its parts.
-const MAX_KEYS_ASKED_PER_FILTER: usize = 1 << 18;
-
-pub(in crate::service) struct Queries {
-    locator: Arc<Locator>,
-    own_parts: Arc<dyn ShardServer>,
-    quota: KeyQuota,
+pub(super) struct Queries {
+    pub(super) locator: Arc<Locator>,
+    pub(super) own_parts: Arc<dyn ShardServer>,
 }
 
 impl Queries {
-    pub(super) fn new(locator: Arc<Locator>, own_parts: Arc<dyn ShardServer>) -> Self {
-        Self { locator, own_parts, quota: KeyQuota::new(MAX_KEYS_ASKED_PER_FILTER) }
-    }
-
-    /// As `Backend::contains`.
-    pub(in crate::service) async fn contains<T: Send + 'static>(
-        self: &Arc<Self>,
-        filter: Permit<Read>,
+    /// Each key's "maybe".
+    pub(super) async fn contains(
+        self: Arc<Self>,
+        name: Name,
         keys: Arc<dyn Keys>,
         consistency: Consistency,
-        make_reply: impl FnOnce(Vec<bool>) -> T + Send + 'static,
-    ) -> Result<Pending<T>> {
-        self.locator.sender.shards.seat()?;
-        let (queries, name) = (Arc::clone(self), filter.into_name());
-        let quota = self.quota.acquire(&name, keys.count()).await;
-        Ok(Pending::spawn(async move {
-            let _quota = quota;
-            let found = queries.ask_until_answered(&name, keys, consistency).await;
-            found.map(make_reply).map_err(Error::before_any_change)
-        }))
+    ) -> Result<Vec<bool>> {
+        self.ask_until_answered(&name, keys, consistency).await.map_err(Error::before_any_change)
     }
 
     async fn ask_until_answered(
@@ -79,13 +61,7 @@ impl Queries {
         let shards = &self.locator.sender.shards;
         let mut asked = Vec::with_capacity(split.parts.len());
         for &(shard, ref hashes) in &split.parts {
-            let (name, uid) = location.name_and_uid();
-            let keys = PartKeys {
-                name,
-                uid,
-                hashes: hashes.clone(),
-                is_local: consistency == Consistency::Local,
-            };
+            let keys = location.part_keys(hashes, consistency);
             let answer: BoxFuture<'_, _> = if shard == shards.own_shard() {
                 self.own_parts.contains(keys)
             } else {

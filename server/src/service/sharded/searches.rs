@@ -138,7 +138,7 @@ fn join(
             let of_part = |((_, keys), answer): (&(u16, HashedKeys), &PartFindings)| {
                 let length = keys.count().div_ceil(8);
                 let found = answer.bitmaps.get(number * length..(number + 1) * length)?;
-                Some(bitmap::unpack(found, keys.count())?.collect())
+                bitmap::unpack(found, keys.count())
             };
             let flags = group.split.parts.iter().zip(answers).map(of_part).collect::<Option<_>>();
             by_filter[member] = group.split.join(flags.ok_or_else(|| malformed("its length"))?);

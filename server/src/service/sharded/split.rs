@@ -27,7 +27,7 @@ impl Split {
         let mut lists_by_part = vec![Vec::new(); part_count.into()];
         for (hasher, hashes) in hashed.lists() {
             for (lists, share) in
-                lists_by_part.iter_mut().zip(share_out(hashes, &part_of_key, part_count))
+                lists_by_part.iter_mut().zip(hashes_by_part(hashes, &part_of_key, part_count))
             {
                 lists.push((*hasher, share.into()));
             }
@@ -51,7 +51,7 @@ impl Split {
     }
 }
 
-fn share_out(hashes: &[KeyHash], part_of_key: &[u8], part_count: u16) -> Vec<Vec<KeyHash>> {
+fn hashes_by_part(hashes: &[KeyHash], part_of_key: &[u8], part_count: u16) -> Vec<Vec<KeyHash>> {
     let even_share = hashes.len() / usize::from(part_count);
     let ample = even_share + 4 * even_share.isqrt();
     let mut shares: Vec<_> = (0..part_count).map(|_| Vec::with_capacity(ample)).collect();

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{ChangeId, Command, Name, Policy, Prefix, Template, Uid};
 use crate::service::backend::Consistency;
-use crate::store::{MergeOptions, Selection};
+use crate::shards::PartKeys;
+use crate::store::{HashedKeys, MergeOptions, Selection};
 use crate::writer::{ImportedPart, Pull};
 
 #[derive(Serialize, Deserialize)]
@@ -79,6 +80,11 @@ pub(super) struct Location {
 impl Location {
     pub(super) fn name_and_uid(&self) -> (Name, Uid) {
         (self.name.clone(), self.uid)
+    }
+
+    pub(super) fn part_keys(&self, hashes: &HashedKeys, consistency: Consistency) -> PartKeys {
+        let is_local = consistency == Consistency::Local;
+        PartKeys { name: self.name.clone(), uid: self.uid, hashes: hashes.clone(), is_local }
     }
 }
 

@@ -33,9 +33,7 @@ impl Client {
         let (span, reply) = self.attempt("a search", self.stub(node).search(request)).await;
         let flags =
             |reply: pb::SearchResponse| match reply.matches.iter().find(|it| it.name == name) {
-                Some(found) => {
-                    bitmap::unpack(&found.maybe_bitmap, reply.maybe.len()).unwrap().collect()
-                }
+                Some(found) => bitmap::unpack(&found.maybe_bitmap, reply.maybe.len()).unwrap(),
                 None if any_only => reply.maybe,
                 None => vec![false; reply.maybe.len()],
             };

@@ -27,13 +27,8 @@ fn split(wire: &[u8], rng: &mut Rng) -> (Vec<Bytes>, Option<Code>) {
     let connection = Arc::new(Connection::new(shared, false));
     let hang_up = connection.hang_up.clone();
     let body = Body::new(StreamBody::new(stream::iter(frames)));
-    let mut reader = MessageReader::new(
-        body,
-        Encoding::Identity,
-        connection,
-        Requests::Stream,
-        Traffic::General,
-    );
+    let mut reader =
+        MessageReader::new(body, Encoding::Identity, connection, Requests::One, Traffic::General);
     let mut found = Vec::new();
     let end = loop {
         match reader.next().now_or_never().unwrap() {

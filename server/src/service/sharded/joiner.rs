@@ -1,0 +1,225 @@
+//! Joining the batches of one call, before they are split among the parts.
+//!
+//! A message between servers costs as much as thousands of keys, and a part's share of one batch is
+//! far less. So a bulk job's batches pile up while earlier ones are on their way.
+//!
+//! The joiner is a task of its own. So a batch that it has taken is applied, and gives its memory
+//! back, even if the client reads no reply.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Sharded;
+use super::adds::AddSequence;
+use super::joined_batches::{Answered, JoinedBatches, WaitingBatch};
+use crate::catalog::Name;
+use crate::error::{Error, Result};
+use crate::limits::KeyQuota;
+use crate::service::access::{Permit, Read, Write};
+use crate::service::backend::{Consistency, Pending};
+use crate::service::keys::KeyBatch;
+use crate::store::Keys;
+use crate::writer::AddOutcome;
+
+/// A part applies this many, and its spread, without handing them to another thread.
+const MAX_JOINED_KEYS_PER_PART: usize = 15_000;
+
+/// Under half of what the client libraries send ahead, so that they fill one while another runs.
+const MAX_JOINED_KEYS: usize = 120_000;
+
+/// A call that has this many keys on their way is a bulk job. Any other never waits for more.
+const BULK_KEYS: usize = 1024;
+
+/// Keys are kept until they are answered, so long ones count as several.
+const QUOTA_BYTES_PER_KEY: usize = 32;
+
+/// Takes the batches of one call, which are all adds or all queries. Each method returns once the
+/// next batch may come.
+pub(in crate::service) struct Joiner {
+    sharded: Arc<Sharded>,
+    outbox: mpsc::UnboundedSender<WaitingBatch>,
+    /// Each reply holds it too, so that it stops once the caller has gone.
+    task: Arc<AbortOnDropHandle<()>>,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::service) enum Operation {
+    Add,
+    Query,
+}
+
+struct JoinerTask {
+    sharded: Arc<Sharded>,
+    operation: Operation,
+    inbox: mpsc::UnboundedReceiver<WaitingBatch>,
+    /// It could not join those before it.
+    left_over: Option<WaitingBatch>,
+    sequence: AddSequence,
+    running: Running,
+}
+
+#[derive(Default)]
+struct Running {
+    /// Each ends with its number of keys.
+    tasks: JoinSet<usize>,
+    key_count: usize,
+}
+
+impl Joiner {
+    pub(in crate::service) fn start(sharded: Arc<Sharded>, operation: Operation) -> Self {
+        let (outbox, inbox) = mpsc::unbounded_channel();
+        let task = JoinerTask {
+            sharded: Arc::clone(&sharded),
+            operation,
+            inbox,
+            left_over: None,
+            sequence: AddSequence::default(),
+            running: Running::default(),
+        };
+        Self { sharded, outbox, task: Arc::new(AbortOnDropHandle::new(tokio::spawn(task.run()))) }
+    }
+
+    /// `make_reply` is given which keys were new, and the filter's rate if that is too high.
+    pub(in crate::service) async fn add<T: Send + 'static>(
+        &self,
+        filter: Permit<Write>,
+        keys: Arc<KeyBatch>,
+        consistency: Consistency,
+        make_reply: impl FnOnce(Vec<bool>, Option<f64>) -> T + Send + 'static,
+    ) -> Result<Pending<T>> {
+        let make_reply = |it: Answered| make_reply(it.flags, it.rate_over_capacity);
+        self.take(&self.sharded.add_quota, filter.into_name(), keys, consistency, make_reply).await
+    }
+
+    /// `make_reply` is given each key's "maybe".
+    pub(in crate::service) async fn contains<T: Send + 'static>(
+        &self,
+        filter: Permit<Read>,
+        keys: Arc<KeyBatch>,
+        consistency: Consistency,
+        make_reply: impl FnOnce(Vec<bool>) -> T + Send + 'static,
+    ) -> Result<Pending<T>> {
+        let make_reply = |it: Answered| make_reply(it.flags);
+        self.take(&self.sharded.query_quota, filter.into_name(), keys, consistency, make_reply)
+            .await
+    }
+
+    async fn take<T: Send + 'static>(
+        &self,
+        quota: &KeyQuota,
+        name: Name,
+        keys: Arc<KeyBatch>,
+        consistency: Consistency,
+        make_reply: impl FnOnce(Answered) -> T + Send + 'static,
+    ) -> Result<Pending<T>> {
+        let weight = keys.count().max(keys.size_bytes() / QUOTA_BYTES_PER_KEY);
+        let permit = quota.acquire(&name, weight).await;
+        let (replier, reply) = oneshot::channel();
+        let answer = Box::new(move |outcome: Result<Answered>| {
+            drop(permit);
+            // The caller may have gone.
+            let _ = replier.send(outcome.map(make_reply));
+        });
+        let batch = WaitingBatch { name, consistency, keys, answer };
+        self.outbox.send(batch).map_err(|_| Error::earlier_batch_failed())?;
+        Ok(Pending::Joined { reply, _joiner: Arc::clone(&self.task) })
+    }
+}
+
+impl JoinerTask {
+    async fn run(mut self) {
+        while let Some(joined) = self.join_next().await {
+            let (name, consistency) = (joined.name.clone(), joined.consistency);
+            let (keys, answerers) = joined.into_parts();
+            let key_count = keys.count();
+            match self.start(name, Arc::new(keys), consistency).await {
+                Ok(outcome) => self.running.spawn(key_count, outcome.map(|it| answerers.give(it))),
+                Err(error) => {
+                    answerers.give(Err(error));
+                    break;
+                }
+            }
+        }
+        // Batches behind a failure must not keep their quota while earlier ones run.
+        drop((self.inbox, self.left_over));
+        self.running.wait_until_below(0).await;
+    }
+
+    async fn join_next(&mut self) -> Option<JoinedBatches> {
+        let first = match self.left_over.take() {
+            Some(batch) => batch,
+            None => self.inbox.recv().await?,
+        };
+        let most_keys = self.most_keys_joined(&first.name);
+        let mut joined = JoinedBatches::new(first, most_keys);
+        while !joined.is_full() && self.left_over.is_none() {
+            let next = tokio::select! {
+                biased;
+                next = self.inbox.recv() => next,
+                () = self.running.wait_until_below(BULK_KEYS) => None,
+            };
+            let Some(next) = next else { break };
+            self.left_over = joined.try_push(next).err();
+        }
+        Some(joined)
+    }
+
+    /// A filter of one part gains nothing, and one that refuses adds must judge each batch alone.
+    fn most_keys_joined(&self, name: &Name) -> usize {
+        let known = self.sharded.locator.known(name).filter(|it| !it.is_refusing.load(Relaxed));
+        match known.map_or(1, |it| it.location.part_count) {
+            1 => 0,
+            part_count => MAX_JOINED_KEYS.min(usize::from(part_count) * MAX_JOINED_KEYS_PER_PART),
+        }
+    }
+
+    /// Returns once the next may start.
+    async fn start(
+        &mut self,
+        name: Name,
+        keys: Arc<dyn Keys>,
+        consistency: Consistency,
+    ) -> Result<BoxFuture<'static, Result<Answered>>> {
+        let Sharded { adds, queries, sender, .. } = &*self.sharded;
+        sender.shards.seat()?;
+        Ok(match self.operation {
+            Operation::Add => {
+                let adding = adds.start(name, keys, consistency, &mut self.sequence).await?;
+                let answered = |it: AddOutcome| Answered {
+                    flags: it.new,
+                    rate_over_capacity: it.rate_over_capacity,
+                };
+                adding.map_ok(answered).boxed()
+            }
+            Operation::Query => {
+                let asking = Arc::clone(queries).contains(name, keys, consistency);
+                asking.map_ok(|flags| Answered { flags, rate_over_capacity: None }).boxed()
+            }
+        })
+    }
+}
+
+impl Running {
+    fn spawn(&mut self, key_count: usize, work: impl Future<Output = ()> + Send + 'static) {
+        while let Some(ended) = self.tasks.try_join_next() {
+            self.key_count -= ended.unwrap_or(0);
+        }
+        self.key_count += key_count;
+        self.tasks.spawn(work.map(move |()| key_count));
+    }
+
+    /// Or until none runs.
+    async fn wait_until_below(&mut self, key_count: usize) {
+        while self.key_count >= key_count
+            && let Some(ended) = self.tasks.join_next().await
+        {
+            self.key_count -= ended.unwrap_or(0);
+        }
+    }
+}
