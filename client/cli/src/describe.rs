@@ -126,7 +126,7 @@ pub fn details(info: &FilterInfo) -> String {
         ("expires", info.expires_at.map(time)),
         ("size", Some(memory(info.size_bytes, info.reserved_bytes))),
         ("parts", shown(Some(info.part_count).filter(|&count| count > 1))),
-        ("layers", Some(info.layers.len().to_string())),
+        ("layers", Some(layer_count(info))),
         ("bases", (!info.bases.is_empty()).then(|| base_lines(info))),
         ("estimated count", Some(HumanCount(info.estimated_count).to_string())),
         ("current rate", Some(current_rate(info))),
@@ -134,6 +134,13 @@ pub fn details(info: &FilterInfo) -> String {
     ];
     let lines = facts.into_iter().filter_map(|(fact, value)| Some(format!("{fact:17}{}", value?)));
     lines.collect::<Vec<_>>().join("\n")
+}
+
+fn layer_count(info: &FilterInfo) -> String {
+    match info.part_count {
+        1 => info.layers.len().to_string(),
+        _ => format!("{} in all parts", info.layers.len()),
+    }
 }
 
 /// A base of a sharded filter is listed once for each part, and counts once.
@@ -200,19 +207,22 @@ pub fn table(filters: &[FilterInfo]) -> String {
         ("COUNT", Right),
         ("CAPACITY", Right),
         ("SIZE", Right),
+        ("PARTS", Right),
         ("CURRENT RATE", Left),
     ];
     let row = |info: &FilterInfo| {
         let name = info.name.clone();
         let capacity = or_dash(info.spec.capacity.map(HumanCount));
+        let parts = info.part_count.to_string();
         if info.damage.is_some() {
-            return [name, "-".into(), capacity, "-".into(), "DAMAGED".into()];
+            return [name, "-".into(), capacity, "-".into(), parts, "DAMAGED".into()];
         }
         let count = HumanCount(info.estimated_count);
         let size = ByteSize(info.size_bytes);
-        [name, count.to_string(), capacity, size.to_string(), current_rate(info)]
+        [name, count.to_string(), capacity, size.to_string(), parts, current_rate(info)]
     };
-    columns(header, filters.iter().map(row))
+    let is_any_sharded = filters.iter().any(|info| info.part_count > 1);
+    columns_without((!is_any_sharded).then_some("PARTS"), header, filters.iter().map(row))
 }
 
 #[derive(Clone, Copy)]
@@ -225,12 +235,12 @@ pub fn columns<const N: usize>(
     header: [(&str, Align); N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> String {
-    columns_from(0, header, rows)
+    columns_without(None, header, rows)
 }
 
-/// Leaves out the columns before `first`.
-pub fn columns_from<const N: usize>(
-    first: usize,
+/// Leaves out the column with the heading `hidden`.
+pub fn columns_without<const N: usize>(
+    hidden: Option<&str>,
     header: [(&str, Align); N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> String {
@@ -248,7 +258,8 @@ pub fn columns_from<const N: usize>(
                 Align::Right => format!("{cell:>width$}"),
             }
         });
-        cells[first..].join("  ")
+        let shown = cells.into_iter().zip(header).filter(|(_, (name, _))| hidden != Some(name));
+        shown.map(|(cell, _)| cell).collect::<Vec<_>>().join("  ")
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -332,11 +332,12 @@ impl BatchCall {
     }
 
     async fn yield_if_due(&mut self, keys: usize) {
-        if self.keys_since_yield >= KEYS_BETWEEN_YIELDS {
+        // A joiner does its work on another task.
+        if self.keys_since_yield >= KEYS_BETWEEN_YIELDS && self.joiner.is_none() {
             self.keys_since_yield = 0;
             tokio::task::yield_now().await;
         }
-        self.keys_since_yield += keys + BATCH_COST_KEYS;
+        self.keys_since_yield = self.keys_since_yield.saturating_add(keys + BATCH_COST_KEYS);
     }
 }
 

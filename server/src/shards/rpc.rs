@@ -10,10 +10,9 @@ use bloomsmith_proto::replica::{
     RunResponse,
 };
 use futures_util::future::BoxFuture;
-use futures_util::stream::{self, BoxStream};
+use futures_util::stream::{self, BoxStream, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -75,7 +74,7 @@ impl ShardService for ShardRpc {
         request: Request<Streaming<BatchesRequest>>,
     ) -> Result<Response<Self::BatchesStream>, Status> {
         let server = self.server_meant(&request)?;
-        let inbox = Inbox { server, orders: BTreeMap::new(), running: JoinSet::new() };
+        let inbox = Inbox { server, orders: BTreeMap::new(), running: FuturesUnordered::new() };
         let (replies, outbox) = mpsc::unbounded_channel();
         tokio::spawn(inbox.run(request.into_inner(), replies, self.stopping.clone()));
         Ok(Response::new(UnboundedReceiverStream::new(outbox).map(Ok).boxed()))
@@ -110,8 +109,9 @@ struct Inbox {
     server: Arc<dyn ShardServer>,
     /// By their sequence, each with how many of its adds are running.
     orders: BTreeMap<u64, (AddOrder, usize)>,
-    /// Each ends with its sequence and its reply.
-    running: JoinSet<(u64, BatchesResponse)>,
+    /// Each ends with its sequence and its reply. They share this task, since waking another costs
+    /// more than most of them do.
+    running: FuturesUnordered<BoxFuture<'static, (u64, BatchesResponse)>>,
 }
 
 impl Inbox {
@@ -125,8 +125,7 @@ impl Inbox {
             let is_reading = !stopping.is_cancelled();
             tokio::select! {
                 biased;
-                Some(joined) = self.running.join_next() => {
-                    let Ok((sequence, reply)) = joined else { return };
+                Some((sequence, reply)) = self.running.next() => {
                     self.note_finished(sequence);
                     // If the sender has gone, so have its requests.
                     let _ = replies.send(reply);
@@ -147,10 +146,10 @@ impl Inbox {
             0 => self.start_query(batch),
             _ => self.start_add(batch),
         };
-        self.running.spawn(async move {
+        self.running.push(Box::pin(async move {
             let decision = Some(wire_forms::encode_outcome(deciding.await, 0));
             (sequence, BatchesResponse { number, decision })
-        });
+        }));
     }
 
     fn start_query(&self, batch: BatchesRequest) -> BoxFuture<'static, Result<Decision>> {

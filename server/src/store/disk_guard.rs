@@ -45,6 +45,15 @@ impl DiskGuard {
         if self.space.fits(0) || is_freed_soon { Ok(()) } else { Err(self.space.too_full().into()) }
     }
 
+    /// Fails if even a change to the catalog, which may use the reserve, is likely to fail.
+    pub(crate) fn check_takes_changes(&self) -> Result<()> {
+        self.check_writable()?;
+        match self.space.free_bytes() {
+            Some(free) if free < MIN_USABLE_BYTES => Err(self.space.too_full().into()),
+            _ => Ok(()),
+        }
+    }
+
     /// None if the disk cannot tell.
     pub(crate) fn free_bytes(&self) -> Option<u64> {
         self.space.free_bytes()

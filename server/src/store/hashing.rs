@@ -15,6 +15,12 @@ pub(crate) trait Keys: Send + Sync + 'static {
     fn count(&self) -> usize;
     fn hash(&self, hasher: Hasher) -> Result<Hashes>;
 
+    /// Gives `visit` the same hashes, in one run or several. Short runs stay in the cache.
+    fn hash_in_runs(&self, hasher: Hasher, visit: &mut dyn FnMut(&[KeyHash])) -> Result<()> {
+        visit(&self.hash(hasher)?);
+        Ok(())
+    }
+
     /// Set for the keys of one part, which must reach no other filter and create none.
     fn only_for(&self) -> Option<Uid> {
         None
@@ -95,6 +101,10 @@ impl HashedKeys {
         &self.0
     }
 
+    pub(crate) fn hashers(&self) -> Vec<Hasher> {
+        self.0.iter().map(|(hasher, _)| *hasher).collect()
+    }
+
     /// Hashes `keys`, unless it has them in this way already.
     pub(crate) fn get_or_hash(&mut self, keys: &dyn Keys, hasher: Hasher) -> Result<Hashes> {
         if let Ok(hashes) = self.hash(hasher) {
@@ -105,13 +115,10 @@ impl HashedKeys {
         Ok(hashes)
     }
 
-    /// Adds each of `hashers` that takes the same type of key as the first. Any other was asked for
-    /// by a filter that the name no longer means.
+    /// Adds those of `hashers` that are [usable](usable_hashers) beside its own.
     pub(crate) fn hash_also(&mut self, keys: &dyn Keys, hashers: &[Hasher]) -> Result<()> {
-        for &hasher in hashers {
-            if self.0.first().is_none_or(|(first, _)| first.key_type() == hasher.key_type()) {
-                self.get_or_hash(keys, hasher)?;
-            }
+        for hasher in usable_hashers(&self.hashers(), hashers) {
+            self.get_or_hash(keys, hasher)?;
         }
         Ok(())
     }
@@ -135,4 +142,17 @@ impl Keys for HashedKeys {
         let found = self.0.iter().find(|(known, _)| *known == hasher);
         found.map(|(_, hashes)| hashes.clone()).ok_or(Error::NotHashed(hasher))
     }
+}
+
+/// `own`, and each further one of `others` that takes the same type of key as the first. Any other
+/// was asked for by a filter that the name no longer means.
+pub(crate) fn usable_hashers(own: &[Hasher], others: &[Hasher]) -> Vec<Hasher> {
+    let mut usable = own.to_vec();
+    for &other in others {
+        let takes_the_keys = usable.first().is_none_or(|it| it.key_type() == other.key_type());
+        if takes_the_keys && !usable.contains(&other) {
+            usable.push(other);
+        }
+    }
+    usable
 }

@@ -38,7 +38,7 @@ pub(crate) use clock_file::ClockFile;
 pub use entry::FilterEntry;
 pub(crate) use feed::{ComparisonPace, Feed};
 pub use files::key_log::Ticket;
-pub(crate) use hashing::{HashedKeys, Hashes, Keys};
+pub(crate) use hashing::{HashedKeys, Hashes, Keys, usable_hashers};
 pub use manifest::{Agreed, Identity};
 pub(crate) use manifest_file::CatalogDigest;
 pub use open::OpenError;

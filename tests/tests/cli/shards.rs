@@ -42,6 +42,11 @@ async fn info_shows_the_parts_and_each_base_once() {
     server.run("create whole --capacity 10 --scheme guava --funnel utf8").ok();
     assert_eq!(server.run("info whole --json").json()["part_count"], 1);
     assert!(!server.run("info whole").ok().contains("parts"));
+
+    let listed = server.run("list").ok();
+    let part_counts: Vec<_> = listed.lines().map(|it| it.split_whitespace().nth(5)).collect();
+    assert_eq!(part_counts[1..], [Some("2"), Some("2"), Some("1")], "{listed}");
+    assert!(listed.contains("PARTS") && !server.run("list --prefix whole").ok().contains("PARTS"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use bloomsmith::platform::{Platform, SteadyClock, Workers};
-use bloomsmith::server::{self, Config, Limits, Peers};
+use bloomsmith::server::{self, Config, Limits, Peers, ShardList};
 use bloomsmith_client::{Client, ClusterStatus, Consistency, Filter, ReplicaState};
 use bloomsmith_tests::SimDisk;
 use bloomsmith_tests::cluster::own_address;
@@ -70,7 +70,14 @@ impl Machines {
     /// Kills those that run first. With nothing `listed`, each is a single server.
     pub fn start(&self, which: impl IntoIterator<Item = usize>, listed: Range<usize>) {
         let listed: Vec<_> = self[listed].iter().map(|it| it.address.clone()).collect();
-        which.into_iter().for_each(|at| self[at].start(listed.clone()));
+        which.into_iter().for_each(|at| self[at].start(listed.clone(), None));
+    }
+
+    /// Starts each as a shard of one server.
+    pub fn start_as_shards(&self) {
+        let addresses: Vec<_> = self.iter().map(|it| it.address.as_str()).collect();
+        let list = addresses.join(";");
+        self.iter().for_each(|machine| machine.start(Vec::new(), Some(list.parse().unwrap())));
     }
 
     pub fn kill(&self, which: impl IntoIterator<Item = usize>) {
@@ -92,7 +99,7 @@ impl Machines {
 }
 
 impl Machine {
-    fn start(&self, listed: Vec<String>) {
+    fn start(&self, listed: Vec<String>, shards: Option<ShardList>) {
         self.kill();
         let ahead = Arc::clone(&self.seconds_ahead);
         let names = Arc::clone(&self.names);
@@ -127,7 +134,7 @@ impl Machine {
             left_out: None,
         };
         let config = Config {
-            shards: None,
+            shards,
             security: Arc::default(),
             address: self.address.clone(),
             admin: None,

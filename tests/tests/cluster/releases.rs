@@ -12,7 +12,7 @@ use tonic::Status;
 use tonic::transport::server::TcpIncoming;
 
 use crate::cli::run::{Cli, feed, numbers};
-use crate::cluster::support::{has_problem, until_seen, until_serving};
+use crate::cluster::support::{copy_files, has_problem, until_seen, until_serving};
 
 /// Each has the keys "0" to "499".
 const FILTERS: [&str; 6] = ["cleared", "founded", "grown", "imported", "merged", "missed"];
@@ -26,10 +26,7 @@ fn golden(name: &str) -> PathBuf {
 fn launch_on_golden(cluster: &mut Cluster, replica: usize) {
     cluster.launch(replica, 0..0, &[]);
     cluster[replica].wipe();
-    for file in fs::read_dir(golden(&format!("replica-{replica}"))).unwrap() {
-        let file = file.unwrap();
-        fs::copy(file.path(), cluster[replica].data_dir().join(file.file_name())).unwrap();
-    }
+    copy_files(&golden(&format!("replica-{replica}")), cluster[replica].data_dir());
     cluster.launch(replica, 0..3, &[]);
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::ops::Range;
+use std::path::Path;
 
 use bloomsmith_client::{
     Client, ClusterStatus, Error, ErrorKind, Filter, KeyType, ReplicaState, ReplicaStatus, Spec,
@@ -99,4 +100,10 @@ pub fn is(state: ReplicaState) -> impl Fn(&ReplicaStatus) -> bool {
 
 pub fn has_problem(phrase: &str) -> impl Fn(&ReplicaStatus) -> bool {
     move |replica| replica.problem.as_ref().is_some_and(|problem| problem.contains(phrase))
+}
+
+pub fn copy_files(from: &Path, to: &Path) {
+    for file in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), to.join(file.file_name())).unwrap();
+    }
 }

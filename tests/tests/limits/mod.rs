@@ -3,6 +3,6 @@
 mod cgroup;
 mod counts;
 mod crowd;
-mod raw;
+pub mod raw;
 mod shutdown;
 mod stalls;

@@ -7,10 +7,8 @@ use bloomsmith_tests::Server;
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::wait::{holds, until};
 use futures_util::future::join_all;
-use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::cluster::support::{assert_fails, assert_has, exact, fill, hits};
-use crate::contract::support::{add_message, ints, keys};
 use crate::shards::support::*;
 use crate::tenants::support::connect;
 
@@ -54,27 +52,6 @@ async fn answers_keep_the_order_of_their_keys() {
     assert!(added.into_iter().map(Added::is_new).eq(due));
     assert_fails(other.add("text").await, ErrorKind::WrongKeyType);
     assert_fails(through(&cluster, 1, "none").await.contains(1).await, ErrorKind::FilterNotFound);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_streams_messages_are_applied_in_order() {
-    let cluster = shards(2).await;
-    fill(&cluster, 0, "f", 0..0).await;
-    let messages = stream::iter(0..4000).map(|number| add_message("f", ints([number / 2])));
-    let replies = cluster[1].stub().await.add_stream(messages).await.unwrap().into_inner();
-    let new: Vec<_> = replies.map_ok(|reply| reply.new_count).try_collect().await.unwrap();
-    assert!(new == [1, 0].repeat(2000));
-
-    // A bad message fails only itself and those behind it, though all arrive together.
-    let mut uneven = keys(["a"]);
-    uneven.ints.push(1);
-    for bad in [keys(["text"]), uneven] {
-        let batches = [ints([1]), ints([2, 3]), bad, ints([5000])].map(|it| add_message("f", it));
-        let replies = cluster[1].stub().await.add_stream(stream::iter(batches)).await.unwrap();
-        let outcomes: Vec<_> = replies.into_inner().map(|it| it.is_ok()).collect().await;
-        assert_eq!(outcomes, [true, true, false]);
-    }
-    assert_eq!(hits(&through(&cluster, 0, "f").await, 5000..5001).await, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -8,7 +8,7 @@ use bloomsmith_tests::cluster::{Cluster, Load};
 use bloomsmith_tests::wait::{holds, until};
 
 use crate::cli::run::feed;
-use crate::cluster::support::{assert_fails, fill, has_problem, until_seen};
+use crate::cluster::support::{assert_fails, copy_files, fill, has_problem, until_seen};
 use crate::shards::support::*;
 
 #[tokio::test(flavor = "multi_thread")]

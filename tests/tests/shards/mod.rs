@@ -5,6 +5,7 @@ mod keys;
 mod lists;
 mod outages;
 mod security;
+mod streams;
 pub mod support;
 mod tenants;
 mod transfers;

@@ -6,7 +6,8 @@ use bloomsmith_tests::wait::until;
 use rustix::process::Signal;
 
 use crate::cli::run::Cli;
-use crate::cluster::support::{assert_fails, assert_has, exact, fill, hits};
+use crate::cluster::machines::Machines;
+use crate::cluster::support::{assert_fails, assert_has, copy_files, exact, fill, hits};
 use crate::shards::support::*;
 use crate::tenants::support::create;
 
@@ -94,6 +95,7 @@ async fn a_shard_that_has_lost_its_disks_gives_errors_until_the_filter_is_made_a
     assert!(cluster.client(1).await.list("").await.unwrap()[0].damage.is_some());
 
     assert_fails(filter.clear().await, ErrorKind::DataLoss);
+    assert_fails(filter.create(exact()).await, ErrorKind::DataLoss);
     let until_warning = async |is_due: bool| {
         let warns = |it: &ClusterStatus| format!("{it:?}").contains("lost their part on shard 1");
         cluster.until_status(1, "the warning", |status| warns(status) == is_due).await;
@@ -104,6 +106,33 @@ async fn a_shard_that_has_lost_its_disks_gives_errors_until_the_filter_is_made_a
     until_warning(false).await;
     fill(&cluster, 1, "f", 0..100).await;
     assert_all_have(&cluster, 0..2, "f", 0..100).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_change_that_a_full_disk_would_break_off_is_refused_and_takes_no_filter_away() {
+    for full in 0..2 {
+        let machines = Machines::new(2);
+        machines.start_as_shards();
+        let client = machines[0].client().await;
+        let live = until("the shards", async || Ok(client.create("live", exact()).await?)).await;
+        live.add_all(0..100_u64).await.unwrap();
+        let next = client.create("next", exact()).await.unwrap();
+
+        machines[full].disk().set_capacity(Some(0));
+        let has_noticed =
+            |status: &ClusterStatus| format!("{status:?}").contains("too little room");
+        machines[full].until("the disk to be full", has_noticed).await;
+        for outcome in [next.rename_replacing("live").await.map(drop), live.clear().await.map(drop)]
+        {
+            let error = assert_fails(outcome, ErrorKind::StorageFailed);
+            assert!(error.message().contains(&format!("shard {full}")), "{error}");
+        }
+        assert_has(&live, 0..100).await;
+
+        machines[full].disk().set_capacity(None);
+        until("the swap", async || Ok(next.rename_replacing("live").await?)).await;
+        assert_eq!(hits(&live, 0..100).await, 0);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

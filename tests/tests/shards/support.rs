@@ -1,11 +1,9 @@
 //! What these tests share.
 
 use std::ops::Range;
-use std::path::Path;
 
 use bloomsmith_client::{Client, Filter, ReplicaState};
 use bloomsmith_tests::cluster::Cluster;
-use bloomsmith_tests::remote::Remote;
 use bloomsmith_tests::wait::{WAIT_TIMEOUT, holds, until};
 
 use crate::cluster::support::{assert_has, is, until_seen};
@@ -33,8 +31,8 @@ pub async fn asking_once(cluster: &Cluster, server: usize) -> Client {
 }
 
 pub async fn part_count(cluster: &Cluster, name: &str) -> u32 {
-    let filter = Remote::at(&cluster[0], name).await;
-    until("the filter's info", async || Ok(filter.get().await?.part_count)).await
+    let filter = through(cluster, 0, name).await;
+    until("the filter's info", async || Ok(filter.info().await?.part_count)).await
 }
 
 pub async fn through(cluster: &Cluster, server: usize, name: &str) -> Filter {
@@ -66,10 +64,4 @@ pub async fn until_empty(cluster: &Cluster, server: usize) {
 /// Waits until `observer` knows that it cannot reach `subject`.
 pub async fn until_missed(cluster: &Cluster, observer: usize, subject: usize) {
     until_seen(cluster, [observer, subject], is(ReplicaState::Unreachable)).await;
-}
-
-pub fn copy_files(from: &Path, to: &Path) {
-    for file in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
-        std::fs::copy(file.path(), to.join(file.file_name())).unwrap();
-    }
 }

@@ -99,8 +99,8 @@ fn table(status: &ClusterStatus) -> String {
         "PROBLEM",
     ]
     .map(|name| (name, Align::Left));
-    let first = usize::from(status.shard_count == 0);
-    describe::columns_from(first, header, status.replicas.iter().map(row))
+    let hidden = (status.shard_count == 0).then_some("SHARD");
+    describe::columns_without(hidden, header, status.replicas.iter().map(row))
 }
 
 /// In seconds, cut to hundredths towards zero so that a tiny skew is never "-0.00s".

@@ -22,7 +22,7 @@ use crate::store::Store;
 /// A change that is in another's way for this long is finished by that other.
 const PATIENCE_WITH_OTHERS: Duration = Duration::from_secs(1);
 /// For an import, from its last sign of life.
-const PATIENCE_WITH_IMPORTS: Duration = Duration::from_secs(5);
+const PATIENCE_WITH_OTHERS_IMPORTS: Duration = Duration::from_secs(5);
 const POLL_PERIOD: Duration = Duration::from_millis(5);
 
 pub(super) struct Changes {
@@ -79,7 +79,7 @@ impl Changes {
     ) -> Result<Step> {
         let begin = Command::BeginImport { id, name: name.clone(), part_count };
         self.clear_the_way(&begin).await?;
-        self.check_shards_are_up(part_count).await?;
+        self.check_shards(part_count, true).await?;
         self.backend.execute_for_shards(begin).await?;
         let change = self.find_open(id, &name).await?.ok_or(Refusal::Changing(name))?;
         Ok(self.step_of(&change, Phase::Apply))
@@ -172,7 +172,7 @@ impl Changes {
                 Plan::Import { .. } if change != *first_seen => {
                     return Err(Refusal::Changing(change.name).into());
                 }
-                Plan::Import { .. } => PATIENCE_WITH_IMPORTS,
+                Plan::Import { .. } => PATIENCE_WITH_OTHERS_IMPORTS,
                 _ => PATIENCE_WITH_OTHERS,
             };
             if since.elapsed() < patience {
@@ -211,11 +211,20 @@ impl Changes {
                 .max()
                 .unwrap_or(1),
         };
-        self.check_shards_are_up(part_count).await.map(|()| None)
+        // A delete that waits for a disk does no harm, and it frees the others.
+        let needs_disk = !matches!(command, Command::Delete { .. });
+        self.check_shards(part_count, needs_disk).await.map(|()| None)
     }
 
-    async fn check_shards_are_up(&self, count: u16) -> Result<()> {
-        let checks = (1..count).map(|shard| self.sender.read::<()>(shard, &Task::Check));
+    /// Of this server. Otherwise a change could take a filter away until the disk is mended.
+    pub(super) fn check_disk(&self, needs_disk: bool) -> Result<()> {
+        if needs_disk { self.store.disk_guard.check_takes_changes() } else { Ok(()) }
+    }
+
+    async fn check_shards(&self, count: u16, needs_disk: bool) -> Result<()> {
+        self.check_disk(needs_disk)?;
+        let check = Task::Check { needs_disk };
+        let checks = (1..count).map(|shard| self.sender.read::<()>(shard, &check));
         try_join_all(checks).await.map(drop)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bloomsmith_filter::{Hasher, KeyType};
+use bloomsmith_filter::{Hasher, KeyHash, KeyType};
 
 use crate::catalog::Name;
 use crate::error::Result;
@@ -92,6 +92,16 @@ impl Keys for JoinedKeys {
         let mut hashes = Vec::with_capacity(self.count);
         self.batches.iter().try_for_each(|batch| batch.append_hashes(hasher, &mut hashes))?;
         Ok(hashes.into())
+    }
+
+    fn hash_in_runs(&self, hasher: Hasher, visit: &mut dyn FnMut(&[KeyHash])) -> Result<()> {
+        let mut run = Vec::new();
+        for batch in &self.batches {
+            run.clear();
+            batch.append_hashes(hasher, &mut run)?;
+            visit(&run);
+        }
+        Ok(())
     }
 }
 

@@ -27,9 +27,6 @@ use crate::service::keys::KeyBatch;
 use crate::store::Keys;
 use crate::writer::AddOutcome;
 
-/// A part applies this many, and its spread, without handing them to another thread.
-const MAX_JOINED_KEYS_PER_PART: usize = 15_000;
-
 /// Under half of what the client libraries send ahead, so that they fill one while another runs.
 const MAX_JOINED_KEYS: usize = 120_000;
 
@@ -156,7 +153,7 @@ impl JoinerTask {
             Some(batch) => batch,
             None => self.inbox.recv().await?,
         };
-        let most_keys = self.most_keys_joined(&first.name);
+        let most_keys = if self.may_join(&first.name) { MAX_JOINED_KEYS } else { 0 };
         let mut joined = JoinedBatches::new(first, most_keys);
         while !joined.is_full() && self.left_over.is_none() {
             let next = tokio::select! {
@@ -171,12 +168,9 @@ impl JoinerTask {
     }
 
     /// A filter of one part gains nothing, and one that refuses adds must judge each batch alone.
-    fn most_keys_joined(&self, name: &Name) -> usize {
-        let known = self.sharded.locator.known(name).filter(|it| !it.is_refusing.load(Relaxed));
-        match known.map_or(1, |it| it.location.part_count) {
-            1 => 0,
-            part_count => MAX_JOINED_KEYS.min(usize::from(part_count) * MAX_JOINED_KEYS_PER_PART),
-        }
+    fn may_join(&self, name: &Name) -> bool {
+        let known = self.sharded.locator.known(name);
+        known.is_some_and(|it| it.location.part_count > 1 && !it.is_refusing.load(Relaxed))
     }
 
     /// Returns once the next may start.

@@ -18,7 +18,7 @@ use crate::catalog::{Name, Refusal, Uid};
 use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::service::backend::Consistency;
-use crate::store::{HashedKeys, Keys, Selection, Store};
+use crate::store::{Keys, Selection, Store, usable_hashers};
 
 /// They take about 30 MB. With more, all are forgotten.
 const MAX_KNOWN_FILTERS: usize = 100_000;
@@ -164,14 +164,10 @@ impl Locator {
         keys: &Arc<dyn Keys>,
         tries: &Tries,
     ) -> Result<Split> {
-        let hashers = [&location.hashers[..], &tries.other_hashers].concat();
+        let hashers = usable_hashers(&location.hashers, &tries.other_hashers);
         let (keys, part_count) = (Arc::clone(keys), location.part_count);
-        let split = self.store.work_on_batch(keys.count(), move |_| {
-            let mut hashed = HashedKeys::default();
-            hashed.hash_also(&*keys, &hashers)?;
-            Ok(Split::new(hashed, part_count))
-        });
-        split.await
+        let key_count = keys.count();
+        self.store.work_on_batch(key_count, move |_| Split::new(&*keys, &hashers, part_count)).await
     }
 
     fn remember(&self, location: Location) -> Arc<KnownFilter> {

@@ -116,7 +116,10 @@ impl OwnParts {
             Task::ListTemplates { prefixes, consistency } => Piece::of(
                 &backend.list_templates(&PrefixPermit::for_shards(prefixes), consistency).await?,
             ),
-            Task::Check => Piece::of(&backend.sync_catalog(Consistency::Majority).await?),
+            Task::Check { needs_disk } => {
+                backend.sync_catalog(Consistency::Majority).await?;
+                Piece::of(&changes.check_disk(needs_disk)?)
+            }
             Task::Execute(command) => {
                 Piece::of(&backend.execute_for_shards(command).await.map(drop)?)
             }

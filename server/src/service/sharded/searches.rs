@@ -119,7 +119,7 @@ fn make_groups(search: &Search, located: &Located, other_hashers: &[Hasher]) -> 
     }
     let split = |((part_count, _), members, mut needed): ((u16, _), _, HashedKeys)| {
         needed.hash_also(&*search.keys, other_hashers)?;
-        Ok(Group { members, split: Split::new(needed, part_count) })
+        Ok(Group { members, split: Split::new(&needed, &needed.hashers(), part_count)? })
     };
     by_sharding.into_iter().map(split).collect()
 }

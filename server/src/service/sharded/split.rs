@@ -1,7 +1,8 @@
 //! Sharing a batch's keys out among a filter's parts, and putting their answers back in order.
 
-use bloomsmith_filter::{KeyHash, MAX_PARTS};
+use bloomsmith_filter::{Hasher, KeyHash, MAX_PARTS};
 
+use crate::error::Result;
 use crate::store::{HashedKeys, Keys};
 
 const _: () = assert!(MAX_PARTS <= 1 << u8::BITS, "a byte holds the index of a part");
@@ -15,25 +16,25 @@ pub(super) struct Split {
 }
 
 impl Split {
-    /// The first list of `hashed` picks the parts.
-    pub(super) fn new(hashed: HashedKeys, part_count: u16) -> Self {
-        let deciding = hashed.lists().first().map_or(&[][..], |(_, hashes)| hashes);
-        if part_count == 1 || deciding.len() <= 1 {
-            let only = deciding.first().map_or(0, |hash| hash.part(part_count));
-            return Self { parts: vec![(only, hashed)], part_of_key: Vec::new() };
+    /// The first of `hashers` picks the parts.
+    pub(super) fn new(keys: &dyn Keys, hashers: &[Hasher], part_count: u16) -> Result<Self> {
+        if part_count == 1 || keys.count() <= 1 {
+            let mut hashed = HashedKeys::default();
+            hashed.hash_also(keys, hashers)?;
+            let deciding = hashed.lists().first().and_then(|(_, hashes)| hashes.first());
+            let only = deciding.map_or(0, |hash| hash.part(part_count));
+            return Ok(Self { parts: vec![(only, hashed)], part_of_key: Vec::new() });
         }
-        let part_of_key: Vec<u8> =
-            deciding.iter().map(|hash| hash.part(part_count) as u8).collect();
+        let mut part_of_key = Vec::with_capacity(keys.count());
         let mut lists_by_part = vec![Vec::new(); part_count.into()];
-        for (hasher, hashes) in hashed.lists() {
-            for (lists, share) in
-                lists_by_part.iter_mut().zip(hashes_by_part(hashes, &part_of_key, part_count))
-            {
-                lists.push((*hasher, share.into()));
+        for &hasher in hashers {
+            let shares = hash_into_parts(keys, hasher, part_count, &mut part_of_key)?;
+            for (lists, share) in lists_by_part.iter_mut().zip(shares) {
+                lists.push((hasher, share.into()));
             }
         }
         let parts = (0..).zip(lists_by_part.into_iter().filter_map(HashedKeys::from_lists));
-        Self { parts: parts.filter(|(_, keys)| keys.count() > 0).collect(), part_of_key }
+        Ok(Self { parts: parts.filter(|(_, keys)| keys.count() > 0).collect(), part_of_key })
     }
 
     /// `answers` has a list for each of [`parts`](Self::parts), with a flag for each of its keys.
@@ -51,14 +52,29 @@ impl Split {
     }
 }
 
-fn hashes_by_part(hashes: &[KeyHash], part_of_key: &[u8], part_count: u16) -> Vec<Vec<KeyHash>> {
-    let even_share = hashes.len() / usize::from(part_count);
+/// The hashes for each part. They also fill `part_of_key`, if that is empty.
+fn hash_into_parts(
+    keys: &dyn Keys,
+    hasher: Hasher,
+    part_count: u16,
+    part_of_key: &mut Vec<u8>,
+) -> Result<Vec<Vec<KeyHash>>> {
+    let even_share = keys.count() / usize::from(part_count);
     let ample = even_share + 4 * even_share.isqrt();
     let mut shares: Vec<_> = (0..part_count).map(|_| Vec::with_capacity(ample)).collect();
-    for (&hash, &part) in hashes.iter().zip(part_of_key) {
-        shares[usize::from(part)].push(hash);
-    }
-    shares
+    let picks_parts = part_of_key.is_empty();
+    let mut done = 0;
+    keys.hash_in_runs(hasher, &mut |run| {
+        if picks_parts {
+            part_of_key.extend(run.iter().map(|hash| hash.part(part_count) as u8));
+        }
+        let shares = &mut shares[..];
+        for (&hash, &part) in run.iter().zip(&part_of_key[done..]) {
+            shares[usize::from(part)].push(hash);
+        }
+        done += run.len();
+    })?;
+    Ok(shares)
 }
 
 #[cfg(test)]
@@ -74,7 +90,7 @@ mod tests {
             let mut hashes = Vec::new();
             spec.hash_into(0..keys, &mut hashes).unwrap();
             let hashed = HashedKeys::from_lists(vec![(spec.hasher(), hashes.clone().into())]);
-            let split = Split::new(hashed.unwrap(), part_count);
+            let split = Split::new(&hashed.unwrap(), &[spec.hasher()], part_count).unwrap();
             let is_chosen = |hash: &KeyHash| hashes[..hashes.len() / 2].contains(hash);
             let answers = split.parts.iter().map(|(index, keys)| {
                 let own = keys.hash(spec.hasher()).unwrap();

@@ -27,8 +27,8 @@ pub(super) enum Task {
     ListTemplates { prefixes: Vec<String>, consistency: Consistency },
 
     // For any shard.
-    /// Nothing, if the shard has its majority.
-    Check,
+    /// Nothing, if the shard has its majority, and if it is asked for, a disk that takes changes.
+    Check { needs_disk: bool },
     /// Nothing.
     Execute(Command),
     /// Its `TemplateInfo`.

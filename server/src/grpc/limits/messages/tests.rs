@@ -118,3 +118,23 @@ fn the_limit_is_exact_and_is_checked_before_the_message_comes() {
     let prefix = &framed(&vec![1; MAX_MESSAGE_BYTES + 1])[..PREFIX_BYTES];
     assert_eq!(split(prefix, rng), (Vec::new(), Some(Code::OutOfRange)));
 }
+
+#[tokio::test]
+async fn looking_ahead_in_a_stream_takes_no_memory() {
+    let pools = Arc::new(Pools::new(0));
+    let shared = Arc::new(SharedLimits::new(Limits::for_memory(0), Arc::clone(&pools)));
+    let connection = Arc::new(Connection::new(shared, false));
+    let hang_up = connection.hang_up.clone();
+    let body = body_of(vec![1; SMALL_MESSAGE_BYTES + 1].into());
+    let mut reader = MessageReader::new(
+        body,
+        Encoding::Identity,
+        connection,
+        Requests::Stream,
+        Traffic::General,
+    );
+    let mut next = Box::pin(reader.next());
+    assert!((&mut next).now_or_never().is_none());
+    assert!(pools.changes.large.lease(POOL_BYTES, &hang_up).now_or_never().is_some());
+    assert!(next.await.unwrap().unwrap().lease.is_some());
+}
