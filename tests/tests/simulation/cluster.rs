@@ -35,6 +35,8 @@ pub struct Cluster {
     /// The last is for a twin.
     pub machines: Vec<Rc<Machine>>,
     pub shard_count: u16,
+    /// It starts unsharded, so its lasting filters have one part.
+    pub gains_a_shard: bool,
     pub plant: Option<Plant>,
     /// Memory and the number of filters are scarce.
     pub is_tight: bool,
@@ -50,6 +52,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(sim: &mut Sim<'_>, size: usize, layout: Layout, plant: Option<Plant>) -> Self {
         let shard_count = layout.shard_count();
+        let gains_a_shard = layout == Layout::SecondShardAdded;
         let shard_of = |index| (index * usize::from(shard_count) / size) as u16;
         let machine = |index| Rc::new(Machine::new(index, shard_of(index)));
         let machines: Vec<_> = (0..=size).map(machine).collect();
@@ -62,8 +65,9 @@ impl Cluster {
         Self {
             machines,
             shard_count,
+            gains_a_shard,
             plant,
-            is_tight: plant.is_none() && one_in(3),
+            is_tight: plant.is_none() && !gains_a_shard && one_in(3),
             latency: if plant.is_none() && one_in(4) { 60 } else { 15 },
             may_lose_disk: Cell::default(),
             troubles: RefCell::default(),

@@ -3,7 +3,7 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `SIM_SEEDS` | How many seeds to run. Too few to meet every kind of event is a failure | 60 |
-//! | `SIM_SHARDS` | 1 or 2, to run all seeds on so many shards | 1, and a twelfth as many on 2 |
+//! | `SIM_SHARDS` | 1, 2 or 1to2, to run all seeds on so many shards | 1, and a twelfth as many on each other |
 //! | `SIM_FIRST_SEED` | The first of them | 0 |
 //! | `SIM_SEED` | Run only this seed, and print its faults and the servers' logs (`RUST_LOG`) | |
 //! | `SIM_PLANT` | With `SIM_SEED`, a fault to plant | |
@@ -82,12 +82,14 @@ fn simulate() -> anyhow::Result<()> {
         return sweep(first..first + count, layout);
     }
     sweep(first..first + count, Layout::Unsharded)?;
-    sweep(first..first + count.div_ceil(SEEDS_PER_SHARDED_SEED), Layout::TwoShards)
+    let sharded_seeds = first..first + count.div_ceil(SEEDS_PER_SHARDED_SEED);
+    sweep(sharded_seeds.clone(), Layout::TwoShards)?;
+    sweep(sharded_seeds, Layout::SecondShardAdded)
 }
 
 fn sweep(seeds: Range<u64>, layout: Layout) -> anyhow::Result<()> {
     let first = seeds.start;
-    let setting = format!("SIM_SHARDS={}", layout.shard_count());
+    let setting = format!("SIM_SHARDS={}", layout.name());
     let report = |seed| {
         let outcome = run(seed, layout, None);
         outcome.inspect_err(|it| println!("{setting} SIM_SEED={seed} failed: {it:#}"))
@@ -163,7 +165,7 @@ fn run(seed: u64, layout: Layout, plant: Option<Plant>) -> anyhow::Result<Tally>
     let mut child = Command::new(std::env::current_exe()?)
         .env_remove("SIM_PLANT")
         .envs([("SIM_SEED", &*seed.to_string()), ("RUST_LOG", "off"), ("RUST_BACKTRACE", "0")])
-        .env("SIM_SHARDS", layout.shard_count().to_string())
+        .env("SIM_SHARDS", layout.name())
         .envs(plant.map(|plant| ("SIM_PLANT", plant.name())))
         .stdin(Stdio::null())
         .stdout(output.reopen()?)

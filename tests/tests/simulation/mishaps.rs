@@ -117,10 +117,12 @@ pub async fn clone_disk(client: &Client, original: &Machine) {
     let twin = cluster.twin();
     twin.replace_disk(&original.disk.borrow().files());
     *twin.replicas.borrow_mut() = [twin.address()].into();
-    *twin.shards.borrow_mut() = cluster.shard_list(|shard| match shard == original.shard {
+    let addresses_of = |shard| match shard == original.shard {
         true => [twin.address()].into(),
         false => cluster.addresses(&cluster.group(shard)),
-    });
+    };
+    *twin.shards.borrow_mut() =
+        original.shards.borrow().as_ref().and_then(|_| cluster.shard_list(addresses_of));
     twin.is_wanted.set(true);
     if one_in(2) {
         kill(cluster, original);

@@ -21,13 +21,16 @@ pub enum Story {
     ThreeToFive,
     FiveToThree,
     TwoShardsOfThree,
+    SecondShardAdded,
 }
 
 impl Story {
     pub fn pick(layout: Layout, plant: Option<Plant>) -> Self {
         let all = [Self::Three, Self::OneToThree, Self::ThreeToFive, Self::FiveToThree];
-        if layout == Layout::TwoShards {
-            return Self::TwoShardsOfThree;
+        match layout {
+            Layout::TwoShards => return Self::TwoShardsOfThree,
+            Layout::SecondShardAdded => return Self::SecondShardAdded,
+            Layout::Unsharded => {}
         }
         // The planted disk is a copy of one that was a member from the start, and a writer's
         // faults need a formed cluster.
@@ -42,7 +45,7 @@ impl Story {
         match self {
             Self::Three | Self::OneToThree => 3,
             Self::ThreeToFive | Self::FiveToThree => 5,
-            Self::TwoShardsOfThree => 6,
+            Self::TwoShardsOfThree | Self::SecondShardAdded => 6,
         }
     }
 
@@ -64,6 +67,7 @@ impl Story {
             Self::Three | Self::ThreeToFive => enlist(cluster, &all[..3]),
             Self::FiveToThree => enlist(cluster, &all),
             Self::TwoShardsOfThree => enlist_in_shards(cluster, &all),
+            Self::SecondShardAdded => enlist(cluster, &[0, 1, 2]),
         }
     }
 
@@ -78,6 +82,11 @@ impl Story {
                 enlist(cluster, &all);
                 restart(cluster, &old).await;
                 if old.len() == 1 { "resized 1 to 3" } else { "resized 3 to 5" }
+            }
+            Self::SecondShardAdded => {
+                enlist_in_shards(cluster, &all);
+                restart(cluster, &old).await;
+                "shards added"
             }
             Self::FiveToThree => {
                 shrink(client, all).await;
@@ -99,6 +108,7 @@ fn enlist(cluster: &Cluster, members: &[usize]) {
 fn enlist_in_shards(cluster: &Cluster, members: &[usize]) {
     let machines = || members.iter().map(|&it| &cluster.machines[it]);
     machines().for_each(|machine| machine.is_wanted.set(true));
+    machines().for_each(|machine| machine.replicas.borrow_mut().clear());
     let list = cluster.shard_list(|shard| cluster.addresses(&cluster.group(shard)));
     machines().for_each(|machine| machine.shards.borrow_mut().clone_from(&list));
 }

@@ -105,6 +105,15 @@ const EXPECTED_ON_SHARDS: &[&str] = &[
     "searches by prefix",
 ];
 
+const EXPECTED_WITH_A_NEW_SHARD: &[&str] = &[
+    "answers at rest",
+    "answers for revoked tokens",
+    "filters with parts on a new shard",
+    "lifecycle calls",
+    "revocation lists swapped",
+    "shards added",
+];
+
 #[derive(Default)]
 pub struct Totals {
     seeds: u64,
@@ -122,7 +131,11 @@ impl Totals {
     }
 
     pub fn check(&self, layout: Layout) -> anyhow::Result<()> {
-        let expected = if layout == Layout::Unsharded { &EXPECTED } else { EXPECTED_ON_SHARDS };
+        let expected = match layout {
+            Layout::Unsharded => &EXPECTED,
+            Layout::TwoShards => EXPECTED_ON_SHARDS,
+            Layout::SecondShardAdded => EXPECTED_WITH_A_NEW_SHARD,
+        };
         for &what in expected {
             let is_met = self.sums.get(what).is_some_and(|&it| it > 0);
             ensure!(is_met, "there were no {what} in {} seeds", self.seeds);

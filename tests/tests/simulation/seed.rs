@@ -34,13 +34,25 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(40);
 pub enum Layout {
     Unsharded,
     TwoShards,
+    /// An unsharded cluster becomes the first of two shards, during the faults.
+    SecondShardAdded,
 }
 
 impl Layout {
+    /// At the end.
     pub fn shard_count(self) -> u16 {
         match self {
             Self::Unsharded => 1,
-            Self::TwoShards => 2,
+            Self::TwoShards | Self::SecondShardAdded => 2,
+        }
+    }
+
+    /// Its value of `SIM_SHARDS`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unsharded => "1",
+            Self::TwoShards => "2",
+            Self::SecondShardAdded => "1to2",
         }
     }
 }
@@ -48,9 +60,9 @@ impl Layout {
 impl FromStr for Layout {
     type Err = ();
 
-    fn from_str(shard_count: &str) -> Result<Self, ()> {
-        let mut all = [Self::Unsharded, Self::TwoShards].into_iter();
-        all.find(|it| it.shard_count().to_string() == shard_count).ok_or(())
+    fn from_str(name: &str) -> Result<Self, ()> {
+        let mut all = [Self::Unsharded, Self::TwoShards, Self::SecondShardAdded].into_iter();
+        all.find(|it| it.name() == name).ok_or(())
     }
 }
 

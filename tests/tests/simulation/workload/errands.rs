@@ -17,6 +17,8 @@ pub async fn any(client: Client) {
     let errand = Errand(client);
     let name = fastrand::choice(LASTING).unwrap();
     match fastrand::u8(..if errand.0.cluster.is_sharded() { 70 } else { 63 }) {
+        // Filters from before a shard is added do not merge with later ones.
+        36 | 37 | 42 | 43 | 54..58 if errand.0.cluster.gains_a_shard => errand.change_names().await,
         0..8 => errand.add_and_ask(name).await,
         8..11 => errand.fill().await,
         11..19 => errand.ask(name, &errand.known(&[name], 8)).await,

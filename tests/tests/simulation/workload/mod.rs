@@ -100,6 +100,9 @@ pub async fn audit(client: &Client) -> anyhow::Result<()> {
         let ask = |&node| client.contains(node, name, &batches, Reach::Settled);
         futures_util::future::join_all(nodes.iter().map(ask)).await;
         let info = client.get(cluster.any(), name).await;
+        if cluster.gains_a_shard && info.as_ref().is_some_and(|it| it.part_count > 1) {
+            cluster.history().count("filters with parts on a new shard");
+        }
         if let Some(rate) = info.filter(|_| name.starts_with(RATED)).map(|it| it.estimated_fp_rate)
         {
             ensure!(rate <= GROWING_RATE * MOST_OF_A_SMALL_RATE, "{RATE_RUINED}: {rate} in {name}");
@@ -115,10 +118,10 @@ pub async fn audit(client: &Client) -> anyhow::Result<()> {
     ensure!(rate <= GROWING_RATE * MOST_OF_ONE_RATE, "{RATE_RUINED}: {rate} in {GROWING}");
     // Most of a window's keys have expired by now, which would flatter the mean.
     if cluster.history().specs[GROWING].window.is_none() {
-        let parts = usize::from(cluster.shard_count);
-        let layers = client.get(cluster.any(), GROWING).await.map_or(parts, |it| it.layers.len());
+        let info = client.get(cluster.any(), GROWING).await;
+        let grown = info.map_or(0, |it| it.layers.len() as u64 - u64::from(it.part_count.max(1)));
         let mut history = cluster.history();
-        history.add("layers grown", (layers - parts) as u64);
+        history.add("layers grown", grown);
         history.add(PROBES, ABSENT_KEYS);
         history.add(HITS, hits);
     }

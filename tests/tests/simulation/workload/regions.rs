@@ -30,7 +30,7 @@ impl Regions {
     /// Adds to both for `time`. Only some seeds have them.
     pub async fn work(client: &Client, time: Duration) -> Option<Self> {
         let cluster = &client.cluster;
-        if cluster.plant.is_some() || cluster.is_tight || one_in(2) {
+        if cluster.plant.is_some() || cluster.is_tight || cluster.gains_a_shard || one_in(2) {
             return None;
         }
         let end = now() + time;
