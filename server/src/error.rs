@@ -82,6 +82,8 @@ pub enum Error {
     /// Unlike `NoWriter`, this must not be retried without marking the retry.
     #[error("the change may or may not have been applied: {0}")]
     Interrupted(String),
+    #[error("some keys may have been added, and others not: {0}")]
+    PartlyAdded(Box<Self>),
     #[error("the call's deadline passed")]
     DeadlineExceeded,
     /// Another replica's error, the copy of one that ends several calls, or one with more words.
@@ -159,6 +161,11 @@ impl Error {
         }
     }
 
+    /// Whether fewer keys might have been taken.
+    pub(crate) fn is_for_lack_of_room(&self) -> bool {
+        matches!(self.reason(), Reason::OverCap | Reason::MemoryExhausted)
+    }
+
     pub(crate) fn is_shard_down(&self) -> bool {
         matches!(self, Self::ShardDown { .. })
     }
@@ -178,6 +185,9 @@ impl Error {
 
     /// Adds what the filter crate cannot know: the filter's name, and what an operator can do.
     pub(crate) fn about(self, name: &Name) -> Self {
+        if let Self::PartlyAdded(cause) = self {
+            return Self::PartlyAdded(cause.about(name).into());
+        }
         let reason = self.reason();
         let remedy = match reason {
             _ if matches!(self, Self::Incomplete { .. }) => return self,
@@ -211,6 +221,9 @@ impl Error {
 
     /// Leaves out the server's budget and what is free of it.
     pub(crate) fn without_memory_figures(self) -> Self {
+        if let Self::PartlyAdded(cause) = self {
+            return Self::PartlyAdded(cause.without_memory_figures().into());
+        }
         match self.reason() {
             reason @ Reason::MemoryExhausted => {
                 Self::Relayed { reason, message: "the server has too little memory free".into() }
@@ -274,7 +287,9 @@ impl Error {
             }
             Self::NoMajority(_) => Reason::NoMajority,
             Self::NoWriter(_) | Self::NotHashed(_) | Self::ShardDown { .. } => Reason::NoWriter,
-            Self::Interrupted(_) | Self::ShardLost { .. } => Reason::Interrupted,
+            Self::Interrupted(_) | Self::ShardLost { .. } | Self::PartlyAdded(_) => {
+                Reason::Interrupted
+            }
             Self::DeadlineExceeded => Reason::DeadlineExceeded,
             Self::Relayed { reason, .. } => *reason,
             Self::NotReady(_) | Self::Outside(_) => Reason::NotReady,

@@ -71,10 +71,12 @@ impl KeyBatch {
         }
     }
 
-    /// The one type of native filter that takes these keys. None if they are malformed.
+    /// The one type of native filter that takes these keys. None if they are malformed, or if
+    /// there are none, which any filter takes.
     pub(super) fn key_type(&self) -> Option<KeyType> {
         let is_ints = matches!(self.form, KeyForm::Ints(_));
-        self.check_lengths().ok().map(|()| if is_ints { KeyType::Int64 } else { KeyType::Bytes })
+        let is_typed = self.count > 0 && self.check_lengths().is_ok();
+        is_typed.then_some(if is_ints { KeyType::Int64 } else { KeyType::Bytes })
     }
 
     pub(super) fn append_hashes(&self, hasher: Hasher, hashes: &mut Vec<KeyHash>) -> Result<()> {

@@ -25,9 +25,16 @@ pub(crate) struct BatchLink {
     address: String,
     requests: mpsc::UnboundedSender<BatchesRequest>,
     /// By the number of their request. None once the stream has ended.
-    callers: Mutex<Option<BTreeMap<u64, oneshot::Sender<Option<Decision>>>>>,
+    callers: Mutex<Option<BTreeMap<u64, Caller>>>,
     /// Never 0, which marks a query.
     next_number: AtomicU64,
+}
+
+struct Caller {
+    reply: oneshot::Sender<Option<Decision>>,
+    /// It holds a quota. Were that given back once the caller has gone, nothing would bound the
+    /// requests that wait for a slow server.
+    _whole_batch: Arc<dyn Keys>,
 }
 
 /// Adds that the server applies in order.
@@ -73,7 +80,7 @@ impl BatchLink {
             let caller = self.callers.lock().as_mut().and_then(|all| all.remove(&reply.number));
             if let Some(caller) = caller {
                 // It may have gone.
-                let _ = caller.send(reply.decision);
+                let _ = caller.reply.send(reply.decision);
             }
         }
     }
@@ -82,12 +89,13 @@ impl BatchLink {
         RemoteSequence { number: self.next_number.fetch_add(1, Relaxed), link: self }
     }
 
-    /// Sends `keys` now.
+    /// Sends `keys` now, which are a share of `whole_batch`.
     pub(crate) fn contains(
         self: &Arc<Self>,
         keys: &PartKeys,
+        whole_batch: &Arc<dyn Keys>,
     ) -> impl Future<Output = Result<Vec<bool>>> + use<> {
-        let (count, decision) = (keys.count(), self.send(keys, 0));
+        let (count, decision) = (keys.count(), self.send(keys, whole_batch, 0));
         async move {
             let found = decision.await?.new;
             bitmap::unpack(&found, count).ok_or_else(|| malformed("its length"))
@@ -97,10 +105,12 @@ impl BatchLink {
     fn send(
         self: &Arc<Self>,
         keys: &PartKeys,
+        whole_batch: &Arc<dyn Keys>,
         sequence: u64,
     ) -> impl Future<Output = Result<Decision>> + use<> {
         let number = self.next_number.fetch_add(1, Relaxed);
-        let (caller, reply) = oneshot::channel();
+        let (replier, reply) = oneshot::channel();
+        let caller = Caller { reply: replier, _whole_batch: Arc::clone(whole_batch) };
         let is_open = self.callers.lock().as_mut().map(|all| all.insert(number, caller)).is_some();
         let is_sent = is_open && self.requests.send(keys.encode(number, sequence)).is_ok();
         let link = Arc::clone(self);
@@ -121,10 +131,43 @@ impl RemoteSequence {
         self.link.callers.lock().is_none()
     }
 
-    /// Sends `keys` now.
-    pub(crate) fn add(&self, keys: &PartKeys) -> impl Future<Output = Result<AddOutcome>> + use<> {
+    /// Sends `keys` now, which are a share of `whole_batch`.
+    pub(crate) fn add(
+        &self,
+        keys: &PartKeys,
+        whole_batch: &Arc<dyn Keys>,
+    ) -> impl Future<Output = Result<AddOutcome>> + use<> {
         let (count, sent) = (keys.count(), Instant::now());
-        let decision = self.link.send(keys, self.number);
+        let decision = self.link.send(keys, whole_batch, self.number);
         async move { wire_forms::decode_add_outcome(decision.await?, count, sent) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::{Name, Uid};
+    use crate::store::HashedKeys;
+
+    #[test]
+    fn a_batch_whose_caller_has_gone_is_held_for_as_long_as_its_request() {
+        let (requests, _unsent) = mpsc::unbounded_channel();
+        let link = Arc::new(BatchLink {
+            shard: 1,
+            address: String::new(),
+            requests,
+            callers: Mutex::new(Some(BTreeMap::new())),
+            next_number: 1.into(),
+        });
+        let name = Name::trusted("f".into());
+        let keys =
+            PartKeys { name, uid: Uid::nil(), hashes: HashedKeys::default(), is_local: false };
+        let whole_batch: Arc<dyn Keys> = Arc::new(HashedKeys::default());
+
+        drop(link.contains(&keys, &whole_batch));
+        drop(Arc::clone(&link).new_sequence().add(&keys, &whole_batch));
+        assert_eq!(Arc::strong_count(&whole_batch), 3);
+        drop(link);
+        assert_eq!(Arc::strong_count(&whole_batch), 1);
     }
 }

@@ -7,6 +7,7 @@ mod contacts;
 mod discovery;
 mod list;
 mod rpc;
+mod sequences;
 mod server;
 mod wire;
 

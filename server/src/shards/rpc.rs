@@ -1,6 +1,5 @@
 //! The receiving end: `ShardService`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bloomsmith_proto::bitmap;
@@ -21,7 +20,8 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::list::ShardList;
-use super::server::{AddOrder, ShardServer};
+use super::sequences::Sequences;
+use super::server::ShardServer;
 use super::wire::{Introduction, PartKeys, Piece, seat_meant};
 use crate::error::{Error, Result};
 use crate::replication::protocol::{MAX_REPLICA_MESSAGE_BYTES, check_protocol};
@@ -74,7 +74,8 @@ impl ShardService for ShardRpc {
         request: Request<Streaming<BatchesRequest>>,
     ) -> Result<Response<Self::BatchesStream>, Status> {
         let server = self.server_meant(&request)?;
-        let inbox = Inbox { server, orders: BTreeMap::new(), running: FuturesUnordered::new() };
+        let inbox =
+            Inbox { server, sequences: Sequences::default(), running: FuturesUnordered::new() };
         let (replies, outbox) = mpsc::unbounded_channel();
         tokio::spawn(inbox.run(request.into_inner(), replies, self.stopping.clone()));
         Ok(Response::new(UnboundedReceiverStream::new(outbox).map(Ok).boxed()))
@@ -107,11 +108,10 @@ impl ShardRpc {
 /// One server's stream. That server bounds what it sends.
 struct Inbox {
     server: Arc<dyn ShardServer>,
-    /// By their sequence, each with how many of its adds are running.
-    orders: BTreeMap<u64, (AddOrder, usize)>,
-    /// Each ends with its sequence and its reply. They share this task, since waking another costs
+    sequences: Sequences,
+    /// Each ends with its request's sequence and number. They share this task, since waking another costs
     /// more than most of them do.
-    running: FuturesUnordered<BoxFuture<'static, (u64, BatchesResponse)>>,
+    running: FuturesUnordered<BoxFuture<'static, (u64, u64, Result<Decision>)>>,
 }
 
 impl Inbox {
@@ -125,10 +125,11 @@ impl Inbox {
             let is_reading = !stopping.is_cancelled();
             tokio::select! {
                 biased;
-                Some((sequence, reply)) = self.running.next() => {
-                    self.note_finished(sequence);
+                Some((sequence, number, outcome)) = self.running.next() => {
+                    self.sequences.note_finished(sequence, outcome.is_err());
+                    let decision = Some(wire_forms::encode_outcome(outcome, 0));
                     // If the sender has gone, so have its requests.
-                    let _ = replies.send(reply);
+                    let _ = replies.send(BatchesResponse { number, decision });
                 }
                 () = stopping.cancelled(), if is_reading => {}
                 request = requests.message(), if is_reading => {
@@ -146,10 +147,7 @@ impl Inbox {
             0 => self.start_query(batch),
             _ => self.start_add(batch),
         };
-        self.running.push(Box::pin(async move {
-            let decision = Some(wire_forms::encode_outcome(deciding.await, 0));
-            (sequence, BatchesResponse { number, decision })
-        }));
+        self.running.push(deciding.map(move |outcome| (sequence, number, outcome)).boxed());
     }
 
     fn start_query(&self, batch: BatchesRequest) -> BoxFuture<'static, Result<Decision>> {
@@ -161,24 +159,13 @@ impl Inbox {
     }
 
     fn start_add(&mut self, batch: BatchesRequest) -> BoxFuture<'static, Result<Decision>> {
-        let (order, running) = self.orders.entry(batch.sequence).or_default();
-        *running += 1;
-        let (server, turn, received) =
-            (Arc::clone(&self.server), order.next_turn(), Instant::now());
+        let turn = self.sequences.next_turn(batch.sequence);
+        let (server, received) = (Arc::clone(&self.server), Instant::now());
         async move {
-            let outcome = server.add(PartKeys::decode(batch)?, turn).await?;
+            let outcome = server.add(PartKeys::decode(batch)?, turn?).await?;
             let outcome = AddOutcome { placement: Default::default(), ..outcome };
             Ok(wire_forms::encode_add_outcome(outcome, received))
         }
         .boxed()
-    }
-
-    fn note_finished(&mut self, sequence: u64) {
-        if let Some((_, running)) = self.orders.get_mut(&sequence) {
-            *running -= 1;
-            if *running == 0 {
-                self.orders.remove(&sequence);
-            }
-        }
     }
 }

@@ -45,13 +45,13 @@ impl DiskGuard {
         if self.space.fits(0) || is_freed_soon { Ok(()) } else { Err(self.space.too_full().into()) }
     }
 
-    /// Fails if even a change to the catalog, which may use the reserve, is likely to fail.
+    /// Fails if even a change to the catalog, which may use the reserve, is likely to fail. Blocks.
     pub(crate) fn check_takes_changes(&self) -> Result<()> {
         self.check_writable()?;
-        match self.space.free_bytes() {
-            Some(free) if free < MIN_USABLE_BYTES => Err(self.space.too_full().into()),
-            _ => Ok(()),
+        if self.space.measure(self.filters.count()) < MIN_USABLE_BYTES {
+            return Err(self.space.too_full().into());
         }
+        Ok(())
     }
 
     /// None if the disk cannot tell.

@@ -119,9 +119,6 @@ async fn a_change_that_a_full_disk_would_break_off_is_refused_and_takes_no_filte
         let next = client.create("next", exact()).await.unwrap();
 
         machines[full].disk().set_capacity(Some(0));
-        let has_noticed =
-            |status: &ClusterStatus| format!("{status:?}").contains("too little room");
-        machines[full].until("the disk to be full", has_noticed).await;
         for outcome in [next.rename_replacing("live").await.map(drop), live.clear().await.map(drop)]
         {
             let error = assert_fails(outcome, ErrorKind::StorageFailed);

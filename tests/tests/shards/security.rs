@@ -1,7 +1,9 @@
 //! TLS and tokens between shards.
 
+use bloomsmith_client::{KeyBatch, KeyType, Spec};
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::wait::WAIT_TIMEOUT;
+use futures_util::{TryStreamExt, stream};
 
 use crate::cluster::support::{assert_has, exact};
 use crate::security::support::*;
@@ -28,7 +30,8 @@ async fn the_called_server_applies_roles_and_scopes_for_all_shards() {
     secrets.write("tenant", random_token());
     secrets.write("scoped", format!("write a: {}", secrets.read("tenant")));
     let flags = format!("{} --scoped-token-file={}", secrets.flags(), secrets.path("scoped"));
-    (0..2).for_each(|server| cluster.launch_sharded(server, &singly(2), &words(&flags)));
+    cluster.launch_sharded(0, &singly(2), &words(&flags));
+    cluster.launch_sharded(1, &singly(2), &words(&format!("{flags} --max-memory=1MiB")));
     let admin = patient(&secrets, &cluster[0], "admin").await;
     for name in ["a:1", "b:1"] {
         admin.create(name, exact()).await.unwrap();
@@ -41,6 +44,17 @@ async fn the_called_server_applies_roles_and_scopes_for_all_shards() {
     assert_fails(tenant.filter("a:1").delete().await, ErrorKind::Forbidden, "");
     let names: Vec<_> = tenant.list("").await.unwrap().into_iter().map(|it| it.name).collect();
     assert_eq!(names, ["a:1"]);
+
+    // One part takes its keys, and the other has no room. A tenant is told no figure of the server.
+    admin
+        .create("a:2", Spec::capacity(1000).fp_rate(1e-12).key_type(KeyType::Int64))
+        .await
+        .unwrap();
+    let once = secrets.builder(cluster[1].addr(), "tenant").timeout(WAIT_TIMEOUT).retries(0);
+    let filter = once.connect().await.unwrap().filter("a:2");
+    let batch = stream::iter([KeyBatch::from_iter(0..200_000_u64)]);
+    let error = filter.add_batches(batch).try_next().await.unwrap_err();
+    assert!(error.is_uncertain() && error.message().contains("too little memory free"), "{error}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,5 +1,6 @@
 //! Streams, whose batches are joined on their way to the parts.
 
+use bloomsmith_client::{Policy, Spec};
 use bloomsmith_tests::cluster::Cluster;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -22,10 +23,11 @@ async fn a_streams_messages_are_applied_in_order() {
     let mut uneven = keys(["a"]);
     uneven.ints.push(1);
     for bad in [keys(["text"]), uneven] {
-        let batches = [ints([1]), ints([2, 3]), bad, ints([5000])].map(|it| add_message("f", it));
+        let batches =
+            [ints([1]), ints([2, 3]), ints([]), bad, ints([5000])].map(|it| add_message("f", it));
         let replies = cluster[1].stub().await.add_stream(stream::iter(batches)).await.unwrap();
         let outcomes: Vec<_> = replies.into_inner().map(|it| it.is_ok()).collect().await;
-        assert_eq!(outcomes, [true, true, false]);
+        assert_eq!(outcomes, [true, true, true, false]);
     }
     assert_eq!(hits(&through(&cluster, 0, "f").await, 5000..5001).await, 0);
 }
@@ -84,4 +86,22 @@ async fn streams_that_read_no_reply_hold_up_nobody() {
     }
     in_time(filter.add(largest())).await.unwrap();
     assert_eq!(in_time(filter.hits(largest())).await, 1000);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stream_past_a_cap_ends_after_the_batches_that_fit_or_says_that_it_is_in_doubt() {
+    let cluster = shards(3).await;
+    let client = cluster.client(0).await;
+    let spec = Spec::capacity(10_000);
+    let policy = Policy::default().max_bytes(20_000);
+    for name in ["a", "b", "c", "d", "e"] {
+        client.filter(name).create_with_policy(spec, policy).await.unwrap();
+        let batches = (0..50).map(|at| add_message(name, words(at * 1000..(at + 1) * 1000)));
+        let replies = cluster[0].stub().await.add_stream(stream::iter(batches)).await.unwrap();
+        let mut replies: Vec<_> = replies.into_inner().collect().await;
+        let status = replies.pop().unwrap().unwrap_err();
+        assert!(status.message().contains(&format!("filter \"{name}\"")), "{status}");
+        let is_in_doubt = status.message().contains("some keys may have been added");
+        assert!(replies.len() >= 10 || is_in_doubt, "after {}: {status}", replies.len());
+    }
 }

@@ -22,7 +22,7 @@ use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::service::access::{Permit, Write};
 use crate::service::backend::Consistency;
-use crate::shards::{AddOrder, Purpose, RemoteSequence, ShardServer};
+use crate::shards::{AddOrder, PartKeys, Purpose, RemoteSequence, ShardServer};
 use crate::store::{HashedKeys, Keys};
 use crate::writer::AddOutcome;
 
@@ -100,6 +100,7 @@ impl Adds {
         consistency: Consistency,
         sequence: &mut AddSequence,
     ) -> Result<impl Future<Output = Result<AddOutcome>> + use<>> {
+        self.locator.sender.shards.seat()?;
         let batch = self.new_batch(name, keys, consistency).await?;
         // A refusal is certain only if no later batch has been sent.
         let goes_alone = batch.filter.is_refusing.load(Relaxed);
@@ -122,7 +123,8 @@ impl Adds {
         let hashes = HashedKeys::from_lists(no_keys).unwrap_or_default();
         let mut lanes = Lanes::new();
         self.open_lane(&mut lanes, 0)?;
-        let sent = self.send_part(&mut lanes, 0, location, &hashes, Consistency::Majority);
+        let keys = location.part_keys(&hashes, Consistency::Majority);
+        let sent = self.send_part(&mut lanes, 0, keys, &(Arc::new(hashes) as Arc<dyn Keys>));
         let latest = Instant::now() + LONGEST_TRUSTED_LEASE;
         Ok(sent.await.1?.acknowledge_by.map(|end| end.min(latest)))
     }
@@ -180,15 +182,15 @@ impl Adds {
         let location = &batch.filter.location;
         Ok(due()
             .map(|(shard, hashes)| {
-                self.send_part(lanes, *shard, location, hashes, batch.consistency)
+                let keys = location.part_keys(hashes, batch.consistency);
+                self.send_part(lanes, *shard, keys, &batch.keys)
             })
             .collect())
     }
 
     fn open_lane(&self, lanes: &mut Lanes, shard: u16) -> Result<()> {
         let shards = &self.locator.sender.shards;
-        let is_open = |lane: &Lane| !matches!(lane, Lane::Remote(remote) if remote.has_ended());
-        if shard != shards.own_shard() && !lanes.get(&shard).is_some_and(is_open) {
+        if shard != shards.own_shard() && !lanes.contains_key(&shard) {
             lanes.insert(
                 shard,
                 Lane::Remote(shards.batch_link(shard, Purpose::Change)?.new_sequence()),
@@ -202,15 +204,13 @@ impl Adds {
         &self,
         lanes: &mut Lanes,
         shard: u16,
-        location: &Location,
-        hashes: &HashedKeys,
-        consistency: Consistency,
+        keys: PartKeys,
+        whole_batch: &Arc<dyn Keys>,
     ) -> BoxFuture<'static, (u16, Result<AddOutcome>)> {
-        let keys = location.part_keys(hashes, consistency);
         let tag = move |outcome: Result<_>| (shard, outcome.map_err(|error| error.on_shard(shard)));
         match lanes.entry(shard).or_insert_with(|| Lane::Own(AddOrder::default())) {
             Lane::Own(order) => self.own_parts.add(keys, order.next_turn()).map(tag).boxed(),
-            Lane::Remote(sequence) => sequence.add(&keys).map(tag).boxed(),
+            Lane::Remote(sequence) => sequence.add(&keys, whole_batch).map(tag).boxed(),
         }
     }
 
@@ -225,15 +225,13 @@ impl Adds {
     ) -> Result<AddOutcome> {
         let disturb = || progress.lock().is_disturbed = true;
         let added = self.see_through(&mut batch, replies, &mut earlier, &disturb).await;
-        let is_refused = added.as_ref().is_err_and(|error| {
-            matches!(error.reason(), ErrorReason::OverCap | ErrorReason::MemoryExhausted)
-        });
+        let is_refused = added.as_ref().is_err_and(Error::is_for_lack_of_room);
         batch.filter.is_refusing.store(is_refused, Relaxed);
         let outcome = added.map_err(|error| {
             let mut progress = progress.lock();
             progress.has_failed = true;
             let is_alone = !batch.has_added_keys && progress.sent_batches == number;
-            if is_alone { error } else { partly_added(&error) }
+            if is_alone { error } else { Error::PartlyAdded(error.into()) }
         })?;
         // Replies go out in order, so only then is it known how late this one is.
         earlier.wait().await.map_err(Error::after_a_change)?;
@@ -300,7 +298,10 @@ impl AddSequence {
         let is_outdated =
             std::mem::replace(&mut self.forgotten_count, forgotten_count) != forgotten_count;
         let follows_lone = std::mem::replace(&mut self.last_went_alone, goes_alone);
-        if is_outdated || goes_alone || follows_lone || self.progress.lock().is_disturbed {
+        // A new lane could overtake a batch that the old one has refused.
+        let has_ended = |lane: &Lane| matches!(lane, Lane::Remote(remote) if remote.has_ended());
+        let is_disturbed = self.progress.lock().is_disturbed || self.lanes.values().any(has_ended);
+        if is_outdated || goes_alone || follows_lone || is_disturbed {
             self.earlier.wait().await?;
             self.lanes.clear();
             self.progress.lock().is_disturbed = false;
@@ -362,9 +363,4 @@ impl Batch {
 
 fn nothing_was_added(error: Error) -> Error {
     Error::Relayed { reason: error.reason(), message: format!("{error}; no key was sent") }
-}
-
-fn partly_added(error: &Error) -> Error {
-    let message = format!("some keys may have been added, and others not: {error}");
-    Error::Relayed { reason: ErrorReason::Interrupted, message }
 }

@@ -217,12 +217,15 @@ impl Changes {
     }
 
     /// Of this server. Otherwise a change could take a filter away until the disk is mended.
-    pub(super) fn check_disk(&self, needs_disk: bool) -> Result<()> {
-        if needs_disk { self.store.disk_guard.check_takes_changes() } else { Ok(()) }
+    pub(super) async fn check_disk(&self, needs_disk: bool) -> Result<()> {
+        if !needs_disk {
+            return Ok(());
+        }
+        self.store.blocking(|store| store.disk_guard.check_takes_changes()).await
     }
 
     async fn check_shards(&self, count: u16, needs_disk: bool) -> Result<()> {
-        self.check_disk(needs_disk)?;
+        self.check_disk(needs_disk).await?;
         let check = Task::Check { needs_disk };
         let checks = (1..count).map(|shard| self.sender.read::<()>(shard, &check));
         try_join_all(checks).await.map(drop)

@@ -6,18 +6,19 @@ use bloomsmith_filter::{Hasher, KeyHash, KeyType};
 
 use crate::catalog::Name;
 use crate::error::Result;
+use crate::limits::KeyPermit;
 use crate::service::backend::Consistency;
 use crate::service::keys::KeyBatch;
 use crate::store::{Hashes, Keys};
+use crate::writer::AddOutcome;
 
 pub(super) struct WaitingBatch {
     pub(super) name: Name,
     pub(super) consistency: Consistency,
     pub(super) keys: Arc<KeyBatch>,
-    pub(super) answer: Answerer,
+    pub(super) permit: Arc<KeyPermit>,
+    pub(super) answer: Box<dyn FnOnce(Result<Answered>) + Send>,
 }
-
-type Answerer = Box<dyn FnOnce(Result<Answered>) + Send>;
 
 pub(super) struct Answered {
     /// For each key, whether it was new or may be present.
@@ -25,61 +26,97 @@ pub(super) struct Answered {
     pub(super) rate_over_capacity: Option<f64>,
 }
 
-/// Batches whose keys the filter would refuse all or none of.
+/// Batches for one filter, with keys of one type.
 pub(super) struct JoinedBatches {
     pub(super) name: Name,
     pub(super) consistency: Consistency,
-    /// None if the first batch is malformed.
+    /// None if the first batch is malformed or empty, and so goes alone.
     key_type: Option<KeyType>,
     most_keys: usize,
-    keys: JoinedKeys,
-    answerers: Answerers,
+    key_count: usize,
+    batches: Vec<WaitingBatch>,
 }
 
-pub(super) struct JoinedKeys {
+struct JoinedKeys {
     batches: Vec<Arc<KeyBatch>>,
     count: usize,
+    /// A link holds these keys until they are answered, even if their caller has gone.
+    _permits: Vec<Arc<KeyPermit>>,
 }
-
-/// Each with its batch's number of keys.
-pub(super) struct Answerers(Vec<(usize, Answerer)>);
 
 impl JoinedBatches {
     /// `first` may have more than `most_keys`.
     pub(super) fn new(first: WaitingBatch, most_keys: usize) -> Self {
-        let WaitingBatch { name, consistency, keys, answer } = first;
-        let count = keys.count();
         Self {
-            name,
-            consistency,
-            key_type: keys.key_type(),
+            name: first.name.clone(),
+            consistency: first.consistency,
+            key_type: first.keys.key_type(),
             most_keys,
-            keys: JoinedKeys { batches: vec![keys], count },
-            answerers: Answerers(vec![(count, answer)]),
+            key_count: first.keys.count(),
+            batches: vec![first],
         }
     }
 
+    pub(super) fn key_count(&self) -> usize {
+        self.key_count
+    }
+
+    pub(super) fn has_several(&self) -> bool {
+        self.batches.len() > 1
+    }
+
     pub(super) fn is_full(&self) -> bool {
-        self.keys.count >= self.most_keys || self.key_type.is_none()
+        self.key_count >= self.most_keys || self.key_type.is_none()
     }
 
     /// Gives `next` back if it is unlike the others, or does not fit.
     pub(super) fn try_push(&mut self, next: WaitingBatch) -> Result<(), WaitingBatch> {
-        let count = next.keys.count();
+        let key_count = self.key_count + next.keys.count();
         let is_alike = next.name == self.name
             && next.consistency == self.consistency
             && next.keys.key_type() == self.key_type;
-        if !is_alike || self.keys.count + count > self.most_keys {
+        if !is_alike || key_count > self.most_keys {
             return Err(next);
         }
-        self.keys.count += count;
-        self.keys.batches.push(next.keys);
-        self.answerers.0.push((count, next.answer));
+        self.key_count = key_count;
+        self.batches.push(next);
         Ok(())
     }
 
-    pub(super) fn into_parts(self) -> (JoinedKeys, Answerers) {
-        (self.keys, self.answerers)
+    pub(super) fn keys(&self) -> Arc<dyn Keys> {
+        let batches = self.batches.iter().map(|batch| Arc::clone(&batch.keys)).collect();
+        let _permits = self.batches.iter().map(|batch| Arc::clone(&batch.permit)).collect();
+        Arc::new(JoinedKeys { batches, count: self.key_count, _permits })
+    }
+
+    pub(super) fn into_singles(self) -> Vec<Self> {
+        self.batches.into_iter().map(|batch| Self::new(batch, 0)).collect()
+    }
+
+    /// An error goes to the first batch alone, since it ends the call.
+    pub(super) fn answer(self, outcome: Result<Answered>) {
+        let mut batches = self.batches.into_iter();
+        match outcome {
+            Ok(Answered { flags, rate_over_capacity }) => {
+                let mut rest = &flags[..];
+                for WaitingBatch { keys, answer, .. } in batches {
+                    // A batch that is left without answers fails.
+                    let Some(own) = rest.split_off(..keys.count()) else { return };
+                    answer(Ok(Answered { flags: own.to_vec(), rate_over_capacity }));
+                }
+            }
+            Err(error) => {
+                if let Some(first) = batches.next() {
+                    (first.answer)(Err(error));
+                }
+            }
+        }
+    }
+}
+
+impl From<AddOutcome> for Answered {
+    fn from(outcome: AddOutcome) -> Self {
+        Self { flags: outcome.new, rate_over_capacity: outcome.rate_over_capacity }
     }
 }
 
@@ -102,27 +139,5 @@ impl Keys for JoinedKeys {
             visit(&run);
         }
         Ok(())
-    }
-}
-
-impl Answerers {
-    /// An error goes to the first batch alone, since it ends the call.
-    pub(super) fn give(self, outcome: Result<Answered>) {
-        let mut answerers = self.0.into_iter();
-        match outcome {
-            Ok(Answered { flags, rate_over_capacity }) => {
-                let mut rest = &flags[..];
-                for (count, answer) in answerers {
-                    // A batch that is left without answers fails.
-                    let Some(own) = rest.split_off(..count) else { return };
-                    answer(Ok(Answered { flags: own.to_vec(), rate_over_capacity }));
-                }
-            }
-            Err(error) => {
-                if let Some((_, answer)) = answerers.next() {
-                    answer(Err(error));
-                }
-            }
-        }
     }
 }

@@ -6,17 +6,17 @@
 //! The joiner is a task of its own. So a batch that it has taken is applied, and gives its memory
 //! back, even if the client reads no reply.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Sharded;
-use super::adds::AddSequence;
+use super::adds::{AddSequence, Adds};
 use super::joined_batches::{Answered, JoinedBatches, WaitingBatch};
 use crate::catalog::Name;
 use crate::error::{Error, Result};
@@ -116,14 +116,13 @@ impl Joiner {
         make_reply: impl FnOnce(Answered) -> T + Send + 'static,
     ) -> Result<Pending<T>> {
         let weight = keys.count().max(keys.size_bytes() / QUOTA_BYTES_PER_KEY);
-        let permit = quota.acquire(&name, weight).await;
+        let permit = Arc::new(quota.acquire(&name, weight).await);
         let (replier, reply) = oneshot::channel();
         let answer = Box::new(move |outcome: Result<Answered>| {
-            drop(permit);
             // The caller may have gone.
             let _ = replier.send(outcome.map(make_reply));
         });
-        let batch = WaitingBatch { name, consistency, keys, answer };
+        let batch = WaitingBatch { name, consistency, keys, permit, answer };
         self.outbox.send(batch).map_err(|_| Error::earlier_batch_failed())?;
         Ok(Pending::Joined { reply, _joiner: Arc::clone(&self.task) })
     }
@@ -131,18 +130,9 @@ impl Joiner {
 
 impl JoinerTask {
     async fn run(mut self) {
-        while let Some(joined) = self.join_next().await {
-            let (name, consistency) = (joined.name.clone(), joined.consistency);
-            let (keys, answerers) = joined.into_parts();
-            let key_count = keys.count();
-            match self.start(name, Arc::new(keys), consistency).await {
-                Ok(outcome) => self.running.spawn(key_count, outcome.map(|it| answerers.give(it))),
-                Err(error) => {
-                    answerers.give(Err(error));
-                    break;
-                }
-            }
-        }
+        while let Some(joined) = self.join_next().await
+            && self.start(joined).await.is_continue()
+        {}
         // Batches behind a failure must not keep their quota while earlier ones run.
         drop((self.inbox, self.left_over));
         self.running.wait_until_below(0).await;
@@ -173,29 +163,55 @@ impl JoinerTask {
         known.is_some_and(|it| it.location.part_count > 1 && !it.is_refusing.load(Relaxed))
     }
 
-    /// Returns once the next may start.
-    async fn start(
-        &mut self,
-        name: Name,
-        keys: Arc<dyn Keys>,
-        consistency: Consistency,
-    ) -> Result<BoxFuture<'static, Result<Answered>>> {
-        let Sharded { adds, queries, sender, .. } = &*self.sharded;
-        sender.shards.seat()?;
-        Ok(match self.operation {
-            Operation::Add => {
-                let adding = adds.start(name, keys, consistency, &mut self.sequence).await?;
-                let answered = |it: AddOutcome| Answered {
-                    flags: it.new,
-                    rate_over_capacity: it.rate_over_capacity,
-                };
-                adding.map_ok(answered).boxed()
+    /// Returns once the next may start. A break means that the call has failed.
+    async fn start(&mut self, joined: JoinedBatches) -> ControlFlow<()> {
+        let Sharded { adds, queries, .. } = &*self.sharded;
+        let (name, keys, consistency) = (joined.name.clone(), joined.keys(), joined.consistency);
+        let key_count = joined.key_count();
+        if let Operation::Query = self.operation {
+            let asking = Arc::clone(queries).contains(name, keys, consistency);
+            let answered = |flags| Answered { flags, rate_over_capacity: None };
+            self.running.spawn(key_count, async move { joined.answer(asking.await.map(answered)) });
+            return ControlFlow::Continue(());
+        }
+        match adds.start(name, keys, consistency, &mut self.sequence).await {
+            Ok(adding) => {
+                self.running.spawn(key_count, finish_add(Arc::clone(adds), adding, joined));
+                ControlFlow::Continue(())
             }
-            Operation::Query => {
-                let asking = Arc::clone(queries).contains(name, keys, consistency);
-                asking.map_ok(|flags| Answered { flags, rate_over_capacity: None }).boxed()
+            Err(error) => {
+                joined.answer(Err(error));
+                ControlFlow::Break(())
             }
-        })
+        }
+    }
+}
+
+async fn finish_add(
+    adds: Arc<Adds>,
+    adding: impl Future<Output = Result<AddOutcome>>,
+    joined: JoinedBatches,
+) {
+    match adding.await {
+        // Then no key of these or of any later batch was added, and the first few may fit.
+        Err(error) if error.is_for_lack_of_room() && joined.has_several() => {
+            Box::pin(add_one_by_one(&adds, joined)).await;
+        }
+        outcome => joined.answer(outcome.map(Answered::from)),
+    }
+}
+
+async fn add_one_by_one(adds: &Arc<Adds>, joined: JoinedBatches) {
+    let mut sequence = AddSequence::default();
+    for single in joined.into_singles() {
+        let starting =
+            adds.start(single.name.clone(), single.keys(), single.consistency, &mut sequence);
+        let outcome = starting.try_flatten().await;
+        let has_failed = outcome.is_err();
+        single.answer(outcome.map(Answered::from));
+        if has_failed {
+            return;
+        }
     }
 }
 

@@ -118,7 +118,7 @@ impl OwnParts {
             ),
             Task::Check { needs_disk } => {
                 backend.sync_catalog(Consistency::Majority).await?;
-                Piece::of(&changes.check_disk(needs_disk)?)
+                Piece::of(&changes.check_disk(needs_disk).await?)
             }
             Task::Execute(command) => {
                 Piece::of(&backend.execute_for_shards(command).await.map(drop)?)

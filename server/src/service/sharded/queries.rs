@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::{BoxFuture, join_all};
 
 use super::locator::{Locator, Tries};
 use super::split::Split;
@@ -27,6 +27,7 @@ impl Queries {
         keys: Arc<dyn Keys>,
         consistency: Consistency,
     ) -> Result<Vec<bool>> {
+        self.locator.sender.shards.seat()?;
         self.ask_until_answered(&name, keys, consistency).await.map_err(Error::before_any_change)
     }
 
@@ -43,7 +44,7 @@ impl Queries {
                 Ok(found) => found,
                 Err(error) => return absent_if_not_yet_created(&locator.store, error, keys).await,
             };
-            match self.ask(&known.location, &split, consistency).await {
+            match self.ask(&known.location, &split, &keys, consistency).await {
                 Ok(answers) => return Ok(split.join(answers)),
                 Err(error) => {
                     locator.prepare_retry(&mut tries, &known.location, consistency, error).await?
@@ -56,6 +57,7 @@ impl Queries {
         &self,
         location: &Location,
         split: &Split,
+        whole_batch: &Arc<dyn Keys>,
         consistency: Consistency,
     ) -> Result<Vec<Vec<bool>>> {
         let shards = &self.locator.sender.shards;
@@ -65,10 +67,11 @@ impl Queries {
             let answer: BoxFuture<'_, _> = if shard == shards.own_shard() {
                 self.own_parts.contains(keys)
             } else {
-                shards.batch_link(shard, Purpose::Read)?.contains(&keys).boxed()
+                shards.batch_link(shard, Purpose::Read)?.contains(&keys, whole_batch).boxed()
             };
             asked.push(answer.map(move |answer| answer.map_err(|error| error.on_shard(shard))));
         }
-        try_join_all(asked).await
+        // All of them, or a retry would queue behind its own requests at a slow shard.
+        join_all(asked).await.into_iter().collect()
     }
 }
