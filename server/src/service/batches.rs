@@ -333,11 +333,14 @@ impl BatchCall {
 
     async fn yield_if_due(&mut self, keys: usize) {
         // A joiner does its work on another task.
-        if self.keys_since_yield >= KEYS_BETWEEN_YIELDS && self.joiner.is_none() {
+        if self.joiner.is_some() {
+            return;
+        }
+        if self.keys_since_yield >= KEYS_BETWEEN_YIELDS {
             self.keys_since_yield = 0;
             tokio::task::yield_now().await;
         }
-        self.keys_since_yield = self.keys_since_yield.saturating_add(keys + BATCH_COST_KEYS);
+        self.keys_since_yield += keys + BATCH_COST_KEYS;
     }
 }
 

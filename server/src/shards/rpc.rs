@@ -109,8 +109,8 @@ impl ShardRpc {
 struct Inbox {
     server: Arc<dyn ShardServer>,
     sequences: Sequences,
-    /// Each ends with its request's sequence and number. They share this task, since waking another costs
-    /// more than most of them do.
+    /// Each ends with its request's sequence and number. They share this task, since waking
+    /// another costs more than most of them do.
     running: FuturesUnordered<BoxFuture<'static, (u64, u64, Result<Decision>)>>,
 }
 

@@ -216,16 +216,15 @@ impl Changes {
         self.check_shards(part_count, needs_disk).await.map(|()| None)
     }
 
-    /// Of this server. Otherwise a change could take a filter away until the disk is mended.
-    pub(super) async fn check_disk(&self, needs_disk: bool) -> Result<()> {
-        if !needs_disk {
-            return Ok(());
-        }
+    /// Without it, a change could take a filter away until this server's disk is mended.
+    pub(super) async fn check_own_disk(&self) -> Result<()> {
         self.store.blocking(|store| store.disk_guard.check_takes_changes()).await
     }
 
     async fn check_shards(&self, count: u16, needs_disk: bool) -> Result<()> {
-        self.check_disk(needs_disk).await?;
+        if needs_disk {
+            self.check_own_disk().await?;
+        }
         let check = Task::Check { needs_disk };
         let checks = (1..count).map(|shard| self.sender.read::<()>(shard, &check));
         try_join_all(checks).await.map(drop)

@@ -118,7 +118,10 @@ impl OwnParts {
             ),
             Task::Check { needs_disk } => {
                 backend.sync_catalog(Consistency::Majority).await?;
-                Piece::of(&changes.check_disk(needs_disk).await?)
+                if needs_disk {
+                    changes.check_own_disk().await?;
+                }
+                Piece::of(&())
             }
             Task::Execute(command) => {
                 Piece::of(&backend.execute_for_shards(command).await.map(drop)?)
