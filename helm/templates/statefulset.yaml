@@ -77,6 +77,10 @@ spec:
             - {{ printf "--admin-listen=%s:9090" .Values.server.listenHost | quote }}
             - --data-dir=/var/lib/bloomsmith/data
             - --{{ empty (include "bloomsmith.isSharded" .) | ternary "replicas" "shards" }}={{ include "bloomsmith.shardList" . }}
+            {{- if include "bloomsmith.isSharded" . }}
+            {{- /* Old pods restart only once new ones are ready, so a lone pod must let them join. */}}
+            - --always-replica
+            {{- end }}
             - --log-format={{ .Values.server.logFormat }}
             {{- with .Values.server.maxMemory }}
             - {{ print "--max-memory=" (include "bloomsmith.literal" .) | quote }}

@@ -53,6 +53,8 @@ pub struct Config {
     pub replicas: BTreeSet<String>,
     /// In place of `replicas`.
     pub shards: Option<ShardList>,
+    /// Even as the only server of its shard.
+    pub is_always_replica: bool,
     pub security: Arc<Security>,
 }
 
@@ -89,7 +91,17 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
     incoming: impl Stream<Item = io::Result<(Io, SocketAddr)>>,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let Config { address, admin, budget, limits, peers, mut replicas, shards, security } = config;
+    let Config {
+        address,
+        admin,
+        budget,
+        limits,
+        peers,
+        mut replicas,
+        shards,
+        is_always_replica,
+        security,
+    } = config;
     let health = HealthBoard::new();
     let metrics = Arc::new(Metrics::new()?);
     let monitor = watch::Sender::new(None);
@@ -118,7 +130,8 @@ pub async fn run<Io: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
         replicas = found.list.group(found.shard);
         // A shard of one runs as a single server, which is faster, unless it has had replicas.
         let disk = platform.clone();
-        if replicas.len() == 1 && !workers.run(move || replication::was_replica(&disk)).await?? {
+        let may_be_single = replicas.len() == 1 && !is_always_replica;
+        if may_be_single && !workers.run(move || replication::was_replica(&disk)).await?? {
             replicas.clear();
         }
         position = Some(found);

@@ -123,6 +123,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         peers,
         replicas,
         shards,
+        is_always_replica: options.always_replica,
         security,
     };
     server::run(platform, config, server::incoming(listener), stop).await

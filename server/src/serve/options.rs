@@ -52,6 +52,9 @@ pub(crate) struct Options {
         conflicts_with = "replicas"
     )]
     pub(super) shards: Option<ShardList>,
+    /// Run as a replica even as the only server of a shard, so that others can join it while it runs
+    #[arg(long, env = "BLOOMSMITH_ALWAYS_REPLICA", requires = "shards")]
+    pub(super) always_replica: bool,
     /// A server that merges may pull from. Repeat it, or separate several with commas
     #[arg(long, env = "BLOOMSMITH_ALLOW_PEER", value_name = "HOST[:PORT]", value_delimiter = ',')]
     pub(super) allow_peer: Vec<AllowedPeer>,

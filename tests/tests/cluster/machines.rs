@@ -135,6 +135,7 @@ impl Machine {
         };
         let config = Config {
             shards,
+            is_always_replica: false,
             security: Arc::default(),
             address: self.address.clone(),
             admin: None,

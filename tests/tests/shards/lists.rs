@@ -39,6 +39,28 @@ async fn a_new_shard_takes_parts_of_new_filters_only() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn shards_of_one_replica_take_in_others_before_they_restart() {
+    let mut cluster = Cluster::plan(6);
+    let flags = &["--always-replica"];
+    for server in [0, 3] {
+        cluster.launch_sharded(server, &[0..1, 3..4], flags);
+    }
+    fill(&cluster, 0, "f", 0..1000).await;
+
+    // As a StatefulSet does it: the new ones must be ready first.
+    for servers in [&[1, 2, 4, 5][..], &[0, 3]] {
+        servers.iter().for_each(|&server| cluster.launch_sharded(server, &[0..3, 3..6], flags));
+        for &server in servers {
+            cluster.until_status(server, "it to be ready", |status| status.ready).await;
+        }
+    }
+    cluster.settle_shards(0..6).await;
+    cluster[0].kill();
+    cluster[3].kill();
+    assert_all_have(&cluster, 4..6, "f", 0..1000).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_with_data_becomes_the_first_shard_under_load() {
     let mut cluster = Cluster::plan(4);
     (0..3).for_each(|replica| cluster.launch(replica, 0..3, &[]));

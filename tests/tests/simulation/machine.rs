@@ -144,6 +144,7 @@ impl Machine {
         let platform = self.platform(&self.disk.borrow(), left_out);
         let config = Config {
             shards: self.shards.borrow().clone(),
+            is_always_replica: false,
             security: Arc::default(),
             address: self.address(),
             admin: None,

@@ -49,6 +49,7 @@ impl Machine {
         let admin = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let admin_addr = admin.local_addr().unwrap().to_string();
         let config = Config {
+            is_always_replica: false,
             shards,
             address: address.into(),
             admin: Some(admin),
