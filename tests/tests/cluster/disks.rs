@@ -227,6 +227,33 @@ async fn replicas_whose_syncs_outlast_the_election_timeout_elect_a_writer() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_newcomer_gets_past_an_old_membership_that_lacks_the_present_writer() {
+    let machines = Machines::new(4);
+    machines.start([0], 0..1);
+    machines.settle(0..1).await;
+    let client = machines[0].client().await;
+    client.create("early", exact()).await.unwrap();
+    // A newcomer applies these one by one, while the membership is still that of one replica.
+    for _ in 0..40 {
+        client.create("f", exact()).await.unwrap().delete().await.unwrap();
+    }
+    machines.start(0..3, 0..3);
+    machines.settle(0..3).await;
+    machines.kill([0]);
+    machines[1].client().await.create("f", exact()).await.unwrap();
+
+    // The others do not list it, as in a StatefulSet that has just been scaled up.
+    machines[3].disk().set_sync_time(Duration::from_millis(100));
+    machines.start([0], 0..3);
+    machines.start([3], 0..4);
+    machines[3].until("the first filter", |status| status.filter_count > 0).await;
+    machines.kill([3]);
+    machines[3].disk().set_sync_time(Duration::ZERO);
+    machines.start([3], 0..4);
+    machines[3].until("it to be ready", |status| status.ready).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_replica_that_cannot_store_its_catalog_is_unready_until_it_can() {
     let machines = Machines::three_of(3).await;
     machines[2].disk().fail_from(0, Fault::Io);

@@ -125,7 +125,10 @@ impl StandingCheck {
         let own: Vec<_> =
             self.me.links.own_address().into_iter().chain(self.me.member_address()).collect();
         let lists_this = own.is_empty() || own.iter().any(|address| hello.listed.contains(address));
-        if is_where_expected || lists_this {
+        // A newcomer replays the log, so its view may be from before the sender was a member.
+        let is_listed_by_newcomer = !view.includes(self.me.id)
+            && hello.answers_at.as_ref().is_some_and(|address| self.me.listed.contains(address));
+        if is_where_expected || lists_this || is_listed_by_newcomer {
             return Ok(());
         }
         Err("one of the two is at a new address, and does not have the other in its --replicas"
