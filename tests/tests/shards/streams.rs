@@ -22,9 +22,11 @@ async fn a_streams_messages_are_applied_in_order() {
     // A bad message fails only itself and those behind it, though all arrive together.
     let mut uneven = keys(["a"]);
     uneven.ints.push(1);
-    for bad in [keys(["text"]), uneven] {
+    let bad_ones = [keys(["text"]), uneven];
+    let pairs = bad_ones.into_iter().flat_map(|bad| [(ints([4]), bad.clone()), (ints([]), bad)]);
+    for (last_good, bad) in pairs {
         let batches =
-            [ints([1]), ints([2, 3]), ints([]), bad, ints([5000])].map(|it| add_message("f", it));
+            [ints([1]), ints([2, 3]), last_good, bad, ints([5000])].map(|it| add_message("f", it));
         let replies = cluster[1].stub().await.add_stream(stream::iter(batches)).await.unwrap();
         let outcomes: Vec<_> = replies.into_inner().map(|it| it.is_ok()).collect().await;
         assert_eq!(outcomes, [true, true, true, false]);
@@ -39,7 +41,7 @@ async fn each_batch_of_a_bulk_job_gets_its_own_answers_whatever_its_size_and_fil
         filled(&cluster[0], name, exact(1_000_000), 0..0).await;
     }
     let mut rng = fastrand::Rng::with_seed(1);
-    // Some need a lease, and some are more than is ever joined.
+    // The largest need a lease, and three of them are more than is ever joined.
     let sizes = [0, 1, 7, 1000, 1000, 4000, 4000, 20_000, 50_000];
     let mut end = 0;
     let mut batches = Vec::new();
