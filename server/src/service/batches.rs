@@ -14,7 +14,7 @@ use super::access::{Caller, Permit, Read, Right, Subject, Write};
 use super::backend::{Backend, Consistency, Pending};
 use super::keys::{KeyBatch, KeyForm, PermittedBatch};
 use super::read_ahead::prepare_ahead;
-use super::sharded::{Joiner, Operation, Sharded};
+use super::sharded::{Joiner, Sharded};
 use super::stopping::until_stopping;
 use crate::catalog::Name;
 use crate::contract::bitmap;
@@ -111,14 +111,14 @@ impl Batches {
     pub(crate) async fn add(&self, caller: Caller, request: AddRequest) -> Result<AddReply> {
         let add = async {
             let add = Names::new(caller).permit_add(request)?;
-            self.begin_call(Operation::Add).start_add(add).await?.reply().await
+            self.begin_call().start_add(add).await?.reply().await
         };
         add.await.inspect_err(|error| self.metrics.failures.note_failed_add(error))
     }
 
     pub(crate) async fn contains(&self, caller: Caller, request: BatchRequest) -> Result<Answers> {
         let query = Names::new(caller).permit_query(request)?;
-        self.begin_call(Operation::Query).start_query(query).await?.reply().await
+        self.begin_call().start_query(query).await?.reply().await
     }
 
     pub(crate) fn add_stream(
@@ -156,7 +156,7 @@ impl Batches {
         let mut names = Names::new(caller);
         let requests = until_stopping(requests, &self.stopping);
         let queries = requests.map(move |request| names.permit_query(request?)).boxed();
-        let first = (self.begin_call(Operation::Query), queries);
+        let first = (self.begin_call(), queries);
         let started = stream::try_unfold(first, |(mut call, mut queries)| async move {
             let Some(query) = queries.try_next().await? else { return Ok(None) };
             Ok(Some((call.start_query(query).await?, (call, queries))))
@@ -177,7 +177,7 @@ impl Batches {
         let requests = until_stopping(requests, &self.stopping);
         let adds = requests.map(move |request| names.permit_add(request?)).boxed();
         let adds = prepare_ahead(Arc::clone(&self.backend), self.sharded.clone(), adds).boxed();
-        let first = (self.begin_call(Operation::Add), adds);
+        let first = (self.begin_call(), adds);
         let started = stream::try_unfold(first, |(mut call, mut adds)| async move {
             let Some(add) = adds.try_next().await? else { return Ok(None) };
             Ok(Some((call.start_add(add).await?, (call, adds))))
@@ -192,10 +192,10 @@ impl Batches {
         self.sharded.as_ref().map_or(Ok(()), |sharded| sharded.sender.shards.seat().map(drop))
     }
 
-    fn begin_call(&self, operation: Operation) -> BatchCall {
+    fn begin_call(&self) -> BatchCall {
         BatchCall {
             backend: Arc::clone(&self.backend),
-            joiner: self.sharded.clone().map(|sharded| Joiner::start(sharded, operation)),
+            joiner: self.sharded.clone().map(Joiner::start),
             metrics: Arc::clone(&self.metrics),
             sequence: Sequence::default(),
             keys_since_yield: 0,

@@ -1,7 +1,7 @@
 //! The keys of a batch, checked against the limits and hashed.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bloomsmith_filter::{Hasher, KeyHash, KeyType};
 use bytes::Bytes;
@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::access::Permit;
 use crate::contract::{MAX_BATCH_KEYS, MAX_KEY_BYTES};
 use crate::error::{Error, Result};
-use crate::limits::Lease;
+use crate::limits::{KeyPermit, Lease};
 use crate::store::{Hashes, Keys};
 
 /// Keys as the caller sent them.
@@ -33,6 +33,8 @@ pub(super) struct KeyBatch {
     count: usize,
     /// The memory that they may take.
     _lease: Option<Lease>,
+    /// On shards. A link holds these keys until they are answered, even if their caller has gone.
+    permit: OnceLock<KeyPermit>,
 }
 
 /// A batch that has passed the checks that need no filter. `O` is the rest of its request.
@@ -60,7 +62,12 @@ impl KeyBatch {
                 "the batch has {count} keys; the limit is {MAX_BATCH_KEYS}"
             )));
         }
-        Ok(Self { form, count, _lease: lease })
+        Ok(Self { form, count, _lease: lease, permit: OnceLock::new() })
+    }
+
+    /// Keeps `permit` for as long as the keys live.
+    pub(super) fn hold(&self, permit: KeyPermit) {
+        self.permit.get_or_init(|| permit);
     }
 
     pub(super) fn size_bytes(&self) -> usize {

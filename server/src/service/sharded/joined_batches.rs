@@ -6,17 +6,28 @@ use bloomsmith_filter::{Hasher, KeyHash, KeyType};
 
 use crate::catalog::Name;
 use crate::error::Result;
-use crate::limits::KeyPermit;
 use crate::service::backend::Consistency;
 use crate::service::keys::KeyBatch;
 use crate::store::{Hashes, Keys};
 use crate::writer::AddOutcome;
 
-pub(super) struct WaitingBatch {
+/// What is asked of a batch's keys.
+#[derive(Clone, PartialEq)]
+pub(super) struct Errand {
+    pub(super) operation: Operation,
     pub(super) name: Name,
     pub(super) consistency: Consistency,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Operation {
+    Add,
+    Query,
+}
+
+pub(super) struct WaitingBatch {
+    pub(super) errand: Errand,
     pub(super) keys: Arc<KeyBatch>,
-    pub(super) permit: Arc<KeyPermit>,
     pub(super) answer: Box<dyn FnOnce(Result<Answered>) + Send>,
 }
 
@@ -26,11 +37,10 @@ pub(super) struct Answered {
     pub(super) rate_over_capacity: Option<f64>,
 }
 
-/// Batches for one filter, with keys of one type.
+/// Batches with one errand, and with keys of one type.
 pub(super) struct JoinedBatches {
-    pub(super) name: Name,
-    pub(super) consistency: Consistency,
-    /// None if the first batch is malformed or empty, and so goes alone.
+    pub(super) errand: Errand,
+    /// None if the first batch goes alone, as one that is malformed or empty does.
     key_type: Option<KeyType>,
     most_keys: usize,
     key_count: usize,
@@ -40,21 +50,14 @@ pub(super) struct JoinedBatches {
 struct JoinedKeys {
     batches: Vec<Arc<KeyBatch>>,
     count: usize,
-    /// A link holds these keys until they are answered, even if their caller has gone.
-    _permits: Vec<Arc<KeyPermit>>,
 }
 
 impl JoinedBatches {
     /// `first` may have more than `most_keys`.
     pub(super) fn new(first: WaitingBatch, most_keys: usize) -> Self {
-        Self {
-            name: first.name.clone(),
-            consistency: first.consistency,
-            key_type: first.keys.key_type(),
-            most_keys,
-            key_count: first.keys.count(),
-            batches: vec![first],
-        }
+        let key_count = first.keys.count();
+        let key_type = if key_count < most_keys { first.keys.key_type() } else { None };
+        Self { errand: first.errand.clone(), key_type, most_keys, key_count, batches: vec![first] }
     }
 
     pub(super) fn key_count(&self) -> usize {
@@ -72,9 +75,7 @@ impl JoinedBatches {
     /// Gives `next` back if it is unlike the others, or does not fit.
     pub(super) fn try_push(&mut self, next: WaitingBatch) -> Result<(), WaitingBatch> {
         let key_count = self.key_count + next.keys.count();
-        let is_alike = next.name == self.name
-            && next.consistency == self.consistency
-            && next.keys.key_type() == self.key_type;
+        let is_alike = next.errand == self.errand && next.keys.key_type() == self.key_type;
         if !is_alike || key_count > self.most_keys {
             return Err(next);
         }
@@ -85,8 +86,7 @@ impl JoinedBatches {
 
     pub(super) fn keys(&self) -> Arc<dyn Keys> {
         let batches = self.batches.iter().map(|batch| Arc::clone(&batch.keys)).collect();
-        let _permits = self.batches.iter().map(|batch| Arc::clone(&batch.permit)).collect();
-        Arc::new(JoinedKeys { batches, count: self.key_count, _permits })
+        Arc::new(JoinedKeys { batches, count: self.key_count })
     }
 
     pub(super) fn into_singles(self) -> Vec<Self> {
@@ -127,7 +127,7 @@ impl Keys for JoinedKeys {
 
     fn hash(&self, hasher: Hasher) -> Result<Hashes> {
         let mut hashes = Vec::with_capacity(self.count);
-        self.batches.iter().try_for_each(|batch| batch.append_hashes(hasher, &mut hashes))?;
+        self.hash_in_runs(hasher, &mut |run| hashes.extend_from_slice(run))?;
         Ok(hashes.into())
     }
 

@@ -17,10 +17,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Sharded;
 use super::adds::{AddSequence, Adds};
-use super::joined_batches::{Answered, JoinedBatches, WaitingBatch};
+use super::joined_batches::{Answered, Errand, JoinedBatches, Operation, WaitingBatch};
 use crate::catalog::Name;
 use crate::error::{Error, Result};
-use crate::limits::KeyQuota;
 use crate::service::access::{Permit, Read, Write};
 use crate::service::backend::{Consistency, Pending};
 use crate::service::keys::KeyBatch;
@@ -36,8 +35,7 @@ const BULK_KEYS: usize = 1024;
 /// Keys are kept until they are answered, so long ones count as several.
 const QUOTA_BYTES_PER_KEY: usize = 32;
 
-/// Takes the batches of one call, which are all adds or all queries. Each method returns once the
-/// next batch may come.
+/// Takes the batches of one call. Each method returns once the next batch may come.
 pub(in crate::service) struct Joiner {
     sharded: Arc<Sharded>,
     outbox: mpsc::UnboundedSender<WaitingBatch>,
@@ -45,15 +43,8 @@ pub(in crate::service) struct Joiner {
     task: Arc<AbortOnDropHandle<()>>,
 }
 
-#[derive(Clone, Copy)]
-pub(in crate::service) enum Operation {
-    Add,
-    Query,
-}
-
 struct JoinerTask {
     sharded: Arc<Sharded>,
-    operation: Operation,
     inbox: mpsc::UnboundedReceiver<WaitingBatch>,
     /// It could not join those before it.
     left_over: Option<WaitingBatch>,
@@ -69,11 +60,10 @@ struct Running {
 }
 
 impl Joiner {
-    pub(in crate::service) fn start(sharded: Arc<Sharded>, operation: Operation) -> Self {
+    pub(in crate::service) fn start(sharded: Arc<Sharded>) -> Self {
         let (outbox, inbox) = mpsc::unbounded_channel();
         let task = JoinerTask {
             sharded: Arc::clone(&sharded),
-            operation,
             inbox,
             left_over: None,
             sequence: AddSequence::default(),
@@ -91,7 +81,8 @@ impl Joiner {
         make_reply: impl FnOnce(Vec<bool>, Option<f64>) -> T + Send + 'static,
     ) -> Result<Pending<T>> {
         let make_reply = |it: Answered| make_reply(it.flags, it.rate_over_capacity);
-        self.take(&self.sharded.add_quota, filter.into_name(), keys, consistency, make_reply).await
+        let errand = Errand { operation: Operation::Add, name: filter.into_name(), consistency };
+        self.take(errand, keys, make_reply).await
     }
 
     /// `make_reply` is given each key's "maybe".
@@ -103,26 +94,28 @@ impl Joiner {
         make_reply: impl FnOnce(Vec<bool>) -> T + Send + 'static,
     ) -> Result<Pending<T>> {
         let make_reply = |it: Answered| make_reply(it.flags);
-        self.take(&self.sharded.query_quota, filter.into_name(), keys, consistency, make_reply)
-            .await
+        let errand = Errand { operation: Operation::Query, name: filter.into_name(), consistency };
+        self.take(errand, keys, make_reply).await
     }
 
     async fn take<T: Send + 'static>(
         &self,
-        quota: &KeyQuota,
-        name: Name,
+        errand: Errand,
         keys: Arc<KeyBatch>,
-        consistency: Consistency,
         make_reply: impl FnOnce(Answered) -> T + Send + 'static,
     ) -> Result<Pending<T>> {
+        let quota = match errand.operation {
+            Operation::Add => &self.sharded.add_quota,
+            Operation::Query => &self.sharded.query_quota,
+        };
         let weight = keys.count().max(keys.size_bytes() / QUOTA_BYTES_PER_KEY);
-        let permit = Arc::new(quota.acquire(&name, weight).await);
+        keys.hold(quota.acquire(&errand.name, weight).await);
         let (replier, reply) = oneshot::channel();
         let answer = Box::new(move |outcome: Result<Answered>| {
             // The caller may have gone.
             let _ = replier.send(outcome.map(make_reply));
         });
-        let batch = WaitingBatch { name, consistency, keys, permit, answer };
+        let batch = WaitingBatch { errand, keys, answer };
         self.outbox.send(batch).map_err(|_| Error::earlier_batch_failed())?;
         Ok(Pending::Joined { reply, _joiner: Arc::clone(&self.task) })
     }
@@ -143,7 +136,7 @@ impl JoinerTask {
             Some(batch) => batch,
             None => self.inbox.recv().await?,
         };
-        let most_keys = if self.may_join(&first.name) { MAX_JOINED_KEYS } else { 0 };
+        let most_keys = if self.may_join(&first.errand.name) { MAX_JOINED_KEYS } else { 0 };
         let mut joined = JoinedBatches::new(first, most_keys);
         while !joined.is_full() && self.left_over.is_none() {
             let next = tokio::select! {
@@ -166,9 +159,9 @@ impl JoinerTask {
     /// Returns once the next may start. A break means that the call has failed.
     async fn start(&mut self, joined: JoinedBatches) -> ControlFlow<()> {
         let Sharded { adds, queries, .. } = &*self.sharded;
-        let (name, keys, consistency) = (joined.name.clone(), joined.keys(), joined.consistency);
-        let key_count = joined.key_count();
-        if let Operation::Query = self.operation {
+        let Errand { operation, name, consistency } = joined.errand.clone();
+        let (keys, key_count) = (joined.keys(), joined.key_count());
+        if operation == Operation::Query {
             let asking = Arc::clone(queries).contains(name, keys, consistency);
             let answered = |flags| Answered { flags, rate_over_capacity: None };
             self.running.spawn(key_count, async move { joined.answer(asking.await.map(answered)) });
@@ -204,8 +197,8 @@ async fn finish_add(
 async fn add_one_by_one(adds: &Arc<Adds>, joined: JoinedBatches) {
     let mut sequence = AddSequence::default();
     for single in joined.into_singles() {
-        let starting =
-            adds.start(single.name.clone(), single.keys(), single.consistency, &mut sequence);
+        let Errand { name, consistency, .. } = single.errand.clone();
+        let starting = adds.start(name, single.keys(), consistency, &mut sequence);
         let outcome = starting.try_flatten().await;
         let has_failed = outcome.is_err();
         single.answer(outcome.map(Answered::from));

@@ -33,7 +33,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub(super) use joiner::{Joiner, Operation};
+pub(super) use joiner::Joiner;
 
 use super::backend::Backend;
 use super::deployment::Deployment;
