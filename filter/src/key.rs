@@ -80,11 +80,6 @@ impl KeyHash {
         out.extend_from_slice(Self::bytes_of(hashes));
     }
 
-    /// A copy of [all that are in](Self::all_in) `bytes`.
-    pub fn read_all(bytes: &[u8]) -> Vec<Self> {
-        Self::all_in(bytes).to_vec()
-    }
-
     #[inline]
     pub(crate) fn new(hash: u128) -> Self {
         Self::from_halves(hash as u64, (hash >> 64) as u64)

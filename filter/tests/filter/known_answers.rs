@@ -35,7 +35,7 @@ fn the_hash_is_xxh3_128_stored_low_half_first() {
     let mut stored = Vec::new();
     bloomsmith_filter::KeyHash::write_all(&hashes[..1], &mut stored);
     assert_eq!(stored, 0xb5e9c1ad071b3e7f_c779cfaa5e523818_u128.to_le_bytes());
-    assert_eq!(bloomsmith_filter::KeyHash::read_all(&stored), hashes[..1]);
+    assert_eq!(bloomsmith_filter::KeyHash::all_in(&stored), &hashes[..1]);
 }
 
 #[test]

@@ -307,7 +307,7 @@ pub(super) fn replay(record: &LogRecord<'_>, entry: &FilterEntry) -> Result<(), 
     entry.set_dirty();
     let filter = entry.filter.replication();
     match record.bits().ok_or(FilterError::NoSuchPlace)? {
-        LoggedBits::Keys { hashes, placement } => filter.insert(&hashes, &placement),
+        LoggedBits::Keys { hashes, placement } => filter.insert(hashes, &placement),
         LoggedBits::Spots { slot, bytes } => filter.insert_spots(slot, bytes),
         LoggedBits::Lines { layer, first, words } => filter.or_lines(&layer, first, words),
         LoggedBits::Bits(bits) => entry.filter.patches().set(&bits),

@@ -83,7 +83,7 @@ fn encode(out: &mut Vec<u8>, uid: Uid, slot: u64, append_body: impl FnOnce(&mut 
 /// What a record says was set.
 pub(crate) enum LoggedBits<'a> {
     Keys {
-        hashes: Vec<KeyHash>,
+        hashes: &'a [KeyHash],
         placement: Placement,
     },
     /// Keys in their short form.
@@ -142,7 +142,7 @@ impl<'a> LogRecord<'a> {
                 let key_count = self.body.len() / KEY_BYTES;
                 let (hashes, layers) = self.body.split_at(key_count * HASH_BYTES);
                 let placement = Placement { slot, layers: layers.to_vec() };
-                Some(LoggedBits::Keys { hashes: KeyHash::read_all(hashes), placement })
+                Some(LoggedBits::Keys { hashes: KeyHash::all_in(hashes), placement })
             }
             SPOTS => Some(LoggedBits::Spots { slot, bytes: self.body }),
             LINES => read_lines(None, slot, self.body),
