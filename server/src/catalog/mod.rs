@@ -63,6 +63,16 @@ pub enum Refusal {
     Sharded(Name),
 }
 
+/// Fails if `name` means another filter than the one expected, if any.
+pub(crate) fn check_uid(name: &Name, expected: Option<Uid>, actual: Uid) -> Result<(), Refusal> {
+    match expected {
+        Some(expected) if expected != actual => {
+            Err(Refusal::UidMismatch { name: name.clone(), expected, actual })
+        }
+        _ => Ok(()),
+    }
+}
+
 fn describe(spec: &Spec) -> String {
     let size = match spec.size {
         Size::Capacity { capacity, fp_rate } => format!("capacity {capacity}, fp_rate {fp_rate}"),
@@ -455,12 +465,7 @@ impl Catalog {
 
     fn get_expected(&self, name: &Name, expected: Option<Uid>) -> Result<Record, Refusal> {
         let record = **self.get(name)?;
-        match expected {
-            Some(expected) if expected != record.uid => {
-                Err(Refusal::UidMismatch { name: name.clone(), expected, actual: record.uid })
-            }
-            _ => Ok(record),
-        }
+        check_uid(name, expected, record.uid).map(|()| record)
     }
 }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::changes::Changes;
 use super::manifest::BitsFile;
-use crate::catalog::{Name, Record, Refusal, RunningTime, Uid, WallTime};
+use crate::catalog::{Name, Record, RunningTime, Uid, WallTime, check_uid};
 use crate::error::{Error, Result};
 
 pub struct FilterEntry {
@@ -169,10 +169,7 @@ impl FilterEntry {
     }
 
     pub(crate) fn check_uid(&self, name: &Name, expected: Uid) -> Result<()> {
-        if self.uid == expected {
-            return Ok(());
-        }
-        Err(Refusal::UidMismatch { name: name.clone(), expected, actual: self.uid }.into())
+        Ok(check_uid(name, Some(expected), self.uid)?)
     }
 
     /// Fails unless it is that part of the filter `name`.

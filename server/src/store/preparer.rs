@@ -22,7 +22,7 @@ use super::manifest_file::ManifestFile;
 use super::prepared::{Prepared, PreparedParts, PreparedSet, SpooledFile};
 use super::space::{DiskSpace, RESERVE_BYTES_PER_FILTER};
 use super::spool::{Spool, read_bits_file};
-use crate::catalog::{Name, PreparedId, Record, Refusal, Uid, is_default};
+use crate::catalog::{Name, PreparedId, Record, Uid, check_uid, is_default};
 use crate::error::{Error, Result};
 use crate::platform::{Disk, File};
 
@@ -107,12 +107,7 @@ impl MergeOptions {
     }
 
     pub(crate) fn check_source(self, name: &Name, actual: Uid) -> Result<()> {
-        match self.source_uid {
-            Some(expected) if expected != actual => {
-                Err(Refusal::UidMismatch { name: name.clone(), expected, actual }.into())
-            }
-            _ => Ok(()),
-        }
+        Ok(check_uid(name, self.source_uid, actual)?)
     }
 
     /// A key's hash picks its part, so a part can take only keys that were hashed as its own are.

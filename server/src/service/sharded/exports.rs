@@ -14,7 +14,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use super::locator::Locator;
 use super::sender::next_reply;
 use super::tasks::{Location, Task};
-use crate::catalog::{Refusal, Uid};
+use crate::catalog::{Uid, check_uid};
 use crate::error::{Error, Result};
 use crate::service::access::{Permit, Read};
 use crate::service::backend::Consistency;
@@ -34,9 +34,8 @@ impl Exports {
         consistency: Consistency,
     ) -> Result<Export> {
         let start = |location: Location| async move {
-            if let Some(expected) = expected.filter(|&it| it != location.uid) {
-                let Location { name, uid: actual, .. } = location;
-                return Ok(Err(Refusal::UidMismatch { name, expected, actual }));
+            if let Err(refusal) = check_uid(&location.name, expected, location.uid) {
+                return Ok(Err(refusal));
             }
             self.start(&location, format, consistency).await.map(Ok)
         };
