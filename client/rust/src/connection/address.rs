@@ -47,7 +47,9 @@ fn parse_one(addr: &str) -> Result<Authority> {
         !authority.host().is_empty() && authority.port().is_some() && !bare.contains('@')
     };
     bare.parse().ok().filter(is_host_and_port).ok_or_else(|| {
-        let message = format!("the address {addr:?} is not HOST:PORT or http[s]://HOST:PORT");
+        // A server's list of shards has semicolons.
+        let hint = if addr.contains(';') { "; put commas between addresses" } else { "" };
+        let message = format!("the address {addr:?} is not HOST:PORT or http[s]://HOST:PORT{hint}");
         Error::new(ErrorKind::InvalidAddress, message)
     })
 }
@@ -110,6 +112,8 @@ mod tests {
         for bad in ["a:1,", ",a:1", "a,b:1"] {
             assert!(Addresses::parse(bad).is_err(), "{bad}");
         }
+        let refusal = Addresses::parse("a:1;b:1").err().unwrap();
+        assert!(refusal.message().contains("commas"), "{refusal}");
     }
 
     #[test]
