@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use bloomsmith_client::{ErrorKind, MergeFrom};
-use bloomsmith_tests::bloomsmith;
-use bloomsmith_tests::cluster::{Cluster, Load};
+use bloomsmith_tests::cluster::{Cluster, Load, own_address};
 use bloomsmith_tests::wait::{holds, until};
+use bloomsmith_tests::{Proxy, Server, bloomsmith};
 
 use crate::cli::run::feed;
 use crate::cluster::support::{assert_fails, copy_files, fill, has_problem, until_seen};
@@ -175,4 +175,26 @@ async fn two_servers_that_each_list_themselves_first_found_nothing() {
     assert_refuses(&mut cluster, 1, &[1..2, 0..1], "to list it in shard 0 too").await;
     cluster.launch_sharded(1, &singly(2), &[]);
     fill(&cluster, 1, "f", 0..100).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_two_addresses_lead_to_waits_until_only_its_own_does() {
+    let [first, own] = [(); 2].map(|()| own_address());
+    let stale_name = Proxy::start(&own);
+    let list = format!("--shards={};{own}", stale_name.addr());
+    let second = Server::start_at(&own, &[&list]);
+    until("the warning", async || {
+        let log = second.log();
+        holds(log.contains("both lead to this server"), &log)
+    })
+    .await;
+
+    stale_name.retarget(&first);
+    stale_name.cut();
+    let _first = Server::start_at(&first, &[&list]);
+    until("its place", async || {
+        let log = second.log();
+        holds(log.contains("this server is of shard 1 of 2"), &log)
+    })
+    .await;
 }
