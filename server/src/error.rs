@@ -210,8 +210,6 @@ impl Error {
             );
         match self {
             Self::ShardDown { .. } | Self::ShardLost { .. } | Self::NotHashed(_) => self,
-            // The first shard passes on what another has said, and that one is the cause.
-            Self::Relayed { ref message, .. } if message.contains("shard ") => self,
             _ if is_about_shard => {
                 Self::Relayed { reason, message: format!("on shard {shard}, {self}") }
             }

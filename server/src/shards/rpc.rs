@@ -99,9 +99,10 @@ impl ShardService for ShardRpc {
 
 impl ShardRpc {
     fn server_meant<T>(&self, request: &Request<T>) -> Result<Arc<dyn ShardServer>> {
-        let server = self.server.clone().ok_or(Error::NotReady(" yet: it is starting"))?;
-        server.check_seat(seat_meant(request).ok_or_else(|| wire_forms::malformed("its seat"))?)?;
-        Ok(server)
+        let seat = seat_meant(request).ok_or_else(|| wire_forms::malformed("its seat"))?;
+        let server = self.server.clone().ok_or(Error::NotReady(" yet: it is starting"));
+        let checked = server.and_then(|server| server.check_seat(seat).map(|()| server));
+        checked.map_err(|error| error.on_shard(seat.shard))
     }
 }
 

@@ -51,7 +51,8 @@ async fn a_create_that_one_shard_has_no_room_for_leaves_nothing() {
     let filter = through(&cluster, 0, "f").await;
     let error =
         assert_fails(filter.create(Spec::capacity(4_000_000)).await, ErrorKind::MemoryExhausted);
-    assert!(error.message().contains("shard 1"), "{error}");
+    assert!(error.message().contains("on shard 1"), "{error}");
+    assert!(!error.message().contains("shard 0"), "{error}");
     assert_fails(filter.info().await, ErrorKind::FilterNotFound);
     until_empty(&cluster, 0).await;
     assert!(filter.create(exact()).await.unwrap().is_new);

@@ -80,7 +80,7 @@ impl Changes {
         let begin = Command::BeginImport { id, name: name.clone(), part_count };
         self.clear_the_way(&begin).await?;
         self.check_shards(part_count, true).await?;
-        self.backend.execute_for_shards(begin).await?;
+        self.execute_here(begin).await?;
         let change = self.find_open(id, &name).await?.ok_or(Refusal::Changing(name))?;
         Ok(self.step_of(&change, Phase::Apply))
     }
@@ -125,7 +125,7 @@ impl Changes {
         begin: Command,
         command: &Command,
     ) -> Result<Option<Record>> {
-        let record = self.backend.execute_for_shards(begin).await?;
+        let record = self.execute_here(begin).await?;
         let Some(name) = command.names().next() else { return Ok(record) };
         let is_made = record.is_some_and(|record| Some(record.uid) == command.created_uid());
         if let Some(change) = self.find_open(id, name).await.map_err(broke_off)? {
@@ -144,7 +144,7 @@ impl Changes {
             return Ok(record);
         }
         // That other may have undone it.
-        self.backend.sync_catalog(Consistency::Majority).await.map_err(broke_off)?;
+        self.sync_catalog().await.map_err(broke_off)?;
         let is_open = self.store.manifest.catalog(|it| it.sharding().open_change(name).is_some());
         let made =
             self.record_of(name).filter(|it| !is_open && Some(it.uid) == command.created_uid());
@@ -155,10 +155,7 @@ impl Changes {
     async fn clear_the_way(&self, command: &Command) -> Result<Way> {
         let mut awaited: Option<(OpenChange, Instant)> = None;
         loop {
-            self.backend
-                .sync_catalog(Consistency::Majority)
-                .await
-                .map_err(Error::before_any_change)?;
+            self.sync_catalog().await.map_err(Error::before_any_change)?;
             let open = self.store.manifest.catalog(|catalog| {
                 let change = command.names().find_map(|it| catalog.sharding().open_change(it))?;
                 // Now, since the name may mean another filter as soon as the change has ended.
@@ -223,7 +220,7 @@ impl Changes {
 
     async fn check_shards(&self, count: u16, needs_disk: bool) -> Result<()> {
         if needs_disk {
-            self.check_own_disk().await?;
+            self.check_own_disk().await.map_err(on_first_shard)?;
         }
         let check = Task::Check { needs_disk };
         let checks = (1..count).map(|shard| self.sender.read::<()>(shard, &check));
@@ -300,12 +297,7 @@ impl Changes {
     async fn take_step(&self, shard: u16, step: Step, command: Command) -> Result<()> {
         let command = Command::Step { step, command: command.into() };
         if shard == 0 {
-            return self
-                .backend
-                .execute_for_shards(command)
-                .await
-                .map(drop)
-                .map_err(|error| error.on_shard(0));
+            return self.execute_here(command).await.map(drop);
         }
         self.sender.change(shard, &Task::Execute(command)).await
     }
@@ -313,7 +305,7 @@ impl Changes {
     /// Fails as busy if the change is no longer as that needs it.
     async fn advance(&self, change: &OpenChange, advance: Advance) -> Result<()> {
         let command = Command::Advance { id: change.id, name: change.name.clone(), advance };
-        match self.backend.execute_for_shards(command).await {
+        match self.execute_here(command).await {
             Err(error) if error.reason() != ErrorReason::Busy => Err(broke_off(error)),
             outcome => outcome.map(drop),
         }
@@ -327,9 +319,17 @@ impl Changes {
                 .catalog(|it| it.sharding().open_change(name).filter(|it| it.id == id).cloned())
         };
         if find().is_none() {
-            self.backend.sync_catalog(Consistency::Majority).await?;
+            self.sync_catalog().await?;
         }
         Ok(find())
+    }
+
+    async fn execute_here(&self, command: Command) -> Result<Option<Record>> {
+        self.backend.execute_for_shards(command).await.map_err(on_first_shard)
+    }
+
+    async fn sync_catalog(&self) -> Result<()> {
+        self.backend.sync_catalog(Consistency::Majority).await.map_err(on_first_shard)
     }
 
     fn step_of(&self, change: &OpenChange, phase: Phase) -> Step {
@@ -354,9 +354,48 @@ fn does_the_same(change: &OpenChange, command: &Command) -> bool {
     expected.is_none_or(|it| it == *uid)
 }
 
+fn on_first_shard(error: Error) -> Error {
+    error.on_shard(0)
+}
+
 fn broke_off(error: Error) -> Error {
     let message = format!(
         "the change has not reached every shard, and will be finished when it can be: {error}"
     );
     Error::Relayed { reason: ErrorReason::Interrupted, message }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::Uid;
+
+    #[test]
+    fn a_change_that_another_began_is_the_same_only_for_the_uid_that_is_expected() {
+        let [name, new_name] = ["a", "b"].map(|it| Name::trusted(it.into()));
+        let [uid, other, new_uid] = [1, 2, 3].map(Uid::from_u128);
+        for (expected, is_same) in [(None, true), (Some(uid), true), (Some(other), false)] {
+            let pairs = [
+                (Plan::Delete { uid }, Command::Delete { name: name.clone(), expected }),
+                (
+                    Plan::Clear { old_uid: uid, new_uid },
+                    Command::Clear { name: name.clone(), expected, new_uid },
+                ),
+                (
+                    Plan::Rename { uid, new_name: new_name.clone(), replaced_parts: 0 },
+                    Command::Rename {
+                        name: name.clone(),
+                        expected,
+                        new_name: new_name.clone(),
+                        replace: false,
+                    },
+                ),
+            ];
+            for (plan, command) in pairs {
+                let (id, name) = (ChangeId::nil(), name.clone());
+                let open = OpenChange { id, number: 1, name, part_count: 2, plan };
+                assert_eq!(does_the_same(&open, &command), is_same, "{open:?}, {expected:?}");
+            }
+        }
+    }
 }

@@ -92,14 +92,28 @@ impl ShardServer for Arc<OwnParts> {
 
     fn run(&self, first: Piece, rest: Pieces) -> Pieces {
         let parts = Arc::clone(self);
-        async move { parts.start(first, rest).await }.try_flatten_stream().boxed()
+        let start = async move {
+            let task: Task = first.value()?;
+            let failing_shard = (!task.spans_shards()).then(|| parts.shards.own_shard());
+            let replies = parts.start(task, first.hashes, rest).try_flatten_stream();
+            Ok(replies.map_err(move |error| match failing_shard {
+                Some(shard) => error.on_shard(shard),
+                None => error,
+            }))
+        };
+        start.try_flatten_stream().boxed()
     }
 }
 
 impl OwnParts {
-    async fn start(self: Arc<Self>, first: Piece, rest: Pieces) -> Result<Pieces> {
+    async fn start(
+        self: Arc<Self>,
+        task: Task,
+        hashes: HashedKeys,
+        rest: Pieces,
+    ) -> Result<Pieces> {
         let Self { backend, directory, changes, .. } = &*self;
-        let reply = match first.value()? {
+        let reply = match task {
             Task::Locate { selection, consistency } => {
                 Piece::of(&directory.locate(&selection, consistency).await?)
             }
@@ -142,7 +156,7 @@ impl OwnParts {
                 Piece::of(&self.describe_all(filters, consistency).await?)
             }
             Task::Search { filters, any_only, consistency } => {
-                self.search(filters, first.hashes, any_only, consistency).await
+                self.search(filters, hashes, any_only, consistency).await
             }
             Task::Import { name, file_bytes, kind } => {
                 Piece::of(&self.import(name, file_bytes, kind, rest).boxed().await?)

@@ -90,8 +90,7 @@ impl TaskSender {
         task: Piece,
         rest: BoxStream<'static, Piece>,
     ) -> Result<Pieces> {
-        let replies = self.shards.run(shard, purpose, stream::iter([task]).chain(rest).boxed())?;
-        Ok(replies.map_err(move |error| error.on_shard(shard)).boxed())
+        self.shards.run(shard, purpose, stream::iter([task]).chain(rest).boxed())
     }
 
     async fn repeat(

@@ -60,6 +60,13 @@ pub(super) enum Task {
     RemoveReplicas(Vec<String>),
 }
 
+impl Task {
+    /// Then its errors already say which shard is the cause.
+    pub(super) fn spans_shards(&self) -> bool {
+        matches!(self, Self::Change(_) | Self::BeginImport { .. } | Self::EndImport { .. })
+    }
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum ImportKind {
