@@ -166,8 +166,14 @@ impl Shards {
 
     // Calling.
 
-    pub(crate) fn batch_link(&self, shard: u16, purpose: Purpose) -> Result<Arc<BatchLink>> {
-        let seat = Seat { shard, ..self.seat()? };
+    /// `own` is this server's [seat](Self::seat), which takes a look at every shard to check.
+    pub(crate) fn batch_link(
+        &self,
+        own: Seat,
+        shard: u16,
+        purpose: Purpose,
+    ) -> Result<Arc<BatchLink>> {
+        let seat = Seat { shard, ..own };
         self.pick(seat, purpose)?.batches(seat)
     }
 

@@ -122,7 +122,7 @@ impl Adds {
         let no_keys = location.hashers.iter().map(|&hasher| (hasher, Vec::new().into())).collect();
         let hashes = HashedKeys::from_lists(no_keys).unwrap_or_default();
         let mut lanes = Lanes::new();
-        self.open_lane(&mut lanes, 0)?;
+        self.open_lanes(&mut lanes, [0])?;
         let keys = location.part_keys(&hashes, Consistency::Majority);
         let sent = self.send_part(&mut lanes, 0, keys, &(Arc::new(hashes) as Arc<dyn Keys>));
         let latest = Instant::now() + LONGEST_TRUSTED_LEASE;
@@ -176,9 +176,7 @@ impl Adds {
     fn send(&self, batch: &Batch, lanes: &mut Lanes) -> Result<Replies> {
         let due =
             || batch.split.parts.iter().filter(|(shard, _)| !batch.outcomes.contains_key(shard));
-        for (shard, _) in due() {
-            self.open_lane(lanes, *shard).map_err(nothing_was_added)?;
-        }
+        self.open_lanes(lanes, due().map(|(shard, _)| *shard)).map_err(nothing_was_added)?;
         let location = &batch.filter.location;
         Ok(due()
             .map(|(shard, hashes)| {
@@ -188,13 +186,14 @@ impl Adds {
             .collect())
     }
 
-    fn open_lane(&self, lanes: &mut Lanes, shard: u16) -> Result<()> {
+    fn open_lanes(&self, lanes: &mut Lanes, due: impl IntoIterator<Item = u16>) -> Result<()> {
         let shards = &self.locator.sender.shards;
-        if shard != shards.own_shard() && !lanes.contains_key(&shard) {
-            lanes.insert(
-                shard,
-                Lane::Remote(shards.batch_link(shard, Purpose::Change)?.new_sequence()),
-            );
+        let seat = shards.seat()?;
+        for shard in due {
+            if shard != seat.shard && !lanes.contains_key(&shard) {
+                let link = shards.batch_link(seat, shard, Purpose::Change)?;
+                lanes.insert(shard, Lane::Remote(link.new_sequence()));
+            }
         }
         Ok(())
     }

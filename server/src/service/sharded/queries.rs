@@ -61,13 +61,14 @@ impl Queries {
         consistency: Consistency,
     ) -> Result<Vec<Vec<bool>>> {
         let shards = &self.locator.sender.shards;
+        let seat = shards.seat()?;
         let mut asked = Vec::with_capacity(split.parts.len());
         for &(shard, ref hashes) in &split.parts {
             let keys = location.part_keys(hashes, consistency);
             let answer: BoxFuture<'_, _> = if shard == shards.own_shard() {
                 self.own_parts.contains(keys)
             } else {
-                shards.batch_link(shard, Purpose::Read)?.contains(&keys, whole_batch).boxed()
+                shards.batch_link(seat, shard, Purpose::Read)?.contains(&keys, whole_batch).boxed()
             };
             asked.push(answer.map(move |answer| answer.map_err(|error| error.on_shard(shard))));
         }
