@@ -1,5 +1,7 @@
 //! The commands on shards.
 
+use std::collections::BTreeSet;
+
 use bloomsmith_tests::cluster::Cluster;
 use bloomsmith_tests::{Server, wait};
 use serde_json::json;
@@ -7,6 +9,7 @@ use tempfile::TempDir;
 
 use crate::cli::backup::{backed_up, names, with_dir};
 use crate::cli::run::{Cli, numbers};
+use crate::shards::support::singly;
 
 /// Each of one server.
 async fn start_shards(count: usize) -> Cluster {
@@ -132,6 +135,24 @@ async fn a_backup_is_restored_in_its_parts_on_as_many_shards_or_more() {
     let alone = Server::start();
     with_dir(&alone, "restore DIR", &backup).exits(1, "f has 2 parts, and needs as many shards");
     assert!(names(&alone).is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn dedup_loses_no_line_when_one_shard_runs_out_of_memory() {
+    let mut cluster = Cluster::plan(2);
+    cluster.launch_sharded(0, &singly(2), &[]);
+    cluster.launch_sharded(1, &singly(2), &["--max-memory=256KiB"]);
+    cluster.settle_shards(0..2).await;
+    cluster[0].run("create f --capacity 10k --fp-rate 1e-12").ok();
+    let lines = numbers(0..100_000);
+    let first = cluster[0].feed("dedup f", &lines);
+    assert!(first.stderr.contains("may not be new"), "{}", first.stderr);
+    let mut printed = first.exits(1, "raise the server's --max-memory");
+
+    cluster.launch_sharded(1, &singly(2), &[]);
+    cluster.settle_shards(0..2).await;
+    printed += &cluster[0].feed("dedup f", &lines).ok();
+    assert!(BTreeSet::from_iter(printed.lines()) == BTreeSet::from_iter(lines.lines()));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::iter;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use bloomsmith_client::{Added, BulkSummary, Client, ErrorKind, Filter, KeyBatch, Reply, Spec};
 use futures_util::StreamExt;
 use futures_util::stream::{self, LocalBoxStream};
@@ -76,17 +77,38 @@ pub async fn dedup(client: &Client, Dedup { name, files, .. }: Dedup) -> Result<
                 });
             }
             tally.record(&filter, reply, bar);
-            if let Some(header) = &texts.header {
-                printer.line("", header);
-            }
-            for (text, added) in texts.of(reply.batch()).zip(reply.answers()) {
-                if !added.is_seen() {
-                    printer.line("", text);
-                }
-            }
-            printer.flush()
+            print_unseen(&mut printer, reply.batch(), texts, reply.answers())
         })
         .await
+}
+
+fn print_unseen(
+    printer: &mut KeyPrinter,
+    keys: &KeyBatch,
+    texts: &Texts,
+    answers: impl Iterator<Item = Added>,
+) -> Result<()> {
+    if let Some(header) = &texts.header {
+        printer.line("", header);
+    }
+    for (text, added) in texts.of(keys).zip(answers) {
+        if !added.is_seen() {
+            printer.line("", text);
+        }
+    }
+    printer.flush()
+}
+
+/// Their keys may be in the filter, so no later run would print them.
+fn print_in_doubt(batches: VecDeque<Batch>, bar: &ProgressBar) -> Result<()> {
+    let count = describe::keys(batches.iter().map(|batch| batch.keys.len() as u64).sum());
+    bar.suspend(|| {
+        output::warn(format!("{count} got no answer, so the last lines printed may not be new"))
+    });
+    let mut printer = KeyPrinter::new();
+    batches.iter().try_for_each(|Batch { keys, texts }| {
+        print_unseen(&mut printer, keys, texts, iter::repeat(Added::Unknown))
+    })
 }
 
 /// Sums up adds, and warns at the first sign that the filter is over capacity.
@@ -162,26 +184,33 @@ impl KeyStreamJob<'_> {
     ) -> Result<()> {
         let mut input = Input::start(self.keys, &self.spec, self.prints_keys)?;
 
-        // The texts of the batches that were sent. Replies come in the same order.
+        // What is printed of the batches that were sent. Replies come in the same order.
+        let prints_adds = self.adds && self.prints_keys;
         let unanswered = RefCell::new(VecDeque::new());
         let batches = stream::poll_fn(|cx| input.batches.poll_recv(cx));
         let batches = batches.map(|Batch { keys, texts }| {
-            unanswered.borrow_mut().push_back(texts);
+            let kept = if prints_adds { keys.clone() } else { KeyBatch::new() };
+            unanswered.borrow_mut().push_back(Batch { keys: kept, texts });
             keys
         });
         let mut replies = call(self.filter, batches.boxed_local());
         let mut answered = 0;
         let done = if self.adds { "added" } else { "looked up" };
         while let Some(reply) = replies.next().await {
-            let reply = reply.map_err(|error| {
-                let in_doubt = if self.adds && error.is_uncertain() {
-                    ", and later ones may have been"
-                } else {
-                    ""
-                };
-                anyhow!("{error} ({} {done} before that{in_doubt})", describe::keys(answered))
-            })?;
-            let texts = unanswered.borrow_mut().pop_front().unwrap_or_default();
+            let reply = match reply {
+                Ok(reply) => reply,
+                Err(error) => {
+                    let mut progress = format!("{} {done} before that", describe::keys(answered));
+                    if self.adds && error.is_uncertain() {
+                        progress += ", and later ones may have been";
+                        if prints_adds {
+                            print_in_doubt(unanswered.take(), &input.progress.bar)?;
+                        }
+                    }
+                    bail!("{error} ({progress})");
+                }
+            };
+            let texts = unanswered.borrow_mut().pop_front().map(|it| it.texts).unwrap_or_default();
             on_reply(&reply, &texts, &input.progress.bar)?;
             answered += reply.batch().len() as u64;
         }
