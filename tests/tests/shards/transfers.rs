@@ -14,7 +14,7 @@ use crate::cluster::support::{assert_has, exact, fill, hits};
 use crate::contract::foreign_files::REDIS_500_WORDS;
 use crate::security::support::assert_fails;
 use crate::shards::support::*;
-use crate::tenants::support::{SECOND, connect};
+use crate::tenants::support::{SECOND, connect, read_to_end, unread_export};
 
 async fn exported(filter: &Filter) -> Vec<u8> {
     let mut file = Vec::new();
@@ -218,4 +218,58 @@ async fn a_slow_import_outlasts_other_calls_and_its_ttl_starts_at_its_end() {
     assert_has(&imported, 0..1000).await;
     let earliest = resumed.unwrap() + ttl - SECOND / 2;
     assert!(imported.info().await.unwrap().expires_at.unwrap() >= earliest);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_idle_time_counts_from_the_end_of_a_slow_merge() {
+    let cluster = shards(2).await;
+    let (spec, file) = large_file(&cluster).await;
+    let target = through(&cluster, 0, "f").await;
+    // The wait is longer than a lease.
+    let (idle_time, wait) = (SECOND * 30, SECOND * 4);
+    target.create_with_policy(spec, Policy::default().idle_ttl(idle_time)).await.unwrap();
+    let mut resumed = None;
+    let dawdle = async {
+        until("the first part", async || holds(hits(&target, 0..1000).await > 0, &())).await;
+        tokio::time::sleep(wait).await;
+        resumed = Some(std::time::SystemTime::now());
+    };
+    import_around(&cluster, &file, ImportOptions::native().merge(), dawdle).await.unwrap();
+    let earliest = resumed.unwrap() + idle_time - SECOND / 2;
+    assert!(target.info().await.unwrap().expires_at.unwrap() >= earliest);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_part_of_an_export_leaves_its_shard_only_when_its_turn_has_come() {
+    let cluster = Cluster::plan(4).with_network().start_sharded(4, &[]).await;
+    let filter = cluster.client(0).await.create("f", Spec::capacity(8_000_000)).await.unwrap();
+    filter.add_all((0..100).map(|key| key.to_string())).await.unwrap();
+    // A part fits the window between shards, but not the buffers on the way to the client.
+    let part_bytes = filter.info().await.unwrap().size_bytes / 4;
+    let before = cluster.network().bytes();
+    let sent = || cluster.network().bytes() - before;
+
+    let export = unread_export(&cluster[0], &filter).await;
+    until("the first part", async || holds(sent() >= part_bytes, &sent())).await;
+    tokio::time::sleep(SECOND / 2).await;
+    assert!(sent() < 2 * part_bytes, "{} bytes, for parts of {part_bytes}", sent());
+    read_to_end(export).await.unwrap();
+    assert!(sent() >= 4 * part_bytes);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_whole_file_that_the_called_server_has_no_room_for_names_its_shard() {
+    let mut cluster = Cluster::plan(2);
+    cluster.launch_sharded(0, &singly(2), &[]);
+    cluster.launch_sharded(1, &singly(2), &["--max-memory=1MiB"]);
+    cluster.settle_shards(0..2).await;
+    let alone = Server::start();
+    let source = connect(&alone).await.create("f", Spec::capacity(2_000_000)).await.unwrap();
+    source.add("a").await.unwrap();
+    let file = exported(&source).await;
+    let import = async |server| {
+        cluster.client(server).await.import("f", &file[..], ImportOptions::native()).await
+    };
+    assert_fails(import(1).await, ErrorKind::MemoryExhausted, "on shard 1");
+    import(0).await.unwrap();
 }

@@ -2,34 +2,21 @@
 
 use std::time::Duration;
 
-use bloomsmith_client::{Client, ErrorKind, Filter, Policy, Spec, Token};
-use bloomsmith_proto::filter_service_client::FilterServiceClient;
-use bloomsmith_proto::{ExportFilterRequest, ExportFilterResponse, FileFormat};
+use bloomsmith_client::{Client, ErrorKind, Policy, Spec, Token};
+use bloomsmith_proto::ExportFilterResponse;
 use bloomsmith_tests::Server;
 use bloomsmith_tests::secrets::{Secrets, random_token};
 use bloomsmith_tests::wait::{holds, until};
-use tonic::transport::Endpoint;
 use tonic::{Code, Streaming};
 
 use crate::cluster::support::exact;
 use crate::security::support::words;
-use crate::tenants::support::{connect, create, fill_to_the_cap, hourly};
+use crate::tenants::support::{
+    connect, create, fill_to_the_cap, hourly, read_to_end, unread_export,
+};
 
 /// Far more than the buffers between a server and a client that does not read.
 const LARGE_BYTES: u64 = 16 << 20;
-
-async fn unread_export(server: &Server, filter: &Filter) -> Streaming<ExportFilterResponse> {
-    let endpoint = Endpoint::from_shared(format!("http://{}", server.addr())).unwrap();
-    let channel = endpoint.initial_stream_window_size(1 << 16).connect().await.unwrap();
-    let (name, format) = (filter.name().into(), FileFormat::Native.into());
-    let request = ExportFilterRequest { name, format, ..Default::default() };
-    FilterServiceClient::new(channel).export_filter(request).await.unwrap().into_inner()
-}
-
-async fn read_to_end(mut export: Streaming<ExportFilterResponse>) -> Result<(), tonic::Status> {
-    while export.message().await?.is_some() {}
-    Ok(())
-}
 
 async fn assert_was_ended(export: Streaming<ExportFilterResponse>) {
     let status = read_to_end(export).await.unwrap_err();

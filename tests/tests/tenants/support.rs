@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use bloomsmith_client::{Client, ErrorKind, Filter, Policy, Spec};
+use bloomsmith_proto::filter_service_client::FilterServiceClient;
+use bloomsmith_proto::{ExportFilterRequest, ExportFilterResponse, FileFormat};
 use bloomsmith_tests::Server;
 use bloomsmith_tests::wait::{holds, until};
+use tonic::Streaming;
+use tonic::transport::Endpoint;
 
 use crate::cluster::support::exact;
 use crate::security::support::assert_fails;
@@ -51,4 +55,17 @@ pub async fn room_for_two() -> String {
     let server = Server::start();
     let filter = connect(&server).await.create("w", hourly()).await.unwrap();
     format!("--max-memory={}B", filter.info().await.unwrap().reserved_bytes * 5 / 2)
+}
+
+pub async fn unread_export(server: &Server, filter: &Filter) -> Streaming<ExportFilterResponse> {
+    let endpoint = Endpoint::from_shared(format!("http://{}", server.addr())).unwrap();
+    let channel = endpoint.initial_stream_window_size(1 << 16).connect().await.unwrap();
+    let (name, format) = (filter.name().into(), FileFormat::Native.into());
+    let request = ExportFilterRequest { name, format, ..Default::default() };
+    FilterServiceClient::new(channel).export_filter(request).await.unwrap().into_inner()
+}
+
+pub async fn read_to_end(mut export: Streaming<ExportFilterResponse>) -> Result<(), tonic::Status> {
+    while export.message().await?.is_some() {}
+    Ok(())
 }

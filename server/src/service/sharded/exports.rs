@@ -7,8 +7,8 @@ use bloomsmith_filter::{Ask, Format, Part, PartChecksum, ShardedHeader, Update};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
-use tokio::sync::mpsc;
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::locator::Locator;
@@ -76,7 +76,8 @@ impl Exports {
         Ok(stream::select(updates, UnboundedReceiverStream::new(mistake)).boxed())
     }
 
-    /// All parts begin together, since the header has their lengths. They are then read in turn.
+    /// All parts begin together, since the header has their lengths. They are then sent in turn, or
+    /// each would fill a buffer here meanwhile.
     async fn start(
         &self,
         location: &Location,
@@ -90,14 +91,16 @@ impl Exports {
             consistency,
         })?;
         let start_part = |shard| async move {
-            let mut pieces = self.locator.sender.stream(
-                shard,
-                Purpose::Read,
-                task.clone(),
-                stream::empty().boxed(),
-            )?;
+            let (give_turn, turn) = oneshot::channel::<()>();
+            let until_turn = stream::pending().take_until(turn).boxed();
+            let mut pieces =
+                self.locator.sender.stream(shard, Purpose::Read, task.clone(), until_turn)?;
             let (bytes, whole_amount): (u64, u64) = next_reply(&mut pieces).await?.value()?;
-            Ok::<_, Error>((bytes, (whole_amount, pieces)))
+            let once_read = async move {
+                drop(give_turn);
+                pieces
+            };
+            Ok::<_, Error>((bytes, (whole_amount, once_read.flatten_stream().boxed())))
         };
         let parts = try_join_all((0..location.part_count).map(start_part)).await?;
         let (part_bytes, (whole_amounts, parts)): (Vec<u64>, (Vec<u64>, Vec<Pieces>)) =

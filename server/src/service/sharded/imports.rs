@@ -15,7 +15,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::lifecycle::Lifecycle;
 use super::locator::Locator;
-use super::merges::as_overtaken;
+use super::merges::{Merges, as_overtaken};
 use super::sender::only_reply;
 use super::sharded_file::ShardedFile;
 use super::tasks::{ImportKind, Location, Task};
@@ -23,7 +23,7 @@ use crate::catalog::{Advance, ChangeId, Command, Name, Policy, Record, Share};
 use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
 use crate::service::access::{Admin, Permit};
-use crate::service::backend::Backend;
+use crate::service::backend::{Backend, Consistency};
 use crate::service::incoming_file::{Destination, FilePieces, IncomingFile};
 use crate::service::info::FilterInfo;
 use crate::shards::{Piece, Purpose};
@@ -36,6 +36,7 @@ const SIGN_OF_LIFE_PERIOD: Duration = Duration::from_secs(2);
 pub(in crate::service) struct Imports {
     pub(super) locator: Arc<Locator>,
     pub(super) lifecycle: Arc<Lifecycle>,
+    pub(super) merges: Arc<Merges>,
     pub(super) backend: Arc<Backend>,
 }
 
@@ -107,8 +108,16 @@ impl Imports {
         file: IncomingFile<'_>,
         destination: Destination,
     ) -> Result<Record> {
-        self.backend.check_could_fit(file.header.as_ref().map_or(0, |it| it.memory_bytes()))?;
-        let (spool, _) = file.into_spool(&self.backend).await?;
+        let spooling = async {
+            self.backend.check_could_fit(file.header.as_ref().map_or(0, |it| it.memory_bytes()))?;
+            file.into_spool(&self.backend).await
+        };
+        let (spool, _) = spooling.await.map_err(|error| match error.reason() {
+            ErrorReason::MemoryExhausted | ErrorReason::StorageFailed => {
+                error.on_shard(self.locator.sender.shards.own_shard())
+            }
+            _ => error,
+        })?;
         let (store, file_bytes) = (&self.locator.store, spool.whole().end);
         // The spool removes its file when it is dropped.
         let (opened, _spool) = store.blocking(|_| Ok((spool.open()?, spool))).await?;
@@ -173,9 +182,13 @@ impl Imports {
             for part in Part::all(count).skip(1) {
                 self.send_part(name, &mut file, part, kind_of(part)).await?;
             }
-            file.check_ended().await
+            file.check_ended().await?;
+            self.locator.locate(name, Consistency::Majority).await
         };
-        rest.await.map(|()| record).map_err(Error::after_a_change)
+        let named = rest.await.map_err(Error::after_a_change)?;
+        // The name may mean another filter by now, and then this fails.
+        self.merges.renew_after_merge(&Location { uid: record.uid, ..named }).await?;
+        Ok(record)
     }
 
     /// Ends only once another change has taken the name.

@@ -45,10 +45,19 @@ impl Merges {
         let is_changed =
             outcomes.iter().any(|it| it.as_ref().err().is_none_or(Error::is_uncertain));
         match outcomes.into_iter().collect::<Result<Vec<_>>>() {
-            Ok(outcomes) => Ok(join(&outcomes)),
+            Ok(outcomes) => self.renew_after_merge(&target).await.map(|()| join(&outcomes)),
             Err(error) if is_changed => Err(error.after_a_change()),
             Err(error) => Err(error),
         }
+    }
+
+    /// The first part keeps the idle time, and its own merge may have ended long before the last.
+    pub(super) async fn renew_after_merge(&self, target: &Location) -> Result<()> {
+        if target.part_count == 1 {
+            return Ok(());
+        }
+        let renewed = self.adds.renew_lease(target).await;
+        renewed.map(drop).map_err(|error| as_overtaken(error).after_a_change())
     }
 
     /// As `Backend::follow`.

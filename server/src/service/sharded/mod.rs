@@ -72,7 +72,7 @@ pub(crate) struct Sharded {
     pub(super) templates: Templates,
     pub(super) exports: Exports,
     pub(super) imports: Imports,
-    pub(super) merges: Merges,
+    pub(super) merges: Arc<Merges>,
     pub(crate) own_parts: Arc<dyn ShardServer>,
     pub(crate) steward: Arc<Steward>,
 }
@@ -104,6 +104,11 @@ impl Sharded {
         let locator = Arc::new(Locator::new(store.clone(), sender.clone()));
         let adds = Arc::new(Adds { locator: locator.clone(), own_parts: own_parts.clone() });
         let lifecycle = Arc::new(Lifecycle { locator: locator.clone() });
+        let merges = Arc::new(Merges {
+            locator: locator.clone(),
+            lifecycle: lifecycle.clone(),
+            adds: adds.clone(),
+        });
         Self {
             add_quota: KeyQuota::new(MAX_KEYS_SENT_PER_FILTER),
             queries: Arc::new(Queries { locator: locator.clone(), own_parts: own_parts.clone() }),
@@ -111,12 +116,13 @@ impl Sharded {
             searches: Searches { locator: locator.clone() },
             templates: Templates { sender: sender.clone() },
             exports: Exports { locator: locator.clone() },
-            imports: Imports { locator: locator.clone(), lifecycle: lifecycle.clone(), backend },
-            merges: Merges {
+            imports: Imports {
                 locator: locator.clone(),
                 lifecycle: lifecycle.clone(),
-                adds: adds.clone(),
+                merges: merges.clone(),
+                backend,
             },
+            merges,
             steward: Arc::new(Steward { changes, monitor }),
             locator,
             sender,

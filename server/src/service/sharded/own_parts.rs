@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::convert::identity;
+use std::future::ready;
 use std::sync::Arc;
 
 use bloomsmith_filter::{FileError, Format};
@@ -170,7 +171,7 @@ impl OwnParts {
                 Piece::of(&self.deployment.remove_replicas(&addresses, &self.stopping).await?)
             }
             Task::Export { filter, is_for_guava, consistency } => {
-                return self.export(filter, is_for_guava, consistency).await;
+                return self.export(filter, is_for_guava, consistency, rest).await;
             }
             Task::Follow(pull) => return Ok(self.follow(pull)),
             Task::Subscribe { name, part, first_mark } => {
@@ -260,6 +261,7 @@ impl OwnParts {
         (name, uid): (Name, Uid),
         is_for_guava: bool,
         consistency: Consistency,
+        callers_pieces: Pieces,
     ) -> Result<Pieces> {
         let found =
             self.backend.get_caught_up(&Permit::for_shards(name.clone()), consistency).await;
@@ -268,7 +270,9 @@ impl OwnParts {
         let format = if is_for_guava { Format::Guava } else { Format::Native };
         let export = Export::start(self.store(), entry, format, self.stopping.clone()).await?;
         let first = Piece::of(&(export.total_bytes, whole_amount));
-        Ok(stream::iter([first]).chain(export.pieces.map_ok(Piece::of_data)).boxed())
+        let turn = until_stopping(callers_pieces, &self.stopping).try_for_each(|_| ready(Ok(())));
+        let file = turn.map_ok(|()| export.pieces.map_ok(Piece::of_data)).try_flatten_stream();
+        Ok(stream::iter([first]).chain(file).boxed())
     }
 
     async fn import(
