@@ -31,5 +31,11 @@ pub const DESCRIPTOR: &[u8] = include_bytes!("generated/descriptor.binpb");
 /// The domain of every `google.rpc.ErrorInfo` that the server sends.
 pub const ERROR_DOMAIN: &str = "bloomsmith";
 
+/// In an `ErrorInfo`'s metadata: the number of the shard for lack of which a call was refused.
+pub const MISSING_SHARD_KEY: &str = "missing_shard";
+
+/// In an `ErrorInfo`'s metadata: the reason for which an add was applied only in part.
+pub const CAUSE_KEY: &str = "cause";
+
 /// The header with the cluster's id, on a replica's replies to health checks.
 pub const CLUSTER_HEADER: &str = "bloomsmith-cluster";

@@ -1,9 +1,10 @@
 //! Errors as the contract has them: a code, a message and an `ErrorInfo`. Every gRPC service of
 //! the server converts by `?`.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use bloomsmith_proto::{ERROR_DOMAIN, ErrorReason as Reason};
+use bloomsmith_proto::{CAUSE_KEY, ERROR_DOMAIN, ErrorReason as Reason, MISSING_SHARD_KEY};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tonic::{Code, Status};
@@ -27,7 +28,8 @@ impl From<Error> for Status {
             Some(status) => (status.code(), status.message().into()),
             None => (code(reason), error.to_string()),
         };
-        let details = ErrorDetails::with_error_info(reason.as_str_name(), ERROR_DOMAIN, []);
+        let details =
+            ErrorDetails::with_error_info(reason.as_str_name(), ERROR_DOMAIN, metadata(&error));
         Self::with_error_details(code, message, details)
     }
 }
@@ -35,6 +37,16 @@ impl From<Error> for Status {
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
         Self::Transport(status.into())
+    }
+}
+
+fn metadata(error: &Error) -> HashMap<String, String> {
+    match error {
+        Error::ShardDown { shard, .. } => [(MISSING_SHARD_KEY.into(), shard.to_string())].into(),
+        Error::PartlyAdded(cause) => {
+            [(CAUSE_KEY.into(), cause.reason().as_str_name().into())].into()
+        }
+        _ => HashMap::new(),
     }
 }
 

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use bloomsmith_proto::CAUSE_KEY;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Response};
@@ -44,15 +45,17 @@ impl ObservedCall {
     fn note_status(&mut self, headers: Option<&HeaderMap>) {
         if let Some(status) = headers.and_then(|headers| headers.get("grpc-status")) {
             self.code = Code::from_bytes(status.as_bytes());
-            self.is_over_cap =
-                self.code == Code::ResourceExhausted && headers.is_some_and(says_over_cap);
+            let may_be_cap = matches!(self.code, Code::ResourceExhausted | Code::Unavailable);
+            self.is_over_cap = may_be_cap && headers.is_some_and(says_over_cap);
         }
     }
 }
 
 fn says_over_cap(headers: &HeaderMap) -> bool {
     let info = Status::from_header_map(headers).and_then(|status| status.get_details_error_info());
-    info.is_some_and(|info| info.reason == ErrorReason::OverCap.as_str_name())
+    info.is_some_and(|info| {
+        info.metadata.get(CAUSE_KEY).unwrap_or(&info.reason) == ErrorReason::OverCap.as_str_name()
+    })
 }
 
 impl Drop for ObservedCall {

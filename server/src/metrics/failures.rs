@@ -54,6 +54,7 @@ impl Failures {
     }
 
     pub(crate) fn note_failed_add(&self, error: &Error) {
+        let error = if let Error::PartlyAdded(cause) = error { cause } else { error };
         self.capped_adds.inc_by((error.reason() == ErrorReason::OverCap).into());
         let refusals = self.refused_adds.iter().find(|(reason, _)| *reason == error.reason());
         if let Some((_, count)) = refusals {

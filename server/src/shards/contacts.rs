@@ -187,6 +187,26 @@ impl Shards {
         self.pick(seat, purpose)?.run(seat, pieces)
     }
 
+    /// Fails if some replicas of `shard` answer, but too few for a majority. One that says it has
+    /// a majority is believed, since the list may have replicas that are no members.
+    pub(crate) fn check_may_have_majority(&self, shard: u16) -> Result<()> {
+        let mut serving = 0;
+        for introduction in self.introductions_of(shard) {
+            match &introduction.state {
+                Some(state) if state.health.majority => return Ok(()),
+                Some(state) if state.health.local => serving += 1,
+                _ => {}
+            }
+        }
+        let listed = self.group(shard).len();
+        if serving == 0 || serving > listed / 2 {
+            return Ok(());
+        }
+        let cause =
+            format!("only {serving} of its {listed} replicas can serve, which is no majority");
+        Err(Error::ShardDown { shard, cause })
+    }
+
     /// A replica with no majority will do: it may be about to have one, or be asked for `local`.
     fn pick(&self, seat: Seat, purpose: Purpose) -> Result<Arc<Connections>> {
         let group = self.group(seat.shard);
@@ -224,8 +244,11 @@ impl Shards {
 
     /// Whether a replica of that shard can take calls that need its majority.
     pub(crate) fn is_up(&self, shard: u16) -> bool {
-        let seat = self.stored_seat().map(|own| Seat { shard, ..own });
-        self.states_of(shard).any(|(_, it)| it.health.majority && seat.is_some() && it.seat == seat)
+        // A replica that is still joining its own shard does not know its cluster.
+        let cluster = self.stored_seat().map(|own| own.cluster);
+        let is_right =
+            |seat: Seat| seat.shard == shard && cluster.is_none_or(|it| it == seat.cluster);
+        self.states_of(shard).any(|(_, it)| it.health.majority && it.seat.is_some_and(is_right))
     }
 
     /// How many filters that shard has parts of. None unless it is up.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bloomsmith_client::{ErrorKind, MergeFrom};
+use bloomsmith_client::{ClusterStatus, ErrorKind, MergeFrom};
 use bloomsmith_tests::cluster::{Cluster, Load, own_address};
 use bloomsmith_tests::wait::{holds, until};
 use bloomsmith_tests::{Proxy, Server, bloomsmith};
@@ -197,4 +197,19 @@ async fn a_server_that_two_addresses_lead_to_waits_until_only_its_own_does() {
         holds(log.contains("this server is of shard 1 of 2"), &log)
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_whose_shard_has_yet_to_form_does_not_call_the_first_shard_down() {
+    let mut cluster = Cluster::plan(4);
+    cluster.launch_sharded(0, &singly(1), &[]);
+    fill(&cluster, 0, "f", 0..100).await;
+    (0..2).for_each(|server| cluster.launch_sharded(server, &[0..1, 1..4], &[]));
+    let warns_of_its_own_alone = |status: &ClusterStatus| {
+        let called = status.replicas.iter().filter(|it| it.called);
+        let warns =
+            |phrase| called.clone().flat_map(|it| &it.warnings).any(|it| it.contains(phrase));
+        warns("listed replicas are members") && !warns("shard 0")
+    };
+    cluster.until_status(1, "the warning", warns_of_its_own_alone).await;
 }

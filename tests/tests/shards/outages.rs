@@ -1,8 +1,8 @@
 //! Shards, and replicas of shards, that are away.
 
-use bloomsmith_client::{ClusterStatus, ErrorKind, MergeFrom, Policy, Search, Update};
+use bloomsmith_client::{ClusterStatus, Error, ErrorKind, MergeFrom, Policy, Search, Update};
 use bloomsmith_tests::cluster::{Cluster, Load};
-use bloomsmith_tests::wait::until;
+use bloomsmith_tests::wait::{holds, until};
 use rustix::process::Signal;
 
 use crate::cli::run::Cli;
@@ -48,6 +48,34 @@ async fn a_batch_that_needs_a_missing_shard_names_it_and_changes_nothing() {
     assert_has(&filter, 0..100).await;
     assert_eq!(hits(&filter, 100..200).await, 0);
     assert_eq!(cluster.client(1).await.list("").await.unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_shard_with_too_few_replicas_is_named_without_a_wait_and_still_serves_local_calls() {
+    let mut cluster = Cluster::plan(4);
+    (0..4).for_each(|server| cluster.launch_sharded(server, &[0..1, 1..4], &[]));
+    cluster.settle_shards(0..4).await;
+    fill(&cluster, 0, "f", 0..100).await;
+    cluster[2].kill();
+    cluster[3].kill();
+    let client = asking_once(&cluster, 0).await;
+    let filter = client.filter("f");
+    let says_why = |error: &Error| error.message().contains("only 1 of its 3 replicas");
+    until("the last replica to miss the others", async || {
+        let error = assert_fails(filter.info().await, ErrorKind::Unavailable);
+        holds(says_why(&error), &error)
+    })
+    .await;
+    for outcome in [
+        filter.contains_all(100..200_u64).await.map(drop),
+        filter.add_all(100..200_u64).await.map(drop),
+        client.search(&Search::prefix("f"), 100..200).await.map(drop),
+    ] {
+        let error = assert_fails(outcome, ErrorKind::Unavailable);
+        assert!(error.message().contains("shard 1") && says_why(&error), "{error}");
+        assert!(!error.is_uncertain(), "{error}");
+    }
+    assert_eq!(hits(&cluster.local(0, "f").await, 100..200).await, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -70,7 +70,13 @@ async fn a_shard_without_the_replicas_token_is_refused_even_with_the_admins() {
     until("the refusal to show", async || {
         let status = client.status().await?;
         assert!(!status.ready);
-        holds(status.replicas[0].problem.as_ref().is_some_and(|it| it.contains("token")), &status)
+        holds(
+            status.replicas[0]
+                .problem
+                .as_ref()
+                .is_some_and(|it| it.contains("--replica-token-file")),
+            &status,
+        )
     })
     .await;
 }

@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
-use bloomsmith_client::{Added, ErrorKind, Policy, Template};
+use bloomsmith_client::{Added, ErrorKind, KeyType, Policy, Spec, Template};
+use bloomsmith_tests::cluster::Cluster;
 use futures_util::future::join_all;
 
 use crate::cluster::support::{assert_fails, assert_has, exact, hits};
+use crate::security::support::{ADMIN_PORT, scrape, value};
 use crate::shards::support::*;
 use crate::tenants::support::{SECOND, create, fill_to_the_cap, until_expired};
 
@@ -41,6 +43,23 @@ async fn a_cap_is_on_all_parts_together() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_batch_past_one_parts_cap_is_told_so_and_is_no_failure_of_the_server() {
+    let cluster = Cluster::plan(2).start_sharded(2, &[ADMIN_PORT]).await;
+    let filter = cluster.client(0).await.filter("f");
+    let spec = Spec::capacity(1000).fp_rate(1e-12).key_type(KeyType::Int64);
+    filter.create_with_policy(spec, Policy::default().max_bytes(20_000)).await.unwrap();
+    let mut keys = keys_of_part(1, 20_000);
+    keys.push(keys_of_part(0, 100)[0]);
+
+    // The first try adds the one key of the part that has room.
+    assert!(assert_fails(filter.add_all(&keys).await, ErrorKind::OverCap).is_uncertain());
+    assert!(!assert_fails(filter.add_all(&keys).await, ErrorKind::OverCap).is_uncertain());
+    let page = scrape(&cluster[0]);
+    assert!(value(&page, "capped_adds_total").unwrap() >= 3.0, "{page}");
+    assert_eq!(value(&page, "server_errors_total"), Some(0.0), "{page}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_ttl_deletes_every_part_even_of_a_shard_that_was_down() {
     let mut cluster = shards(2).await;
     let client = cluster.client(0).await;
@@ -61,7 +80,10 @@ async fn adds_to_any_one_part_keep_an_idle_filter() {
     let policy = Policy::default().idle_ttl(SECOND * 5);
     let mut busy = Vec::new();
     for part in 0..2 {
-        busy.push((create(&client, &format!("busy{part}"), policy).await, key_of_part(part)));
+        busy.push((
+            create(&client, &format!("busy{part}"), policy).await,
+            keys_of_part(part, 100)[0],
+        ));
     }
     let adding = join_all(busy.iter().map(async |(filter, key)| {
         loop {
@@ -80,9 +102,9 @@ async fn adds_to_any_one_part_keep_an_idle_filter() {
     until_empty(&cluster, 1).await;
 }
 
-/// Of two, with the default seed.
-fn key_of_part(part: u16) -> usize {
+/// Those below `end`, for two parts and the default seed.
+fn keys_of_part(part: u16, end: u64) -> Vec<u64> {
     let mut hashes = Vec::new();
-    bloomsmith_filter::Spec::capacity(1, 0.5).int64().hash_into(0..100, &mut hashes).unwrap();
-    hashes.iter().position(|hash| hash.part(2) == part).unwrap()
+    bloomsmith_filter::Spec::capacity(1, 0.5).int64().hash_into(0..end, &mut hashes).unwrap();
+    (0..).zip(hashes).filter(|(_, hash)| hash.part(2) == part).map(|(key, _)| key).collect()
 }

@@ -86,6 +86,10 @@ impl Dialer {
             return mistake.of_server("it");
         }
         let cause = root_cause(status);
+        // A client that reads this must not suspect its own token.
+        if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) {
+            return format!("it refuses this server's --replica-token-file: {cause}");
+        }
         // HTTP/2 reads the alert of a server that speaks TLS as the length of a huge frame.
         if !self.security.has_tls() && cause.contains("frame with invalid size") {
             return TlsMistake::CallerHasNoTls.of_server("it");

@@ -78,7 +78,8 @@ struct Batch {
     split: Split,
     /// Of the parts that have taken their keys.
     outcomes: BTreeMap<u16, AddOutcome>,
-    has_added_keys: bool,
+    has_taken_keys: bool,
+    has_new_keys: bool,
 }
 
 impl Adds {
@@ -122,7 +123,7 @@ impl Adds {
         let no_keys = location.hashers.iter().map(|&hasher| (hasher, Vec::new().into())).collect();
         let hashes = HashedKeys::from_lists(no_keys).unwrap_or_default();
         let mut lanes = Lanes::new();
-        self.open_lanes(&mut lanes, [0])?;
+        self.open_lanes(&mut lanes, [0], Consistency::Majority)?;
         let keys = location.part_keys(&hashes, Consistency::Majority);
         let sent = self.send_part(&mut lanes, 0, keys, &(Arc::new(hashes) as Arc<dyn Keys>));
         let latest = Instant::now() + LONGEST_TRUSTED_LEASE;
@@ -143,7 +144,8 @@ impl Adds {
             filter,
             split,
             outcomes: BTreeMap::new(),
-            has_added_keys: false,
+            has_taken_keys: false,
+            has_new_keys: false,
         })
     }
 
@@ -176,7 +178,8 @@ impl Adds {
     fn send(&self, batch: &Batch, lanes: &mut Lanes) -> Result<Replies> {
         let due =
             || batch.split.parts.iter().filter(|(shard, _)| !batch.outcomes.contains_key(shard));
-        self.open_lanes(lanes, due().map(|(shard, _)| *shard)).map_err(nothing_was_added)?;
+        let due_shards = due().map(|(shard, _)| *shard);
+        self.open_lanes(lanes, due_shards, batch.consistency).map_err(nothing_was_added)?;
         let location = &batch.filter.location;
         Ok(due()
             .map(|(shard, hashes)| {
@@ -186,10 +189,16 @@ impl Adds {
             .collect())
     }
 
-    fn open_lanes(&self, lanes: &mut Lanes, due: impl IntoIterator<Item = u16>) -> Result<()> {
+    fn open_lanes(
+        &self,
+        lanes: &mut Lanes,
+        due: impl IntoIterator<Item = u16>,
+        consistency: Consistency,
+    ) -> Result<()> {
         let shards = &self.locator.sender.shards;
         let seat = shards.seat()?;
         for shard in due {
+            self.locator.sender.check_can_answer(shard, consistency)?;
             if shard != seat.shard && !lanes.contains_key(&shard) {
                 let link = shards.batch_link(seat, shard, Purpose::Change)?;
                 lanes.insert(shard, Lane::Remote(link.new_sequence()));
@@ -229,7 +238,9 @@ impl Adds {
         let outcome = added.map_err(|error| {
             let mut progress = progress.lock();
             progress.has_failed = true;
-            let is_alone = !batch.has_added_keys && progress.sent_batches == number;
+            // Or a batch with keys of a part that has room could never be told of the refusal.
+            let has_changed = if is_refused { batch.has_new_keys } else { batch.has_taken_keys };
+            let is_alone = !has_changed && progress.sent_batches == number;
             if is_alone { error } else { Error::PartlyAdded(error.into()) }
         })?;
         // Replies go out in order, so only then is it known how late this one is.
@@ -331,7 +342,8 @@ impl Batch {
         for (shard, reply) in replies {
             match reply {
                 Ok(outcome) => {
-                    self.has_added_keys |= !outcome.new.is_empty();
+                    self.has_taken_keys |= !outcome.new.is_empty();
+                    self.has_new_keys |= outcome.new.contains(&true);
                     self.outcomes.insert(shard, outcome);
                 }
                 Err(error) => errors.push(error),
@@ -361,5 +373,11 @@ impl Batch {
 }
 
 fn nothing_was_added(error: Error) -> Error {
-    Error::Relayed { reason: error.reason(), message: format!("{error}; no key was sent") }
+    const NOTE: &str = "no key was sent";
+    match error {
+        Error::ShardDown { shard, cause } => {
+            Error::ShardDown { shard, cause: format!("{cause}; {NOTE}") }
+        }
+        _ => Error::Relayed { reason: error.reason(), message: format!("{error}; {NOTE}") },
+    }
 }

@@ -64,6 +64,7 @@ impl Queries {
         let seat = shards.seat()?;
         let mut asked = Vec::with_capacity(split.parts.len());
         for &(shard, ref hashes) in &split.parts {
+            self.locator.sender.check_can_answer(shard, consistency)?;
             let keys = location.part_keys(hashes, consistency);
             let answer: BoxFuture<'_, _> = if shard == shards.own_shard() {
                 self.own_parts.contains(keys)

@@ -87,6 +87,7 @@ impl Searches {
         let filters = group.members.iter().map(|&at| locations[at].name_and_uid()).collect();
         let task = &Piece::of(&Task::Search { filters, any_only, consistency })?;
         let asks = group.split.parts.iter().map(|(shard, hashes)| async move {
+            self.locator.sender.check_can_answer(*shard, consistency)?;
             let reply = self
                 .locator
                 .sender

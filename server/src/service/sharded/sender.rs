@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::tasks::Task;
 use crate::contract::ErrorReason;
 use crate::error::{Error, Result};
+use crate::service::backend::Consistency;
 use crate::shards::{Piece, Pieces, Purpose, Shards};
 
 /// For how long work is tried again while it fails in a way that passes.
@@ -29,8 +30,17 @@ pub(super) struct Patience {
 }
 
 impl TaskSender {
+    /// Fails at once where the shard would fail only after waiting for its other replicas.
+    pub(super) fn check_can_answer(&self, shard: u16, consistency: Consistency) -> Result<()> {
+        if consistency == Consistency::Local || shard == self.shards.own_shard() {
+            return Ok(());
+        }
+        self.shards.check_may_have_majority(shard)
+    }
+
     /// For a task that changes nothing.
     pub(super) async fn read<T: DeserializeOwned>(&self, shard: u16, task: &Task) -> Result<T> {
+        self.check_can_answer(shard, task.consistency())?;
         self.read_piece(shard, Piece::of(task)?).await?.value()
     }
 

@@ -46,7 +46,8 @@ pub(super) enum Task {
     DescribeAll { filters: Vec<(Name, Uid)>, consistency: Consistency },
     /// Their combined rate, with their bitmaps as data. The filters are in order.
     Search { filters: Vec<(Name, Uid)>, any_only: bool, consistency: Consistency },
-    /// The file's length and the whole filter's amount, and then the file's pieces.
+    /// The file's length and the whole filter's amount. Its pieces follow once the caller has ended
+    /// its own.
     Export { filter: (Name, Uid), is_for_guava: bool, consistency: Consistency },
     /// The record of what it has made or merged into. The pieces of a native file follow the task.
     Import { name: Name, file_bytes: u64, kind: ImportKind },
@@ -61,6 +62,19 @@ pub(super) enum Task {
 }
 
 impl Task {
+    pub(super) fn consistency(&self) -> Consistency {
+        match *self {
+            Self::Locate { consistency, .. }
+            | Self::Page { consistency, .. }
+            | Self::ListTemplates { consistency, .. }
+            | Self::Describe { consistency, .. }
+            | Self::DescribeAll { consistency, .. }
+            | Self::Search { consistency, .. }
+            | Self::Export { consistency, .. } => consistency,
+            _ => Consistency::Majority,
+        }
+    }
+
     /// Then its errors already say which shard is the cause.
     pub(super) fn spans_shards(&self) -> bool {
         matches!(self, Self::Change(_) | Self::BeginImport { .. } | Self::EndImport { .. })
