@@ -68,6 +68,8 @@ type Error struct {
 	cause error
 	// isTransient says that another try, here or elsewhere, may succeed.
 	isTransient bool
+	// lacksShard says that nothing was changed, and that keys of other shards would be served.
+	lacksShard bool
 }
 
 // Error gives the message.
@@ -143,13 +145,15 @@ var kindOfReason = map[string]Kind{
 
 func fromStatus(replica candidate, cause error) *Error {
 	answer := status.Convert(cause)
-	reason := reasonOf(answer)
+	info := infoOf(answer)
+	reason := strings.TrimPrefix(info.GetReason(), "ERROR_REASON_")
 	var err *Error
 	switch _, isKnown := pb.ErrorReason_value["ERROR_REASON_"+reason]; {
 	case isKnown && reason != "UNSPECIFIED" && reason != "TRANSPORT":
 		kind := cmp.Or(kindOfReason[reason], Kind(strings.ToLower(reason)))
 		err = newError(kind, "%s", answer.Message())
 		err.Uncertain = mayFollowAChange(reason)
+		_, err.lacksShard = info.GetMetadata()["missing_shard"]
 	default:
 		kind := kindOfCode(answer)
 		err = newError(kind, "the call to %s failed: %s: %s",
@@ -160,13 +164,14 @@ func fromStatus(replica candidate, cause error) *Error {
 	return err
 }
 
-func reasonOf(answer *status.Status) string {
+// infoOf gives nil for a status that is not the server's.
+func infoOf(answer *status.Status) *errdetails.ErrorInfo {
 	for _, detail := range answer.Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.Domain == "bloomsmith" {
-			return strings.TrimPrefix(info.Reason, "ERROR_REASON_")
+			return info
 		}
 	}
-	return ""
+	return nil
 }
 
 func mayFollowAChange(reason string) bool {

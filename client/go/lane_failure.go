@@ -20,7 +20,11 @@ func (l *lane) endLink(k *link, err *Error) {
 	case ErrInvalidBatch, ErrInvalidRequest, ErrMessageTooLarge, ErrMemoryExhausted, ErrOverCap:
 		l.onRefusal(k.inFlight, err, false)
 	default:
-		l.onBreak(k.inFlight, err)
+		if err.lacksShard && !l.isPrivate && len(k.inFlight) > 0 {
+			l.setAside(k.inFlight)
+		} else {
+			l.onBreak(k.inFlight, err)
+		}
 	}
 	k.inFlight = nil
 }
@@ -54,6 +58,29 @@ func (l *lane) onRefusal(unanswered []*message, err *Error, blamesEveryCall bool
 		}
 		l.fail(c, err)
 	}
+}
+
+// setAside follows a refusal for a missing shard, which only some of the calls need. Each goes on
+// in a lane of its own, so that those neither fail the others nor hold them up.
+func (l *lane) setAside(unanswered []*message) {
+	l.lastReply, l.lastBreak = l.now, nil
+	for _, m := range unanswered {
+		for _, c := range m.calls {
+			if !c.isWithdrawn {
+				go l.carryAlone(c, &call{name: c.name, keys: c.keys, isRetry: c.isRetry, done: newSignal()})
+			}
+		}
+	}
+}
+
+// carryAlone sends a double, since only this lane's mutex guards c. That still counts as sent.
+func (l *lane) carryAlone(c, double *call) {
+	own := newLane(l.router, l.op, true)
+	defer own.stop()
+	own.submit(double)
+	<-double.done
+	c.outcome, c.err = double.outcome, double.err
+	c.done.raise()
 }
 
 // onBreak follows a stream's failure as a whole, which is no fault of any one call.

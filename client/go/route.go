@@ -18,6 +18,10 @@ const proxyHint = "A proxy is in between. If the server is up, the likely cause 
 	"limit on a request's size or time: in nginx client_max_body_size or grpc_read_timeout, and " +
 	"in Envoy the route's timeout"
 
+// Another server may reach a shard that this one lacks. But most likely none does, and every call
+// for that shard would then cost a connection.
+const minStayWithoutAShard = time.Second
+
 // A route is one connection to one replica. It closes once it is retired and has no users.
 type route struct {
 	settings   *settings
@@ -25,6 +29,7 @@ type route struct {
 	conn       *grpc.ClientConn
 	socket     *socket
 	firstToken string
+	opened     time.Time
 	// cluster is empty for a single server, and for a replica that has yet to join.
 	cluster   string
 	isProxied bool
@@ -61,6 +66,7 @@ func probe(ctx, client context.Context, s *settings, to candidate, level Consist
 	if r.conn, r.socket, err = openTransport(ctx, s, to); err != nil {
 		return nil, err
 	}
+	r.opened = time.Now()
 	r.alive, r.close = context.WithCancel(client)
 	r.retired, r.markRetired = context.WithCancel(r.alive)
 	r.abandoned, r.abandon = context.WithCancel(context.Background())
@@ -191,7 +197,8 @@ func (r *route) judge(ctx context.Context, cause error) *Error {
 		// A stream keeps the token that it began with, which may since have been rotated out.
 		err.isTransient = r.settings.token.noOlderThan(0) != r.firstToken
 	}
-	if err.isTransient || err.Kind == ErrTimeout {
+	stays := err.lacksShard && time.Since(r.opened) < minStayWithoutAShard
+	if (err.isTransient || err.Kind == ErrTimeout) && !stays {
 		r.retire()
 	}
 	return err

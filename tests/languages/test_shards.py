@@ -1,10 +1,11 @@
 """Every library on two shards."""
 
+import json
 import unittest
 
-from conformance import LANGUAGES, Driver
-from programs import HERE, ROOT, run
-from servers import two_shards
+from conformance import LANGUAGES, Driver, key
+from programs import BLOOMSMITH, HERE, ROOT, attempt, run
+from servers import eventually, two_shards
 
 # So many that each part has some.
 KEYS = [f"key-{number}" for number in range(100)]
@@ -73,6 +74,33 @@ class Shards(unittest.TestCase):
         self.assertEqual(driver.search(KEYS[1], names=[name, "seen"]), [name, "seen"])
         driver.ok("clear", name=name)
         self.assertEqual(driver.contains_all(name, KEYS), "-" * 100)
+
+    def test_calls_that_travel_together_fail_only_for_a_missing_shard_of_their_own(self):
+        drivers = [Driver(self, language, self.cli.variables) for language in LANGUAGES]
+        for driver in drivers:
+            driver.ok("connect", server=self.servers[0].address, retries=2)
+        self.servers[1].kill()
+
+        def is_missed():
+            status = attempt(BLOOMSMITH, "status", "--json", variables=self.cli.variables)
+            return json.loads(status.stdout)["replicas"][1]["state"] == "unreachable"
+
+        eventually(is_missed, "the shard to be missed")
+        served = None
+        for driver in drivers:
+            for verb, answer in ("contains", "y"), ("add", "s"):
+                with self.subTest(driver.language, verb=verb):
+                    calls = [{"do": verb, "name": "seen", "key": key(value)} for value in KEYS]
+                    replies = driver.ok("together", calls=calls)
+                    outcomes = [reply.get("ok") or reply["error"] for reply in replies]
+                    self.assertEqual(set(outcomes), {answer, "unavailable"})
+                    for reply in replies:
+                        self.assertIn("shard 1", reply.get("message", "shard 1"))
+                        self.assertFalse(reply.get("uncertain"))
+                    answered = [outcome == answer for outcome in outcomes]
+                    served = served or answered
+                    self.assertEqual(answered, served)
+        self.assertGreater(sum(served), 30)
 
     def check_copy(self, *command, cwd=None):
         pids = " ".join(str(server.process.pid) for server in self.servers)

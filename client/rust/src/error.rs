@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, iter};
 
-use bloomsmith_proto::{ERROR_DOMAIN, ErrorReason};
+use bloomsmith_proto::{ERROR_DOMAIN, ErrorReason, MISSING_SHARD_KEY};
 use tonic::{Code, Status};
-use tonic_types::StatusExt;
+use tonic_types::{ErrorInfo, StatusExt};
 
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -220,8 +220,7 @@ impl Error {
         if let Some(source) = status.source() {
             return Self::transport(addr, source);
         }
-        let info = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN);
-        let reason = info.and_then(|info| ErrorReason::from_str_name(&info.reason));
+        let reason = info_of(status).and_then(|info| ErrorReason::from_str_name(&info.reason));
         if let Some(reason) = reason
             && let Some(kind) = kind_of(reason)
         {
@@ -237,6 +236,15 @@ impl Error {
         };
         Self::new(kind, format!("{addr} answered {:?}: {}", status.code(), status.message()))
     }
+}
+
+/// Whether the server has refused a call only because a shard that it needs is down.
+pub(crate) fn lacks_shard(status: &Status) -> bool {
+    info_of(status).is_some_and(|info| info.metadata.contains_key(MISSING_SHARD_KEY))
+}
+
+fn info_of(status: &Status) -> Option<ErrorInfo> {
+    status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN)
 }
 
 fn may_follow_a_change(reason: ErrorReason) -> bool {

@@ -3,18 +3,25 @@
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use bloomsmith_proto::cluster_service_client::ClusterServiceClient;
 use bloomsmith_proto::filter_service_client::FilterServiceClient;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
 use super::address::Candidate;
 use super::proxy;
 use super::transport::Transport;
+use crate::error::lacks_shard;
 use crate::{Error, ErrorKind};
+
+/// Another server may reach a shard that this one lacks. But most likely none does, and every call
+/// for that shard would then cost a connection.
+const MIN_STAY_WITHOUT_A_SHARD: Duration = Duration::from_secs(1);
 
 pub(crate) type Stub = FilterServiceClient<Transport>;
 pub(crate) type ClusterStub = ClusterServiceClient<Transport>;
@@ -41,6 +48,7 @@ pub(crate) struct RouteState {
     /// An HTTP proxy is in between.
     pub is_proxied: bool,
     pub(super) transport: Transport,
+    opened: Instant,
     /// New calls go elsewhere.
     retired: CancellationToken,
     /// So do unanswered ones, since a better replica has been found. Implies `retired`.
@@ -55,11 +63,13 @@ pub(crate) struct Failure {
     pub error: Error,
     /// Another try, here or elsewhere, may succeed.
     pub is_transient: bool,
+    /// Nothing was changed, and keys of other shards would be served.
+    pub lacks_shard: bool,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { is_transient: error.kind() == ErrorKind::Unavailable, error }
+        Self { is_transient: error.kind() == ErrorKind::Unavailable, lacks_shard: false, error }
     }
 }
 
@@ -69,7 +79,8 @@ impl RouteState {
         let retired = abandoned.child_token();
         let waiting = AtomicUsize::new(0);
         let began_waiting = Notify::new();
-        Self { replica, is_proxied, transport, retired, abandoned, waiting, began_waiting }
+        let opened = Instant::now();
+        Self { replica, is_proxied, transport, opened, retired, abandoned, waiting, began_waiting }
     }
 
     /// Waits for the replica. If `may_move`, this fails as soon as the route is abandoned; a call
@@ -106,7 +117,9 @@ impl RouteState {
         // A stream keeps the token that it began with, which may since have been rotated out.
         failure.is_transient |=
             kind == ErrorKind::Unauthenticated && self.transport.has_new_token();
-        if failure.is_transient || kind == ErrorKind::Timeout {
+        failure.lacks_shard = lacks_shard(status);
+        let stays = failure.lacks_shard && self.opened.elapsed() < MIN_STAY_WITHOUT_A_SHARD;
+        if (failure.is_transient || kind == ErrorKind::Timeout) && !stays {
             self.retire();
         }
         failure

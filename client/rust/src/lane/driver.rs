@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::call::{Call, WaitCounts};
 use super::gather::{Group, gather};
@@ -39,7 +39,7 @@ pub(super) struct Driver {
     last_reply: WaitCounts,
     /// Why a stream last failed, unless the server has replied since.
     last_break: Option<Error>,
-    /// A private lane has failed a call.
+    /// A private lane has failed a call, or one that was set aside has ended.
     stopped: bool,
 }
 
@@ -88,6 +88,7 @@ impl Driver {
                 }
             }
             self.send();
+            self.stopped |= self.mode == Mode::Aside && self.oldest().is_none();
             debug_assert!(self.in_flight.len() <= MAX_IN_FLIGHT);
         }
         if self.in_flight.is_empty() {
@@ -160,8 +161,11 @@ impl Driver {
         self.close_retired_link();
     }
 
-    fn on_end(&mut self, Failure { error, is_transient }: Failure) {
+    fn on_end(&mut self, Failure { error, is_transient, lacks_shard }: Failure) {
         use ErrorKind::*;
+        if lacks_shard && self.mode == Mode::Shared && !self.in_flight.is_empty() {
+            return self.set_in_flight_aside();
+        }
         let error = &error;
         match error.kind() {
             // The calls of a message agree on all that these depend on.
@@ -215,6 +219,23 @@ impl Driver {
             // Each refusal costs a new stream, so trying them all would hold up every other filter.
             self.fail_waiting(error, |_, call| {
                 call.must_go_alone && call.name == name && call.batch.len() >= key_count
+            });
+        }
+    }
+
+    /// Only some of these calls need the missing shard. Each goes on in a lane of its own, so that
+    /// those neither fail the others nor hold them up.
+    fn set_in_flight_aside(&mut self) {
+        self.last_reply = self.now;
+        self.last_break = None;
+        self.link = Link::Closed;
+        for call in self.in_flight.drain(..).flat_map(|group| group.calls) {
+            let driver = Self::new(self.connection.clone(), self.op, Mode::Aside);
+            let (calls, inbox) = mpsc::unbounded_channel();
+            tokio::spawn(async move {
+                // The inbox is open, and stays so while `calls` lives.
+                let _ = calls.send(call);
+                driver.run(inbox).await;
             });
         }
     }

@@ -15,4 +15,6 @@ pub(crate) enum Mode {
     Shared,
     /// Calls are one sequence: neighbours may share a message, and the first failure ends it.
     Private,
+    /// It has one call, which a shared lane has set aside, and ends with that.
+    Aside,
 }

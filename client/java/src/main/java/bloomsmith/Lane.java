@@ -60,7 +60,10 @@ final class Lane {
   }
 
   Call submit(Target target, KeyBatch batch) {
-    var call = new Call(target, batch);
+    return submit(new Call(target, batch));
+  }
+
+  private Call submit(Call call) {
     inbox.add(call);
     if (engine.isClosed()) {
       boolean isUnsent = inbox.remove(call);
@@ -168,9 +171,30 @@ final class Lane {
           onRefusal(error, true);
       case INVALID_BATCH, INVALID_REQUEST, MESSAGE_TOO_LARGE, MEMORY_EXHAUSTED, OVER_CAP ->
           onRefusal(error, false);
-      default -> onBreak(failure);
+      default -> {
+        if (failure.lacksShard() && !isPrivate && !inFlight.isEmpty()) {
+          setInFlightAside();
+        } else {
+          onBreak(failure);
+        }
+      }
     }
     send();
+  }
+
+  /**
+   * Only some of these calls need the missing shard. Each goes on in a lane of its own, so that
+   * those neither fail the others nor hold them up.
+   */
+  private void setInFlightAside() {
+    noteReply();
+    dropLink();
+    for (Group group; (group = inFlight.poll()) != null; ) {
+      for (Call call : group.calls) {
+        var own = new Lane(connection, op, true);
+        own.submit(call).whenComplete((reply, error) -> own.close());
+      }
+    }
   }
 
   /** The stream failed as a whole, which is no fault of any one call. */

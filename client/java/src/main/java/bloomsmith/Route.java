@@ -22,6 +22,11 @@ final class Route {
   private static final Metadata.Key<String> AUTHORIZATION = header("authorization");
   private static final Metadata.Key<String> ENVOY_RETRIES = header("x-envoy-max-retries");
   private static final int STREAM_WINDOW_BYTES = 8 << 20;
+
+  // Another server may reach a shard that this one lacks. But most likely none does, and every call
+  // for that shard would then cost a connection.
+  private static final long MIN_STAY_WITHOUT_A_SHARD_NANOS = TimeUnit.SECONDS.toNanos(1);
+
   private static final String PROXY_HINT =
       "A proxy is in between. If the server is up, the likely cause is the proxy's limit on a"
           + " request's size or time: in nginx client_max_body_size or grpc_read_timeout, and in"
@@ -35,6 +40,7 @@ final class Route {
   private final Settings settings;
   private final ManagedChannel channel;
   private final String firstToken;
+  private final long openedAt = System.nanoTime();
   private final Set<TrackedCall<?, ?>> calls = ConcurrentHashMap.newKeySet();
   private final Runnable closer = this::close;
 
@@ -113,10 +119,12 @@ final class Route {
       error = error.withHint(PROXY_HINT);
     }
     boolean isTransient = isTransient(error.kind());
-    if (isTransient || error.kind() == ErrorKind.TIMEOUT) {
+    boolean lacksShard = Statuses.lacksShard(status, trailers);
+    boolean stays = lacksShard && System.nanoTime() - openedAt < MIN_STAY_WITHOUT_A_SHARD_NANOS;
+    if ((isTransient || error.kind() == ErrorKind.TIMEOUT) && !stays) {
       retire();
     }
-    return new Failure(error, isTransient);
+    return new Failure(error, isTransient, lacksShard);
   }
 
   private boolean isTransient(ErrorKind kind) {

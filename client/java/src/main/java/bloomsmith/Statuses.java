@@ -52,18 +52,26 @@ final class Statuses {
 
   /** Returns the server's ErrorReason without its prefix, or "" if it gave none. */
   static String reason(Status status, Metadata trailers) {
+    return info(status, trailers).getReason().replace("ERROR_REASON_", "");
+  }
+
+  static boolean lacksShard(Status status, Metadata trailers) {
+    return info(status, trailers).containsMetadata("missing_shard");
+  }
+
+  private static ErrorInfo info(Status status, Metadata trailers) {
     try {
       for (Any detail : StatusProto.fromStatusAndTrailers(status, trailers).getDetailsList()) {
         if (detail.is(ErrorInfo.class)) {
           ErrorInfo info = detail.unpack(ErrorInfo.class);
           if (info.getDomain().equals("bloomsmith")) {
-            return info.getReason().replace("ERROR_REASON_", "");
+            return info;
           }
         }
       }
-      return "";
+      return ErrorInfo.getDefaultInstance();
     } catch (InvalidProtocolBufferException | IllegalArgumentException damaged) {
-      return "";
+      return ErrorInfo.getDefaultInstance();
     }
   }
 
