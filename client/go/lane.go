@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // How many messages may await their replies: enough to keep a server busy while it syncs its log.
@@ -19,7 +20,10 @@ type lane struct {
 	router    *router
 	op        operation
 	isPrivate bool
+	retries   int
 	wake      signal
+	// asideCount is how many of its calls are set aside.
+	asideCount atomic.Int32
 
 	mu      sync.Mutex
 	waiting []*call
@@ -36,7 +40,11 @@ type lane struct {
 }
 
 func newLane(r *router, op operation, isPrivate bool) *lane {
-	l := &lane{router: r, op: op, isPrivate: isPrivate, wake: newSignal()}
+	return newLaneWithRetries(r, op, isPrivate, r.retries)
+}
+
+func newLaneWithRetries(r *router, op operation, isPrivate bool, retries int) *lane {
+	l := &lane{router: r, op: op, isPrivate: isPrivate, retries: retries, wake: newSignal()}
 	l.inFlightLimit = maxInFlight
 	go l.run()
 	return l
@@ -167,7 +175,7 @@ func (l *lane) carry(k *link, breaks int) (err *Error) {
 func (l *lane) leave(k *link) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.waited().breaks < l.router.retries {
+	if l.waited().breaks < l.retries {
 		k.stop(k.route.abandonment())
 	}
 }

@@ -1,5 +1,8 @@
 package bloomsmith
 
+// Each try of a call that is set aside takes a stream. Past this many, further ones get no retry.
+const maxRetryingAside = 1024
+
 // endLink decides the fate of the calls that a link left unanswered.
 func (l *lane) endLink(k *link, err *Error) {
 	l.mu.Lock()
@@ -75,7 +78,12 @@ func (l *lane) setAside(unanswered []*message) {
 
 // carryAlone sends a double, since only this lane's mutex guards c. That still counts as sent.
 func (l *lane) carryAlone(c, double *call) {
-	own := newLane(l.router, l.op, true)
+	retries := l.retries
+	defer l.asideCount.Add(-1)
+	if l.asideCount.Add(1) > maxRetryingAside {
+		retries = 0
+	}
+	own := newLaneWithRetries(l.router, l.op, true, retries)
 	defer own.stop()
 	own.submit(double)
 	<-double.done
@@ -98,7 +106,7 @@ func (l *lane) onBreak(unanswered []*message, err *Error) {
 	l.lastBreak = err
 	mayRetry := err.isTransient || err.Kind == ErrTimeout
 	l.failWaiting(err, func(waited waitCounts) bool {
-		return !mayRetry || waited.breaks > l.router.retries
+		return !mayRetry || waited.breaks > l.retries
 	})
 }
 

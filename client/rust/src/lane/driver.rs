@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::call::{Call, WaitCounts};
@@ -17,6 +18,9 @@ use crate::{Error, ErrorKind};
 
 /// How many messages may await their replies: enough to keep a server busy while it syncs its log.
 pub(crate) const MAX_IN_FLIGHT: usize = 64;
+
+/// Each try of a call that is set aside takes a stream. Past this many, further ones get no retry.
+const MAX_RETRYING_ASIDE: usize = 1024;
 
 /// Which calls of a refused message are at fault.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +45,8 @@ pub(super) struct Driver {
     last_break: Option<Error>,
     /// A private lane has failed a call, or one that was set aside has ended.
     stopped: bool,
+    /// Each call that is set aside, and may be retried, holds a permit.
+    retrying_aside: Arc<Semaphore>,
 }
 
 impl Driver {
@@ -57,6 +63,7 @@ impl Driver {
             last_reply: WaitCounts::default(),
             last_break: None,
             stopped: false,
+            retrying_aside: Arc::new(Semaphore::new(MAX_RETRYING_ASIDE)),
         }
     }
 
@@ -230,12 +237,18 @@ impl Driver {
         self.last_break = None;
         self.link = Link::Closed;
         for call in self.in_flight.drain(..).flat_map(|group| group.calls) {
-            let driver = Self::new(self.connection.clone(), self.op, Mode::Aside);
+            let permit = Arc::clone(&self.retrying_aside).try_acquire_owned();
+            let mut connection = self.connection.clone();
+            if permit.is_err() {
+                connection.policy.retries = 0;
+            }
+            let driver = Self::new(connection, self.op, Mode::Aside);
             let (calls, inbox) = mpsc::unbounded_channel();
             tokio::spawn(async move {
                 // The inbox is open, and stays so while `calls` lives.
                 let _ = calls.send(call);
                 driver.run(inbox).await;
+                drop(permit);
             });
         }
     }

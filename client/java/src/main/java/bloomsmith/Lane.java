@@ -9,6 +9,7 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Predicate;
 
 /**
@@ -22,10 +23,15 @@ final class Lane {
   /** How many messages may await their replies: enough to keep a server busy while it syncs. */
   private static final int MAX_IN_FLIGHT = 64;
 
+  /** Each try of a call that is set aside takes a stream. Further ones get no retry. */
+  private static final int MAX_RETRYING_ASIDE = 1024;
+
   private final Connection connection;
   private final Engine engine;
   private final Op<?, ?, ?> op;
   private final boolean isPrivate;
+  private final int retries;
+  private final AtomicInteger asideCount = new AtomicInteger();
   private final Runnable closer = () -> stop(BloomsmithException.closed());
 
   private final Queue<Call> inbox = new ConcurrentLinkedQueue<>();
@@ -52,6 +58,11 @@ final class Lane {
   private volatile boolean wouldMove;
 
   Lane(Connection connection, Op<?, ?, ?> op, boolean isPrivate) {
+    this(connection, op, isPrivate, connection.engine.settings.retries);
+  }
+
+  private Lane(Connection connection, Op<?, ?, ?> op, boolean isPrivate, int retries) {
+    this.retries = retries;
     this.connection = connection;
     this.engine = connection.engine;
     this.op = op;
@@ -115,7 +126,7 @@ final class Lane {
     if (link == null && oldest != null) {
       openLink(breaksOf(oldest));
     }
-    wouldMove = oldest != null && breaksOf(oldest) < engine.settings.retries;
+    wouldMove = oldest != null && breaksOf(oldest) < retries;
     if (ticker == null && link != null) {
       long nanos = engine.settings.tickNanos();
       ticker = engine.loop.schedule(this::onTick, nanos, TimeUnit.NANOSECONDS);
@@ -191,10 +202,20 @@ final class Lane {
     dropLink();
     for (Group group; (group = inFlight.poll()) != null; ) {
       for (Call call : group.calls) {
-        var own = new Lane(connection, op, true);
-        own.submit(call).whenComplete((reply, error) -> own.close());
+        carryAlone(call);
       }
     }
+  }
+
+  private void carryAlone(Call call) {
+    boolean mayRetry = asideCount.incrementAndGet() <= MAX_RETRYING_ASIDE;
+    var own = new Lane(connection, op, true, mayRetry ? retries : 0);
+    own.submit(call);
+    call.whenComplete(
+        (reply, error) -> {
+          asideCount.decrementAndGet();
+          own.close();
+        });
   }
 
   /** The stream failed as a whole, which is no fault of any one call. */
@@ -203,8 +224,8 @@ final class Lane {
     requeueInFlight(lastBreak.isUncertain());
     breaks++;
     boolean isTransient = failure.isTransient() || lastBreak.kind() == ErrorKind.TIMEOUT;
-    int retries = isTransient ? engine.settings.retries : 0;
-    failWaiting(lastBreak, call -> breaksOf(call) > retries);
+    int allowedBreaks = isTransient ? retries : 0;
+    failWaiting(lastBreak, call -> breaksOf(call) > allowedBreaks);
   }
 
   /** The server refused the oldest message, and applied neither it nor those behind it. */
