@@ -19,12 +19,12 @@ use crate::{Bench, sdk};
 
 const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/languages/drivers");
 
-struct Language {
-    name: &'static str,
-    folder: &'static str,
+pub(super) struct Language {
+    pub(super) name: &'static str,
+    pub(super) folder: &'static str,
     command: &'static str,
     /// For 64 callers. Enough for a second or two on the slower side, and for a JIT to warm up.
-    keys: usize,
+    pub(super) keys: usize,
     targets: Targets,
 }
 
@@ -36,7 +36,7 @@ struct Targets {
     bulk: f64,
 }
 
-const LANGUAGES: [Language; 5] = [
+pub(super) const LANGUAGES: [Language; 5] = [
     Language {
         name: "Python, threads",
         folder: "python",
@@ -75,13 +75,13 @@ const LANGUAGES: [Language; 5] = [
 ];
 
 /// One way of calling, with its keys.
-struct Case<'a> {
+pub(super) struct Case<'a> {
     language: &'a Language,
     /// A number, or `bulk`.
-    callers: &'static str,
+    pub(super) callers: &'static str,
     added: NamedTempFile,
     absent: NamedTempFile,
-    samples: Samples,
+    pub(super) samples: Samples,
 }
 
 pub async fn run(bench: &Bench, redis: &mut Redis) -> Result<()> {
@@ -179,12 +179,18 @@ pub(super) fn driver(folder: &str) -> Command {
 }
 
 impl<'a> Case<'a> {
-    fn new(language: &'a Language, callers: &'static str, keys: usize) -> Result<Self> {
+    pub(super) fn new(language: &'a Language, callers: &'static str, keys: usize) -> Result<Self> {
         let (added, absent) = (file_of_keys(keys)?, file_of_keys(keys)?);
         Ok(Self { language, callers, added, absent, samples: Samples::default() })
     }
 
-    fn time(&mut self, who: &str, work: Work, address: &str, filter: &str) -> Result<()> {
+    pub(super) fn time(
+        &mut self,
+        who: &str,
+        work: Work,
+        address: &str,
+        filter: &str,
+    ) -> Result<()> {
         let pass = pass_of(&mut self.command(who, work, address, filter))?;
         self.samples.record_pass(work, who, pass, RATE)
     }

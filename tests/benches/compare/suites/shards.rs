@@ -1,4 +1,5 @@
-//! What sharding costs: processor time, bytes between servers, and refilling a lost replica.
+//! What sharding costs: processor time, the libraries' speed, bytes between servers, and refilling
+//! a lost replica.
 
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use bloomsmith_client::{Filter, Spec};
 use bloomsmith_tests::cluster::Cluster;
 use bytesize::ByteSize;
 
+use super::languages::{Case, LANGUAGES, build_driver};
 use crate::keys::{self, BATCH, Keys};
 use crate::machine::cpu_time;
 use crate::measure::{RATE, Samples, Work};
@@ -36,6 +38,9 @@ struct Layout {
 pub async fn run(bench: &Bench) -> Result<()> {
     if bench.wants("processor time") {
         processor_time(bench).await?;
+    }
+    if bench.wants("libraries") {
+        libraries(bench).await?;
     }
     if bench.wants("bytes") {
         bytes_between_servers(bench).await?;
@@ -103,6 +108,46 @@ fn print_times(bench: &Bench, title: &str, samples: &Samples, most: Option<f64>)
             report::row(&[&layout.name(), &cells.join(" | "), &target.unwrap_or_default()]);
         }
     }
+    Ok(())
+}
+
+async fn libraries(bench: &Bench) -> Result<()> {
+    let capacity = bench.size(100_000_000, 1_000_000);
+    let works = [Work::Add, Work::Misses];
+    let [unsharded, sharded] = REPLICATED.map(Layout::name);
+    let title = format!(
+        "Thousand keys a second through each library, on {unsharded} and on {sharded}: 16-character \
+         keys in a filter for {}.",
+        count(capacity)
+    );
+    let mut rows = Vec::new();
+    for language in &LANGUAGES {
+        build_driver(language.folder)?;
+        let mut cases = [
+            Case::new(language, "1", bench.size(language.keys / 30, 200))?,
+            Case::new(language, "64", bench.size(language.keys, 2000))?,
+            Case::new(language, "bulk", bench.size(4_000_000, 20_000))?,
+        ];
+        for layout in (0..bench.runs).flat_map(|_| REPLICATED) {
+            let cluster = layout.start(Cluster::plan(layout.servers())).await;
+            create(&cluster, capacity).await?;
+            let addresses = cluster.addrs(0..layout.servers());
+            for case in &mut cases {
+                for work in works {
+                    case.time(&layout.name(), work, &addresses, NAME)?;
+                }
+            }
+        }
+        for case in cases {
+            let mut cells = vec![language.name.to_owned(), case.callers.to_owned()];
+            for (work, who) in works.into_iter().flat_map(|it| [(it, &unsharded), (it, &sharded)]) {
+                cells.push(Unit::ThousandsASecond.show(case.samples.best(work, who)?));
+            }
+            rows.push(cells.join(" | "));
+        }
+    }
+    report::table(&title, &["Library", "Callers", "Add", "Sharded", "Misses", "Sharded"]);
+    rows.iter().for_each(|row| report::row(&[row]));
     Ok(())
 }
 
