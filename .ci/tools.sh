@@ -83,3 +83,19 @@ install_debian_packages() {
   has openssl || missing+=(openssl)
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
+
+# Does the first version number that a command prints reach the one given?
+at_least() {
+  local wanted=$1 found
+  shift
+  found=$("$@" 2>&1) && [[ $found =~ [0-9]+(\.[0-9]+)+ ]] &&
+    printf '%s\n' "$wanted" "${BASH_REMATCH[0]}" | sort --version-sort --check=quiet
+}
+
+install_language_toolchains() {
+  at_least 3.11 python3 -c 'import ensurepip, sys; print(sys.version)' || use_conda python=3.11 python3
+  at_least 1.26 go version || use_conda go-nocgo=1.26 go
+  at_least 20.19 node --version && has npm || use_conda nodejs=22 npm
+  has mvn || use_conda maven mvn
+  at_least 17 javac -version || fail "javac is missing or too old: install a JDK 17 or later"
+}
