@@ -48,7 +48,8 @@ async fn a_batch_past_one_parts_cap_is_told_so_and_is_no_failure_of_the_server()
     let filter = cluster.client(0).await.filter("f");
     let spec = Spec::capacity(1000).fp_rate(1e-12).key_type(KeyType::Int64);
     filter.create_with_policy(spec, Policy::default().max_bytes(20_000)).await.unwrap();
-    let mut keys = keys_of_part(1, 20_000);
+    // Few enough to be one batch.
+    let mut keys = keys_of_part(1, 6000);
     keys.push(keys_of_part(0, 100)[0]);
 
     // The first try adds the one key of the part that has room.
