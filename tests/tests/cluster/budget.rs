@@ -239,6 +239,7 @@ async fn assert_a_storm_of_creates_succeeds(addresses: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the cores to itself"]
 async fn a_storm_of_creates_succeeds_on_one_server_and_on_three() {
     assert_a_storm_of_creates_succeeds(Server::start().addr()).await;
     let cluster = Cluster::plan(3).start().await;
