@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::cli::backup::{backed_up, names, with_dir};
 use crate::cli::run::{Cli, numbers};
-use crate::shards::support::singly;
+use crate::shards::support::{singly, two_shards_with_second_budget};
 
 /// Each of one server.
 async fn start_shards(count: usize) -> Cluster {
@@ -139,10 +139,7 @@ async fn a_backup_is_restored_in_its_parts_on_as_many_shards_or_more() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn dedup_loses_no_line_when_one_shard_runs_out_of_memory() {
-    let mut cluster = Cluster::plan(2);
-    cluster.launch_sharded(0, &singly(2), &[]);
-    cluster.launch_sharded(1, &singly(2), &["--max-memory=256KiB"]);
-    cluster.settle_shards(0..2).await;
+    let mut cluster = two_shards_with_second_budget("256KiB").await;
     cluster[0].run("create f --capacity 10k --fp-rate 1e-12").ok();
     let lines = numbers(0..100_000);
     let first = cluster[0].feed("dedup f", &lines);

@@ -44,10 +44,7 @@ async fn a_server_that_knew_the_old_filter_sees_each_change() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_create_that_one_shard_has_no_room_for_leaves_nothing() {
-    let mut cluster = Cluster::plan(2);
-    cluster.launch_sharded(0, &singly(2), &[]);
-    cluster.launch_sharded(1, &singly(2), &["--max-memory=1MiB"]);
-    cluster.settle_shards(0..2).await;
+    let cluster = two_shards_with_second_budget("1MiB").await;
     let filter = through(&cluster, 0, "f").await;
     let error =
         assert_fails(filter.create(Spec::capacity(4_000_000)).await, ErrorKind::MemoryExhausted);

@@ -13,6 +13,15 @@ pub async fn shards(count: usize) -> Cluster {
     Cluster::plan(count).start_sharded(count, &[]).await
 }
 
+/// Each of one server. Only the second has `max_memory` as its `--max-memory`.
+pub async fn two_shards_with_second_budget(max_memory: &str) -> Cluster {
+    let mut cluster = Cluster::plan(2);
+    cluster.launch_sharded(0, &singly(2), &[]);
+    cluster.launch_sharded(1, &singly(2), &["--max-memory", max_memory]);
+    cluster.settle_shards(0..2).await;
+    cluster
+}
+
 /// The groups of so many shards of one server each.
 pub fn singly(count: usize) -> Vec<Range<usize>> {
     (0..count).map(|server| server..server + 1).collect()

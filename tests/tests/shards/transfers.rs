@@ -259,10 +259,7 @@ async fn a_part_of_an_export_leaves_its_shard_only_when_its_turn_has_come() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_whole_file_that_the_called_server_has_no_room_for_names_its_shard() {
-    let mut cluster = Cluster::plan(2);
-    cluster.launch_sharded(0, &singly(2), &[]);
-    cluster.launch_sharded(1, &singly(2), &["--max-memory=1MiB"]);
-    cluster.settle_shards(0..2).await;
+    let cluster = two_shards_with_second_budget("1MiB").await;
     let alone = Server::start();
     let source = connect(&alone).await.create("f", Spec::capacity(2_000_000)).await.unwrap();
     source.add("a").await.unwrap();
